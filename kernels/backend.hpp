@@ -1,0 +1,175 @@
+// The seam between host code and the back ends: plain structs and spans in, sums out.
+// Symbols follow docs/methods.md. Every matrix here is stored row by row.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace warmstart::kernels {
+
+/// Entries in the lower triangle of an n x n matrix.
+constexpr int tri(int n) { return n * (n + 1) / 2; }
+
+/// Where entry (a, b) of a symmetric matrix lies in its packed lower triangle.
+constexpr int sym(int a, int b) { return a >= b ? tri(a) + b : tri(b) + a; }
+
+/// The sizes that fix a kernel's layout. After a reduction `dim` may be below `latent`.
+struct Shape {
+  int dim = 0;              // D, the dimensions sampled
+  int latent = 0;           // d
+  int modes = 0;            // K, the model's
+  int teacher_modes = 0;    // the data's; 0 for the denoising loss
+  bool points = false;      // centres are points in R^D rather than latents in R^d
+  bool free_means = false;  // also differentiate by the means
+
+  [[nodiscard]] constexpr int centre_width() const { return points ? dim : latent; }
+
+  /// Values in one record of Job::draws: weight, t, d + D normals, the centre.
+  [[nodiscard]] constexpr int draw_width() const { return 2 + latent + dim + centre_width(); }
+};
+
+/// Offsets of the moments in one vector of sums. Each is a row-major matrix, left (x) right.
+struct SumLayout {
+  constexpr explicit SumLayout(const Shape& s) {
+    const std::int64_t dim = s.dim;
+    const std::int64_t d = s.latent;
+    const std::int64_t k = s.free_means ? s.modes : 0;
+    own = p + k * d;
+    gradient = own + k * tri(s.latent);
+    gg = gradient + dim * d;
+    xx_s = gg + d * d;
+    yx_j = xx_s + std::int64_t{xx_row(s.dim)} * tri(s.latent);
+    gamma_yg = yx_j + std::int64_t{yx_row(s.dim, s.latent)} * tri(s.latent);
+    t_x = gamma_yg + k * d * d * (dim + d);
+    pairs = t_x + k * d * d * dim;
+    size = pairs + k * (2 * d + 1) * k * (d + 1);
+  }
+
+  /// In xx_s, row xx_row(i) + j holds x_i x_j for j <= i. Row 0 holds the variance of x in a
+  /// direction outside the sampled space.
+  static constexpr int xx_row(int i) { return 1 + tri(i); }
+
+  /// In yx_j, row yx_row(i, d) + j holds y_i x_j + x_i y_j for j <= i; d rows x_i g_a follow.
+  static constexpr int yx_row(int i, int d) { return tri(i) + i * d; }
+
+  static constexpr int loss = 0;          // |y|^2
+  static constexpr int influence = 1;     // f, proportional to (tr J)^2
+  static constexpr int influence_sq = 2;  // f^2
+  static constexpr int p = 3;             // K x d: half the gradient by the means
+  std::int64_t own = 0;                   // K x tri(d): the terms with delta_kl
+  std::int64_t gradient = 0;              // D x d: y g' + x (Jq)'
+  std::int64_t gg = 0;                    // d x d; only the lower triangle is promised
+  std::int64_t xx_s = 0;                  // xx_row(D) x tri(d)
+  std::int64_t yx_j = 0;                  // yx_row(D, d) x tri(d)
+  std::int64_t gamma_yg = 0;              // Gamma[k][a][b] (x) [y, g]
+  std::int64_t t_x = 0;                   // T[k][a][b] (x) x
+  std::int64_t pairs = 0;                 // [phi, rho, omega] (x) [rho, omega]
+  std::int64_t size = 0;
+};
+
+/// Roughly the multiply-adds that one sample costs. Sizes work items and budgets.
+constexpr double work_per_sample(const Shape& s) {
+  const double d = s.latent;
+  return static_cast<double>(SumLayout(s).size) + 60.0 * (s.dim + d) + 6.0 * s.dim * d +
+         (s.modes + s.teacher_modes) * (20.0 + 4.0 * d) + 1.5 * d * d * (s.modes + d);
+}
+
+struct Mixture {
+  std::vector<double> means;    // modes x d, at time 0
+  std::vector<double> weights;  // add up to 1; zeros allowed
+};
+
+/// Everything that decides what sample i contributes.
+struct Job {
+  Shape shape;
+  bool double_precision = false;
+  std::vector<double> basis;       // V, D x d
+  std::vector<double> data_basis;  // A, D x d; empty for points
+  Mixture model;
+  Mixture teacher;                     // empty for the denoising loss
+  std::vector<double> centres;         // a sample picks one row of centre_width() values
+  std::vector<double> centre_weights;  // empty means equal
+  bool finite = false;                 // centres are data, with no unit Gaussian around them
+  bool subspace_law = false;
+  bool drop_residual = false;  // take y as 0 in the derivatives, which leaves the squared term
+  double t_low = 0;
+  double t_high = 0;
+  std::uint64_t seed = 0;
+  std::vector<double> draws;  // if not empty, record i replaces the random draws of sample i
+};
+
+/// Samples first, first + 1, ..., first + count - 1.
+struct Range {
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+};
+
+/// Called on the caller's thread with the samples done so far. May throw to abandon the job.
+using Progress = std::function<void(std::uint64_t)>;
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// "cpu" or "cuda".
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual std::string device() const = 0;
+
+  /// Host memory that add_samples() takes. Throws std::invalid_argument if the device's own memory
+  /// is too small.
+  [[nodiscard]] virtual double host_bytes(const Shape& shape, bool double_precision) const = 0;
+
+  /// Adds the moments of ranges[b] to the b-th block of SumLayout::size values in `sums`.
+  /// The bits depend on the job, the range and the kind of device alone.
+  virtual void add_samples(const Job& job, std::span<const Range> ranges, std::span<double> sums,
+                           const Progress& progress) = 0;
+};
+
+/// What the CUDA module exports under kModuleEntry. It throws std::runtime_error without a usable
+/// device. Raise the suffix with any change to this file, so that a stale module is refused.
+using ModuleEntry = Backend* (*)();
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_1";
+
+/// The instruction sets that this build and this processor share, best first.
+std::vector<std::string> cpu_instruction_sets();
+
+/// An empty `instruction_set` picks the best.
+std::unique_ptr<Backend> make_cpu_backend(int threads, const std::string& instruction_set = "");
+
+/// Separates the random streams of one seed. Saved runs depend on these values.
+enum class Purpose : std::uint32_t {
+  kSamples = 0,
+  kDataBasis = 1,
+  kDataMeans = 2,
+  kModelBasis = 3,
+  kModelMeans = 4,
+  kFiniteData = 5,
+};
+
+/// Item `index` of a stream, laid out as a sample is: fills `normals`, and returns the uniform
+/// number in (0, 1) that picks a mode.
+double draw_on_host(std::uint64_t seed, Purpose purpose, std::uint64_t index,
+                    std::span<double> normals);
+
+/// Keeps BLAS on the calling thread while it lives. Threads inside BLAS would compete with ours,
+/// and would make the order of sums depend on their number.
+class SerialBlas {
+ public:
+  SerialBlas();
+  ~SerialBlas();
+  SerialBlas(const SerialBlas&) = delete;
+  SerialBlas& operator=(const SerialBlas&) = delete;
+
+ private:
+  int blas_threads_;
+  int openmp_threads_;
+};
+
+/// The BLAS library's version and the kernels that it chose for this processor.
+std::string blas_description();
+
+}  // namespace warmstart::kernels

@@ -1,0 +1,180 @@
+// The CPU back end: cuts ranges into parts of a fixed size, sums them on OpenMP threads, and adds
+// the parts in order, so that the bits do not depend on the number of threads.
+#include <hwy/aligned_allocator.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <fstream>
+#include <new>
+#include <stdexcept>
+#include <type_traits>
+
+#include "kernels/backend.hpp"
+#include "kernels/cpu/chunk.hpp"
+#include "kernels/math/tables.hpp"
+
+#if defined(__SSE2__)
+#include <xmmintrin.h>
+#endif
+
+namespace warmstart::kernels::cpu {
+namespace {
+
+/// Treats subnormal numbers as zero on this thread. Posterior weights reach them all the time, and
+/// many x86 processors take a hundred cycles for each.
+class FlushSubnormals {
+#if defined(__SSE2__)
+ public:
+  FlushSubnormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | 0x8040U); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+  FlushSubnormals(const FlushSubnormals&) = delete;
+  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+
+ private:
+  unsigned saved_;
+#endif
+};
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+template <class T>
+std::size_t scratch_values(const Plan& plan) {
+  return std::size_t{kRowStride<T>} * plan.rows.size + kProductValues;
+}
+
+/// About a millisecond of work, and enough chunks to hide the cost of adding the part's sums.
+template <class T>
+std::uint64_t part_samples(const Shape& shape) {
+  const double chunks = std::clamp(0x1p25 / (work_per_sample(shape) * kChunk<T>), 8.0, 256.0);
+  return static_cast<std::uint64_t>(chunks) * kChunk<T>;
+}
+
+struct Part {
+  Range range;
+  double* destination;
+};
+
+/// One thread's memory.
+template <class T>
+struct Workspace {
+  explicit Workspace(const Plan& plan)
+      : scratch(hwy::AllocateAligned<T>(scratch_values<T>(plan))),
+        sums(hwy::AllocateAligned<double>(SumLayout(plan.shape).size)) {
+    if (!scratch || !sums) throw std::bad_alloc();
+  }
+  hwy::AlignedFreeUniquePtr<T[]> scratch;
+  hwy::AlignedFreeUniquePtr<double[]> sums;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(int threads, InstructionSet set) : threads_(threads), set_(std::move(set)) {}
+
+  [[nodiscard]] std::string name() const override { return "cpu"; }
+
+  [[nodiscard]] std::string device() const override { return processor_name() + ", " + set_.name; }
+
+  [[nodiscard]] double host_bytes(const Shape& shape, bool /*double_precision*/) const override {
+    const std::size_t values =
+        scratch_values<double>(Plan(shape, kBlockRows)) + SumLayout(shape).size;
+    return 8.0 * static_cast<double>(values) * threads_;
+  }
+
+  void add_samples(const Job& job, std::span<const Range> ranges, std::span<double> sums,
+                   const Progress& progress) override {
+    const SerialBlas serial;
+    if (job.double_precision) {
+      add(job, ranges, sums, progress, set_.add_double);
+    } else {
+      add(job, ranges, sums, progress, set_.add_float);
+    }
+  }
+
+ private:
+  template <class T>
+  void add(const Job& job, std::span<const Range> ranges, std::span<double> sums,
+           const Progress& progress, void (*add_chunk)(const Chunk<T>&)) const {
+    const Plan plan(job.shape, kBlockRows);
+    const Tables<T> tables(job, plan);
+    const Context<T> context{
+        plan, tables.settings(tables.centres.data(), tables.thresholds.data(), tables.draws.data()),
+        tables.constants.data()};
+    const std::uint64_t step = part_samples<T>(job.shape);
+
+    // Parts run in waves, which bound their list and let this thread report between them.
+    std::vector<Workspace<T>> workspaces;
+    std::vector<Part> wave;
+    std::uint64_t done = 0;
+    const auto run_wave = [&] {
+      while (workspaces.size() < std::min<std::size_t>(threads_, wave.size())) {
+        workspaces.emplace_back(plan);
+      }
+      add_parts(context, wave, workspaces, add_chunk);
+      for (const Part& part : wave) done += part.range.count;
+      wave.clear();
+      if (progress) progress(done);
+    };
+    const double wave_work = 0x1p31 / (work_per_sample(job.shape) * static_cast<double>(step));
+    const std::size_t wave_size = threads_ * static_cast<std::size_t>(std::max(2.0, wave_work));
+    for (std::size_t b = 0; b < ranges.size(); ++b) {
+      for (std::uint64_t start = 0; start < ranges[b].count; start += step) {
+        wave.push_back({{ranges[b].first + start, std::min(step, ranges[b].count - start)},
+                        sums.data() + b * SumLayout(job.shape).size});
+        if (wave.size() == wave_size) run_wave();
+      }
+    }
+    if (!wave.empty()) run_wave();
+  }
+
+  template <class T>
+  static void add_parts(const Context<T>& context, const std::vector<Part>& parts,
+                        std::vector<Workspace<T>>& workspaces, void (*add_chunk)(const Chunk<T>&)) {
+    const std::int64_t size = SumLayout(context.plan.shape).size;
+#pragma omp parallel for ordered schedule(dynamic) num_threads(workspaces.size())
+    for (const Part& part : parts) {
+      [[maybe_unused]] const FlushSubnormals flush;
+      Workspace<T>& own = workspaces[omp_get_thread_num()];
+      std::fill_n(own.sums.get(), size, 0.0);
+      for (std::uint64_t start = 0; start < part.range.count; start += kChunk<T>) {
+        const auto count = std::min<std::uint64_t>(kChunk<T>, part.range.count - start);
+        add_chunk({&context, own.scratch.get(), own.sums.get(), part.range.first + start,
+                   static_cast<int>(count)});
+      }
+#pragma omp ordered
+      for (std::int64_t i = 0; i < size; ++i) part.destination[i] += own.sums[i];
+    }
+  }
+
+  int threads_;
+  InstructionSet set_;
+};
+
+}  // namespace
+}  // namespace warmstart::kernels::cpu
+
+namespace warmstart::kernels {
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) names.push_back(set.name);
+  return names;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(int threads, const std::string& instruction_set) {
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    if (instruction_set.empty() || set.name == instruction_set) {
+      return std::make_unique<cpu::CpuBackend>(threads, set);
+    }
+  }
+  throw std::invalid_argument("this processor or build lacks the instruction set " +
+                              instruction_set);
+}
+
+}  // namespace warmstart::kernels

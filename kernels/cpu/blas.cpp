@@ -1,0 +1,39 @@
+#include "kernels/cpu/blas.hpp"
+
+#include <cblas.h>
+#include <omp.h>
+
+#include "kernels/backend.hpp"
+
+namespace warmstart::kernels {
+
+void cpu::multiply_rows(const float* left, int left_rows, const float* right, int right_rows,
+                        int length, int stride, float* result) {
+  cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, left_rows, right_rows, length, 1, left,
+              stride, right, stride, 0, result, right_rows);
+}
+
+void cpu::multiply_rows(const double* left, int left_rows, const double* right, int right_rows,
+                        int length, int stride, double* result) {
+  cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, left_rows, right_rows, length, 1, left,
+              stride, right, stride, 0, result, right_rows);
+}
+
+// An OpenBLAS built on OpenMP changes OpenMP's default too, so both are put back.
+SerialBlas::SerialBlas()
+    : blas_threads_(openblas_get_num_threads()), openmp_threads_(omp_get_max_threads()) {
+  openblas_set_num_threads(1);
+}
+
+SerialBlas::~SerialBlas() {
+  openblas_set_num_threads(blas_threads_);
+  omp_set_num_threads(openmp_threads_);
+}
+
+std::string blas_description() {
+  const std::string config = openblas_get_config();  // "OpenBLAS 0.3.21 DYNAMIC_ARCH ..."
+  return config.substr(0, config.find(' ', config.find(' ') + 1)) + ", " + openblas_get_corename() +
+         " kernels";
+}
+
+}  // namespace warmstart::kernels

@@ -1,0 +1,99 @@
+// Compiles the staged plan once for each instruction set. Highway includes this file repeatedly.
+#include "kernels/cpu/chunk.hpp"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "kernels/cpu/blas.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/chunk.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#undef WS_LAMBDA
+#define WS_LAMBDA HWY_ATTR __attribute__((always_inline))
+#define WS_INLINE HWY_INLINE
+#define WS_UNROLL
+#define WS_UNROLL_TILE _Pragma("GCC unroll 8")
+
+HWY_BEFORE_NAMESPACE();
+namespace warmstart::kernels::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#include "kernels/cpu/lanes-inl.hpp"
+
+#include "kernels/math/math-inl.hpp"
+
+#include "kernels/cpu/products-inl.hpp"
+
+template <class T>
+class Executor {
+ public:
+  explicit Executor(const Chunk<T>& chunk)
+      : chunk_(chunk), padded_((chunk.count + kLanes - 1) / kLanes * kLanes) {}
+
+  template <class Stage>
+  HWY_NOINLINE void launch(Stage stage, int items) const {
+    // Vector stores may alias anything; local copies spare the reloads after each.
+    const Chunk<T> chunk = chunk_;
+    const Context<T> context = *chunk.context;
+    for (int i = 0; i < chunk.count; i += kLanes) {
+      LaneColumn<T> column(chunk.scratch + i, chunk.first + i, chunk.count - i);
+      for (int item = 0; item < items; ++item) stage(context, column, item);
+    }
+  }
+
+  void add(const Product& product) const {
+    if (std::min(product.left_rows, product.right_rows) < kBlasWidth) {
+      add_on_lanes(product, chunk_.scratch, padded_, chunk_.sums);
+    } else {
+      T* buffer = chunk_.scratch + std::ptrdiff_t{chunk_.context->plan.rows.size} * kRowStride<T>;
+      add_with_blas(product, chunk_.scratch, padded_, buffer, chunk_.sums);
+    }
+  }
+
+ private:
+  static constexpr int kLanes = Lanes<T>::kCount;
+
+  /// The narrowest product that BLAS does faster: wider lanes move the balance.
+  static constexpr int kBlasWidth = 4 * Lanes<float>::kCount;
+
+  Chunk<T> chunk_;
+  int padded_;
+};
+
+template <class T>
+void add_samples(const Chunk<T>& chunk) {
+  const Executor<T> executor(chunk);
+  add_chunk(chunk.context->plan, executor);
+}
+
+void add_float(const Chunk<float>& chunk) { add_samples(chunk); }
+void add_double(const Chunk<double>& chunk) { add_samples(chunk); }
+
+}  // namespace warmstart::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace warmstart::kernels::cpu {
+
+HWY_EXPORT(add_float);
+HWY_EXPORT(add_double);
+
+std::vector<InstructionSet> instruction_sets() {
+  std::vector<InstructionSet> sets;
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::ChosenTarget chosen;
+    chosen.Update(target);
+    sets.push_back({hwy::TargetName(target), HWY_DISPATCH_TABLE(add_float)[chosen.GetIndex()],
+                    HWY_DISPATCH_TABLE(add_double)[chosen.GetIndex()]});
+  }
+  return sets;
+}
+
+}  // namespace warmstart::kernels::cpu
+#endif

@@ -1,0 +1,69 @@
+// The CUDA module's entry point: finds the device and sends each job down one of the two paths.
+#include "kernels/cuda/paths.cuh"
+
+namespace warmstart::kernels::gpu {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend() {
+    int count = 0;
+    check(cudaGetDeviceCount(&count), "find a device");
+    if (count == 0) throw std::runtime_error("CUDA found no device");
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, 0), "describe the device");
+    device_name_ = properties.name;
+    if (properties.major < 8) {
+      throw std::runtime_error(device_name_ + " is older than compute capability 8.0");
+    }
+    resources_.multiprocessors = properties.multiProcessorCount;
+    // One small kernel shows at once whether this build has code for the device.
+    clear(resources_.result.reserve<double>(1), 1);
+    check(cudaDeviceSynchronize(), "run a kernel");
+  }
+
+  ~CudaBackend() override {
+    if (resources_.blas != nullptr) cublasDestroy(resources_.blas);
+  }
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+
+  [[nodiscard]] std::string name() const override { return "cuda"; }
+  [[nodiscard]] std::string device() const override { return device_name_; }
+
+  [[nodiscard]] double host_bytes(const Shape& shape, bool double_precision) const override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "measure free memory");
+    free += resources_.scratch.bytes() + resources_.partial.bytes() + resources_.totals.bytes() +
+            resources_.result.bytes();
+    const double needed = staged_bytes(shape, double_precision);
+    if (needed > static_cast<double>(free)) {
+      throw std::invalid_argument(
+          "this job needs " + std::to_string(static_cast<std::int64_t>(needed / 1e6)) + " MB on " +
+          device_name_ + ", which has " + std::to_string(free / 1000000) +
+          " MB free; free the device, lower data.latent_dim or the modes, or use --backend cpu");
+    }
+    return 8.0 * static_cast<double>(SumLayout(shape).size);
+  }
+
+  void add_samples(const Job& job, std::span<const Range> ranges, std::span<double> sums,
+                   const Progress& progress) override {
+    const Request request{job, ranges, sums, progress};
+    if (try_fused(resources_, request)) return;
+    if (resources_.blas == nullptr) check(cublasCreate(&resources_.blas), "start");
+    run_staged(resources_, request);
+  }
+
+ private:
+  std::string device_name_;
+  Resources resources_;
+};
+
+}  // namespace
+}  // namespace warmstart::kernels::gpu
+
+extern "C" __attribute__((visibility("default"))) warmstart::kernels::Backend*
+warmstart_cuda_backend_1() {
+  return new warmstart::kernels::gpu::CudaBackend();
+}

@@ -1,0 +1,117 @@
+// From random bits to a sample x and its clean point x0. See math-inl.hpp.
+//
+// Word 0 of a sample's stream picks the centre and word 1 the time. Each later pair of words gives
+// two normals: first the d latent ones, then the D ambient ones.
+
+/// The last k with thresholds[k] <= word, or an equal share of 2^32 each without thresholds.
+WS_INLINE std::uint32_t pick(std::uint32_t word, std::uint32_t count,
+                             const std::uint32_t* thresholds) {
+  if (thresholds == nullptr) return static_cast<std::uint32_t>(std::uint64_t{word} * count >> 32);
+  std::uint32_t low = 0;
+  while (count > 1) {
+    const std::uint32_t half = count / 2;
+    low += thresholds[low + half] <= word ? half : 0;
+    count -= half;
+  }
+  return low;
+}
+
+/// Box-Muller in the order of curand_normal4. Fills normals `first` and, if wanted, first + 1.
+template <class T, class Column>
+WS_INLINE void draw_normal_pair(const Context<T>& in, Column& col, int first,
+                                typename Column::Word radial, typename Column::Word angular) {
+  using Real = typename Column::Real;
+  const int count = in.plan.shape.latent + in.plan.shape.dim;
+  if (first >= count) return;
+  // An approximate logarithm may come out above zero near 1.
+  const Real radius = sqrt(maximum(Real(-2) * log(col.uniform(radial)), Real(0)));
+  Real sine;
+  Real cosine;
+  sin_cos(col.uniform(angular) * Real(static_cast<T>(6.283185307179586)), sine, cosine);
+  col.set(in.plan.rows.normals + first, radius * sine);
+  if (first + 1 < count) col.set(in.plan.rows.normals + first + 1, radius * cosine);
+}
+
+/// Fills the weight, time, normals and centre from the random stream.
+template <class T, class Column>
+WS_INLINE void draw(const Context<T>& in, Column& col) {
+  using Real = typename Column::Real;
+  const Settings<T>& set = in.settings;
+  const Rows& r = in.plan.rows;
+  const int width = in.plan.shape.centre_width();
+
+  typename Column::Word words[4];
+  col.random(set.seed, 0, words);
+  col.fetch(r.centre, width, words[0], [&](std::uint32_t word) WS_LAMBDA {
+    return set.centres + std::uint64_t{pick(word, set.centre_count, set.thresholds)} * width;
+  });
+  col.set(r.time, mul_add(col.uniform(words[1]), Real(set.t_width), Real(set.t_low)));
+  col.set(r.weight, col.live());
+  draw_normal_pair(in, col, 0, words[2], words[3]);
+
+  const int blocks = (in.plan.shape.latent + in.plan.shape.dim + 5) / 4;
+  WS_UNROLL
+  for (int block = 1; block < blocks; ++block) {
+    col.random(set.seed, block, words);
+    draw_normal_pair(in, col, 4 * block - 2, words[0], words[1]);
+    draw_normal_pair(in, col, 4 * block, words[2], words[3]);
+  }
+}
+
+/// Fills the same rows from the job's own records.
+template <class T, class Column>
+WS_INLINE void recall(const Context<T>& in, Column& col) {
+  const Settings<T>& set = in.settings;
+  const int weight = in.plan.rows.weight;
+  const int width = in.plan.shape.draw_width();
+  col.fetch(weight, width, col.position(), [&](std::uint32_t index) WS_LAMBDA {
+    return set.draws + std::uint64_t{index < set.draw_count ? index : 0} * width;
+  });
+  col.set(weight, col.get(weight) * col.live());
+}
+
+/// Makes x, and leaves the denoising target (a / sigma^2) x0 in the rows of y.
+///   forward:   x = a x0 + sigma eps,  x0 = a point, or A (centre + n)
+///   subspace:  x = A (a (centre + n) + sigma xi), in which the two normals merge into one
+/// A finite data set has no n.
+template <class T, class Column>
+WS_INLINE void diffuse(const Context<T>& in, Column& col) {
+  using Real = typename Column::Real;
+  const Settings<T>& set = in.settings;
+  const Shape& s = in.plan.shape;
+  const Rows& r = in.plan.rows;
+
+  Real decay = set.decay;
+  Real sigma = set.sigma;
+  Real c = set.c;
+  if (set.time_varies) {
+    const Real variance = Real(0) - expm1(Real(-2) * col.get(r.time));
+    decay = exp(Real(0) - col.get(r.time));
+    sigma = sqrt(variance);
+    c = decay * decay / variance;
+  }
+  const Real ambient = set.subspace_law ? Real(0) : sigma;
+  col.set(r.decay, decay);
+  col.set(r.c, c);
+  col.set(r.outside, ambient * ambient);
+
+  const Real late_decay = set.subspace_law ? Real(1) : decay;
+  const Real target_scale = mul_add(decay, c, decay);
+  const auto add_noise = [&](int i, Real clean) WS_LAMBDA {
+    col.set(r.x + i, mul_add(ambient, col.get(r.normals + s.latent + i), late_decay * clean));
+    col.set(r.y + i, target_scale * clean);
+  };
+  if (s.points) {
+    WS_UNROLL
+    for (int i = 0; i < s.dim; ++i) add_noise(i, col.get(r.centre + i));
+    return;
+  }
+
+  const Real early_decay = set.subspace_law ? decay : Real(1);
+  const Real spread = set.finite ? sigma - ambient : Real(1);
+  WS_UNROLL
+  for (int a = 0; a < s.latent; ++a) {
+    col.set(r.z + a, mul_add(spread, col.get(r.normals + a), early_decay * col.get(r.centre + a)));
+  }
+  apply(matrix(in.table + in.plan.slots.data_basis, s.dim, s.latent), col, r.z, add_noise);
+}

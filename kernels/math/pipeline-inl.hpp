@@ -1,0 +1,101 @@
+// The staged plan: the order of formulas and products for a chunk of samples. See math-inl.hpp.
+//
+// An executor runs launch(stage, n) as stage(context, column, item) for every sample and every
+// item below n, in any order, and add(product) as plan.hpp describes.
+
+struct DrawStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int /*item*/) const {
+    if (in.settings.draws == nullptr) {
+      draw(in, col);
+    } else {
+      recall(in, col);
+    }
+  }
+};
+
+struct ResidualStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int /*item*/) const {
+    diffuse(in, col);
+    residual(in, col);
+    back_propagate(in, col);
+  }
+};
+
+struct SpreadStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int a) const {
+    posterior_spread(in, col, a);
+  }
+};
+
+struct CurvatureStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int a) const {
+    if (a == 0) influence(in, col);
+    curvature(in, col, a);
+  }
+};
+
+struct ExpandStage {
+  int first;
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int item) const {
+    expand(in, col, first, first + item);
+  }
+};
+
+struct ModeStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int k) const {
+    if (k == 0) weigh_links(in, col);
+    mode_terms(in, col, k);
+  }
+};
+
+/// Adds the moments by the basis. The left factors grow as D^2, so they pass through a window.
+template <class Executor>
+void add_basis_moments(const Plan& plan, const SumLayout& sums, Executor& executor) {
+  const int dim = plan.shape.dim;
+  const int d = plan.shape.latent;
+  const Rows& r = plan.rows;
+  const std::int64_t width = tri(d);
+  for (int first = 0, last = 0; first < dim; first = last) {
+    const int xx = xx_window(first);
+    const int yx = SumLayout::yx_row(first, d);
+    while (last < dim && SumLayout::yx_row(last + 1, d) - yx <= r.block_rows) ++last;
+    executor.launch(ExpandStage{first}, last - first);
+    executor.add({r.xx, SumLayout::xx_row(last) - xx, r.w_s, tri(d), sums.xx_s + xx * width, true});
+    executor.add(
+        {r.yx, SumLayout::yx_row(last, d) - yx, r.w_j, tri(d), sums.yx_j + yx * width, true});
+  }
+}
+
+/// Adds every moment of the executor's current chunk.
+template <class Executor>
+void add_chunk(const Plan& plan, Executor& executor) {
+  const SumLayout sums(plan.shape);
+  const int dim = plan.shape.dim;
+  const int d = plan.shape.latent;
+  const int k = plan.shape.modes;
+  const Rows& r = plan.rows;
+
+  executor.launch(DrawStage{}, 1);
+  executor.launch(ResidualStage{}, 1);
+  executor.add({r.y, dim, r.w_g, d, sums.gradient, false});
+  executor.add({r.x, dim, r.w_jq, d, sums.gradient, false});
+  executor.add({r.g, d, r.w_g, d, sums.gg, false});
+
+  executor.launch(SpreadStage{}, d);
+  executor.launch(CurvatureStage{}, d);
+  add_basis_moments(plan, sums, executor);
+
+  if (plan.shape.free_means) {
+    executor.launch(ModeStage{}, k);
+    executor.add({r.gamma, k * d * d, r.w_yg, dim + d, sums.gamma_yg, true});
+    executor.add({r.t, k * d * d, r.w_x, dim, sums.t_x, true});
+    executor.add({r.phi, k * (2 * d + 1), r.w_rho, k * (d + 1), sums.pairs, true});
+  }
+  executor.add({r.totals, static_cast<int>(sums.gradient), r.weight, 1, 0, false});
+}

@@ -1,0 +1,141 @@
+// Where the per-sample formulas find their constants and keep their values.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/backend.hpp"
+
+namespace warmstart::kernels {
+
+/// Hands out consecutive offsets.
+struct Cursor {
+  int next = 0;
+  constexpr int take(int count) { return (next += count) - count; }
+};
+
+/// Offsets of one mixture's constants. Its means are stored less their weighted centre, which
+/// keeps the logits small when every mode lies far from the origin.
+struct MixtureSlots {
+  constexpr MixtureSlots(Cursor& at, int count, int latent)
+      : modes(count),
+        centre(at.take(latent)),
+        means(at.take(count * latent)),
+        log_weight(at.take(count)),
+        half_norm(at.take(count)) {}
+  int modes, centre, means, log_weight, half_norm;
+};
+
+/// Offsets in the table of constants.
+struct Slots {
+  constexpr explicit Slots(const Shape& s, Cursor at = {})
+      : basis(at.take(s.dim * s.latent)),
+        data_basis(at.take(s.points ? 0 : s.dim * s.latent)),
+        gram(at.take(s.latent * s.latent)),
+        model(at, s.modes, s.latent),
+        teacher(at, s.teacher_modes, s.latent),
+        size(at.next) {}
+  int basis, data_basis, gram;
+  MixtureSlots model, teacher;
+  int size;
+};
+
+/// A sample is a column of numbers; these are its rows. Rows named w_* carry the sample's weight
+/// and are the right factors of the products. Rows that one product reads together are adjacent.
+struct Rows {
+  constexpr Rows(const Shape& s, int most_block_rows) {
+    const int dim = s.dim;
+    const int d = s.latent;
+    const int k = s.free_means ? s.modes : 0;
+    Cursor at;
+    weight = at.take(1);
+    time = at.take(1);
+    normals = at.take(d + dim);
+    centre = at.take(s.centre_width());
+    decay = at.take(1);
+    c = at.take(1);
+    outside = at.take(1);
+    x = at.take(dim);
+    y = at.take(dim);
+    z = at.take(d);
+    g = at.take(d);
+    mean = at.take(d);
+    q = at.take(d);
+    cq = at.take(d);
+    omega = at.take(s.modes > s.teacher_modes ? s.modes : s.teacher_modes);
+    h = at.take(s.modes);
+    omega_h = at.take(s.modes);
+    j = at.take(d * d);
+    jg = at.take(d * d);
+    w_g = at.take(d);
+    w_jq = at.take(d);
+    w_j = at.take(tri(d));
+    w_s = at.take(tri(d));
+    totals = at.take(SumLayout::p + k * (d + tri(d)));
+    gamma = at.take(k * d * d);
+    t = at.take(k * d * d);
+    phi = at.take(k * d);
+    rho = at.take(k * (d + 1));
+    w_rho = at.take(k * (d + 1));
+    w_x = at.take(s.free_means ? dim : 0);
+    w_yg = at.take(s.free_means ? dim + d : 0);
+
+    const int all = SumLayout::yx_row(dim, d);
+    const int least = dim + d;  // the rows of the last coordinate
+    block_rows = all < most_block_rows ? all : (most_block_rows < least ? least : most_block_rows);
+    xx = at.take(block_rows);
+    yx = at.take(block_rows);
+    size = at.next;
+  }
+
+  int weight = 0, time = 0, normals = 0, centre = 0;  // one record of Job::draws
+  int decay = 0, c = 0, outside = 0;                  // a, c, the variance outside the space
+  int x = 0, y = 0, g = 0, q = 0, cq = 0;
+  int z = 0, mean = 0;  // z and the posterior's time-0 mean, less the mixture's centre
+  int omega = 0, h = 0, omega_h = 0;
+  int j = 0, jg = 0;  // whole d x d matrices
+  int w_g = 0, w_jq = 0, w_j = 0, w_s = 0;
+  int totals = 0;  // the first sums of SumLayout, in its order
+  int gamma = 0, t = 0, phi = 0;
+  int rho = 0, w_rho = 0;  // K x d values of rho, then K of a omega
+  int w_x = 0, w_yg = 0;
+  int xx = 0, yx = 0, block_rows = 0;  // a window on the left factors of xx_s and yx_j
+  int size = 0;
+};
+
+struct Plan {
+  constexpr Plan(const Shape& sizes, int most_block_rows)
+      : shape(sizes), slots(sizes), rows(sizes, most_block_rows) {}
+  Shape shape;
+  Slots slots;
+  Rows rows;
+};
+
+/// The part of a job that does not change the layout.
+template <class T>
+struct Settings {
+  T t_low, t_width;
+  T decay, sigma, c;  // at t_low
+  T influence_scale;  // keeps (tr J)^4 inside the range of T
+  bool time_varies, finite, subspace_law, denoising, drop_residual;
+  std::uint32_t centre_count, draw_count;
+  std::uint64_t seed;
+  const T* centres;
+  const std::uint32_t* thresholds;  // where each centre's share of 2^32 starts; null if equal
+  const T* draws;                   // null for random draws
+};
+
+template <class T>
+struct Context {
+  Plan plan;
+  Settings<T> settings;
+  const T* table;
+};
+
+/// sums[offset + m * right_rows + n] += sum over samples of row (left + m) times row (right + n).
+struct Product {
+  int left, left_rows, right, right_rows;
+  std::int64_t offset;
+  bool bulk;  // both factors were written by set_operand(), so tensor cores may multiply them
+};
+
+}  // namespace warmstart::kernels

@@ -1,0 +1,123 @@
+// Converts a job into the constants that the formulas read, in the working precision.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/math/plan.hpp"
+
+namespace warmstart::kernels {
+
+template <class T>
+class Tables {
+ public:
+  /// The plan may have room for more modes than the job has; the spare ones get weight 0.
+  Tables(const Job& job, const Plan& plan)
+      : constants(plan.slots.size), draws(job.draws.begin(), job.draws.end()) {
+    const int d = job.shape.latent;
+    std::copy(job.basis.begin(), job.basis.end(), constants.begin() + plan.slots.basis);
+    std::copy(job.data_basis.begin(), job.data_basis.end(),
+              constants.begin() + plan.slots.data_basis);
+    for (int a = 0; a < d; ++a) {
+      for (int b = 0; b < d; ++b) {
+        double sum = 0;
+        for (int i = 0; i < job.shape.dim; ++i) sum += job.basis[i * d + a] * job.basis[i * d + b];
+        constants[plan.slots.gram + a * d + b] = static_cast<T>(sum);
+      }
+    }
+    const double variance = pack_mixture(job.model, plan.slots.model, d);
+    pack_mixture(job.teacher, plan.slots.teacher, d);
+    pack_centres(job);
+
+    const double decay = std::exp(-job.t_low);
+    const double c = 1 / std::expm1(2 * job.t_low);
+    settings_.t_low = static_cast<T>(job.t_low);
+    settings_.t_width = static_cast<T>(job.t_high - job.t_low);
+    settings_.decay = static_cast<T>(decay);
+    settings_.sigma = static_cast<T>(std::sqrt(-std::expm1(-2 * job.t_low)));
+    settings_.c = static_cast<T>(c);
+    settings_.influence_scale =
+        static_cast<T>(std::min(1e30, 1 / (d * c + decay * decay * variance)));
+    settings_.time_varies = job.t_high > job.t_low;
+    settings_.finite = job.finite;
+    settings_.subspace_law = job.subspace_law;
+    settings_.denoising = job.shape.teacher_modes == 0;
+    settings_.drop_residual = job.drop_residual;
+    settings_.centre_count = centres.size() / job.shape.centre_width();
+    settings_.draw_count = draws.size() / job.shape.draw_width();
+    settings_.seed = job.seed;
+  }
+
+  /// The settings, given where the kernel finds the three vectors of the same names.
+  Settings<T> settings(const T* centres_at, const std::uint32_t* thresholds_at,
+                       const T* draws_at) const {
+    Settings<T> result = settings_;
+    result.centres = centres_at;
+    result.thresholds = thresholds.empty() ? nullptr : thresholds_at;
+    result.draws = draws.empty() ? nullptr : draws_at;
+    return result;
+  }
+
+  std::vector<T> constants;
+  std::vector<T> centres;
+  std::vector<std::uint32_t> thresholds;
+  std::vector<T> draws;
+
+ private:
+  /// Stands for log 0. It is finite, so that differences of logits are never NaN.
+  static constexpr T kNever = -1e30F;
+
+  /// Returns the total variance of the means.
+  double pack_mixture(const Mixture& mixture, const MixtureSlots& slots, int d) {
+    const int modes = static_cast<int>(mixture.weights.size());
+    std::vector<double> centre(d);
+    for (int k = 0; k < modes; ++k) {
+      for (int a = 0; a < d; ++a) centre[a] += mixture.weights[k] * mixture.means[k * d + a];
+    }
+    std::copy(centre.begin(), centre.end(), constants.begin() + slots.centre);
+    std::fill_n(constants.begin() + slots.log_weight, slots.modes, kNever);
+
+    double variance = 0;
+    for (int k = 0; k < modes; ++k) {
+      if (mixture.weights[k] == 0) continue;
+      double norm = 0;
+      for (int a = 0; a < d; ++a) {
+        const double value = mixture.means[k * d + a] - centre[a];
+        constants[slots.means + k * d + a] = static_cast<T>(value);
+        norm += value * value;
+      }
+      constants[slots.log_weight + k] = static_cast<T>(std::log(mixture.weights[k]));
+      constants[slots.half_norm + k] = static_cast<T>(norm / 2);
+      variance += mixture.weights[k] * norm;
+    }
+    return variance;
+  }
+
+  /// Leaves out centres of weight 0, and the thresholds when the other weights are equal.
+  void pack_centres(const Job& job) {
+    const std::vector<double>& weights = job.centre_weights;
+    if (weights.empty()) {
+      centres.assign(job.centres.begin(), job.centres.end());
+      return;
+    }
+    const std::size_t width = job.shape.centre_width();
+    const double largest = *std::max_element(weights.begin(), weights.end());
+    bool equal = true;
+    double before = 0;
+    for (std::size_t k = 0; k < weights.size(); ++k) {
+      if (weights[k] == 0) continue;
+      const double* row = job.centres.data() + k * width;
+      centres.insert(centres.end(), row, row + width);
+      thresholds.push_back(static_cast<std::uint32_t>(std::min(before * 0x1p32, 0x1p32 - 1)));
+      before += weights[k];
+      equal = equal && weights[k] == largest;
+    }
+    if (equal) thresholds.clear();
+  }
+
+  Settings<T> settings_{};
+};
+
+}  // namespace warmstart::kernels
