@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.25)
+project(warmstart VERSION 0.1.0 LANGUAGES CXX)
+
+set(WARMSTART_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO where nvcc exists")
+option(WARMSTART_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WARMSTART_BENCH "Build warmstart-bench" ${PROJECT_IS_TOP_LEVEL})
+option(WARMSTART_WERROR "Treat compiler warnings as errors" OFF)
+option(WARMSTART_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The program looks for the CUDA module beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Without contraction, two equal expressions round alike and fused operations are the written ones.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
+if(WARMSTART_WERROR)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
+endif()
+if(WARMSTART_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(host)
+if(WARMSTART_BENCH)
+  add_subdirectory(bench)
+endif()
+if(WARMSTART_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,27 @@
+# Sets WARMSTART_HAS_CUDA, and enables the language if so.
+set(WARMSTART_HAS_CUDA OFF)
+if(WARMSTART_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  find_package(CUDAToolkit 12.0 QUIET)
+  if(CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND AND TARGET CUDA::cublas AND TARGET CUDA::curand)
+    set(WARMSTART_HAS_CUDA ON)
+  else()
+    message(STATUS "No CUDA Toolkit 12 or later with cuBLAS and cuRAND: building for the CPU alone")
+  endif()
+elseif(WARMSTART_CUDA)
+  set(WARMSTART_HAS_CUDA ON)
+endif()
+
+if(WARMSTART_HAS_CUDA)
+  # TF32 needs 8.0. Code for 8.0 runs on every 8.x, and later devices compile the PTX for 9.0.
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12.0 REQUIRED)
+  # CMake 3.25.1 does not know nvcc's flag for C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA_STANDARD 20)
+endif()

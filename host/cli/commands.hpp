@@ -1,0 +1,28 @@
+// What each command does once its flags are parsed. Each returns the exit status.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace warmstart::cli {
+
+inline constexpr int kFailed = 1;
+inline constexpr int kBadInput = 2;
+inline constexpr int kInterrupted = 130;
+
+struct Flags {
+  std::string file;
+  std::vector<std::string> settings;  // table.key=VALUE
+  std::string backend = "auto";
+  int threads = 0;
+  std::string out;
+  bool force = false;
+  bool json = false;
+  bool quiet = false;
+};
+
+int run_hessian(const Flags& flags);
+int run_example(const std::string& name);
+int run_doctor(const Flags& flags);
+
+}  // namespace warmstart::cli

@@ -1,0 +1,104 @@
+// The command line: flags, help and exit status.
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+#include <new>
+#include <optional>
+
+#include "host/cli/commands.hpp"
+#include "warmstart/version.hpp"
+
+namespace warmstart::cli {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  warmstart hessian                          run the embedded example
+  warmstart example hessian > my.toml        start a file of your own
+  warmstart hessian my.toml --out runs/a     save the result, gradient and Hessian
+  warmstart hessian my.toml --set loss.t=0.1 --samples 1e8 --json
+  warmstart doctor                           check this build on this machine
+
+Exit status: 0 done, 1 failed while running, 2 bad input, 130 interrupted.)";
+
+void on_interrupt(int /*signal*/) {
+  constexpr std::string_view kMessage = "\ninterrupted\n";
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(kInterrupted);
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Monte Carlo gradients and Hessians of diffusion losses, with honest intervals.",
+               "warmstart");
+  app.set_version_flag("--version", std::string("warmstart ") + version());
+  app.footer(kExamples);
+  app.option_defaults()->take_last();
+  app.require_subcommand(0, 1);
+
+  Flags flags;
+  const auto add_common = [&](CLI::App& command) {
+    command.add_option("--threads", flags.threads, "CPU threads (default: all)")->type_name("N");
+    command.add_flag("--json", flags.json, "Print the result as JSON, and nothing else");
+  };
+
+  CLI::App& hessian =
+      *app.add_subcommand("hessian", "Loss, gradient, Hessian spectrum and verdict at a point");
+  hessian.add_option("FILE", flags.file, "A TOML experiment (default: the embedded example)")
+      ->type_name("");
+  hessian.add_option("--set", flags.settings, "Override a key of the file; repeatable")
+      ->type_name("TABLE.KEY=VALUE")
+      ->allow_extra_args(false)
+      ->take_all();
+  const CLI::Option& samples =
+      *hessian.add_option("--samples", "Sets estimate.samples, such as 1e8")->type_name("N");
+  const CLI::Option& seed = *hessian.add_option("--seed", "Sets estimate.seed")->type_name("N");
+  hessian.add_option("--backend", flags.backend, "auto takes a GPU if there is one")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
+      ->type_name("");
+  hessian.add_option("--out", flags.out, "Save the run in this folder")->type_name("DIR");
+  hessian.add_flag("--force", flags.force, "Replace an earlier run in DIR");
+  hessian.add_flag("--quiet", flags.quiet, "No progress or notes; with --out, no summary either");
+  add_common(hessian);
+
+  std::string name;
+  CLI::App& example = *app.add_subcommand("example", "List the embedded experiments, or print one");
+  example.add_option("NAME", name, "The one to print")->type_name("");
+
+  CLI::App& doctor = *app.add_subcommand(
+      "doctor", "Show the build and devices, and check each back end against closed forms");
+  add_common(doctor);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (samples) flags.settings.push_back("estimate.samples=" + samples.as<std::string>());
+  if (seed) flags.settings.push_back("estimate.seed=" + seed.as<std::string>());
+
+  if (hessian) return run_hessian(flags);
+  if (example) return run_example(name);
+  if (doctor) return run_doctor(flags);
+  std::cerr << app.help();
+  return kBadInput;
+}
+
+}  // namespace
+}  // namespace warmstart::cli
+
+int main(int argc, char** argv) {
+  using namespace warmstart::cli;
+  std::signal(SIGINT, on_interrupt);
+  try {
+    return run(argc, argv);
+  } catch (const std::invalid_argument& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return kBadInput;
+  } catch (const std::bad_alloc& error) {
+    std::cerr << "error: out of memory (" << error.what() << ")\n";
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+  }
+  return kFailed;
+}

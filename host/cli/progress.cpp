@@ -1,0 +1,52 @@
+#include "host/cli/progress.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+
+namespace warmstart::cli {
+namespace {
+
+constexpr const char* kEraseLine = "\r\x1b[K";
+
+std::string duration_text(double seconds) {
+  if (seconds < 100) return fmt::format("{:.0f} s", std::ceil(seconds));
+  if (seconds < 6000) return fmt::format("{:.0f} min", seconds / 60);
+  if (seconds < 2 * 86400) return fmt::format("{:.1f} h", seconds / 3600);
+  return fmt::format("{:.0f} days", seconds / 86400);
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(bool wanted) : enabled_(wanted && isatty(STDERR_FILENO) != 0) {}
+
+ProgressBar::~ProgressBar() {
+  if (!stage_.empty()) std::fputs(kEraseLine, stderr);
+}
+
+void ProgressBar::update(const std::string& stage, double share) {
+  if (!enabled_) return;
+  const Clock::time_point now = Clock::now();
+  if (stage != stage_ || share < share_) {
+    stage_ = stage;
+    started_ = now;
+  } else if (now - drawn_ < std::chrono::milliseconds(100)) {
+    return;
+  }
+  drawn_ = now;
+  share_ = share;
+
+  std::string line = stage + " ...";
+  if (share > 0 && now > started_) {
+    constexpr int kWidth = 24;
+    const double spent = std::chrono::duration<double>(now - started_).count();
+    line = fmt::format("{} [{:<{}}] {:3.0f}%, {} left", stage,
+                       std::string(static_cast<std::size_t>(share * kWidth), '#'), kWidth,
+                       100 * share, duration_text(spent * (1 - share) / share));
+  }
+  std::fputs((kEraseLine + line).c_str(), stderr);
+}
+
+}  // namespace warmstart::cli

@@ -1,0 +1,56 @@
+#include "host/diffusion/generate.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "host/diffusion/reduction.hpp"
+
+namespace warmstart {
+
+Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose) {
+  Matrix m(rows, columns);
+  std::vector<double> row(columns);
+  for (Index i = 0; i < rows; ++i) {
+    kernels::draw_on_host(seed, purpose, i, row);
+    for (Index j = 0; j < columns; ++j) m(i, j) = row[j];
+  }
+  return m;
+}
+
+Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose) {
+  return orthonormalize(random_normal(rows, columns, seed, purpose));
+}
+
+Matrix draw_latents(const Matrix& means, const Vector& weights, Index count, std::uint64_t seed) {
+  std::vector<double> cumulative = flatten(normalized_weights(weights, means.rows()));
+  std::partial_sum(cumulative.begin(), cumulative.end(), cumulative.begin());
+  Matrix latents(count, means.cols());
+  std::vector<double> noise(means.cols());
+  for (Index i = 0; i < count; ++i) {
+    const double choice = kernels::draw_on_host(seed, kernels::Purpose::kFiniteData, i, noise);
+    const Index mode =
+        std::upper_bound(cumulative.begin(), cumulative.end() - 1, choice) - cumulative.begin();
+    for (Index a = 0; a < means.cols(); ++a) latents(i, a) = means(mode, a) + noise[a];
+  }
+  return latents;
+}
+
+Matrix principal_directions(Matrix points, Index count) {
+  const double size = points.squaredNorm();
+  points.rowwise() -= points.colwise().mean().eval();
+  // The smaller of the two Gram matrices has the same non-zero eigenvalues.
+  const bool few = points.rows() < points.cols();
+  const Eigenpairs pairs = eigenpairs(few ? outer(points, points) : inner(points, points));
+  const double noise = std::max(1e-13 * pairs.values.maxCoeff(), 1e-26 * size);
+  count = std::min(count, (pairs.values.array() > noise).count());
+  if (count == 0) return {};
+
+  Matrix directions = pairs.vectors.rightCols(count).rowwise().reverse();
+  if (few) directions = orthonormalize(inner(points, directions));
+  for (Index j = 0; j < count; ++j) {
+    if (directions.col(j).maxCoeff() < -directions.col(j).minCoeff()) directions.col(j) *= -1;
+  }
+  return directions;
+}
+
+}  // namespace warmstart

@@ -1,0 +1,32 @@
+// The exact method: expectations by quadrature, refined until two rules agree.
+#pragma once
+
+#include <optional>
+
+#include "host/diffusion/reduction.hpp"
+
+namespace warmstart {
+
+/// Two rules agree when their Hessians differ by less than this share of the Hessian's norm.
+inline constexpr double kQuadratureTolerance = 1e-9;
+
+struct Quadrature {
+  Vector fine;    // the moments by the last rule
+  Vector coarse;  // and by the one before
+  bool converged = false;
+  int level = 0;  // of the last rule
+};
+
+/// Refines within `budget` multiply-adds, in float64 on the CPU. Gives nothing if the first two
+/// rules alone would exceed it. `progress` gets the share of the current rule that is done.
+std::optional<Quadrature> integrate(const SmallProblem& small, double budget, int threads,
+                                    const std::function<void(double)>& progress);
+
+/// The moments by one rule.
+Vector integrate_level(const SmallProblem& small, int level, int threads,
+                       const std::function<void(double)>& progress);
+
+/// In how many directions the posteriors vary. The cost is exponential in this number.
+Index nonlinear_directions(const SmallProblem& small);
+
+}  // namespace warmstart

@@ -1,0 +1,42 @@
+// The same problem in the few dimensions that matter, and the way back.
+#pragma once
+
+#include "host/estimate/linalg.hpp"
+#include "kernels/backend.hpp"
+#include "warmstart/hessian.hpp"
+
+namespace warmstart {
+
+/// An orthonormal basis Q of span(V, A), or of span(V, points). Empty if that is the whole space.
+Matrix relevant_span(const Problem& problem);
+
+/// A valid problem in the coordinates that are sampled.
+struct SmallProblem {
+  /// In the coordinates of `span`'s columns; an empty `span` keeps the problem's own.
+  SmallProblem(const Problem& problem, const Matrix& span);
+
+  Matrix basis;       // Q'V
+  Matrix data_basis;  // Q'A; empty for points
+  Matrix means;       // the model's, with both signs written out if it is symmetric
+  bool symmetric;
+  bool orthonormal;
+  Index outside;  // D - r, the dimensions left out
+  kernels::Job job;
+
+  /// Rows of the means that are parameters.
+  [[nodiscard]] Index free_rows() const;
+
+  /// The parameters of the core: the small basis, then the free means.
+  [[nodiscard]] Index core_size() const { return basis.size() + free_rows() * basis.cols(); }
+};
+
+/// Weights that add up to 1; equal ones for an empty vector.
+Vector normalized_weights(const Vector& weights, Index modes);
+
+/// A vector over the core's parameters, in full coordinates.
+Vector lift(const Matrix& span, Index latent, const Vector& small);
+
+/// For each full coordinate, the standard error of the mean of the lifted columns.
+Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& small, int threads);
+
+}  // namespace warmstart

@@ -1,0 +1,222 @@
+#include "host/diffusion/validate.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/bad_input.hpp"
+#include "host/estimate/batches.hpp"
+#include "host/estimate/machine.hpp"
+
+namespace warmstart {
+namespace {
+
+double real(Index n) { return static_cast<double>(n); }
+
+/// The bytes that an estimate takes when it samples `rank` dimensions, apart from the back end's.
+double estimate_bytes(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
+                      int threads) {
+  const double d = real(size.latent);
+  const double r = real(rank);
+  const double means = size.free_means ? real(size.model_modes) * d : 0;
+  const double core = std::pow(r * d + means, 2);
+  const double sums = (r * r + r * d) * d * (d + 1) / 2 + means * (d * (2 * r + d) + 2 * means);
+  const double batches = estimate.method == Method::kExact ? 2 : kBatches;
+  const double workers = std::min(threads, kBatches);
+  const double data = 3 * (real(size.points) * r + real(size.latents) * d);
+  // Each worker assembles a batch and multiplies it by the eigenvectors, beside the mean, its
+  // eigenproblem and the basis of a restriction.
+  return 8 * (sums * ((estimate.terms ? 2 : 1) * (batches + 1) + workers) +
+              core * (7 + 2 * workers) + data + 3 * real(size.dim) * d);
+}
+
+void require_memory(double needed, const ProblemSize& size, Index rank, Method method) {
+  const double available = available_memory();
+  if (needed <= available) return;
+  std::string remedy = "lower data.latent_dim or data.dim";
+  if (method == Method::kDirect && size.points == 0) {
+    remedy = "use estimate.method = \"reduced\", or lower data.dim";
+  } else if (size.free_means && size.model_modes > rank) {
+    remedy = "use fewer model.means, or model.free = \"basis\"";
+  } else if (size.points > 0) {
+    remedy = "use fewer data.points or lower model.latent_dim";
+  } else if (size.latents > size.dim) {
+    remedy = "lower data.count";
+  }
+  throw bad_input("this job needs at least {:.3g} GB of memory and {:.3g} GB is available; {}",
+                  needed / 1e9, available / 1e9, remedy);
+}
+
+void require_sampled_dim(Index rank) {
+  if (rank <= kMostSampledDim) return;
+  throw bad_input(
+      "this job samples {} dimensions, over the limit of {}; use estimate.method = \"reduced\" "
+      "with a mixture or with fewer data.points",
+      rank, kMostSampledDim);
+}
+
+void require_finite(const Matrix& m, const char* key) {
+  if (m.allFinite()) return;
+  for (Index i = 0; i < m.rows(); ++i) {
+    for (Index j = 0; j < m.cols(); ++j) {
+      if (std::isfinite(m(i, j))) continue;
+      throw bad_input("{} holds {} in row {}, column {}; every entry must be a finite number", key,
+                      m(i, j), i + 1, j + 1);
+    }
+  }
+}
+
+void require_latent_rows(const Matrix& m, Index latent, const char* key) {
+  if (m.rows() == 0 || m.cols() != latent) {
+    throw bad_input("{} is {} x {}; give at least one row of latent_dim = {} numbers", key,
+                    m.rows(), m.cols(), latent);
+  }
+  require_finite(m, key);
+}
+
+void validate_data(const Data& data, const Matrix& model_basis) {
+  if (data.points.size() > 0) {
+    if (data.basis.size() + data.means.size() + data.weights.size() + data.latents.size() > 0) {
+      throw bad_input("data.points replaces the mixture; leave the other matrices of data empty");
+    }
+    if (data.points.cols() != model_basis.rows()) {
+      throw bad_input(
+          "data.points has {} columns but model.basis has {} rows; give one point a row",
+          data.points.cols(), model_basis.rows());
+    }
+    require_finite(data.points, "data.points");
+    return;
+  }
+  if (data.basis.rows() != model_basis.rows() || data.basis.cols() != model_basis.cols()) {
+    throw bad_input("data.basis is {} x {} but model.basis is {} x {}; make both dim x latent_dim",
+                    data.basis.rows(), data.basis.cols(), model_basis.rows(), model_basis.cols());
+  }
+  require_finite(data.basis, "data.basis");
+  require_latent_rows(data.means, model_basis.cols(), "data.means");
+  validate_weights(data.weights, data.means.rows(), "data");
+  if (data.latents.size() > 0) {
+    require_latent_rows(data.latents, model_basis.cols(), "data.latents");
+  }
+}
+
+void validate_model(const Model& model) {
+  require_finite(model.basis, "model.basis");
+  require_latent_rows(model.means, model.basis.cols(), "model.means");
+  if (model.symmetric && model.means.rows() != 1) {
+    throw bad_input(
+        "model.means has {} rows, but with model.symmetric it is one row that stands for itself "
+        "and its negative; give one row",
+        model.means.rows());
+  }
+  validate_weights(model.weights, model.symmetric ? 2 : model.means.rows(), "model");
+  if (model.constraint == Constraint::kNone) return;
+  if (const double error = orthonormality_error(model.basis); !(error <= 1e-10)) {
+    throw bad_input(
+        "model.constraint = \"orthonormal\" needs orthonormal columns, and V'V of model.basis is "
+        "{:.2g} off the identity; orthonormalise them or drop the constraint",
+        error);
+  }
+  if (model.basis.size() == 1 && model.free == Free::kBasis) {
+    throw bad_input(
+        "model.constraint = \"orthonormal\" leaves a 1 x 1 basis no freedom; drop the constraint");
+  }
+}
+
+}  // namespace
+
+ProblemSize size_of(const Problem& problem) {
+  const Model& model = problem.model;
+  return {model.basis.rows(),          model.basis.cols(),
+          problem.data.means.rows(),   model.symmetric ? 2 : model.means.rows(),
+          problem.data.latents.rows(), problem.data.points.rows(),
+          model.free == Free::kAll};
+}
+
+void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,
+                bool inputs_exist) {
+  const auto require = [](Index value, Index least, Index most, const char* name) {
+    if (value >= least && value <= most) return;
+    throw bad_input("{} is {}; keep it between {} and the limit of {}", name, value, least, most);
+  };
+  require(size.dim, 1, kMostDim, "dim (the rows of a basis)");
+  require(size.latent, 1, kMostLatent, "latent_dim (the columns of a basis)");
+  require(size.data_modes, size.points > 0 ? 0 : 1, kMostModes, "the number of data.means");
+  require(size.model_modes, 1, kMostModes, "the number of model.means");
+  require(size.latents, 0, kMostPoints, "data.count");
+  require(size.points, 0, kMostPoints, "the number of data.points");
+  if (size.latent > size.dim) {
+    throw bad_input(
+        "latent_dim = {} exceeds dim = {}; lower latent_dim so that the subspace fits (a basis has "
+        "dim rows and latent_dim columns)",
+        size.latent, size.dim);
+  }
+
+  const bool direct = estimate.method == Method::kDirect;
+  const Index rank = direct ? size.dim : size.latent;
+  require_sampled_dim(rank);
+  const double spanning = real(size.latent + (size.points > 0 ? size.points : size.latent));
+  double values = direct ? 0 : real(size.dim) * spanning * (size.points > size.dim ? 2 : 1);
+  if (!inputs_exist) values += real(size.latent) * real(2 * size.dim + size.latents);
+  require_memory(8 * values + estimate_bytes(size, rank, estimate, threads), size, rank,
+                 estimate.method);
+}
+
+void check_memory(const ProblemSize& size, Index rank, const EstimateOptions& estimate, int threads,
+                  double backend_bytes) {
+  require_sampled_dim(rank);
+  require_memory(backend_bytes + estimate_bytes(size, rank, estimate, threads), size, rank,
+                 estimate.method);
+}
+
+void validate_settings(const Loss& loss, Law law, bool points, const EstimateOptions& estimate) {
+  for (const double t : {loss.t_low, loss.t_high}) {
+    if (!(t > 0) || !std::isfinite(t)) {
+      throw bad_input("loss.t holds {}; give a finite time above 0, such as 0.5", t);
+    }
+  }
+  if (loss.t_low > loss.t_high) {
+    throw bad_input("loss.t = [{}, {}] runs backwards; put the lower end first", loss.t_low,
+                    loss.t_high);
+  }
+  if (points && loss.kind == LossKind::kScore) {
+    throw bad_input(
+        "loss.kind = \"score\" needs the true mixture, which data.points lacks; use \"denoising\"");
+  }
+  if (law == Law::kSubspace && loss.kind == LossKind::kDenoising) {
+    throw bad_input("loss.kind = \"denoising\" needs data.law = \"forward\"; change the law{}",
+                    points ? "" : ", or use loss.kind = \"score\"");
+  }
+  if (estimate.samples < 1 || estimate.samples > kMostSamples) {
+    throw bad_input("estimate.samples is {}; give 1 to 1e18", estimate.samples);
+  }
+  if (estimate.method == Method::kExact && estimate.precision == Precision::kMixed) {
+    throw bad_input(
+        "estimate.method = \"exact\" runs in float64; drop estimate.precision = \"mixed\"");
+  }
+}
+
+void validate_weights(const Vector& weights, Index modes, const char* table) {
+  if (weights.size() == 0) return;
+  if (weights.size() != modes) {
+    throw bad_input("{}.weights has {} entries for {} modes; give one for each mode", table,
+                    weights.size(), modes);
+  }
+  for (Index k = 0; k < modes; ++k) {
+    if (weights(k) >= 0 && std::isfinite(weights(k))) continue;
+    throw bad_input("{}.weights holds {} as entry {}; weights must be finite and at least 0", table,
+                    weights(k), k + 1);
+  }
+  if (weights.maxCoeff() == 0) {
+    throw bad_input("{}.weights are all 0; make at least one positive", table);
+  }
+}
+
+void validate(const Problem& problem, const EstimateOptions& estimate, int threads) {
+  validate_settings(problem.loss, problem.data.law, problem.data.points.size() > 0, estimate);
+  check_size(size_of(problem), estimate, threads, true);
+  validate_data(problem.data, problem.model.basis);
+  validate_model(problem.model);
+}
+
+}  // namespace warmstart

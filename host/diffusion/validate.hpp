@@ -1,0 +1,46 @@
+// Checks input at the door. Everything here throws std::invalid_argument with a key and a remedy.
+#pragma once
+
+#include "host/estimate/linalg.hpp"
+#include "warmstart/hessian.hpp"
+
+namespace warmstart {
+
+inline constexpr Index kMostDim = 1'000'000;
+inline constexpr Index kMostSampledDim = 32'768;
+inline constexpr Index kMostLatent = 64;
+inline constexpr Index kMostModes = 1024;
+inline constexpr Index kMostPoints = 1'000'000'000;
+inline constexpr std::uint64_t kMostSamples = 1'000'000'000'000'000'000;
+
+/// A problem's sizes, which a file reveals before its matrices exist.
+struct ProblemSize {
+  Index dim = 0;
+  Index latent = 0;
+  Index data_modes = 0;
+  Index model_modes = 0;  // 2 for a symmetric model
+  Index latents = 0;      // points in a finite draw
+  Index points = 0;       // the user's own points
+  bool free_means = false;
+};
+
+ProblemSize size_of(const Problem& problem);
+
+/// The stated limits, and memory for the least that the method could need.
+/// `inputs_exist` is false while the bases and the finite draw are still to be made.
+void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,
+                bool inputs_exist);
+
+/// Memory, once the number of sampled dimensions and the back end's share are known.
+void check_memory(const ProblemSize& size, Index rank, const EstimateOptions& estimate, int threads,
+                  double backend_bytes);
+
+/// The checks that need no matrix, so that a file can fail before its matrices are made.
+void validate_settings(const Loss& loss, Law law, bool points, const EstimateOptions& estimate);
+
+void validate_weights(const Vector& weights, Index modes, const char* table);
+
+/// All of the above but check_memory(), and the matrices' shapes and values.
+void validate(const Problem& problem, const EstimateOptions& estimate, int threads);
+
+}  // namespace warmstart

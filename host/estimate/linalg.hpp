@@ -1,0 +1,60 @@
+// Large products and factorisations, through BLAS and LAPACK.
+#pragma once
+
+#include <vector>
+
+#include "warmstart/problem.hpp"
+
+namespace warmstart {
+
+using Index = Eigen::Index;
+using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using MatrixView = Eigen::Ref<const Matrix>;
+
+/// The entries row by row, and back.
+std::vector<double> flatten(const Matrix& m);
+Matrix unflatten(const double* values, Index rows, Index columns);
+
+/// a b, a'b and a b'.
+Matrix times(const MatrixView& a, const MatrixView& b);
+Matrix inner(const MatrixView& a, const MatrixView& b);
+Matrix outer(const MatrixView& a, const MatrixView& b);
+
+/// Copies the lower triangle into the upper.
+void mirror_lower(Matrix& m);
+
+struct Eigenpairs {
+  Vector values;   // ascending
+  Matrix vectors;  // one a column
+};
+
+/// Of a symmetric matrix.
+Eigenpairs eigenpairs(Matrix m);
+Vector eigenvalues(Matrix m);
+Eigenpairs lowest_eigenpair(Matrix m);
+
+/// The thin decomposition m = u diag(values) v', with descending values.
+struct Svd {
+  Matrix u;
+  Vector values;
+  Matrix v;
+};
+Svd svd(Matrix m);
+
+/// An orthonormal basis of the columns' span. Each column counts alike, whatever its length, and
+/// directions that they leave by less than `tolerance` are dropped. Works in the argument's memory.
+Matrix column_space(Matrix m, double tolerance);
+
+/// An orthonormal basis of what is orthogonal to the given orthonormal columns.
+Matrix complement(const Matrix& orthonormal);
+
+/// Gram-Schmidt's result for independent columns.
+Matrix orthonormalize(Matrix m);
+
+/// The nearest matrix with orthonormal columns. Needs independent columns.
+Matrix polar_factor(const Matrix& m);
+
+/// The largest entry of |m'm - I|.
+double orthonormality_error(const Matrix& m);
+
+}  // namespace warmstart

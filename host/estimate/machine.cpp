@@ -1,0 +1,125 @@
+#include "host/estimate/machine.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <omp.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <stdexcept>
+
+namespace warmstart {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModuleName = "libwarmstart-cuda.so";
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+/// The number after `label` in a file of the kernel's, or its first word for an empty label.
+double read_number(const fs::path& file, const std::string& label, double otherwise) {
+  std::ifstream in(file);
+  std::string word;
+  while (!label.empty() && in >> word && word != label) {
+  }
+  double value = 0;
+  return in >> value ? value : otherwise;
+}
+
+/// The lowest limit on this process's control group and its ancestors, in version 1 or 2.
+double control_group_limit() {
+  double limit = kUnlimited;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool unified = line.starts_with("0::");
+    if (!unified && line.find(":memory:") == std::string::npos) continue;
+    const fs::path root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+    const char* file = unified ? "memory.max" : "memory.limit_in_bytes";
+    fs::path group = fs::path(line.substr(line.rfind(':') + 1)).relative_path();
+    for (;; group = group.parent_path()) {
+      limit = std::min(limit, read_number(root / group / file, "", kUnlimited));
+      if (group.empty()) break;
+    }
+  }
+  return limit;
+}
+
+fs::path module_beside_program() {
+  std::error_code ignored;
+  return fs::read_symlink("/proc/self/exe", ignored).parent_path() / kModuleName;
+}
+
+}  // namespace
+
+const char* version() { return WARMSTART_VERSION; }
+
+int resolve_threads(int requested) {
+  if (requested < 0 || requested > kMostThreads) {
+    throw std::invalid_argument(fmt::format(
+        "threads = {} is out of range; give 1 to {}, or 0 for all cores", requested, kMostThreads));
+  }
+  return requested > 0 ? requested : std::min(omp_get_max_threads(), kMostThreads);
+}
+
+std::unique_ptr<kernels::Backend> load_cuda_module(const fs::path& module) {
+  // Never closed: the CUDA runtime inside it has handlers to run at exit.
+  void* handle = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) {
+    throw std::runtime_error(fmt::format("the CUDA module does not load: {}", dlerror()));
+  }
+  const auto entry = reinterpret_cast<kernels::ModuleEntry>(dlsym(handle, kernels::kModuleEntry));
+  if (entry == nullptr) {
+    throw std::runtime_error(
+        fmt::format("{} is not this release's CUDA module; rebuild it", module.string()));
+  }
+  return std::unique_ptr<kernels::Backend>(entry());
+}
+
+std::unique_ptr<kernels::Backend> open_cuda_backend() {
+  if (const char* named = std::getenv("WARMSTART_CUDA_MODULE")) return load_cuda_module(named);
+  const fs::path module = module_beside_program();
+  if (!fs::exists(module)) {
+    throw std::runtime_error("this build has no CUDA module (build where nvcc is on the PATH)");
+  }
+  // Looking for the driver first spares machines without one from loading cuBLAS.
+  if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
+    throw std::runtime_error("no NVIDIA driver is installed");
+  }
+  return load_cuda_module(module);
+}
+
+OpenBackend open_backend(BackendChoice choice, int threads) {
+  std::string reason;
+  if (choice != BackendChoice::kCpu) {
+    try {
+      return {open_cuda_backend(), ""};
+    } catch (const std::exception& error) {
+      reason = error.what();
+    }
+    if (choice == BackendChoice::kCuda) {
+      throw std::invalid_argument(
+          fmt::format("backend cuda is not available: {}; use --backend cpu or auto", reason));
+    }
+  }
+  return {kernels::make_cpu_backend(threads), reason};
+}
+
+double available_memory() {
+  const double physical =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  const auto own = [](const char* label) {
+    return 1024 * read_number("/proc/self/status", label, 0);
+  };
+  double bytes = 1024 * read_number("/proc/meminfo", "MemAvailable:", physical / 1024);
+  bytes = std::min(bytes, control_group_limit() - own("VmRSS:"));
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    bytes = std::min(bytes, static_cast<double>(limit.rlim_cur) - own("VmSize:"));
+  }
+  return std::max(bytes, 0.0);
+}
+
+}  // namespace warmstart

@@ -1,0 +1,36 @@
+// What this machine offers: back ends, threads and memory.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "kernels/backend.hpp"
+#include "warmstart/hessian.hpp"
+
+namespace warmstart {
+
+inline constexpr int kMostThreads = 1024;
+
+/// OpenMP's default for 0. Throws std::invalid_argument for a count out of range.
+int resolve_threads(int requested);
+
+/// Loads a CUDA module and opens its device. Throws std::runtime_error with the reason otherwise.
+std::unique_ptr<kernels::Backend> load_cuda_module(const std::filesystem::path& module);
+
+/// The same for the module that WARMSTART_CUDA_MODULE names, or else the one beside this program.
+std::unique_ptr<kernels::Backend> open_cuda_backend();
+
+struct OpenBackend {
+  std::unique_ptr<kernels::Backend> backend;
+  std::string fallback_reason;  // why kAuto did not get a GPU
+};
+
+/// Throws std::invalid_argument if kCuda is asked for and cannot be had.
+OpenBackend open_backend(BackendChoice choice, int threads);
+
+/// The bytes that this process may still take: the least of free memory, its control groups' limits
+/// (containers, Slurm) and its address-space limit.
+double available_memory();
+
+}  // namespace warmstart

@@ -1,0 +1,126 @@
+#include "host/experiment/doctor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "host/diffusion/generate.hpp"
+#include "host/diffusion/hessian.hpp"
+#include "host/estimate/machine.hpp"
+#include "host/experiment/results.hpp"
+
+namespace warmstart {
+namespace {
+
+using kernels::Purpose;
+
+constexpr std::uint64_t kSamples = 1 << 18;
+
+/// Sampling error stays far below this, and a wrong term or a broken product far above.
+constexpr double kSamplingLimit = 0.03;
+
+double spectral_norm(const Matrix& m) { return eigenvalues(m).cwiseAbs().maxCoeff(); }
+
+double distance(const Matrix& found, const Matrix& wanted) {
+  return spectral_norm(found - wanted) / spectral_norm(wanted);
+}
+
+/// At V = A and t = ln(2) / 2, pencil and paper give the eigenvalues 0, 3 and 8.
+double one_gaussian_error(kernels::Backend& backend, const EstimateOptions& options,
+                          const RunOptions& run) {
+  Problem problem;
+  problem.data.basis = problem.model.basis = Matrix::Identity(8, 5);
+  problem.data.means = problem.model.means = Matrix::Zero(1, 5);
+  problem.loss.t_low = problem.loss.t_high = std::log(2.0) / 2;
+  const HessianResult result = hessian_on(backend, problem, options, run);
+  Vector wanted(40);
+  wanted << Vector::Zero(10), Vector::Constant(15, 3), Vector::Constant(15, 8);
+  return (eigenvalues(result.dense(result.hessian)) - wanted).cwiseAbs().maxCoeff() / 8;
+}
+
+Problem two_modes(Index dim, Index latent, Free free) {
+  Problem problem;
+  problem.data.basis = random_orthonormal(dim, latent, 0, Purpose::kDataBasis);
+  problem.data.means = problem.model.means = random_normal(2, latent, 0, Purpose::kDataMeans);
+  problem.model.basis =
+      problem.data.basis + 0.1 * random_normal(dim, latent, 0, Purpose::kModelBasis);
+  problem.model.free = free;
+  return problem;
+}
+
+/// `cpu` is the back end to compare with on the same samples, or null.
+void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
+                   std::vector<Check>& checks) {
+  const auto dense = [&](kernels::Backend& on, const Problem& problem, Method method,
+                         Precision precision) {
+    const HessianResult result =
+        hessian_on(on, problem, {method, precision, kSamples, 0, false, false}, run);
+    return result.dense(result.hessian);
+  };
+  for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
+    const auto add = [&](const char* name, double error, double limit) {
+      checks.push_back(
+          {backend.name(), fmt::format("{}, {}", name, name_of(precision)), error, limit});
+    };
+    add("one Gaussian against its formula",
+        one_gaussian_error(backend, {Method::kDirect, precision, kSamples, 0, false, false}, run),
+        kSamplingLimit);
+    const Problem all = two_modes(7, 3, Free::kAll);
+    add("two free modes against quadrature",
+        distance(dense(backend, all, Method::kReduced, precision),
+                 dense(backend, all, Method::kExact, Precision::kDouble)),
+        kSamplingLimit);
+    if (cpu == nullptr) continue;
+    double worst = 0;
+    for (const Problem& problem :
+         {all, two_modes(2, 1, Free::kBasis), two_modes(8, 5, Free::kBasis)}) {
+      worst = std::max(worst, distance(dense(backend, problem, Method::kDirect, precision),
+                                       dense(*cpu, problem, Method::kDirect, Precision::kDouble)));
+    }
+    add("same samples as the CPU", worst, precision == Precision::kMixed ? 2e-5 : 1e-13);
+  }
+}
+
+}  // namespace
+
+bool Diagnosis::passed() const { return std::ranges::all_of(checks, &Check::passed); }
+
+std::string Diagnosis::json() const {
+  nlohmann::ordered_json json = {{"format", kResultFormat}};
+  for (const auto& fact : facts) json[fact.first] = fact.second;
+  for (const Check& check : checks) {
+    json["checks"].push_back({{"backend", check.backend},
+                              {"name", check.name},
+                              {"error", check.error},
+                              {"limit", check.limit},
+                              {"passed", check.passed()}});
+  }
+  json["passed"] = passed();
+  return json.dump(2) + "\n";
+}
+
+Diagnosis diagnose(int threads) {
+  const kernels::SerialBlas serial;
+  const RunOptions run{BackendChoice::kAuto, threads, {}, {}};
+  const auto cpu = kernels::make_cpu_backend(threads);
+  const OpenBackend gpu = open_backend(BackendChoice::kAuto, threads);
+  const bool has_gpu = gpu.fallback_reason.empty();
+  const std::vector<std::string> sets = kernels::cpu_instruction_sets();
+
+  Diagnosis diagnosis{{{"version", version()},
+                       {"build", WARMSTART_BUILD},
+                       {"cpu", cpu->device()},
+                       {"instruction_sets", fmt::format("{}", fmt::join(sets, ", "))},
+                       {"threads", std::to_string(threads)},
+                       {"blas", kernels::blas_description()},
+                       {"memory", fmt::format("{:.1f} GB available", available_memory() / 1e9)},
+                       {"cuda", has_gpu ? gpu.backend->device() : "none: " + gpu.fallback_reason}},
+                      {}};
+  check_backend(*cpu, nullptr, run, diagnosis.checks);
+  if (has_gpu) check_backend(*gpu.backend, cpu.get(), run, diagnosis.checks);
+  return diagnosis;
+}
+
+}  // namespace warmstart

@@ -1,0 +1,27 @@
+// How files and results spell the enumerations, in each enumeration's order.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "warmstart/hessian.hpp"
+
+namespace warmstart {
+
+using Names = std::vector<std::string_view>;
+
+inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
+inline Names names_of(Free /*tag*/) { return {"basis", "all"}; }
+inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }
+inline Names names_of(LossKind /*tag*/) { return {"score", "denoising"}; }
+inline Names names_of(Method /*tag*/) { return {"auto", "reduced", "direct", "exact"}; }
+inline Names names_of(Precision /*tag*/) { return {"auto", "mixed", "double"}; }
+inline Names names_of(Verdict /*tag*/) { return {"convex", "nonconvex", "unresolved"}; }
+
+template <class Enum>
+std::string name_of(Enum value) {
+  return std::string(names_of(value)[static_cast<int>(value)]);
+}
+
+}  // namespace warmstart

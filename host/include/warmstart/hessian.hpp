@@ -1,0 +1,115 @@
+// The expected loss, gradient and Hessian at a point. docs/reference.md explains each result.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "warmstart/problem.hpp"
+#include "warmstart/version.hpp"
+
+namespace warmstart {
+
+enum class Method { kAuto, kReduced, kDirect, kExact };
+enum class Precision { kAuto, kMixed, kDouble };
+enum class BackendChoice { kAuto, kCpu, kCuda };
+enum class Verdict { kConvex, kNonconvex, kUnresolved };
+
+struct EstimateOptions {
+  Method method = Method::kAuto;
+  Precision precision = Precision::kAuto;
+  std::uint64_t samples = 10'000'000;
+  std::uint64_t seed = 0;
+  bool terms = false;       ///< also estimate the squared and cross terms
+  bool closed_form = true;  ///< also compute the closed form where it is cheap
+};
+
+struct RunOptions {
+  BackendChoice backend = BackendChoice::kAuto;
+  int threads = 0;  ///< 0 means OpenMP's default
+  /// Called on the caller's thread with the stage's name and its share done, from 0 to 1.
+  /// An exception thrown here abandons the run.
+  std::function<void(const std::string&, double)> progress;
+  /// Called before the work starts with the reason, if BackendChoice::kAuto takes the CPU.
+  std::function<void(const std::string&)> on_fallback;
+};
+
+/// A value and its 95% interval, which is absent when the samples are too few.
+struct Interval {
+  double value = 0;
+  std::optional<double> low;
+  std::optional<double> high;
+};
+
+/// For the exact method, `standard_error` is the difference between the last two rules.
+struct Measured {
+  double value = 0;
+  std::optional<double> standard_error;
+  double rounding = 0;  ///< the error of the arithmetic, which more samples do not shrink
+};
+
+struct Eigenvalue {
+  double value = 0;
+  std::int64_t multiplicity = 1;
+};
+
+/// A symmetric matrix over the parameters, V row by row and then the means, in its reduced form:
+/// (Q (x) I) core (Q (x) I)' + (I - QQ') (x) spare, where Q is HessianResult::span.
+struct Curvature {
+  Matrix core;
+  Matrix spare;                         ///< empty if Q is
+  std::vector<Eigenvalue> eigenvalues;  ///< ascending
+  Interval smallest;
+  Verdict verdict = Verdict::kUnresolved;
+};
+
+/// The Hessian on the complement of the rotations that leave the loss unchanged.
+struct ModuloSymmetry {
+  int modes = 0;
+  std::optional<Interval> smallest;  ///< absent if the rotations fill the space
+  Verdict verdict = Verdict::kUnresolved;
+};
+
+struct ClosedForm {
+  double loss = 0;
+  double smallest = 0;
+  double error = 0;  ///< of `smallest`
+};
+
+struct HessianResult {
+  std::string backend;
+  std::string device;
+  Method method = Method::kAuto;           ///< as run, never kAuto
+  Precision precision = Precision::kAuto;  ///< likewise
+  std::uint64_t samples = 0;               ///< 0 for the exact method
+  std::uint64_t seed = 0;
+  double seconds = 0;
+  std::int64_t parameters = 0;
+
+  Measured loss;
+  Measured gradient_norm;
+  Vector gradient;
+  Vector gradient_error;  ///< each entry's standard error; empty when the samples are too few
+
+  Matrix span;  ///< Q, D x r; empty where all D dimensions are sampled, and Q = I
+  Curvature hessian;
+  double rounding_floor = 0;  ///< already part of the Hessian's intervals
+  std::optional<ModuloSymmetry> modulo_symmetry;
+  std::optional<Curvature> squared;  ///< N in H = 2 (N + M)
+  std::optional<Curvature> cross;    ///< M
+  std::optional<ClosedForm> exact;
+  std::optional<double> subspace_error;  ///< |VV' - AA'|_F
+  std::vector<std::string> warnings;
+
+  /// `hessian`, `squared` or `cross` as a whole matrix, which has D^2 d^2 entries or more.
+  [[nodiscard]] Matrix dense(const Curvature& curvature) const;
+};
+
+/// Throws std::invalid_argument for bad input, and std::runtime_error if a device or the arithmetic
+/// fails. While it runs, OpenBLAS is limited to one thread for the whole process.
+HessianResult hessian(const Problem& problem, const EstimateOptions& estimate = {},
+                      const RunOptions& run = {});
+
+}  // namespace warmstart

@@ -1,0 +1,103 @@
+#include "host/io/array.hpp"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "host/bad_input.hpp"
+#include "host/io/files.hpp"
+
+namespace warmstart::io {
+namespace {
+
+double from_half(std::uint64_t bits) {
+  const auto exponent = static_cast<int>(bits >> 10 & 31);
+  const auto fraction = static_cast<double>(bits & 1023);
+  double size =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+  if (exponent == 31) size = fraction == 0 ? std::numeric_limits<double>::infinity() : std::nan("");
+  return bits >> 15 != 0 ? -size : size;
+}
+
+}  // namespace
+
+std::int64_t Array::columns() const {
+  std::int64_t count = 1;
+  for (std::size_t axis = 1; axis < shape.size(); ++axis) count *= shape[axis];
+  return count;
+}
+
+double Array::at(std::int64_t row, std::int64_t column) const {
+  std::int64_t index = row * columns() + column;
+  if (column_major) {
+    index = 0;
+    for (std::size_t axis = shape.size(); axis > 1; --axis) {
+      index = index * shape[axis - 1] + column % shape[axis - 1];
+      column /= shape[axis - 1];
+    }
+    index = index * rows() + row;
+  }
+  const char* value = bytes.data() + start + index * width;
+  std::uint64_t bits = 0;
+  for (int i = 0; i < width; ++i) {
+    bits = bits << 8 | static_cast<unsigned char>(value[big_endian ? i : width - 1 - i]);
+  }
+  if (kind == 'i') {
+    const int spare = 64 - 8 * width;
+    return static_cast<double>(static_cast<std::int64_t>(bits << spare) >> spare);
+  }
+  if (kind != 'f') return static_cast<double>(bits);
+  if (width == 2) return from_half(bits);
+  return width == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
+                    : std::bit_cast<double>(bits);
+}
+
+void Array::check_length(const std::string& name) const {
+  double claimed = width;  // in floating point, so that a wild header cannot overflow it
+  for (const std::int64_t length : shape) {
+    if (length == 0) throw bad_input("{} holds an empty array; save the numbers again", name);
+    claimed *= static_cast<double>(length);
+  }
+  const auto found = static_cast<double>(bytes.size() - start);
+  if (claimed == found) return;
+  throw bad_input("{} is {}: its header promises {:.0f} bytes of data and {:.0f} follow; {}", name,
+                  claimed > found ? "cut off" : "too long", claimed, found,
+                  claimed > found ? "copy or save it again" : "save one array a file");
+}
+
+Array parse_idx(std::string bytes, const std::string& name) {
+  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(bytes[i]); };
+  if (bytes.size() < 4 || bytes.size() < 4 + std::size_t{4} * byte(3)) {
+    throw bad_input("{} is cut off inside its IDX header; copy or download it again", name);
+  }
+  // Types 08 to 0E; 0A is not in use.
+  constexpr std::string_view kKinds = "ui iiff";
+  constexpr int kWidths[] = {1, 1, 0, 2, 4, 4, 8};
+  const int type = byte(2) - 8;
+  if (type < 0 || type > 6 || type == 2) {
+    throw bad_input("{} is not .npy, IDX or text; save it in one of those formats", name);
+  }
+  Array array{{}, 4 + std::size_t{4} * byte(3), kKinds[type], kWidths[type], true, false, {}};
+  for (std::size_t at = 4; at < array.start; at += 4) {
+    std::int64_t length = 0;
+    for (std::size_t i = at; i < at + 4; ++i) length = length << 8 | byte(i);
+    array.shape.push_back(length);
+  }
+  array.bytes = std::move(bytes);
+  array.check_length(name);
+  return array;
+}
+
+Array read_array(const std::filesystem::path& path, std::optional<bool> header, double most_bytes) {
+  std::string bytes = read_file(path, most_bytes);
+  const std::string name = path.string();
+  if (bytes.starts_with('\x93')) return parse_npy(std::move(bytes), name);
+  if (bytes.starts_with('\0')) return parse_idx(std::move(bytes), name);
+  if (bytes.starts_with("PK\3\4")) {
+    throw bad_input("{} is a zip archive, such as .npz or .xlsx; save the array as .npy or CSV",
+                    name);
+  }
+  return parse_text(std::move(bytes), name, header);
+}
+
+}  // namespace warmstart::io

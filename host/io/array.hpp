@@ -1,0 +1,47 @@
+// Arrays of numbers as files hold them. Readers throw std::invalid_argument, with `name` first.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <ostream>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace warmstart::io {
+
+/// Keeps the file's own type, so that a few rows of a large file cost no conversion of the rest.
+/// As a matrix, its rows are its first axis and its columns all the others: one image a row.
+struct Array {
+  std::string bytes;
+  std::size_t start = 0;
+  char kind = 'f';  // NumPy's letters: f, i, u or b
+  int width = 8;    // bytes a value
+  bool big_endian = false;
+  bool column_major = false;
+  std::vector<std::int64_t> shape;
+
+  [[nodiscard]] std::int64_t rows() const { return shape.empty() ? 1 : shape[0]; }
+  [[nodiscard]] std::int64_t columns() const;
+  [[nodiscard]] double at(std::int64_t row, std::int64_t column) const;
+
+  /// Throws unless the bytes from `start` on are exactly what the shape claims, and not nothing.
+  void check_length(const std::string& name) const;
+};
+
+Array parse_npy(std::string bytes, const std::string& name);
+Array parse_idx(std::string bytes, const std::string& name);
+
+/// Numbers separated by commas, semicolons, tabs or spaces. `header` says whether the first row
+/// holds names; by default its content decides.
+Array parse_text(std::string bytes, const std::string& name, std::optional<bool> header);
+
+/// Any of the above, gzipped or not. The content decides, not the extension.
+Array read_array(const std::filesystem::path& path, std::optional<bool> header, double most_bytes);
+
+/// Writes a vector, or a matrix given column by column as Eigen holds it, as float64 in C order.
+void write_npy(std::ostream& out, std::span<const double> values,
+               const std::vector<std::int64_t>& shape);
+
+}  // namespace warmstart::io

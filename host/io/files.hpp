@@ -1,0 +1,31 @@
+// Whole files in and out.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <ostream>
+#include <string>
+
+namespace warmstart::io {
+
+/// The file's bytes, unpacked if it is gzip. Throws std::invalid_argument if it is missing, damaged
+/// or longer than `most_bytes`.
+std::string read_file(const std::filesystem::path& path, double most_bytes);
+
+/// Writes beside `path` and renames on commit(), so that a failure leaves an earlier file whole.
+/// Throws std::runtime_error.
+class PendingFile {
+ public:
+  PendingFile(std::filesystem::path path, const std::function<void(std::ostream&)>& write);
+  ~PendingFile();
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+};
+
+}  // namespace warmstart::io

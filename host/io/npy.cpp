@@ -1,0 +1,102 @@
+// NumPy's format: magic, version, the header's length, a Python dict literal, then the values.
+#include <fmt/format.h>
+
+#include <bit>
+#include <charconv>
+
+#include "host/bad_input.hpp"
+#include "host/io/array.hpp"
+
+namespace warmstart::io {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+std::invalid_argument damaged(const std::string& name) {
+  return bad_input("{} has a cut-off or damaged .npy header; save it again with numpy.save", name);
+}
+
+/// The header from the start of a key's value on.
+std::string_view value_of(std::string_view header, std::string_view key, const std::string& name) {
+  const std::size_t colon = header.find(':', header.find(key));
+  const std::size_t start =
+      colon == std::string::npos ? colon : header.find_first_not_of(": ", colon);
+  if (start == std::string::npos) throw damaged(name);
+  return header.substr(start);
+}
+
+void parse_type(std::string_view value, const std::string& name, Array& array) {
+  const std::string_view type = value.substr(1, value.find_first_of("'\"", 1) - 1);
+  const auto one_of = [&](std::size_t i, std::string_view letters) {
+    return letters.find(type[i]) != std::string::npos;
+  };
+  if (type.size() != 3 || !one_of(0, "<>|=") || !one_of(1, "fiub") ||
+      !one_of(2, type[1] == 'f' ? "248" : "1248")) {
+    throw bad_input("{} holds {}, not real numbers of up to 64 bits; save array.astype(float)",
+                    name,
+                    value[0] == '[' ? "records" : fmt::format("the type {}", type.substr(0, 8)));
+  }
+  array.big_endian = type[0] == '>';
+  array.kind = type[1];
+  array.width = type[2] - '0';
+}
+
+std::vector<std::int64_t> parse_shape(std::string_view value, const std::string& name) {
+  const std::size_t end = value.find(')');
+  if (value[0] != '(' || end == std::string::npos) throw damaged(name);
+  std::vector<std::int64_t> shape;
+  // Python 2 wrote 3L.
+  for (std::size_t at = 1; (at = value.find_first_not_of(", L", at)) < end;) {
+    std::int64_t length = 0;
+    const auto parsed = std::from_chars(value.data() + at, value.data() + end, length);
+    if (parsed.ec != std::errc() || length < 0) throw damaged(name);
+    shape.push_back(length);
+    at = parsed.ptr - value.data();
+  }
+  return shape;
+}
+
+}  // namespace
+
+Array parse_npy(std::string bytes, const std::string& name) {
+  if (bytes.size() < 12 || !bytes.starts_with(kMagic) || bytes[6] < 1 || bytes[6] > 3) {
+    throw damaged(name);
+  }
+  const std::size_t header_start = bytes[6] == 1 ? 10 : 12;
+  std::size_t length = 0;
+  for (std::size_t i = header_start; i > 8; --i) {
+    length = length << 8 | static_cast<unsigned char>(bytes[i - 1]);
+  }
+  if (length > bytes.size() - header_start) throw damaged(name);
+  const std::string_view header(bytes.data() + header_start, length);
+
+  Array array;
+  array.start = header_start + length;
+  parse_type(value_of(header, "descr", name), name, array);
+  const std::string_view order = value_of(header, "fortran_order", name);
+  array.column_major = order.starts_with("True");
+  if (!array.column_major && !order.starts_with("False")) throw damaged(name);
+  array.shape = parse_shape(value_of(header, "shape", name), name);
+  array.bytes = std::move(bytes);
+  array.check_length(name);
+  return array;
+}
+
+void write_npy(std::ostream& out, std::span<const double> values,
+               const std::vector<std::int64_t>& shape) {
+  static_assert(std::endian::native == std::endian::little);
+  std::string header = fmt::format("{{'descr': '<f8', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');  // aligns the data
+  out << kMagic << '\1' << '\0' << static_cast<char>(header.size() % 256)
+      << static_cast<char>(header.size() / 256) << header;
+  const std::int64_t rows = shape.size() == 2 ? shape[0] : 1;
+  std::vector<double> row(values.size() / rows);
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (std::size_t j = 0; j < row.size(); ++j) row[j] = values[j * rows + i];
+    out.write(reinterpret_cast<const char*>(row.data()),
+              static_cast<std::streamsize>(row.size() * sizeof(double)));
+  }
+}
+
+}  // namespace warmstart::io
