@@ -1,0 +1,49 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_executable(warmstart-tests
+  support/backends.cpp
+  support/problems.cpp
+  support/reference.cpp
+  support/scratch.cpp
+  backend_test.cpp
+  cli_test.cpp
+  config_test.cpp
+  exact_test.cpp
+  golden_test.cpp
+  hard_inputs_test.cpp
+  io_test.cpp
+  property_test.cpp
+  rounding_test.cpp
+  scale_test.cpp
+  structure_test.cpp)
+target_link_libraries(warmstart-tests PRIVATE warmstart_experiment GTest::gmock_main rapidcheck
+                      ZLIB::ZLIB)
+target_compile_definitions(warmstart-tests PRIVATE
+  TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" TEST_PROGRAM="$<TARGET_FILE:warmstart_cli>")
+# Most of this code's cost is compiling it; the reference's loops are the exception.
+target_compile_options(warmstart-tests PRIVATE -O1)
+set_target_properties(warmstart-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+add_dependencies(warmstart-tests warmstart_cli)
+
+# The CUDA back end's source on the CPU. It needs the toolkit's headers, and no device.
+if(WARMSTART_HAS_CUDA)
+  add_library(warmstart-emulator MODULE emulator/libraries.cpp emulator/module.cpp emulator/warps.cpp)
+  target_include_directories(warmstart-emulator PRIVATE emulator ${PROJECT_SOURCE_DIR})
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE thrust_directories)
+  target_include_directories(warmstart-emulator SYSTEM PRIVATE
+    ${CUDAToolkit_INCLUDE_DIRS} ${thrust_directories})
+  target_compile_definitions(warmstart-emulator PRIVATE
+    THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+  target_compile_options(warmstart-emulator PRIVATE -O2 -fno-strict-aliasing)
+  target_link_libraries(warmstart-emulator PRIVATE warmstart_blas)
+  target_link_options(warmstart-emulator PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic)
+  set_target_properties(warmstart-emulator PROPERTIES CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
+  target_compile_definitions(warmstart-tests PRIVATE
+    TEST_EMULATOR="$<TARGET_FILE:warmstart-emulator>")
+  add_dependencies(warmstart-tests warmstart-emulator)
+endif()
+
+# Listed when the tests run, because the instruction sets depend on the machine.
+gtest_discover_tests(warmstart-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

@@ -1,0 +1,54 @@
+// The twin of kernels/cuda/device.cuh for a host compiler. It stands first on the include path, so
+// the CUDA back end's own source compiles for the CPU: indexing, warp exchanges, cuBLAS arguments,
+// Thrust calls and cuRAND's Philox included. It shows nothing about speed or a device's rounding.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <functional>
+
+#define __launch_bounds__(threads)
+#include <cuda_runtime.h>
+#define QUALIFIERS static inline
+#include <curand_philox4x32_x.h>
+#include <thrust/execution_policy.h>
+
+#undef __grid_constant__
+#define __grid_constant__
+#undef __shared__
+#define __shared__ static  // blocks run one after another
+
+inline uint3 threadIdx, blockIdx;
+inline dim3 blockDim, gridDim;
+
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+
+namespace warmstart::kernels::gpu {
+
+/// Runs `thread` for every thread of the grid. Each lane of a warp runs on to its next barrier
+/// before the next lane moves, so a missing barrier gives a wrong answer.
+cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
+
+template <class... Parameters, class... Arguments>
+cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, dim3 block,
+                   const Arguments&... arguments) {
+  return run_grid(grid, block, [&] { kernel(arguments...); });
+}
+
+template <class Kernel>
+cudaError_t resident_blocks(Kernel /*kernel*/, int /*threads*/, int* blocks) {
+  *blocks = 1;
+  return cudaSuccess;
+}
+
+inline auto queued() { return thrust::device; }
+
+void sync_warp();
+void mma(float (&c)[4], float a0, float a1, float a2, float a3, float b0, float b1);
+
+inline float exp(float a) { return std::exp(a); }
+inline float log(float a) { return std::log(a); }
+inline void sin_cos(float angle, float& sine, float& cosine) { sincosf(angle, &sine, &cosine); }
+
+}  // namespace warmstart::kernels::gpu

@@ -1,0 +1,157 @@
+// The readers, on files that NumPy wrote (data/arrays) and on text as common programs save it.
+#include <gmock/gmock.h>
+#include <zlib.h>
+
+#include <random>
+#include <sstream>
+
+#include "host/io/array.hpp"
+#include "host/io/files.hpp"
+#include "tests/support/problems.hpp"
+#include "tests/support/scratch.hpp"
+
+namespace warmstart::test {
+namespace {
+
+using namespace std::string_literals;
+using testing::HasSubstr;
+
+const Matrix kStored{{1, -2, 3}, {4, 5, -6}};
+
+Matrix read_fixture(const std::string& name) {
+  return read_saved(data_file("arrays/" + name + ".npy"));
+}
+
+std::string refusal(const std::filesystem::path& file) {
+  try {
+    read_saved(file);
+  } catch (const std::invalid_argument& error) {
+    EXPECT_THAT(error.what(), HasSubstr(file.filename()));
+    return error.what();
+  }
+  return "accepted";
+}
+
+std::string idx_file() { return "\0\0\x09\x02\0\0\0\2\0\0\0\3\x01\xFE\x03\x04\x05\xFA"s; }
+
+class Files : public Scratch {
+ protected:
+  std::filesystem::path write_gzip(const std::string& name, const std::string& bytes) {
+    gzFile file = gzopen(path(name).c_str(), "wb");
+    gzwrite(file, bytes.data(), bytes.size());
+    gzclose(file);
+    return path(name);
+  }
+};
+
+TEST(Npy, EveryTypeAndOrderGivesTheSameMatrix) {
+  for (const std::string name :
+       {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "big-endian", "fortran", "version-2"}) {
+    EXPECT_TRUE(near(read_fixture("matrix-" + name), kStored, 0)) << name;
+  }
+  const Matrix images = Vector::LinSpaced(24, 200, 223).reshaped(12, 2).transpose();
+  EXPECT_TRUE(near(read_fixture("images"), images, 0));
+  EXPECT_TRUE(near(read_fixture("images-fortran"), images, 0));
+  EXPECT_TRUE(near(read_fixture("vector-bool"), Vector{{1, 0, 1}}, 0));
+}
+
+TEST(Npy, OtherContentIsRefusedByName) {
+  EXPECT_THAT(refusal(data_file("arrays/bad-complex.npy")), HasSubstr("<c8"));
+  EXPECT_THAT(refusal(data_file("arrays/bad-strings.npy")), HasSubstr("astype(float)"));
+  EXPECT_THAT(refusal(data_file("arrays/bad-records.npy")), HasSubstr("records"));
+  EXPECT_THAT(refusal(data_file("arrays/bad-empty.npy")), HasSubstr("empty"));
+}
+
+TEST(Npy, WritesTheBytesThatNumpyDoes) {
+  std::ostringstream matrix;
+  io::write_npy(matrix, {kStored.data(), 6}, {2, 3});
+  EXPECT_EQ(matrix.str(), contents(data_file("arrays/matrix-f8.npy")));
+  std::ostringstream vector;
+  io::write_npy(vector, std::array{1.0, 0.0, 1.0}, {3});
+  EXPECT_EQ(vector.str(), contents(data_file("arrays/vector.npy")));
+}
+
+TEST_F(Files, ContentDecidesTheFormat) {
+  EXPECT_TRUE(near(read_saved(write("a.csv", idx_file())), kStored, 0));
+  EXPECT_TRUE(near(read_saved(write_gzip("b.npy", idx_file())), kStored, 0));
+  EXPECT_TRUE(near(read_saved(write_gzip("c", "1,-2,3\n4,5,-6")), kStored, 0));
+  EXPECT_THAT(refusal(write("d.npy", "PK\3\4....")), HasSubstr("zip"));
+  EXPECT_THAT(refusal(path("missing.npy")), HasSubstr("cannot open"));
+}
+
+TEST_F(Files, EveryCutIsRefused) {
+  for (const std::string& whole : {contents(data_file("arrays/matrix-f4.npy")), idx_file(),
+                                   contents(write_gzip("whole", idx_file()))}) {
+    for (std::size_t length = 0; length < whole.size(); ++length) {
+      EXPECT_NE(refusal(write("cut", whole.substr(0, length))), "accepted") << length;
+    }
+  }
+}
+
+TEST_F(Files, ClaimedSizesAreCheckedBeforeAnyAllocation) {
+  EXPECT_THAT(refusal(write("huge", "\0\0\x0E\x03"s + std::string(12, '\xFF') + "12345678")),
+              HasSubstr("cut off"));
+  EXPECT_THAT(refusal(write_gzip("bomb", std::string(2'000'000, '1'))), HasSubstr("more than"));
+}
+
+TEST_F(Files, DamageGivesAMatrixOrAnErrorButNoCrash) {
+  std::mt19937 random(0);
+  int refused = 0;
+  for (const std::string& whole : {contents(data_file("arrays/images-fortran.npy")), idx_file(),
+                                   ",\"a\",b\r\n0,1.5,2\r\n1,3,4e1\r\n"s}) {
+    for (int trial = 0; trial < 1000; ++trial) {
+      std::string bytes = whole;
+      for (int n = 0; n <= trial % 3; ++n) {
+        const char other =
+            trial % 2 == 0 ? whole[random() % whole.size()] : static_cast<char>(random());
+        bytes[random() % std::min<std::size_t>(bytes.size(), 80)] = other;
+      }
+      refused += refusal(write("damaged", bytes)) == "accepted" ? 0 : 1;
+    }
+  }
+  EXPECT_GT(refused, 1000);
+}
+
+TEST_F(Files, TextFromCommonProgramsGivesTheSameMatrix) {
+  for (const std::string& text : {
+           "1,-2,3\n4,5,-6\n"s,
+           "\xEF\xBB\xBFx,y,z\r\n1,-2,+3\r\n\r\n4, 5 ,-6\r\n,,\r\n"s,
+           "# x, y, z\n1.0e+00 -2.0e+00 3.0e+00\n4.0e+00 5.0e+00 -6.0e+00\n"s,
+           "   1.0  -2.0   3.0\n   4.0   5.0  -6.0\n"s,
+           "1\t-2\t3\r4\t5\t-6\r"s,
+           "a;b;c\n1,0;-2,0;3\n4;5,0;-6,0\n"s,
+           ",0,1,2\n0,1.0,-2.0,3.0\n1,4.0,5.0,-6.0\n"s,
+           "\"\",\"V1\",\"V2\",\"V3\"\n\"1\",1,-2,3\n\"2\",4,5,-6\n"s,
+           "\"V1\" \"V2\" \"V3\"\n\"1\" 1 -2 3\n\"2\" 4 5 -6\n"s,
+           "\xFF\xFE\x31\0\t\0-\0\x32\0\t\0\x33\0\n\0\x34\0\t\0\x35\0\t\0-\0\x36\0"s,
+       }) {
+    EXPECT_TRUE(near(read_saved(write("table", text)), kStored, 0)) << text;
+  }
+}
+
+TEST_F(Files, DoubtfulTextIsRefusedWithItsPlace) {
+  const auto refusal_of = [&](const std::string& text) { return refusal(write("table", text)); };
+  EXPECT_THAT(refusal_of("1,2\n3,x\n"), HasSubstr("line 2, column 2"));
+  EXPECT_THAT(refusal_of("1,2O\n3,4\n"), HasSubstr("line 1, column 2"));
+  EXPECT_THAT(refusal_of("NA,NA\n3,4\n"), HasSubstr("line 1, column 1"));
+  EXPECT_THAT(refusal_of("1,,2\n3,4,5\n"), HasSubstr("line 1, column 2"));
+  EXPECT_THAT(refusal_of("1,1e999\n"), HasSubstr("line 1, column 2"));
+  EXPECT_THAT(refusal_of("1,2,3\n4,5"), HasSubstr("line 2"));
+  EXPECT_THAT(refusal_of("x\n1,5\n2,5\n"), HasSubstr("line 2"));
+  EXPECT_THAT(refusal_of("x,y\n"), HasSubstr("no numbers"));
+
+  EXPECT_THAT(refusal_of("0,1\n0.5,2.5\n"), HasSubstr("header = true"));
+  EXPECT_TRUE(near(read_saved(path("table"), true), Matrix{{0.5, 2.5}}, 0));
+  EXPECT_TRUE(near(read_saved(path("table"), false), Matrix{{0, 1}, {0.5, 2.5}}, 0));
+}
+
+TEST_F(Files, AFailedWriteLeavesTheEarlierFile) {
+  write("kept", "before");
+  const auto fail = [](std::ostream& out) { (out << "half").setstate(std::ios::badbit); };
+  EXPECT_THROW(io::PendingFile(path("kept"), fail), std::runtime_error);
+  EXPECT_EQ(contents(path("kept")), "before");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path("")), {}), 1);
+}
+
+}  // namespace
+}  // namespace warmstart::test

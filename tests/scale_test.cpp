@@ -1,0 +1,107 @@
+// Real input, and the largest sizes that the manual promises.
+#include <fstream>
+
+#include "host/experiment/hessian_config.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/problems.hpp"
+#include "tests/support/reference.hpp"
+#include "tests/support/scratch.hpp"
+
+namespace warmstart::test {
+namespace {
+
+/// Since the last call.
+double peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  double kilobytes = std::nan("");
+  status >> kilobytes;
+  std::ofstream("/proc/self/clear_refs") << 5;
+  return kilobytes / 1000;
+}
+
+HessianExperiment load_example(const std::string& name) {
+  return load_hessian_experiment(read_config(data_file("../../examples/" + name + ".toml")), 2);
+}
+
+TEST(Scale, SlowMoreThanTwoToThe32SamplesTakeNoMoreMemory) {
+  const Problem problem = one_gaussian(0.5, 1, 1);
+  on_cpu(problem, {Method::kAuto, Precision::kMixed, 10'000});
+  const double few = peak_megabytes();
+  const HessianResult result =
+      on_cpu(problem, {Method::kAuto, Precision::kMixed, (1ULL << 32) + 5});
+  EXPECT_LT(peak_megabytes(), few + 2);
+  // y = -3x/4, so the loss is 9/16 and its standard deviation sqrt(2) times that.
+  const double error = 0.5625 * std::sqrt(2.0) / 65536;
+  EXPECT_NEAR(result.loss.value, 0.5625, 5 * error);
+  EXPECT_NEAR(result.loss.standard_error.value(), error, 0.6 * error);
+}
+
+TEST(Scale, SlowAMillionDimensionsFitTwoGigabytes) {
+  peak_megabytes();
+  const HessianExperiment experiment = load_example("million-dimensions");
+  const HessianResult result = on_cpu(experiment.problem, experiment.estimate);
+  EXPECT_LT(peak_megabytes(), 2000);
+  EXPECT_EQ(all_eigenvalues(result).size(), 16'000'000);
+
+  // The same angles between V and A in 33 dimensions must give the same eigenvalues.
+  Problem small = experiment.problem;
+  for (Matrix* basis : {&small.data.basis, &small.model.basis}) {
+    *basis = inner(result.span, *basis);
+    basis->conservativeResizeLike(Matrix::Zero(33, 16));
+  }
+  const HessianResult direct = on_cpu(small, {Method::kDirect, Precision::kMixed, 500'000, 1});
+  EXPECT_NEAR(direct.hessian.smallest.value, result.hessian.smallest.value,
+              width(direct.hessian.smallest) + width(result.hessian.smallest));
+  EXPECT_NEAR(direct.loss.value, result.loss.value, 6 * direct.loss.standard_error.value());
+}
+
+/// Compares one curvature, v'Hv, with differences of the reference's loss on the same samples.
+void expect_curvature_matches_reference(const Problem& problem, const HessianResult& result) {
+  const auto samples = reference::draw(problem, result.seed, 0, result.samples);
+  std::mt19937_64 random(0);
+  const Matrix basis = gaussian(problem.model.basis.rows(), problem.model.basis.cols(), random);
+  const auto loss_at = [&](double step) {
+    Problem moved = problem;
+    moved.model.basis += step * basis;
+    return reference::loss(moved, samples);
+  };
+  const Vector v = basis.transpose().reshaped();
+  const auto bend = static_cast<double>((loss_at(1e-6) - 2 * loss_at(0) + loss_at(-1e-6)) / 1e-12);
+  EXPECT_NEAR(v.dot(times(dense(result), v).col(0)), bend, 1e-5 * std::abs(bend));
+}
+
+TEST_P(EveryDevice, SlowTheMostModesMatchTheReference) {
+  const Problem problem = mixture(5, 3, 1024);
+  expect_curvature_matches_reference(problem,
+                                     estimate(problem, 37, Precision::kDouble, Method::kDirect));
+}
+
+TEST(Scale, SlowTheLargestLatentMatchesTheReference) {
+  const Problem problem = mixture(64, 64, 65, 0, 0.3);
+  expect_curvature_matches_reference(
+      problem, on_cpu(problem, {Method::kDirect, Precision::kDouble, 5, 0, false, false}));
+}
+
+TEST(Scale, FashionMnistAgreesWithQuadrature) {
+  if (!std::filesystem::exists("/usr/share/datasets/fashion-mnist")) {
+    GTEST_SKIP() << "needs Debian's dataset-fashion-mnist";
+  }
+  Problem problem = load_example("fashion-mnist").problem;
+  ASSERT_EQ(problem.data.points.rows(), 10);
+  ASSERT_EQ(problem.data.points.cols(), 784);
+  problem.model.means.conservativeResize(2, Eigen::NoChange);  // keeps quadrature quick
+  const HessianResult result = on_cpu(problem, {Method::kAuto, Precision::kAuto, 200'000});
+  const HessianResult truth = exact(problem);
+  EXPECT_EQ(result.parameters, 784 * 8);
+  EXPECT_EQ(result.span.cols(), 9);  // ten centred points, which hold their principal directions
+  EXPECT_NEAR(result.hessian.smallest.value, truth.hessian.smallest.value,
+              width(result.hessian.smallest));
+  EXPECT_LT(width(result.hessian.smallest), 0.1 * std::abs(truth.hessian.smallest.value));
+  EXPECT_NEAR(result.loss.value, truth.loss.value, 5 * result.loss.standard_error.value());
+}
+
+}  // namespace
+}  // namespace warmstart::test

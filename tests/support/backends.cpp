@@ -1,0 +1,56 @@
+#include "tests/support/backends.hpp"
+
+#include <cstdlib>
+
+#include "host/estimate/machine.hpp"
+
+namespace warmstart::test {
+namespace {
+
+std::vector<std::string> instruction_sets_and(const std::vector<std::string>& others) {
+  std::vector<std::string> names = kernels::cpu_instruction_sets();
+  names.insert(names.end(), others.begin(), others.end());
+  return names;
+}
+
+std::string parameter_name(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+}  // namespace
+
+void EveryDevice::SetUp() {
+  if (GetParam() == "cuda") {
+    try {
+      backend_ = open_cuda_backend();
+    } catch (const std::runtime_error& error) {
+      ASSERT_EQ(std::getenv("WARMSTART_REQUIRE_GPU"), nullptr) << error.what();
+      GTEST_SKIP() << error.what();
+    }
+  } else if (GetParam() == "emulated") {
+#ifdef TEST_EMULATOR
+    backend_ = load_cuda_module(TEST_EMULATOR);
+#else
+    GTEST_SKIP() << "the emulator needs the CUDA Toolkit's headers";
+#endif
+  } else {
+    backend_ = kernels::make_cpu_backend(2, GetParam());
+  }
+}
+
+HessianResult EveryDevice::estimate(const Problem& problem, std::uint64_t samples,
+                                    Precision precision, Method method, std::uint64_t seed) {
+  return hessian_on(*backend_, problem, {method, precision, samples, seed, false, false});
+}
+
+HessianResult on_cpu(const Problem& problem, const EstimateOptions& options) {
+  return hessian(problem, options, {BackendChoice::kCpu, 2, {}, {}});
+}
+
+HessianResult exact(const Problem& problem) { return on_cpu(problem, {Method::kExact}); }
+
+INSTANTIATE_TEST_SUITE_P(On, EveryDevice, testing::ValuesIn(instruction_sets_and({"cuda"})),
+                         parameter_name);
+INSTANTIATE_TEST_SUITE_P(On, EveryBackend,
+                         testing::ValuesIn(instruction_sets_and({"cuda", "emulated"})),
+                         parameter_name);
+
+}  // namespace warmstart::test

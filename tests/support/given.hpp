@@ -1,0 +1,39 @@
+// Runs a back end on chosen samples, below the level of hessian().
+#pragma once
+
+#include <cmath>
+
+#include "host/diffusion/assembly.hpp"
+
+namespace warmstart::test {
+
+inline Vector sum_range(kernels::Backend& backend, const SmallProblem& small,
+                        kernels::Range range) {
+  Vector sums = Vector::Zero(kernels::SumLayout(small.job.shape).size);
+  backend.add_samples(small.job, {&range, 1}, {sums.data(), static_cast<std::size_t>(sums.size())},
+                      {});
+  return sums;
+}
+
+/// The mean moments at the rows of x. With points, row i of x belongs to point i. Each row is taken
+/// many times, which lets the rounding for tensor cores average out.
+inline Vector moments_at(kernels::Backend& backend, SmallProblem small, const Matrix& x) {
+  constexpr int kRepeats = 4096;
+  kernels::Job& job = small.job;
+  const double sigma = std::sqrt(-std::expm1(-2 * job.t_low));
+  for (Index i = 0; i < x.rows(); ++i) {
+    Vector record = Vector::Zero(job.shape.draw_width());
+    record.head(2) << 1.0 / static_cast<double>(kRepeats * x.rows()), job.t_low;
+    Vector noise = x.row(i);
+    if (job.shape.points) {
+      record.tail(x.cols()) = unflatten(job.centres.data() + i * x.cols(), x.cols(), 1);
+      noise -= std::exp(-job.t_low) * record.tail(x.cols());
+    }
+    record.segment(2 + job.shape.latent, x.cols()) = noise / sigma;
+    for (int n = 0; n < kRepeats; ++n)
+      job.draws.insert(job.draws.end(), record.begin(), record.end());
+  }
+  return sum_range(backend, small, {0, static_cast<std::uint64_t>(kRepeats * x.rows())});
+}
+
+}  // namespace warmstart::test
