@@ -1,0 +1,141 @@
+// Speed on each back end, and convergence to the closed forms. Benchmarks are named
+//   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
+//   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double or all parameters
+//   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
+#include <benchmark/benchmark.h>
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cmath>
+#include <functional>
+
+#include "bench/workloads.hpp"
+#include "host/diffusion/hessian.hpp"
+#include "host/diffusion/reduction.hpp"
+#include "host/estimate/batches.hpp"
+#include "host/estimate/machine.hpp"
+
+namespace warmstart::bench {
+namespace {
+
+using Job = std::function<void(std::uint64_t samples)>;
+
+/// Times a job at a sample count that makes it last at least about `seconds`.
+void time_samples(benchmark::State& state, double seconds, const Job& job) {
+  using Clock = std::chrono::steady_clock;
+  std::uint64_t samples = 1024;
+  for (job(samples);; samples *= 4) {  // the first call loads kernels and allocates
+    const Clock::time_point start = Clock::now();
+    job(samples);
+    const double spent = std::chrono::duration<double>(Clock::now() - start).count();
+    if (spent < seconds / 4) continue;
+    samples =
+        static_cast<std::uint64_t>(static_cast<double>(samples) * std::max(1.0, seconds / spent));
+    break;
+  }
+  while (state.KeepRunning()) job(samples);
+  state.SetItemsProcessed(static_cast<std::int64_t>(samples) * state.iterations());
+  state.counters["samples"] = static_cast<double>(samples);
+}
+
+void whole_estimate(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
+  const Problem problem = workload.problem();
+  time_samples(state, 3, [&](std::uint64_t samples) {
+    benchmark::DoNotOptimize(
+        hessian_on(*backend, problem, {Method::kAuto, Precision::kAuto, samples, 0, false, false}));
+  });
+}
+
+void sums_alone(benchmark::State& state, kernels::Backend* backend, const Workload& workload,
+                const std::string& variant) {
+  Problem problem = workload.problem();
+  if (variant == "all") problem.model.free = Free::kAll;
+  SmallProblem small(problem, variant == "direct" ? Matrix() : relevant_span(problem));
+  small.job.double_precision = variant == "double";
+  std::vector<double> sums(kernels::SumLayout(small.job.shape).size * kBatches);
+  time_samples(state, 2, [&](std::uint64_t samples) {
+    backend->add_samples(small.job, split_into_batches(samples), sums, {});
+  });
+}
+
+/// The Hessian's relative error in the Frobenius norm, as a root mean square over seeds, at six
+/// sample counts a factor 4 apart. `slope` is the fitted power of the count, and should be -1/2.
+void convergence(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
+  constexpr int kSeeds = 16;
+  constexpr int kCounts = 6;
+  const Problem problem = workload.problem();
+  const HessianResult exact = hessian_on(*backend, problem, {Method::kExact});
+  const Matrix truth = exact.dense(exact.hessian);
+  while (state.KeepRunning()) {
+    double covariance = 0;
+    double variance = 0;
+    for (int step = 0; step < kCounts; ++step) {
+      const int power = (backend->name() == "cpu" ? 10 : 16) + 2 * step;
+      double squares = 0;
+      for (std::uint64_t i = 0; i < kSeeds; ++i) {
+        const HessianResult result = hessian_on(
+            *backend, problem,
+            {Method::kAuto, Precision::kMixed, 1ULL << power, i * kCounts + step, false, false});
+        squares += (result.dense(result.hessian) - truth).squaredNorm();
+      }
+      const double error = std::sqrt(squares / kSeeds) / truth.norm();
+      state.counters[fmt::format("error@2^{}", power)] = error;
+      const double centred = (step - (kCounts - 1) / 2.0) * std::log(4.0);
+      covariance += centred * std::log(error);
+      variance += centred * centred;
+    }
+    state.counters["slope"] = covariance / variance;
+  }
+}
+
+template <class... Arguments>
+void add(const std::string& name, Arguments... arguments) {
+  benchmark::RegisterBenchmark(name.c_str(), arguments...)
+      ->Iterations(1)
+      ->UseRealTime()
+      ->Unit(benchmark::kMillisecond);
+}
+
+void add_benchmarks(kernels::Backend* backend) {
+  const std::string on = backend->name();
+  benchmark::AddCustomContext(on, backend->device());
+  for (const Workload& workload : kWorkloads) {
+    add(fmt::format("hessian/{}/{}", on, workload.name), whole_estimate, backend, workload);
+  }
+  for (const Workload& workload : kWorkloads) {
+    for (const std::string variant : {"reduced", "direct", "double", "all"}) {
+      add(fmt::format("sums/{}/{}/{}", on, workload.name, variant), sums_alone, backend, workload,
+          variant);
+    }
+  }
+  for (const Workload& workload :
+       {kWorkloads[0], Workload{"one-gaussian", 8, 5, 1}, Workload{"two-modes", 12, 4, 2}}) {
+    add(fmt::format("convergence/{}/{}", on, workload.name), convergence, backend, workload);
+  }
+}
+
+}  // namespace
+}  // namespace warmstart::bench
+
+int main(int argc, char** argv) try {
+  using namespace warmstart;
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  const int threads = resolve_threads(0);
+  const auto cpu = kernels::make_cpu_backend(threads);
+  const OpenBackend gpu = open_backend(BackendChoice::kAuto, threads);
+  benchmark::AddCustomContext("threads", std::to_string(threads));
+  benchmark::AddCustomContext("blas", kernels::blas_description());
+  bench::add_benchmarks(cpu.get());
+  if (gpu.fallback_reason.empty()) {
+    bench::add_benchmarks(gpu.backend.get());
+  } else {
+    benchmark::AddCustomContext("cuda", "not run: " + gpu.fallback_reason);
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,165 @@
+"""The scripts that a researcher would write instead, in JAX and PyTorch.
+
+    python bench/peers.py PEER WORKLOAD cpu|cuda
+
+prints that peer's Hessian samples a second. The figure includes drawing the samples, leaves out
+compilation, and is the median of three timings at the best of several chunk sizes. Matrix products
+use each framework's fastest float32 mode.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+DECAY = math.exp(-0.5)
+SIGMA = math.sqrt(1 - DECAY**2)
+C = DECAY**2 / SIGMA**2
+CHUNKS = 8  # in one timed call
+
+Array = Any
+Estimator = Callable[[], object]
+
+
+class Shape(NamedTuple):
+    dim: int
+    latent: int
+    modes: int
+
+    def arrays(self) -> list[Array]:
+        """The data's basis, the model's basis, and the means at t = 0.5."""
+        random = np.random.default_rng(0)
+        truth, _ = np.linalg.qr(random.standard_normal((self.dim, self.latent)))
+        basis = truth + 0.3 * random.standard_normal(truth.shape) / math.sqrt(self.dim)
+        means = 2 * DECAY * random.standard_normal((self.modes, self.latent))
+        return [array.astype(np.float32) for array in (truth, basis, means)]
+
+
+WORKLOADS = {
+    "tiny": Shape(2, 1, 2),
+    "small": Shape(8, 5, 5),
+    "medium": Shape(64, 8, 16),
+    "large": Shape(256, 16, 32),
+}
+
+
+def jax_estimator(shape: Shape, chunk: int, by_hand: bool) -> Estimator:
+    import jax
+    import jax.numpy as jnp
+
+    truth, start, means = (jnp.asarray(array) for array in shape.arrays())
+    row, column = np.tril_indices(shape.dim)
+    first, second = np.tril_indices(shape.latent)
+
+    def posterior(z: Array) -> Array:
+        return jax.nn.softmax(z @ means.T - (means**2).sum(1) / 2)
+
+    def output(basis: Array, x: Array) -> Array:
+        z = x @ basis
+        return (posterior(z) @ means + C * z) @ basis.T
+
+    def automatic(basis: Array, x: Array, target: Array) -> Array:
+        return jax.hessian(lambda v: ((output(v, x) - target) ** 2).sum() / chunk)(basis)
+
+    def moments(basis: Array, x: Array, target: Array) -> Array:
+        """The sums of docs/methods.md, from which the Hessian is assembled once at the end."""
+        z = x @ basis
+        omega = posterior(z)
+        mean = omega @ means
+        g = mean + C * z
+        y = g @ basis.T - target
+        u = means - mean[:, None]
+        h = (u * (y @ basis)[:, None]).sum(-1)
+        # XLA fuses these broadcast sums, and is slower with batches of small matrix products.
+        squares = u[:, :, :, None] * u[:, :, None, :]
+        j = (omega[:, :, None, None] * squares).sum(1) + C * jnp.eye(shape.latent)
+        s = ((j @ (basis.T @ basis))[:, :, :, None] * j[:, None]).sum(2)
+        s += ((omega * h)[:, :, None, None] * squares).sum(1)
+        j, s = j[:, first, second], s[:, first, second]
+        xx = x[:, row] * x[:, column]
+        yx = y[:, row] * x[:, column] + x[:, row] * y[:, column]
+        gx = (g[:, :, None] * x[:, None]).reshape(chunk, -1)
+        return xx.T @ s + yx.T @ j, gx.T @ j, g.T @ g
+
+    def one_chunk(basis: Array, key: Array) -> Array:
+        pick, inner, outer = jax.random.split(key, 3)
+        z = means[jax.random.randint(pick, (chunk,), 0, shape.modes)]
+        z += DECAY * jax.random.normal(inner, z.shape)
+        x = z @ truth.T + SIGMA * jax.random.normal(outer, (chunk, shape.dim))
+        return (moments if by_hand else automatic)(basis, x, output(truth, x))
+
+    @jax.jit
+    def estimate(basis: Array, key: Array) -> Array:
+        def step(total: Array, subkey: Array) -> tuple[Array, None]:
+            return jax.tree.map(jnp.add, total, one_chunk(basis, subkey)), None
+
+        empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_chunk, basis, key))
+        return jax.lax.scan(step, empty, jax.random.split(key, CHUNKS))[0]
+
+    seed = jax.random.key(0)
+    return lambda: jax.block_until_ready(estimate(start, seed))
+
+
+def torch_estimator(shape: Shape, chunk: int, device: str) -> Estimator:
+    import torch
+
+    torch.set_float32_matmul_precision("high")
+    truth, start, means = (torch.from_numpy(array).to(device) for array in shape.arrays())
+    offsets = -(means**2).sum(1) / 2
+
+    def output(basis: Array, x: Array) -> Array:
+        z = x @ basis
+        return (torch.softmax(z @ means.T + offsets, 1) @ means + C * z) @ basis.T
+
+    def loss(basis: Array, x: Array, target: Array) -> Array:
+        return ((output(basis, x) - target) ** 2).sum() / chunk
+
+    def one_chunk() -> Array:
+        z = means[torch.randint(shape.modes, (chunk,), device=device)]
+        z += DECAY * torch.randn_like(z)
+        x = z @ truth.T + SIGMA * torch.randn(chunk, shape.dim, device=device)
+        return torch.func.hessian(loss)(start, x, output(truth, x))
+
+    return lambda: sum((one_chunk() for _ in range(CHUNKS - 1)), one_chunk()).sum().item()
+
+
+PEERS = ("jax-by-hand", "jax.hessian", "torch.func.hessian")
+
+
+def samples_per_second(peer: str, shape: Shape, device: str) -> float:
+    os.environ["JAX_PLATFORMS"] = device
+    by_hand = peer == "jax-by-hand"
+    # A chunk is sized by the floats in its largest temporary.
+    if by_hand:
+        floats = max(shape.dim**2 // 2, shape.modes * shape.latent)
+    else:
+        floats = shape.dim * shape.latent * max(shape.dim, shape.modes)
+    powers = (16, 18, 20, 22, 24) if device == "cpu" else (24, 26, 28)
+    chunks = {2 ** max(5, (2**power // floats).bit_length() - 1) for power in powers}
+
+    def rate(chunk: int) -> float:
+        if peer == "torch.func.hessian":
+            estimator = torch_estimator(shape, chunk, device)
+        else:
+            estimator = jax_estimator(shape, chunk, by_hand)
+        seconds = []
+        for _ in range(4):  # the first call compiles
+            begin = time.perf_counter()
+            estimator()
+            seconds.append(time.perf_counter() - begin)
+        return CHUNKS * chunk / statistics.median(seconds[1:])
+
+    return max(rate(chunk) for chunk in chunks)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4 or sys.argv[1] not in PEERS or sys.argv[2] not in WORKLOADS:
+        sys.exit(f"{__doc__}\nPEER is one of {PEERS}, and WORKLOAD one of {tuple(WORKLOADS)}.")
+    print(samples_per_second(sys.argv[1], WORKLOADS[sys.argv[2]], sys.argv[3]))

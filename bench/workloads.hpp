@@ -1,0 +1,30 @@
+// The benchmark problems. peers.py builds problems of the same shapes and sizes of values.
+#pragma once
+
+#include <array>
+
+#include "host/diffusion/generate.hpp"
+
+namespace warmstart::bench {
+
+struct Workload {
+  const char* name;
+  Index dim, latent, modes;
+
+  /// The score loss at t = 0.5 with frozen means of spread 2, at V = A + 0.3 N(0, 1/D).
+  [[nodiscard]] Problem problem() const {
+    using kernels::Purpose;
+    Problem p;
+    p.data.basis = random_orthonormal(dim, latent, 0, Purpose::kDataBasis);
+    p.data.means = p.model.means = 2 * random_normal(modes, latent, 0, Purpose::kDataMeans);
+    p.model.basis = p.data.basis + 0.3 / std::sqrt(static_cast<double>(dim)) *
+                                       random_normal(dim, latent, 0, Purpose::kModelBasis);
+    return p;
+  }
+};
+
+inline constexpr std::array kWorkloads = {Workload{"tiny", 2, 1, 2}, Workload{"small", 8, 5, 5},
+                                          Workload{"medium", 64, 8, 16},
+                                          Workload{"large", 256, 16, 32}};
+
+}  // namespace warmstart::bench

@@ -1,0 +1,23 @@
+# Everything that ./dev needs, without root:
+#   conda env create -f environment.yml && conda activate warmstart && ./dev test
+# For the GPU back end, also put the cluster's CUDA Toolkit on the PATH.
+name: warmstart
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx=13
+  - cmake>=3.25
+  - ninja
+  - eigen=3.4
+  - openblas
+  - libhwy
+  - zlib
+  - fmt
+  - cli11
+  - tomlplusplus
+  - nlohmann_json
+  - gtest
+  - gmock
+  - rapidcheck
+  - benchmark
