@@ -3,7 +3,8 @@
 namespace warmstart {
 namespace {
 
-constexpr double kRankTolerance = 1e-10;
+/// Directions closer than this to the span of the others count as dependent.
+constexpr double kDependence = 1e-10;
 
 /// For rows P = (V; mu) and each pair a < b of the orthonormal `axes`, the direction
 /// P (e_a e_b' + sign e_b e_a'). With sign = 1, also a = b.
@@ -29,7 +30,7 @@ Matrix normal_directions(const SmallProblem& small) {
   const Index d = small.basis.cols();
   Matrix rows = Matrix::Zero(small.basis.rows() + small.free_rows(), d);
   rows.topRows(small.basis.rows()) = small.basis;
-  return column_space(pair_directions(rows, Matrix::Identity(d, d), 1), kRankTolerance);
+  return column_space(pair_directions(rows, Matrix::Identity(d, d), 1), kDependence);
 }
 
 Matrix symmetry_directions(const SmallProblem& small) {
@@ -43,17 +44,17 @@ Matrix symmetry_directions(const SmallProblem& small) {
     for (Index k = 0; k < used.cols(); ++k) {
       if (small.job.model.weights[k] == 0) used.col(k).setZero();
     }
-    axes = complement(column_space(used, kRankTolerance));
+    axes = complement(column_space(used, kDependence));
   }
 
   // A rotation inside the rows' null space moves nothing, but its rounding would pass for a
   // direction once normalised.
   Matrix directions = pair_directions(rows, axes, -1);
-  const double negligible = kRankTolerance * rows.norm();
+  const double negligible = kDependence * rows.norm();
   for (Index j = 0; j < directions.cols(); ++j) {
     if (directions.col(j).norm() <= negligible) directions.col(j).setZero();
   }
-  return column_space(std::move(directions), kRankTolerance);
+  return column_space(std::move(directions), kDependence);
 }
 
 }  // namespace warmstart

@@ -19,21 +19,21 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* kResultFile = "result.json";
 
-/// Every file that a run may write.
-constexpr std::array kRunFiles = {kResultFile,
+/// Every file that a run may write, in the order in which they appear.
+constexpr std::array kRunFiles = {"input.data.basis.npy",
+                                  "input.data.means.npy",
+                                  "input.data.weights.npy",
+                                  "input.data.points.npy",
+                                  "input.model.basis.npy",
+                                  "input.model.means.npy",
+                                  "input.model.weights.npy",
                                   "config.toml",
                                   "gradient.npy",
                                   "gradient_stderr.npy",
                                   "hessian.npy",
                                   "squared.npy",
                                   "cross.npy",
-                                  "input.data.basis.npy",
-                                  "input.data.means.npy",
-                                  "input.data.weights.npy",
-                                  "input.data.points.npy",
-                                  "input.model.basis.npy",
-                                  "input.model.means.npy",
-                                  "input.model.weights.npy"};
+                                  kResultFile};
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
@@ -79,11 +79,11 @@ class Outputs {
   /// The result goes first and comes last, so a folder that has one is never a mix of two runs.
   void commit() {
     fs::remove(folder_ / kResultFile);
-    for (auto name = kRunFiles.rbegin(); name != kRunFiles.rend(); ++name) {
-      if (const auto file = files_.find(*name); file != files_.end()) {
+    for (const char* name : kRunFiles) {
+      if (const auto file = files_.find(name); file != files_.end()) {
         file->second.commit();
       } else {
-        fs::remove(folder_ / *name);
+        fs::remove(folder_ / name);
       }
     }
   }

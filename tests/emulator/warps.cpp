@@ -29,7 +29,7 @@ struct Warp {
   ucontext_t scheduler{};
   unsigned current = 0;
   bool scheduled = false;
-  const std::function<void()>* thread = nullptr;
+  std::function<void()> thread;
   std::array<Fragments, 2> fragments{};  // by turns: a lane may be one product ahead of another
 };
 
@@ -44,7 +44,7 @@ void enter_thread(unsigned index) {
 }
 
 void lane_main() {
-  (*warp().thread)();
+  warp().thread();
   warp().lanes[warp().current].finished = true;
 }
 
@@ -81,7 +81,7 @@ cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread)
   }
   gridDim = grid;
   blockDim = block;
-  warp().thread = &thread;
+  warp().thread = thread;
   warp().scheduled = true;
   for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
     // Backwards, so that a stage cannot lean on the order of its items.

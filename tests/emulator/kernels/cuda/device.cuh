@@ -7,6 +7,7 @@
 #include <cmath>
 #include <functional>
 
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's own names
 #define __launch_bounds__(threads)
 #include <cuda_runtime.h>
 #define QUALIFIERS static inline
@@ -23,6 +24,7 @@ inline dim3 blockDim, gridDim;
 
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace warmstart::kernels::gpu {
 
