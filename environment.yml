@@ -13,6 +13,7 @@ dependencies:
   - openblas
   - libhwy
   - zlib
+  - libpng
   - fmt
   - cli11
   - tomlplusplus

@@ -22,6 +22,7 @@ TARGETS = {
     "cpu": {"tiny": 8, "small": 8, "medium": 8, "large": 8},
     "cuda": {"tiny": 15, "small": 25, "medium": 30, "large": 60},
 }
+TRAINING_TARGETS = {"small": 5, "medium": 5}
 
 
 def run_benchmarks(program: Path, pattern: str, repeats: int) -> dict[str, Any]:
@@ -43,6 +44,10 @@ def peer_rate(peer: str, workload: str, backend: str) -> float:
     return float(subprocess.check_output(command))
 
 
+def judged(ratio: float, target: int) -> str:
+    return f"{ratio:.1f}x | {target}x" + ("" if ratio >= target else " MISSED")
+
+
 def compare_speed(program: Path, backend: str, workloads: list[str]) -> bool:
     print("Hessian samples a second. `direct` is the kernels alone, without the reduction.\n")
     print(f"| Workload | {' | '.join(PEERS)} | warmstart | Ratio | Target | direct | Ratio |")
@@ -54,10 +59,25 @@ def compare_speed(program: Path, backend: str, workloads: list[str]) -> bool:
         direct = our_rate(program, f"sums/{backend}/{workload}/direct")
         ratio, target = ours / max(peers), TARGETS[backend][workload]
         met &= ratio >= target
-        cells = [workload, *(f"{rate:.2e}" for rate in (*peers, ours)), f"{ratio:.1f}x"]
-        cells += [f"{target}x" + ("" if ratio >= target else " MISSED")]
+        cells = [workload, *(f"{rate:.2e}" for rate in (*peers, ours)), judged(ratio, target)]
         cells += [f"{direct:.2e}", f"{direct / max(peers):.1f}x"]
         print(f"| {' | '.join(cells)} |", flush=True)
+    return met
+
+
+def compare_training(program: Path, backend: str, workloads: list[str]) -> bool:
+    print("\nDescent steps a second.\n\n| Workload | jax.grad | warmstart | Ratio | Target |")
+    print("|---" * 5 + "|")
+    met = True
+    for workload, target in TRAINING_TARGETS.items():
+        if workload not in workloads:
+            continue
+        peer = peer_rate("jax.grad", workload, backend)
+        ours = our_rate(program, f"train/{backend}/{workload}")
+        met &= ours >= target * peer
+        print(
+            f"| {workload} | {peer:.0f} | {ours:.0f} | {judged(ours / peer, target)} |", flush=True
+        )
     return met
 
 
@@ -88,7 +108,9 @@ def main() -> int:
     convergence = run_benchmarks(options.program, f"^convergence/{backend}/", 1)
     context = convergence["context"]
     print(f"{context[backend]}; {context['threads']} CPU threads; {context['blas']}\n")
-    fast = compare_speed(options.program, backend, options.workloads or list(WORKLOADS))
+    workloads = options.workloads or list(WORKLOADS)
+    fast = compare_speed(options.program, backend, workloads)
+    fast &= compare_training(options.program, backend, workloads)
     return 0 if check_convergence(convergence["benchmarks"]) and fast else 1
 
 

@@ -1,9 +1,10 @@
 // Speed on each back end, and convergence to the closed forms. Benchmarks are named
 //   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
 //   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double or all parameters
+//   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cmath>
@@ -14,16 +15,17 @@
 #include "host/diffusion/reduction.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/training/train.hpp"
 
 namespace warmstart::bench {
 namespace {
 
 using Job = std::function<void(std::uint64_t samples)>;
 
-/// Times a job at a sample count that makes it last at least about `seconds`.
-void time_samples(benchmark::State& state, double seconds, const Job& job) {
+/// Times a job at a count of samples or steps that makes it last at least about `seconds`.
+void time_items(benchmark::State& state, double seconds, const Job& job,
+                std::uint64_t samples = 1024) {
   using Clock = std::chrono::steady_clock;
-  std::uint64_t samples = 1024;
   for (job(samples);; samples *= 4) {  // the first call loads kernels and allocates
     const Clock::time_point start = Clock::now();
     job(samples);
@@ -35,12 +37,12 @@ void time_samples(benchmark::State& state, double seconds, const Job& job) {
   }
   while (state.KeepRunning()) job(samples);
   state.SetItemsProcessed(static_cast<std::int64_t>(samples) * state.iterations());
-  state.counters["samples"] = static_cast<double>(samples);
+  state.counters["count"] = static_cast<double>(samples);
 }
 
 void whole_estimate(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
   const Problem problem = workload.problem();
-  time_samples(state, 3, [&](std::uint64_t samples) {
+  time_items(state, 3, [&](std::uint64_t samples) {
     benchmark::DoNotOptimize(
         hessian_on(*backend, problem, {Method::kAuto, Precision::kAuto, samples, 0, false, false}));
   });
@@ -50,12 +52,28 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
                 const std::string& variant) {
   Problem problem = workload.problem();
   if (variant == "all") problem.model.free = Free::kAll;
-  SmallProblem small(problem, variant == "direct" ? Matrix() : relevant_span(problem));
+  SmallProblem small(
+      problem, variant == "direct" ? Matrix() : relevant_span(problem.model.basis, problem.data));
   small.job.double_precision = variant == "double";
   std::vector<double> sums(kernels::SumLayout(small.job.shape).size * kBatches);
-  time_samples(state, 2, [&](std::uint64_t samples) {
+  time_items(state, 2, [&](std::uint64_t samples) {
     backend->add_samples(small.job, split_into_batches(samples), sums, {});
   });
+}
+
+/// peers.py takes as many samples a step.
+void descent_steps(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
+  const Problem problem = workload.problem();
+  const std::uint64_t samples = backend->name() == "cpu" ? 1 << 14 : 1 << 20;
+  const auto run = [&](std::uint64_t steps) {
+    Descent descent;
+    descent.steps = static_cast<std::int64_t>(steps);
+    descent.step_size = 1e-5;  // short, so that the point stays typical
+    descent.tolerance = 0;
+    benchmark::DoNotOptimize(
+        train_on(*backend, problem, descent, {Method::kAuto, Precision::kAuto, samples}));
+  };
+  time_items(state, 2, run, 16);
 }
 
 /// The Hessian's relative error in the Frobenius norm, as a root mean square over seeds, at six
@@ -107,6 +125,9 @@ void add_benchmarks(kernels::Backend* backend) {
       add(fmt::format("sums/{}/{}/{}", on, workload.name, variant), sums_alone, backend, workload,
           variant);
     }
+  }
+  for (const Workload& workload : {kWorkloads[1], kWorkloads[2]}) {
+    add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload);
   }
   for (const Workload& workload :
        {kWorkloads[0], Workload{"one-gaussian", 8, 5, 1}, Workload{"two-modes", 12, 4, 2}}) {

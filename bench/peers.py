@@ -4,7 +4,7 @@
 
 prints that peer's Hessian samples a second. The figure includes drawing the samples, leaves out
 compilation, and is the median of three timings at the best of several chunk sizes. Matrix products
-use each framework's fastest float32 mode.
+use each framework's fastest float32 mode. The peer jax.grad gives descent steps a second instead.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ DECAY = math.exp(-0.5)
 SIGMA = math.sqrt(1 - DECAY**2)
 C = DECAY**2 / SIGMA**2
 CHUNKS = 8  # in one timed call
+STEPS = 64  # likewise
+SAMPLES_A_STEP = {"cpu": 2**14, "cuda": 2**20}  # as in main.cpp
 
 Array = Any
 Estimator = Callable[[], object]
@@ -50,7 +52,7 @@ WORKLOADS = {
 }
 
 
-def jax_estimator(shape: Shape, chunk: int, by_hand: bool) -> Estimator:
+def jax_estimator(shape: Shape, chunk: int, peer: str) -> Estimator:
     import jax
     import jax.numpy as jnp
 
@@ -65,8 +67,8 @@ def jax_estimator(shape: Shape, chunk: int, by_hand: bool) -> Estimator:
         z = x @ basis
         return (posterior(z) @ means + C * z) @ basis.T
 
-    def automatic(basis: Array, x: Array, target: Array) -> Array:
-        return jax.hessian(lambda v: ((output(v, x) - target) ** 2).sum() / chunk)(basis)
+    def loss(basis: Array, x: Array, target: Array) -> Array:
+        return ((output(basis, x) - target) ** 2).sum() / chunk
 
     def moments(basis: Array, x: Array, target: Array) -> Array:
         """The sums of docs/methods.md, from which the Hessian is assembled once at the end."""
@@ -88,12 +90,14 @@ def jax_estimator(shape: Shape, chunk: int, by_hand: bool) -> Estimator:
         gx = (g[:, :, None] * x[:, None]).reshape(chunk, -1)
         return xx.T @ s + yx.T @ j, gx.T @ j, g.T @ g
 
+    terms = {"jax-by-hand": moments, "jax.hessian": jax.hessian(loss), "jax.grad": jax.grad(loss)}
+
     def one_chunk(basis: Array, key: Array) -> Array:
         pick, inner, outer = jax.random.split(key, 3)
         z = means[jax.random.randint(pick, (chunk,), 0, shape.modes)]
         z += DECAY * jax.random.normal(inner, z.shape)
         x = z @ truth.T + SIGMA * jax.random.normal(outer, (chunk, shape.dim))
-        return (moments if by_hand else automatic)(basis, x, output(truth, x))
+        return terms[peer](basis, x, output(truth, x))
 
     @jax.jit
     def estimate(basis: Array, key: Array) -> Array:
@@ -103,8 +107,16 @@ def jax_estimator(shape: Shape, chunk: int, by_hand: bool) -> Estimator:
         empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_chunk, basis, key))
         return jax.lax.scan(step, empty, jax.random.split(key, CHUNKS))[0]
 
+    @jax.jit
+    def descend(basis: Array, key: Array) -> Array:
+        def step(point: Array, subkey: Array) -> tuple[Array, None]:
+            return point - 1e-5 * one_chunk(point, subkey), None
+
+        return jax.lax.scan(step, basis, jax.random.split(key, STEPS))[0]
+
     seed = jax.random.key(0)
-    return lambda: jax.block_until_ready(estimate(start, seed))
+    job = descend if peer == "jax.grad" else estimate
+    return lambda: jax.block_until_ready(job(start, seed))
 
 
 def torch_estimator(shape: Shape, chunk: int, device: str) -> Estimator:
@@ -133,11 +145,21 @@ def torch_estimator(shape: Shape, chunk: int, device: str) -> Estimator:
 PEERS = ("jax-by-hand", "jax.hessian", "torch.func.hessian")
 
 
-def samples_per_second(peer: str, shape: Shape, device: str) -> float:
+def median_seconds(estimator: Estimator) -> float:
+    seconds = []
+    for _ in range(4):  # the first call compiles
+        begin = time.perf_counter()
+        estimator()
+        seconds.append(time.perf_counter() - begin)
+    return statistics.median(seconds[1:])
+
+
+def items_per_second(peer: str, shape: Shape, device: str) -> float:
     os.environ["JAX_PLATFORMS"] = device
-    by_hand = peer == "jax-by-hand"
+    if peer == "jax.grad":
+        return STEPS / median_seconds(jax_estimator(shape, SAMPLES_A_STEP[device], peer))
     # A chunk is sized by the floats in its largest temporary.
-    if by_hand:
+    if peer == "jax-by-hand":
         floats = max(shape.dim**2 // 2, shape.modes * shape.latent)
     else:
         floats = shape.dim * shape.latent * max(shape.dim, shape.modes)
@@ -148,18 +170,17 @@ def samples_per_second(peer: str, shape: Shape, device: str) -> float:
         if peer == "torch.func.hessian":
             estimator = torch_estimator(shape, chunk, device)
         else:
-            estimator = jax_estimator(shape, chunk, by_hand)
-        seconds = []
-        for _ in range(4):  # the first call compiles
-            begin = time.perf_counter()
-            estimator()
-            seconds.append(time.perf_counter() - begin)
-        return CHUNKS * chunk / statistics.median(seconds[1:])
+            estimator = jax_estimator(shape, chunk, peer)
+        return CHUNKS * chunk / median_seconds(estimator)
 
     return max(rate(chunk) for chunk in chunks)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 4 or sys.argv[1] not in PEERS or sys.argv[2] not in WORKLOADS:
+    if (
+        len(sys.argv) != 4
+        or sys.argv[1] not in (*PEERS, "jax.grad")
+        or sys.argv[2] not in WORKLOADS
+    ):
         sys.exit(f"{__doc__}\nPEER is one of {PEERS}, and WORKLOAD one of {tuple(WORKLOADS)}.")
-    print(samples_per_second(sys.argv[1], WORKLOADS[sys.argv[2]], sys.argv[3]))
+    print(items_per_second(sys.argv[1], WORKLOADS[sys.argv[2]], sys.argv[3]))

@@ -13,15 +13,21 @@ add_library(warmstart STATIC
   diffusion/directions.cpp
   diffusion/generate.cpp
   diffusion/hessian.cpp
+  diffusion/landscape.cpp
   diffusion/quadrature.cpp
   diffusion/reduction.cpp
   diffusion/rounding.cpp
+  diffusion/sample.cpp
   diffusion/validate.cpp
   diffusion/warnings.cpp
   estimate/batches.cpp
   estimate/linalg.cpp
   estimate/machine.cpp
-  estimate/spectrum.cpp)
+  estimate/spectrum.cpp
+  training/measures.cpp
+  training/objective.cpp
+  training/stepper.cpp
+  training/train.cpp)
 add_library(warmstart::warmstart ALIAS warmstart)
 target_include_directories(warmstart PUBLIC include)
 target_compile_features(warmstart PUBLIC cxx_std_20)
@@ -35,24 +41,48 @@ target_link_libraries(warmstart PUBLIC Eigen3::Eigen
 
 add_library(warmstart_experiment STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp
+  claims/bad_start.cpp
+  claims/good_start.cpp
+  claims/lab.cpp
+  claims/tables.cpp
+  experiment/claims_command.cpp
   experiment/config.cpp
   experiment/doctor.cpp
-  experiment/hessian_config.cpp
+  experiment/hessian_command.cpp
+  experiment/landscape_command.cpp
   experiment/matrix_config.cpp
-  experiment/results.cpp
+  experiment/problem_config.cpp
+  experiment/report.cpp
+  experiment/sample_command.cpp
+  experiment/sample_config.cpp
+  experiment/train_command.cpp
+  experiment/train_config.cpp
+  experiment/train_runs.cpp
   io/array.cpp
   io/files.cpp
   io/npy.cpp
+  io/png.cpp
   io/text.cpp)
 target_compile_definitions(warmstart_experiment PRIVATE
   WARMSTART_BUILD="$<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(warmstart_experiment
   PUBLIC warmstart warmstart_cpu fmt::fmt tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json
-  PRIVATE ZLIB::ZLIB)
+  PRIVATE ZLIB::ZLIB PNG::PNG)
 
-add_executable(warmstart_cli cli/commands.cpp cli/main.cpp cli/progress.cpp cli/summary.cpp)
+add_executable(warmstart_cli
+  cli/commands.cpp cli/main.cpp cli/numbers.cpp cli/progress.cpp cli/summary.cpp)
 set_target_properties(warmstart_cli PROPERTIES OUTPUT_NAME warmstart)
 target_link_libraries(warmstart_cli PRIVATE warmstart_experiment CLI11::CLI11)
+
+# Parsing Eigen, TOML and JSON is most of the compile time, so files share translation units. The two
+# outer layers do no heavy arithmetic.
+if(NOT CMAKE_UNITY_BUILD)
+  set_target_properties(warmstart warmstart_experiment warmstart_cli
+                        PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+endif()
+foreach(target warmstart_experiment warmstart_cli)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+endforeach()
 if(WARMSTART_HAS_CUDA)
   add_dependencies(warmstart_cli warmstart-cuda)
 endif()

@@ -1,7 +1,7 @@
 // The exception for bad input, which the command line turns into exit status 2.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <utility>

@@ -6,6 +6,13 @@ target_link_libraries(warmstart_cpu PRIVATE hwy::hwy OpenMP::OpenMP_CXX warmstar
 set(skipped_targets HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)
 target_compile_definitions(warmstart_cpu PRIVATE "HWY_DISABLED_TARGETS=(${skipped_targets})")
 set_source_files_properties(cpu/chunk.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(WARMSTART_SANITIZE)
+  # These checks pin each of thousands of inlined temporaries in memory, and the file then takes a
+  # quarter of an hour to compile. Out-of-bounds accesses and overflow are still caught.
+  set_property(SOURCE cpu/chunk.cpp APPEND PROPERTY COMPILE_OPTIONS
+               -fno-sanitize-address-use-after-scope
+               -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
+endif()
 
 # A module, loaded at run time, so that the program starts where no CUDA library is installed.
 if(WARMSTART_HAS_CUDA)

@@ -25,6 +25,7 @@ struct Shape {
   int teacher_modes = 0;    // the data's; 0 for the denoising loss
   bool points = false;      // centres are points in R^D rather than latents in R^d
   bool free_means = false;  // also differentiate by the means
+  bool hessian = true;      // false sums the loss, the gradient and gg alone
 
   [[nodiscard]] constexpr int centre_width() const { return points ? dim : latent; }
 
@@ -39,9 +40,10 @@ struct SumLayout {
     const std::int64_t d = s.latent;
     const std::int64_t k = s.free_means ? s.modes : 0;
     own = p + k * d;
-    gradient = own + k * tri(s.latent);
+    gradient = own + (s.hessian ? k * tri(s.latent) : 0);
     gg = gradient + dim * d;
-    xx_s = gg + d * d;
+    size = xx_s = gg + d * d;
+    if (!s.hessian) return;
     yx_j = xx_s + std::int64_t{xx_row(s.dim)} * tri(s.latent);
     gamma_yg = yx_j + std::int64_t{yx_row(s.dim, s.latent)} * tri(s.latent);
     t_x = gamma_yg + k * d * d * (dim + d);
@@ -75,12 +77,19 @@ struct SumLayout {
 constexpr double work_per_sample(const Shape& s) {
   const double d = s.latent;
   return static_cast<double>(SumLayout(s).size) + 60.0 * (s.dim + d) + 6.0 * s.dim * d +
-         (s.modes + s.teacher_modes) * (20.0 + 4.0 * d) + 1.5 * d * d * (s.modes + d);
+         (s.modes + s.teacher_modes) * (20.0 + 4.0 * d) +
+         (s.hessian ? 1.5 * d * d * (s.modes + d) : 0);
 }
 
 struct Mixture {
   std::vector<double> means;    // modes x d, at time 0
   std::vector<double> weights;  // add up to 1; zeros allowed
+};
+
+/// What a sample starts from. A back end converts these once for a series of jobs that share them.
+struct Centres {
+  std::vector<double> values;   // rows of Shape::centre_width() values
+  std::vector<double> weights;  // empty means equal
 };
 
 /// Everything that decides what sample i contributes.
@@ -90,10 +99,9 @@ struct Job {
   std::vector<double> basis;       // V, D x d
   std::vector<double> data_basis;  // A, D x d; empty for points
   Mixture model;
-  Mixture teacher;                     // empty for the denoising loss
-  std::vector<double> centres;         // a sample picks one row of centre_width() values
-  std::vector<double> centre_weights;  // empty means equal
-  bool finite = false;                 // centres are data, with no unit Gaussian around them
+  Mixture teacher;  // empty for the denoising loss
+  std::shared_ptr<const Centres> centres;
+  bool finite = false;  // centres are data, with no unit Gaussian around them
   bool subspace_law = false;
   bool drop_residual = false;  // take y as 0 in the derivatives, which leaves the squared term
   double t_low = 0;
@@ -132,7 +140,7 @@ class Backend {
 /// What the CUDA module exports under kModuleEntry. It throws std::runtime_error without a usable
 /// device. Raise the suffix with any change to this file, so that a stale module is refused.
 using ModuleEntry = Backend* (*)();
-inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_1";
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_2";
 
 /// The instruction sets that this build and this processor share, best first.
 std::vector<std::string> cpu_instruction_sets();
@@ -148,12 +156,22 @@ enum class Purpose : std::uint32_t {
   kModelBasis = 3,
   kModelMeans = 4,
   kFiniteData = 5,
+  kTargetBasis = 6,
+  kTargetMeans = 7,
+  kTargetData = 8,
+  kReverse = 9,
+  kDirections = 10,
 };
 
-/// Item `index` of a stream, laid out as a sample is: fills `normals`, and returns the uniform
-/// number in (0, 1) that picks a mode.
-double draw_on_host(std::uint64_t seed, Purpose purpose, std::uint64_t index,
-                    std::span<double> normals);
+/// The uniform numbers in (0, 1) that pick a sample's mode and time.
+struct Choices {
+  double mode;
+  double time;
+};
+
+/// Item `index` of a stream, laid out as a sample is.
+Choices draw_on_host(std::uint64_t seed, Purpose purpose, std::uint64_t index,
+                     std::span<double> normals);
 
 /// Keeps BLAS on the calling thread while it lives. Threads inside BLAS would compete with ours,
 /// and would make the order of sums depend on their number.

@@ -8,7 +8,9 @@ add_executable(warmstart-tests
   support/reference.cpp
   support/scratch.cpp
   backend_test.cpp
+  claims_test.cpp
   cli_test.cpp
+  commands_test.cpp
   config_test.cpp
   exact_test.cpp
   golden_test.cpp
@@ -16,15 +18,17 @@ add_executable(warmstart-tests
   io_test.cpp
   property_test.cpp
   rounding_test.cpp
+  sample_test.cpp
   scale_test.cpp
-  structure_test.cpp)
+  structure_test.cpp
+  train_test.cpp)
 target_link_libraries(warmstart-tests PRIVATE warmstart_experiment GTest::gmock_main rapidcheck
                       ZLIB::ZLIB)
 target_compile_definitions(warmstart-tests PRIVATE
   TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" TEST_PROGRAM="$<TARGET_FILE:warmstart_cli>")
 # Most of this code's cost is compiling it; the reference's loops are the exception.
 target_compile_options(warmstart-tests PRIVATE -O1)
-set_target_properties(warmstart-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(warmstart-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 add_dependencies(warmstart-tests warmstart_cli)
 
 # The CUDA back end's source on the CPU. It needs the toolkit's headers, and no device.

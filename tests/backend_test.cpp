@@ -121,6 +121,14 @@ TEST_P(EveryBackend, EverySettingOfASmallShapeAgreesWithFloat64OnTheCpu) {
   }
 }
 
+TEST_P(EveryBackend, ARangeGivesTheSameBitsAloneAndAmongOthers) {
+  const SmallProblem small(mixture(3, 2, 2), {});
+  const Batches batches = sum_batches(backend(), small.job, {5, 40'007});
+  for (const int b : {0, 15}) {
+    EXPECT_TRUE(near(sum_range(backend(), small, batches.ranges[b]), batches.sums.col(b), 0));
+  }
+}
+
 TEST(Threads, DoNotChangeTheBits) {
   for (const Problem& problem : {with_free_means(mixture(7, 3, 4)), mixture(40, 12, 3)}) {
     const auto run = [&](int threads) {

@@ -1,12 +1,6 @@
-// The program, run as a user runs it.
-#include <gmock/gmock.h>
-#include <sys/wait.h>
-
-#include <cstdlib>
-#include <nlohmann/json.hpp>
-
+// The program and its `hessian` command, run as a user runs them.
 #include "tests/support/problems.hpp"
-#include "tests/support/scratch.hpp"
+#include "tests/support/program.hpp"
 
 namespace warmstart::test {
 namespace {
@@ -15,38 +9,9 @@ using nlohmann::json;
 using testing::AllOf;
 using testing::HasSubstr;
 
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-class Program : public Scratch {
- protected:
-  /// `before` stands in front of the program on a shell's command line.
-  Outcome run(const std::string& arguments, const std::string& before = "") {
-    const std::string command = "cd '" + path("").string() + "' && " + before +
-                                " '" TEST_PROGRAM "' " + arguments + " >.out 2>.err";
-    const int status = std::system(command.c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents(path(".out")),
-            contents(path(".err"))};
-  }
-
-  json result(const std::string& arguments) {
-    const Outcome outcome = run("hessian --json --backend cpu " + arguments);
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    json parsed = json::parse(outcome.out);
-    EXPECT_GT(parsed.at("seconds"), 0);
-    parsed.erase("seconds");
-    return parsed;
-  }
-
-  Matrix saved(const std::string& name) { return read_saved(path(name)); }
-};
-
 TEST_F(Program, JsonHasTheDocumentedNamesAndTheFilesAgreeWithIt) {
-  const json r =
-      result("--samples 2e4 --seed 7 --set data.dim=13 --set estimate.terms=true --out a/b");
+  const json r = json_of(
+      "hessian --samples 2e4 --seed 7 --set data.dim=13 --set estimate.terms=true --out a/b");
   const json wanted = json::parse(R"({"format": 1, "backend": "cpu", "method": "reduced",
       "precision": "mixed", "sampler": "philox", "samples": 20000, "seed": 7, "parameters": 65,
       "warnings": []})");
@@ -68,7 +33,7 @@ TEST_F(Program, JsonHasTheDocumentedNamesAndTheFilesAgreeWithIt) {
 }
 
 TEST_F(Program, WhatCannotBeEstimatedIsNull) {
-  const json r = result("--samples 13");
+  const json r = json_of("hessian --samples 13");
   EXPECT_TRUE(r["smallest"].at("low").is_null() && r["loss"].at("stderr").is_null());
   EXPECT_EQ(r["verdict"], "unresolved");
   EXPECT_EQ(r["warnings"].size(), 1);
@@ -79,17 +44,18 @@ TEST_F(Program, SavedConfigRepeatsTheRunWithoutTheOriginalFiles) {
   write("in/run.toml",
         "data.points = { file = 'x.csv', divide = 3 }\nloss.t = [0.1, 0.30000000000000004]\n"
         "model = { basis = 'random', means = { modes = 2 }, latent_dim = 2, free = 'all' }");
-  const json first = result("in/run.toml --samples 999 --seed 18446744073709551615 --out a");
+  const json first =
+      json_of("hessian in/run.toml --samples 999 --seed 18446744073709551615 --out a");
   EXPECT_TRUE(first.at("subspace_error").is_null());
   std::filesystem::remove_all(path("in"));
   std::filesystem::rename(path("a"), path("moved"));
-  EXPECT_EQ(result("moved/config.toml --out moved --force"), first);
-  EXPECT_EQ(result("moved/config.toml"), first);
+  EXPECT_EQ(json_of("hessian moved/config.toml --out moved --force"), first);
+  EXPECT_EQ(json_of("hessian moved/config.toml"), first);
 }
 
 TEST_F(Program, ARunSavedInFormatOneRepeats) {
   const json then = json::parse(contents(data_file("format-1/result.json"))).flatten();
-  const json now = result(data_file("format-1/config.toml")).flatten();
+  const json now = json_of("hessian " + data_file("format-1/config.toml").string()).flatten();
   for (const auto& entry : then.items()) {
     if (entry.key() == "/seconds" || entry.key() == "/device" || entry.key() == "/version")
       continue;
@@ -102,7 +68,7 @@ TEST_F(Program, ARunSavedInFormatOneRepeats) {
 }
 
 TEST_F(Program, AnEarlierRunIsKeptUnlessForced) {
-  result("--samples 100 --out a");
+  json_of("hessian --samples 100 --out a");
   write("a/notes.txt", "mine");
   const std::string first = contents(path("a/result.json"));
   const Outcome refused = run("hessian --samples 200 --out a");
@@ -111,14 +77,14 @@ TEST_F(Program, AnEarlierRunIsKeptUnlessForced) {
   EXPECT_EQ(run("hessian --set loss.t=0 --out a --force").status, 2);
   EXPECT_EQ(contents(path("a/result.json")), first);
 
-  result("--samples 200 --set data.dim=1000 --out a --force");
+  json_of("hessian --samples 200 --set data.dim=1000 --out a --force");
   EXPECT_FALSE(std::filesystem::exists(path("a/hessian.npy")));  // it belonged to the earlier run
   EXPECT_EQ(saved("a/gradient.npy").size(), 5000);
   EXPECT_EQ(contents(path("a/notes.txt")), "mine");
 }
 
 TEST_F(Program, AFullDiskKeepsTheEarlierRunAndPrintsTheResult) {
-  result("--samples 100 --out a");
+  json_of("hessian --samples 100 --out a");
   const std::string first = contents(path("a/result.json"));
   const Outcome full = run("hessian --samples 200 --out a --force", "trap '' XFSZ; ulimit -f 12;");
   EXPECT_EQ(full.status, 1);
@@ -174,12 +140,7 @@ TEST_F(Program, BadInputExitsWithTwoAndNamesTheKey) {
       {"missing.toml", "missing.toml", "check the path"},
       {"broken.toml", "broken.toml", "line 1"},
   };
-  for (const auto& bad : cases) {
-    const Outcome outcome = run(std::string("hessian --json ") + bad[0], "set -f;");
-    EXPECT_EQ(outcome.status, 2) << bad[0];
-    EXPECT_EQ(outcome.out, "") << bad[0];
-    EXPECT_THAT(outcome.err, AllOf(HasSubstr(bad[1]), HasSubstr(bad[2])));
-  }
+  expect_refusals("hessian", cases);
 }
 
 TEST_F(Program, WithoutAGpuAutoSaysWhyAndCudaIsAnError) {

@@ -1,6 +1,6 @@
 // What the keys of an experiment file mean.
+#include "host/experiment/commands.hpp"
 #include "host/experiment/examples.hpp"
-#include "host/experiment/hessian_config.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/scratch.hpp"
@@ -10,14 +10,15 @@ namespace {
 
 class Keys : public Scratch {
  protected:
-  HessianExperiment load(const std::string& text) {
-    return load_hessian_experiment(read_config(write("run.toml", text)), 2);
+  PointExperiment load(const std::string& text) {
+    Config config = read_config(write("run.toml", text));
+    return load_hessian_experiment(config, 2);
   }
   Problem problem(const std::string& text) { return load(text).problem; }
 };
 
 TEST_F(Keys, DefaultsAreTheDocumentedOnes) {
-  const HessianExperiment experiment =
+  const PointExperiment experiment =
       load("data = { dim = 3, means = [[1, 2], [3, 4]], weights = [1, 3] }");
   const Problem& p = experiment.problem;
   EXPECT_LT(orthonormality_error(p.data.basis), 1e-15);
@@ -81,7 +82,7 @@ TEST_F(Keys, PrincipalDirectionsComeInOrderOfVariance) {
 
 TEST_F(Keys, TheConstraintMovesOnlyABasisThatWasAskedForRoughly) {
   const std::string text = "data = { dim = 2, means = [1] }\nmodel.constraint = 'orthonormal'\n";
-  const HessianExperiment noisy = load(text + "model.basis = { noise = 0.5 }");
+  const PointExperiment noisy = load(text + "model.basis = { noise = 0.5 }");
   EXPECT_LT(orthonormality_error(noisy.problem.model.basis), 1e-14);
   EXPECT_EQ(noisy.warnings.size(), 1);
   EXPECT_LT(orthonormality_error(problem(text + "model.basis = [0.70711, 0.70711]").model.basis),

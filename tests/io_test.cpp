@@ -115,6 +115,7 @@ TEST_F(Files, DamageGivesAMatrixOrAnErrorButNoCrash) {
 TEST_F(Files, TextFromCommonProgramsGivesTheSameMatrix) {
   for (const std::string& text : {
            "1,-2,3\n4,5,-6\n"s,
+           "1,-2,3,\n4,5,-6,\n"s,
            "\xEF\xBB\xBFx,y,z\r\n1,-2,+3\r\n\r\n4, 5 ,-6\r\n,,\r\n"s,
            "# x, y, z\n1.0e+00 -2.0e+00 3.0e+00\n4.0e+00 5.0e+00 -6.0e+00\n"s,
            "   1.0  -2.0   3.0\n   4.0   5.0  -6.0\n"s,
@@ -138,6 +139,9 @@ TEST_F(Files, DoubtfulTextIsRefusedWithItsPlace) {
   EXPECT_THAT(refusal_of("1,1e999\n"), HasSubstr("line 1, column 2"));
   EXPECT_THAT(refusal_of("1,2,3\n4,5"), HasSubstr("line 2"));
   EXPECT_THAT(refusal_of("x\n1,5\n2,5\n"), HasSubstr("line 2"));
+  EXPECT_THAT(refusal_of("1,2\n#DIV/0!,4\n"), HasSubstr("line 2, column 1"));
+  EXPECT_THAT(refusal_of("#N/A,#N/A\n3,4\n"), HasSubstr("line 1, column 1"));
+  EXPECT_THAT(refusal_of("1.200;0,5\n"), HasSubstr("thousands"));
   EXPECT_THAT(refusal_of("x,y\n"), HasSubstr("no numbers"));
 
   EXPECT_THAT(refusal_of("0,1\n0.5,2.5\n"), HasSubstr("header = true"));

@@ -1,7 +1,7 @@
 // Real input, and the largest sizes that the manual promises.
 #include <fstream>
 
-#include "host/experiment/hessian_config.hpp"
+#include "host/experiment/commands.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/reference.hpp"
@@ -22,8 +22,9 @@ double peak_megabytes() {
   return kilobytes / 1000;
 }
 
-HessianExperiment load_example(const std::string& name) {
-  return load_hessian_experiment(read_config(data_file("../../examples/" + name + ".toml")), 2);
+PointExperiment load_example(const std::string& name) {
+  Config config = read_config(data_file("../../examples/" + name + ".toml"));
+  return load_hessian_experiment(config, 2);
 }
 
 TEST(Scale, SlowMoreThanTwoToThe32SamplesTakeNoMoreMemory) {
@@ -41,7 +42,7 @@ TEST(Scale, SlowMoreThanTwoToThe32SamplesTakeNoMoreMemory) {
 
 TEST(Scale, SlowAMillionDimensionsFitTwoGigabytes) {
   peak_megabytes();
-  const HessianExperiment experiment = load_example("million-dimensions");
+  const PointExperiment experiment = load_example("million-dimensions");
   const HessianResult result = on_cpu(experiment.problem, experiment.estimate);
   EXPECT_LT(peak_megabytes(), 2000);
   EXPECT_EQ(all_eigenvalues(result).size(), 16'000'000);

@@ -1,6 +1,6 @@
 #include "host/cli/commands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdio>
@@ -9,8 +9,8 @@
 #include "host/cli/progress.hpp"
 #include "host/cli/summary.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/experiment/commands.hpp"
 #include "host/experiment/examples.hpp"
-#include "host/experiment/results.hpp"
 
 namespace warmstart::cli {
 namespace {
@@ -47,49 +47,65 @@ class Uninterrupted {
   void (*previous_)(int);
 };
 
-HessianResult estimate_with_progress(const HessianExperiment& experiment, const Flags& flags) {
+using Summary = std::string (*)(const Json&);
+
+Report run_with_progress(const Flags& flags, const std::function<Report(const RunOptions&)>& job) {
+  if (!flags.out.empty()) check_output_folder(flags.out, flags.force);
   ProgressBar bar(!flags.quiet);
-  RunOptions run{backend_choice(flags.backend), flags.threads,
-                 [&](const std::string& stage, double share) { bar.update(stage, share); },
-                 [&](const std::string& reason) {
-                   if (!flags.quiet) fmt::print(stderr, "Using the CPU: {}.\n", reason);
-                 }};
-  HessianResult result = hessian(experiment.problem, experiment.estimate, run);
-  result.warnings.insert(result.warnings.begin(), experiment.warnings.begin(),
-                         experiment.warnings.end());
-  return result;
+  return job({backend_choice(flags.backend), flags.threads,
+              [&](const std::string& stage, double share) { bar.update(stage, share); },
+              [&](const std::string& reason) {
+                if (!flags.quiet) fmt::print(stderr, "Using the CPU: {}.\n", reason);
+              }});
 }
 
-}  // namespace
-
-int run_hessian(const Flags& flags) {
-  Config config = flags.file.empty() ? parse_config(example_text("hessian"), "the example")
-                                     : read_config(flags.file);
-  for (const std::string& setting : flags.settings) apply_setting(config, setting);
-  if (!flags.out.empty()) check_output_folder(flags.out, flags.force);
-  const HessianExperiment experiment =
-      load_hessian_experiment(std::move(config), resolve_threads(flags.threads));
-  const HessianResult result = estimate_with_progress(experiment, flags);
-
+int deliver(const Report& report, Summary summary, const Flags& flags) {
   // A failure to print must not lose the files, nor a failure to save the printed result.
   std::exception_ptr unsaved;
   if (!flags.out.empty()) {
     try {
       const Uninterrupted guard;
-      save_run(flags.out, experiment, result);
+      save_report(flags.out, report);
     } catch (const std::exception&) {
       unsaved = std::current_exception();
     }
   }
   if (flags.json) {
-    print(result_json(result));
+    print(report.result.dump(2) + "\n");
   } else if (!flags.quiet || flags.out.empty() || unsaved) {
-    print(summary(experiment.problem, result));
+    print(summary(report.result));
   }
-  for (const std::string& warning : result.warnings) fmt::print(stderr, "warning: {}\n", warning);
+  for (const Json& warning : report.result["warnings"]) {
+    fmt::print(stderr, "warning: {}\n", warning.get<std::string>());
+  }
   if (unsaved) std::rethrow_exception(unsaved);
   if (!flags.out.empty() && !flags.quiet) fmt::print(stderr, "Saved in {}\n", flags.out);
+  if (!report.failure.empty()) throw std::runtime_error(report.failure);
   return 0;
+}
+
+}  // namespace
+
+int run_experiment(const std::string& command, const Flags& flags) {
+  const std::map<std::string, std::pair<Report (*)(Config, const RunOptions&), Summary>> commands{
+      {"hessian", {hessian_command, hessian_summary}},
+      {"landscape", {landscape_command, landscape_summary}},
+      {"train", {train_command, train_summary}},
+      {"sample", {sample_command, sample_summary}}};
+  Config config = flags.file.empty() ? parse_config(example_text(command), "the example")
+                                     : read_config(flags.file);
+  for (const std::string& setting : flags.settings) apply_setting(config, setting);
+  const Report report = run_with_progress(flags, [&](const RunOptions& run) {
+    return commands.at(command).first(std::move(config), run);
+  });
+  if (command == "sample" && flags.out.empty() && !flags.quiet) {
+    fmt::print(stderr, "Add --out DIR to keep the samples.\n");
+  }
+  return deliver(report, commands.at(command).second, flags);
+}
+
+int run_claims(const Flags& flags) {
+  return deliver(run_with_progress(flags, claims_command), claims_summary, flags);
 }
 
 int run_example(const std::string& name) {
@@ -98,7 +114,7 @@ int run_example(const std::string& name) {
     return 0;
   }
   for (const Example& example : examples()) {
-    print(fmt::format("{:<20}{}\n", example.name,
+    print(fmt::format("{:<24}{}\n", example.name,
                       example.text.substr(2, example.text.find('\n') - 2)));
   }
   return 0;
@@ -106,7 +122,7 @@ int run_example(const std::string& name) {
 
 int run_doctor(const Flags& flags) {
   const Diagnosis diagnosis = diagnose(resolve_threads(flags.threads));
-  print(flags.json ? diagnosis.json() : summary(diagnosis));
+  print(flags.json ? diagnosis.json() : doctor_summary(diagnosis));
   return diagnosis.passed() ? 0 : kFailed;
 }
 

@@ -21,7 +21,9 @@ struct Flags {
   bool quiet = false;
 };
 
-int run_hessian(const Flags& flags);
+/// `command` is one that takes a FILE. Its embedded example has the same name.
+int run_experiment(const std::string& command, const Flags& flags);
+int run_claims(const Flags& flags);
 int run_example(const std::string& name);
 int run_doctor(const Flags& flags);
 

@@ -18,6 +18,8 @@ constexpr const char* kExamples = R"(Examples:
   warmstart example hessian > my.toml        start a file of your own
   warmstart hessian my.toml --out runs/a     save the result, gradient and Hessian
   warmstart hessian my.toml --set loss.t=0.1 --samples 1e8 --json
+  warmstart train --out runs/b               pretrain, fine-tune, and save the model and history
+  warmstart claims diffusion                 check the paper's statements
   warmstart doctor                           check this build on this machine
 
 Exit status: 0 done, 1 failed while running, 2 bad input, 130 interrupted.)";
@@ -42,24 +44,38 @@ int run(int argc, char** argv) {
     command.add_flag("--json", flags.json, "Print the result as JSON, and nothing else");
   };
 
-  CLI::App& hessian =
-      *app.add_subcommand("hessian", "Loss, gradient, Hessian spectrum and verdict at a point");
-  hessian.add_option("FILE", flags.file, "A TOML experiment (default: the embedded example)")
-      ->type_name("");
-  hessian.add_option("--set", flags.settings, "Override a key of the file; repeatable")
-      ->type_name("TABLE.KEY=VALUE")
-      ->allow_extra_args(false)
-      ->take_all();
-  const CLI::Option& samples =
-      *hessian.add_option("--samples", "Sets estimate.samples, such as 1e8")->type_name("N");
-  const CLI::Option& seed = *hessian.add_option("--seed", "Sets estimate.seed")->type_name("N");
-  hessian.add_option("--backend", flags.backend, "auto takes a GPU if there is one")
+  const auto add_output = [&](CLI::App& command) {
+    command.add_option("--out", flags.out, "Save the run in this folder")->type_name("DIR");
+    command.add_flag("--force", flags.force, "Replace an earlier run in DIR");
+    command.add_flag("--quiet", flags.quiet, "No progress or notes; with --out, no summary either");
+    add_common(command);
+  };
+  const auto add_experiment = [&](const char* name, const char* job) {
+    CLI::App& command = *app.add_subcommand(name, job);
+    command.add_option("FILE", flags.file, "A TOML experiment (default: the embedded example)")
+        ->type_name("");
+    command.add_option("--set", flags.settings, "Override a key of the file; repeatable")
+        ->type_name("TABLE.KEY=VALUE")
+        ->allow_extra_args(false)
+        ->take_all();
+    command.add_option("--samples", "Sets estimate.samples, such as 1e8")->type_name("N");
+    command.add_option("--seed", "Sets estimate.seed")->type_name("N");
+    command.add_option("--backend", flags.backend, "auto takes a GPU if there is one")
+        ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
+        ->type_name("");
+    add_output(command);
+  };
+  add_experiment("hessian", "Loss, gradient, Hessian spectrum and verdict at a point");
+  add_experiment("landscape", "The convex radius, and the loss and verdict over a line or plane");
+  add_experiment("train", "Pretraining, then few-shot training");
+  add_experiment("sample", "Draw noisy data, or generate from a model");
+
+  CLI::App& claims = *app.add_subcommand("claims", "Check the papers' statements");
+  claims.add_option("PAPER", "Default: all")->check(CLI::IsMember({"diffusion"}))->type_name("");
+  claims.add_option("--backend", "Accepted for scripts; quadrature runs on the CPU")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
       ->type_name("");
-  hessian.add_option("--out", flags.out, "Save the run in this folder")->type_name("DIR");
-  hessian.add_flag("--force", flags.force, "Replace an earlier run in DIR");
-  hessian.add_flag("--quiet", flags.quiet, "No progress or notes; with --out, no summary either");
-  add_common(hessian);
+  add_output(claims);
 
   std::string name;
   CLI::App& example = *app.add_subcommand("example", "List the embedded experiments, or print one");
@@ -74,14 +90,20 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
-  if (samples) flags.settings.push_back("estimate.samples=" + samples.as<std::string>());
-  if (seed) flags.settings.push_back("estimate.seed=" + seed.as<std::string>());
-
-  if (hessian) return run_hessian(flags);
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return kBadInput;
+  }
   if (example) return run_example(name);
   if (doctor) return run_doctor(flags);
-  std::cerr << app.help();
-  return kBadInput;
+  if (claims) return run_claims(flags);
+
+  const CLI::App& command = *app.get_subcommands().front();
+  for (const std::string key : {"samples", "seed"}) {
+    const CLI::Option& option = *command.get_option("--" + key);
+    if (option) flags.settings.push_back("estimate." + key + "=" + option.as<std::string>());
+  }
+  return run_experiment(command.get_name(), flags);
 }
 
 }  // namespace

@@ -1,55 +1,25 @@
 #include "host/cli/summary.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cmath>
-
-#include "host/diffusion/validate.hpp"
-#include "host/experiment/names.hpp"
+#include "host/cli/numbers.hpp"
 
 namespace warmstart::cli {
 namespace {
 
-/// The place value of an error's second digit: the last one worth printing.
-double last_place(double value, double error) {
-  const double finest = std::max({error, 1e-12 * std::abs(value), 1e-300});
-  return std::pow(10.0, std::floor(std::log10(finest)) - 1);
+std::string word(const Json& text) { return text.get<std::string>(); }
+
+std::string row(const std::string& label, const std::string& text) {
+  return fmt::format("{:<21}{}\n", label, text);
 }
 
-/// `value` down to the digit at `place`.
-std::string digits(double value, double place) {
-  if (std::abs(value) < place / 2) return "0";
-  const auto count = static_cast<int>(std::floor(std::log10(std::abs(value) / place) + 1e-9)) + 1;
-  std::string text = fmt::format("{:#.{}g}", value, std::max(count, 1));
-  if (const std::size_t dot = text.find(".e"); dot != std::string::npos) text.erase(dot, 1);
-  if (text.ends_with('.')) text.pop_back();
-  return text;
+std::string verdict_text(const Json& verdict) {
+  if (verdict == "unresolved") return "unresolved: the sign is not certain";
+  return fmt::format("{}: the interval is {} zero", word(verdict),
+                     verdict == "convex" ? "above" : "below");
 }
 
-std::string text_of(const Measured& measured) {
-  if (!measured.standard_error) return fmt::format("{:.6g}", measured.value);
-  const double error = std::max(*measured.standard_error, measured.rounding);
-  return fmt::format("{} +- {:.2g}{}", digits(measured.value, last_place(measured.value, error)),
-                     error, error > *measured.standard_error ? " (rounding)" : "");
-}
-
-/// The ends are rounded outwards, so that the printed interval holds the computed one.
-std::string text_of(const Interval& interval) {
-  if (!interval.low || !interval.high) return fmt::format("{:.6g}, no interval", interval.value);
-  const double place = last_place(interval.value, *interval.high - *interval.low);
-  return fmt::format("{} in [{}, {}]", digits(interval.value, place),
-                     digits(std::floor(*interval.low / place) * place, place),
-                     digits(std::ceil(*interval.high / place) * place, place));
-}
-
-std::string text_of(Verdict verdict) {
-  if (verdict == Verdict::kUnresolved) return "unresolved: the sign is not certain";
-  return fmt::format("{}: the interval is {} zero", name_of(verdict),
-                     verdict == Verdict::kConvex ? "above" : "below");
-}
-
-std::string text_of(const std::vector<Eigenvalue>& eigenvalues) {
+std::string spectrum_text(const Json& eigenvalues) {
   constexpr std::size_t kLowest = 5;
   constexpr std::size_t kHighest = 2;
   std::vector<std::string> words;
@@ -58,63 +28,214 @@ std::string text_of(const std::vector<Eigenvalue>& eigenvalues) {
       if (i == kLowest) words.emplace_back("...");
       continue;
     }
-    const Eigenvalue& eigenvalue = eigenvalues[i];
-    words.push_back(fmt::format("{:.4g}", eigenvalue.value));
-    if (eigenvalue.multiplicity > 1) words.back() += fmt::format(" (x{})", eigenvalue.multiplicity);
+    words.push_back(number_text(eigenvalues[i]["value"]));
+    if (const Json& times = eigenvalues[i]["multiplicity"]; times > 1)
+      words.back() += " (x" + times.dump() + ")";
   }
   return fmt::format("{}", fmt::join(words, ", "));
 }
 
-std::string heading(const Problem& problem, const HessianResult& result) {
-  const Loss& loss = problem.loss;
-  const ProblemSize size = size_of(problem);
-  const std::string time = loss.t_low == loss.t_high
-                               ? fmt::format("at t = {:g}", loss.t_low)
-                               : fmt::format("over t in [{:g}, {:g}]", loss.t_low, loss.t_high);
-  const Index points = size.points + size.latents;
-  const std::string how = result.method == Method::kExact
-                              ? "Quadrature"
-                              : fmt::format("{} samples, {}, {} precision", result.samples,
-                                            name_of(result.method), name_of(result.precision));
-  return fmt::format(
-      "The {} loss {}{}: D = {}, d = {}, K = {}, {} parameters\n{}, {:.2f} s on {}\n\n",
-      name_of(loss.kind), time, points > 0 ? fmt::format(" on {} points", points) : "", size.dim,
-      size.latent, size.model_modes, result.parameters, how, result.seconds, result.device);
+/// `each` says what the sample count is for.
+std::string method_line(const Json& result, const char* each) {
+  const std::string how =
+      result["method"] == "exact"
+          ? "Quadrature"
+          : fmt::format("{}{}, {}, {} precision", counted(result["samples"], "sample"), each,
+                        word(result["method"]), word(result["precision"]));
+  return fmt::format("{}, {:.2f} s on {}\n\n", how, result["seconds"].get<double>(),
+                     word(result["device"]));
+}
+
+std::string radius_text(const Json& radius) {
+  if (radius["high"].is_null()) return "at least " + number_text(radius["low"]);
+  return fmt::format("between {} and {}", number_text(radius["low"]), number_text(radius["high"]));
+}
+
+/// A table for a line, and a map of verdicts for a plane.
+std::string scan_text(const Json& points) {
+  std::string out;
+  for (const char* kind : {"score", "denoising"}) {
+    if (!points[0].contains(kind)) continue;
+    if (!points[0].contains("y")) {
+      out += fmt::format("\n{:<12}{:<30}smallest eigenvalue\n", "x", fmt::format("{} loss", kind));
+      for (const Json& point : points) {
+        out +=
+            fmt::format("{:<12}{:<30}{}\n", number_text(point["x"]),
+                        measured_text(point[kind]["loss"]), interval_text(point[kind]["smallest"]));
+      }
+      continue;
+    }
+    out += fmt::format("\nThe {} loss, x from {} to {}: + convex, - nonconvex, ? unresolved", kind,
+                       number_text(points[0]["x"]), number_text(points.back()["x"]));
+    for (const Json& point : points) {
+      if (point["x"] == points[0]["x"]) out += fmt::format("\ny = {:<9}", number_text(point["y"]));
+      const Json& verdict = point[kind]["verdict"];
+      out += verdict == "unresolved" ? " ?" : (verdict == "convex" ? " +" : " -");
+    }
+    out += "\n";
+  }
+  return out;
+}
+
+std::string phase_text(const std::string& name, const Json& phase) {
+  const std::map<std::string, std::string> reasons{{"tolerance", "converged"},
+                                                   {"noise", "converged to the sampling noise"},
+                                                   {"rounding", "converged to rounding"},
+                                                   {"steps", "not converged"},
+                                                   {"diverged", "diverged"}};
+  const bool untested = phase["stop"] == "steps" && phase["tolerance"] == 0;
+  std::string out =
+      row(name, fmt::format("{} after {}", untested ? "stopped" : reasons.at(phase["stop"]),
+                            counted(phase["steps"], "step")));
+  const auto add = [&](const char* label, const Json& number) {
+    if (!number.is_null()) out += row(label, number_text(number));
+  };
+  out += row("  loss", measured_text(phase["loss"]));
+  if (!phase["held_out"].is_null()) out += row("  held-out loss", measured_text(phase["held_out"]));
+  add("  gradient norm", phase["gradient_norm"]);
+  add("  subspace error", phase["subspace_error"]);
+  add("  means error", phase["means_error"]);
+  add("  last step size", phase["step_size"]);
+  if (const Json& rate = phase["rate"]; !rate["fitted"].is_null()) {
+    out += row("  rate a step", number_text(rate["fitted"]) + " fitted" +
+                                    (rate["predicted"].is_null()
+                                         ? ""
+                                         : fmt::format(", {} predicted (condition number {})",
+                                                       number_text(rate["predicted"]),
+                                                       number_text(rate["condition_number"]))));
+  }
+  return out;
+}
+
+std::string starts_text(const Json& starts) {
+  const auto median = [](const Json& spread) {
+    return number_text(spread.is_null() ? spread : spread["median"]);
+  };
+  const auto name = [](const Json& entry) {
+    return word(entry["model"]) + " " + word(entry["phase"]);
+  };
+  constexpr const char* kLine = "{:<21}{:<11}{:<8}{:<11}{:<11}{}\n";
+  std::string out = fmt::format("\nMedians over {}; steps are those of the runs that converged\n",
+                                counted(starts[0]["count"], "start"));
+  out += fmt::format(kLine, "", "converged", "steps", "loss", "held-out", "subspace error");
+  std::string curves;
+  std::string distances;
+  for (const Json& entry : starts) {
+    out += fmt::format(kLine, name(entry),
+                       entry["first"]["tolerance"] == 0
+                           ? "-"
+                           : fmt::format("{:.0f}%", 100 * entry["share_converged"].get<double>()),
+                       median(entry["steps"]), median(entry["loss"]), median(entry["held_out"]),
+                       median(entry["subspace_error"]));
+    const Json& first = entry["first"];
+    if (entry["phase"] == "fewshot" && first.contains("held_out_curve")) {
+      std::string curve;
+      for (const Json& point : first["held_out_curve"]) {
+        curve += fmt::format("{}{}: {}", curve.empty() ? "" : "  ", point["step"].dump(),
+                             number_text(point["value"]));
+      }
+      curves += row(name(entry), curve);
+    }
+    if (first.contains("generated") && !first["generated"]["distance"].is_null()) {
+      distances +=
+          row(name(entry),
+              fmt::format("{} (held-out points: {})", number_text(first["generated"]["distance"]),
+                          number_text(first["generated"]["held_out_distance"])));
+    }
+  }
+  if (!curves.empty()) out += "\nHeld-out loss by step, first start\n" + curves;
+  if (!distances.empty())
+    out += "\nDistance from a generated point to the nearest training point\n" + distances;
+  return out;
 }
 
 }  // namespace
 
-std::string summary(const Problem& problem, const HessianResult& result) {
-  std::string out = heading(problem, result);
-  const auto row = [&](const char* label, const std::string& text) {
-    out += fmt::format("{:<21}{}\n", label, text);
-  };
-  row("loss", text_of(result.loss));
-  if (result.exact) row("  closed form", fmt::format("{:.9g}", result.exact->loss));
-  row("gradient norm", text_of(result.gradient_norm));
-  if (result.subspace_error) row("subspace error", fmt::format("{:.4g}", *result.subspace_error));
-  row("eigenvalues", text_of(result.hessian.eigenvalues));
-  row("smallest eigenvalue", text_of(result.hessian.smallest));
-  if (const auto& exact = result.exact) {
-    row("  closed form", text_of(Measured{exact->smallest, exact->error, 0}));
+std::string hessian_summary(const Json& result) {
+  const Json& problem = result["problem"];
+  const double low = problem["t"][0];
+  const double high = problem["t"][1];
+  std::string out =
+      fmt::format("The {} loss {}{}: D = {}, d = {}, K = {}, {}\n{}", word(problem["loss"]),
+                  low == high ? fmt::format("at t = {:g}", low)
+                              : fmt::format("over t in [{:g}, {:g}]", low, high),
+                  problem["points"] > 0 ? " on " + counted(problem["points"], "point") : "",
+                  problem["dim"].dump(), problem["latent_dim"].dump(), problem["modes"].dump(),
+                  counted(result["parameters"], "parameter"), method_line(result, ""));
+  const Json exact = result.value("exact", Json());
+  out += row("loss", measured_text(result["loss"]));
+  if (!exact.is_null())
+    out += row("  closed form", fmt::format("{:.9g}", exact["loss"].get<double>()));
+  out += row("gradient norm", measured_text(result["gradient"], "norm"));
+  if (!result["subspace_error"].is_null())
+    out += row("subspace error", number_text(result["subspace_error"]));
+  out += row("eigenvalues", spectrum_text(result["eigenvalues"]));
+  out += row("smallest eigenvalue", interval_text(result["smallest"]));
+  if (!exact.is_null()) out += row("  closed form", with_error(exact["smallest"], exact["error"]));
+  if (result.contains("squared")) {
+    out += row("  squared term N", interval_text(result["squared"]["smallest"]));
+    out += row("  cross term M", interval_text(result["cross"]["smallest"]));
   }
-  if (result.squared) row("  squared term N", text_of(result.squared->smallest));
-  if (result.cross) row("  cross term M", text_of(result.cross->smallest));
-  row("verdict", text_of(result.hessian.verdict));
-  if (const auto& rest = result.modulo_symmetry) {
-    row("symmetry modes", std::to_string(rest->modes));
-    if (rest->smallest) {
-      row("  smallest without", text_of(*rest->smallest));
-      row("  verdict without", text_of(rest->verdict));
+  out += row("verdict", verdict_text(result["verdict"]));
+  if (const Json rest = result.value("modulo_symmetry", Json()); !rest.is_null()) {
+    out += row("symmetry modes", rest["modes"].dump());
+    if (!rest["smallest"].is_null()) {
+      out += row("  smallest without", interval_text(rest["smallest"]));
+      out += row("  verdict without", verdict_text(rest["verdict"]));
     }
   }
-  out += result.method == Method::kExact
-             ? "\nErrors are the last two rules' difference; intervals also allow for rounding.\n"
-             : "\n+- is one standard error. Intervals are 95% and allow for rounding.\n";
+  return out +
+         (result["method"] == "exact"
+              ? "\nErrors are the last two rules' difference; intervals also allow for rounding.\n"
+              : "\n+- is one standard error. Intervals are 95% and allow for rounding.\n");
+}
+
+std::string landscape_summary(const Json& result) {
+  std::string out = method_line(result, " a point");
+  out += row("smallest eigenvalue", interval_text(result["smallest"]));
+  out += row("verdict", verdict_text(result["verdict"]));
+  if (result.contains("radius")) {
+    out += row("it lasts a distance", radius_text(result["radius"]));
+    int number = 0;
+    for (const Json& radius : result["radius"]["directions"]) {
+      out += row(fmt::format("  direction {}", ++number), radius_text(radius));
+    }
+  }
+  return result.contains("scan") ? out + scan_text(result["scan"]) : out;
+}
+
+std::string train_summary(const Json& result) {
+  std::string out = method_line(result, " a step");
+  for (const char* phase : {"pretrain", "fewshot"}) {
+    if (result.contains(phase)) out += phase_text(phase, result[phase]);
+  }
+  return result.contains("starts") ? out + starts_text(result["starts"]) : out;
+}
+
+std::string sample_summary(const Json& result) {
+  return fmt::format("{} of dimension {} from the {} in {:.2f} s; their mean square length is {}\n",
+                     counted(result["count"], "sample"), result["dim"].dump(), word(result["from"]),
+                     result["seconds"].get<double>(), number_text(result["mean_square"]));
+}
+
+std::string claims_summary(const Json& result) {
+  constexpr const char* kLine = "  {:<40}{:<11}{}\n";
+  std::string out =
+      "Unless stated: D = 2, d = 1, means +-4, every entry of A 0.12, t = 2, the subspace law.\n" +
+      fmt::format(kLine, "", "published", "ours");
+  for (const Json& claim : result["claims"]) {
+    out += fmt::format("\n{}: {}\n", word(claim["name"]), word(claim["statement"]));
+    for (const Json& figure : claim["figures"]) {
+      out += fmt::format(kLine, word(figure["label"]),
+                         figure["published"].is_null() ? "" : word(figure["published"]),
+                         with_error(figure["value"], figure["error"]));
+    }
+    out += fmt::format("  Verdict: {}\n", word(claim["verdict"]));
+  }
   return out;
 }
 
-std::string summary(const Diagnosis& diagnosis) {
+std::string doctor_summary(const Diagnosis& diagnosis) {
   std::string out;
   for (const auto& fact : diagnosis.facts)
     out += fmt::format("{:<18}{}\n", fact.first, fact.second);

@@ -4,11 +4,15 @@
 #include <string>
 
 #include "host/experiment/doctor.hpp"
-#include "warmstart/hessian.hpp"
+#include "host/experiment/report.hpp"
 
 namespace warmstart::cli {
 
-std::string summary(const Problem& problem, const HessianResult& result);
-std::string summary(const Diagnosis& diagnosis);
+std::string hessian_summary(const Json& result);
+std::string landscape_summary(const Json& result);
+std::string train_summary(const Json& result);
+std::string sample_summary(const Json& result);
+std::string claims_summary(const Json& result);
+std::string doctor_summary(const Diagnosis& diagnosis);
 
 }  // namespace warmstart::cli

@@ -66,26 +66,20 @@ void analyze_first_order(const SmallProblem& small, const Moments& moments, int 
   const Index d = small.basis.cols();
   const Vector gradient = assemble_gradient(small, moments.mean);
   result.loss = {moments.mean(kernels::SumLayout::loss), {}, 0};
-  result.gradient_norm = {gradient.stableNorm(), {}, 0};
+  result.gradient_norm = {gradient.blueNorm(), {}, 0};
   result.gradient = lift(result.span, d, gradient);
   result.gradient_error = Vector();
 
   if (moments.batches) {
-    Matrix losses(1, kBatches);
-    Matrix gradients(gradient.size(), kBatches);
-    for (int b = 0; b < kBatches; ++b) {
-      const Vector batch = moments.batches->mean(b, b + 1);
-      losses(0, b) = batch(kernels::SumLayout::loss);
-      gradients.col(b) = assemble_gradient(small, batch);
-    }
+    const auto [losses, gradients] = first_order_by_batch(small, *moments.batches);
     result.loss.standard_error = standard_errors(losses)(0);
-    result.gradient_norm.standard_error = standard_errors(gradients).stableNorm();
+    result.gradient_norm.standard_error = standard_errors(gradients).blueNorm();
     result.gradient_error = lifted_standard_errors(result.span, d, gradients, threads);
   } else if (moments.coarse.size() > 0) {
     const Vector change = moments.mean - moments.coarse;
     result.loss.standard_error = std::abs(change(kernels::SumLayout::loss));
     result.gradient_error = lift(result.span, d, assemble_gradient(small, change)).cwiseAbs();
-    result.gradient_norm.standard_error = result.gradient_error.stableNorm();
+    result.gradient_norm.standard_error = result.gradient_error.blueNorm();
   }
 }
 
@@ -103,6 +97,17 @@ Moments& Moments::operator*=(double factor) {
   coarse *= factor;
   if (batches) batches->sums *= factor;
   return *this;
+}
+
+std::pair<Matrix, Matrix> first_order_by_batch(const SmallProblem& small, const Batches& batches) {
+  Matrix losses(1, kBatches);
+  Matrix gradients(small.core_size(), kBatches);
+  for (int b = 0; b < kBatches; ++b) {
+    const Vector batch = batches.mean(b, b + 1);
+    losses(0, b) = batch(kernels::SumLayout::loss);
+    gradients.col(b) = assemble_gradient(small, batch);
+  }
+  return {std::move(losses), std::move(gradients)};
 }
 
 Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,

@@ -28,6 +28,9 @@ struct Doubts {
   [[nodiscard]] bool any() const { return sign || sign_modulo_symmetry || loss; }
 };
 
+/// The losses and the gradients, one batch a column.
+std::pair<Matrix, Matrix> first_order_by_batch(const SmallProblem& small, const Batches& batches);
+
 /// Fills the result's parameters, loss, gradient, Hessian, rounding floor and symmetry.
 /// `result.span` must be set.
 Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,

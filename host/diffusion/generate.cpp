@@ -21,15 +21,23 @@ Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels
   return orthonormalize(random_normal(rows, columns, seed, purpose));
 }
 
-Matrix draw_latents(const Matrix& means, const Vector& weights, Index count, std::uint64_t seed) {
-  std::vector<double> cumulative = flatten(normalized_weights(weights, means.rows()));
-  std::partial_sum(cumulative.begin(), cumulative.end(), cumulative.begin());
+ModePicker::ModePicker(const Vector& weights, Index modes)
+    : cumulative_(flatten(normalized_weights(weights, modes))) {
+  std::partial_sum(cumulative_.begin(), cumulative_.end(), cumulative_.begin());
+}
+
+Index ModePicker::operator()(double uniform) const {
+  return std::upper_bound(cumulative_.begin(), cumulative_.end() - 1, uniform) -
+         cumulative_.begin();
+}
+
+Matrix draw_latents(const Matrix& means, const Vector& weights, Index count, std::uint64_t seed,
+                    kernels::Purpose purpose) {
+  const ModePicker pick(weights, means.rows());
   Matrix latents(count, means.cols());
   std::vector<double> noise(means.cols());
   for (Index i = 0; i < count; ++i) {
-    const double choice = kernels::draw_on_host(seed, kernels::Purpose::kFiniteData, i, noise);
-    const Index mode =
-        std::upper_bound(cumulative.begin(), cumulative.end() - 1, choice) - cumulative.begin();
+    const Index mode = pick(kernels::draw_on_host(seed, purpose, i, noise).mode);
     for (Index a = 0; a < means.cols(); ++a) latents(i, a) = means(mode, a) + noise[a];
   }
   return latents;

@@ -1,11 +1,10 @@
 // The main job from end to end: check, reduce, sum, analyze.
 #include "host/diffusion/hessian.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 
-#include "host/bad_input.hpp"
 #include "host/diffusion/analysis.hpp"
 #include "host/diffusion/quadrature.hpp"
 #include "host/diffusion/validate.hpp"
@@ -15,9 +14,7 @@
 namespace warmstart {
 namespace {
 
-/// Multiply-adds for the exact method (about a minute on two cores), and for a closed form that
-/// only stands beside an estimate (a fraction of a second).
-constexpr double kExactBudget = 1e12;
+/// Multiply-adds for a closed form that only stands beside an estimate: a fraction of a second.
 constexpr double kCheapBudget = 2e9;
 constexpr Index kCheapCore = 1024;
 
@@ -56,19 +53,12 @@ class Run {
 
   void integrate_into(HessianResult& result) {
     small_.job.double_precision = true;
-    std::optional<Quadrature> rules =
-        integrate(small_, kExactBudget, threads_, stage("quadrature"));
-    if (!rules) {
-      throw bad_input(
-          "estimate.method = \"exact\" is out of reach: the posteriors vary in {} directions, and "
-          "about 4 smooth or 2 sharp ones are affordable; use \"reduced\"",
-          nonlinear_directions(small_));
-    }
-    Moments moments{std::move(rules->fine), {}, std::move(rules->coarse)};
+    Quadrature rules = integrate_or_refuse(small_, threads_, stage("quadrature"));
+    Moments moments{std::move(rules.fine), {}, std::move(rules.coarse)};
     require_finite(moments);
     const Doubts doubts = analyze_into(moments, result);
     add_warnings(small_, moments, doubts, result);
-    if (!rules->converged) {
+    if (!rules.converged) {
       result.warnings.push_back(fmt::format(
           "quadrature stopped before two rules agreed to {:g} of the Hessian's norm; the errors "
           "shown are their difference",
@@ -79,7 +69,7 @@ class Run {
       const auto level = [&](int n) {
         return integrate_level(small_, n, threads_, stage("quadrature of the squared term"));
       };
-      split(std::move(moments), {level(rules->level), {}, level(rules->level - 1)}, result);
+      split(std::move(moments), {level(rules.level), {}, level(rules.level - 1)}, result);
     }
   }
 
@@ -104,12 +94,8 @@ class Run {
   Moments sample(const std::string& name) {
     const auto report = stage(name);
     report(0);
-    Batches batches{split_into_batches(estimate_.samples),
-                    Matrix::Zero(kernels::SumLayout(small_.job.shape).size, kBatches)};
-    backend_.add_samples(
-        small_.job, batches.ranges,
-        {batches.sums.data(), static_cast<std::size_t>(batches.sums.size())},
-        [&](std::uint64_t done) {
+    Batches batches =
+        sum_batches(backend_, small_.job, {0, estimate_.samples}, [&](std::uint64_t done) {
           report(static_cast<double>(done) / static_cast<double>(estimate_.samples));
         });
     Moments moments{batches.mean(0, kBatches), {}, {}};
@@ -157,7 +143,8 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   result.device = backend.device();
   result.seed = estimate.seed;
   result.method = estimate.method;
-  if (estimate.method != Method::kDirect) result.span = relevant_span(problem);
+  if (estimate.method != Method::kDirect)
+    result.span = relevant_span(problem.model.basis, problem.data);
   if (estimate.method == Method::kAuto) {
     result.method = result.span.size() > 0 ? Method::kReduced : Method::kDirect;
   }
@@ -170,8 +157,7 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   check_memory(size, rank, estimate, threads,
                backend.host_bytes(small.job.shape, estimate.precision != Precision::kMixed));
   if (small.data_basis.size() > 0) {
-    result.subspace_error =
-        (outer(small.basis, small.basis) - outer(small.data_basis, small.data_basis)).norm();
+    result.subspace_error = subspace_error(small.basis, small.data_basis);
   }
 
   Run job(backend, std::move(small), estimate, run, threads);
@@ -183,6 +169,7 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (estimate.method != Method::kExact && estimate.closed_form) {
     result.exact = job.cheap_closed_form();
+    add_closed_form_warning(result);
   }
   return result;
 }
@@ -193,7 +180,8 @@ HessianResult hessian_on(kernels::Backend& backend, const Problem& problem,
                          const EstimateOptions& estimate, const RunOptions& run) {
   const int threads = resolve_threads(run.threads);
   const kernels::SerialBlas serial;
-  validate(problem, estimate, threads);
+  validate(problem, estimate);
+  check_size(size_of(problem), estimate, threads, true);
   return estimate_valid(backend, problem, estimate, run, threads);
 }
 
@@ -201,12 +189,9 @@ HessianResult hessian(const Problem& problem, const EstimateOptions& estimate,
                       const RunOptions& run) {
   const int threads = resolve_threads(run.threads);
   const kernels::SerialBlas serial;
-  validate(problem, estimate, threads);
-  const bool needs_no_gpu =
-      estimate.method == Method::kExact && run.backend == BackendChoice::kAuto;
-  const OpenBackend open = open_backend(needs_no_gpu ? BackendChoice::kCpu : run.backend, threads);
-  if (!open.fallback_reason.empty() && run.on_fallback) run.on_fallback(open.fallback_reason);
-  return estimate_valid(*open.backend, problem, estimate, run, threads);
+  validate(problem, estimate);
+  check_size(size_of(problem), estimate, threads, true);
+  return estimate_valid(*backend_for(estimate, run), problem, estimate, run, threads);
 }
 
 }  // namespace warmstart

@@ -8,7 +8,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "host/bad_input.hpp"
 #include "host/diffusion/assembly.hpp"
+#include "host/diffusion/rounding.hpp"
 
 namespace warmstart {
 namespace {
@@ -114,7 +116,7 @@ Grid make_grid(const SmallProblem& small, double t, int level) {
 }
 
 double centre_count(const kernels::Job& job) {
-  return static_cast<double>(job.centres.size()) / job.shape.centre_width();
+  return static_cast<double>(job.centres->values.size()) / job.shape.centre_width();
 }
 
 double level_nodes(const SmallProblem& small, int level) {
@@ -172,18 +174,19 @@ class NodeSum {
 
   void add_point(Index first, const Vector& point, double t, double weight) {
     const std::size_t width = job_.shape.centre_width();
-    const std::size_t centres = job_.centres.size() / width;
+    const std::size_t centres = job_.centres->values.size() / width;
     std::vector<double>& draws = job_.draws;
     for (std::size_t k = 0; k < centres; ++k) {
       const double share =
-          job_.centre_weights.empty() ? 1 / centre_count(job_) : job_.centre_weights[k];
+          job_.centres->weights.empty() ? 1 / centre_count(job_) : job_.centres->weights[k];
       for (Index j = 0; share > 0 && j < offsets_.cols(); ++j) {
         draws.resize(draws.size() + job_.shape.draw_width());
         double* record = draws.data() + draws.size() - job_.shape.draw_width();
         record[0] = weight * share;
         record[1] = t;
         for (Index i = 0; i < point.size(); ++i) record[2 + first + i] = point(i) + offsets_(i, j);
-        std::copy_n(job_.centres.data() + k * width, width, draws.data() + draws.size() - width);
+        std::copy_n(job_.centres->values.data() + k * width, width,
+                    draws.data() + draws.size() - width);
         if (draws.size() >= 1 << 20) flush();
       }
     }
@@ -207,6 +210,13 @@ class NodeSum {
 };
 
 bool agree(const SmallProblem& small, const Quadrature& rules) {
+  if (!small.job.shape.hessian) {
+    // The gradient vanishes at a minimum, so the size of its terms sets the scale.
+    const double terms = std::sqrt(
+        std::abs(rules.fine(kernels::SumLayout::loss) * score_moment(small, rules.fine).trace()));
+    return assemble_gradient(small, rules.fine - rules.coarse).norm() <=
+           std::max(kQuadratureTolerance * terms, rounding_errors(small, rules.fine, 0).gradient);
+  }
   const Blocks hessian = assemble_hessian(small, rules.fine);
   const Blocks change = assemble_hessian(small, rules.fine - rules.coarse);
   // The largest entry understates the spectral norm, and Frobenius's overstates it.
@@ -248,8 +258,15 @@ std::optional<Quadrature> integrate(const SmallProblem& small, double budget, in
   return rules;
 }
 
-Index nonlinear_directions(const SmallProblem& small) {
-  return make_grid(small, small.job.t_low, 0).axes.cols();
+Quadrature integrate_or_refuse(const SmallProblem& small, int threads,
+                               const std::function<void(double)>& progress) {
+  constexpr double kBudget = 1e12;  // about a minute on two cores
+  std::optional<Quadrature> rules = integrate(small, kBudget, threads, progress);
+  if (rules) return std::move(*rules);
+  throw bad_input(
+      "estimate.method = \"exact\" is out of reach: the posteriors vary in {} directions, and "
+      "about 4 smooth or 2 sharp ones are affordable; use \"reduced\"",
+      make_grid(small, small.job.t_low, 0).axes.cols());
 }
 
 }  // namespace warmstart

@@ -26,7 +26,8 @@ std::optional<Quadrature> integrate(const SmallProblem& small, double budget, in
 Vector integrate_level(const SmallProblem& small, int level, int threads,
                        const std::function<void(double)>& progress);
 
-/// In how many directions the posteriors vary. The cost is exponential in this number.
-Index nonlinear_directions(const SmallProblem& small);
+/// integrate() with the exact method's budget. Throws std::invalid_argument if that is too small.
+Quadrature integrate_or_refuse(const SmallProblem& small, int threads,
+                               const std::function<void(double)>& progress);
 
 }  // namespace warmstart

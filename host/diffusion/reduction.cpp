@@ -37,9 +37,7 @@ Matrix lift_columns(const Matrix& span, Index latent, const Matrix& small) {
 
 }  // namespace
 
-Matrix relevant_span(const Problem& problem) {
-  const Matrix& basis = problem.model.basis;
-  const Data& data = problem.data;
+Matrix relevant_span(const Matrix& basis, const Data& data) {
   Matrix columns(basis.rows(), basis.cols() + data.basis.cols() + data.points.rows());
   if (data.points.size() > 0) {
     columns << basis, data.points.transpose();
@@ -58,34 +56,47 @@ Vector normalized_weights(const Vector& weights, Index modes) {
   return scaled / scaled.sum();
 }
 
+double subspace_error(const Matrix& basis, const Matrix& data_basis) {
+  // Gram matrices of the columns would be cheaper, and would cancel near the minimum.
+  if (basis.rows() <= 2 * basis.cols())
+    return (outer(basis, basis) - outer(data_basis, data_basis)).norm();
+  Data data;
+  data.basis = data_basis;
+  const Matrix span = relevant_span(basis, data);
+  return subspace_error(inner(span, basis), inner(span, data_basis));
+}
+
+Matrix written_out(const Matrix& means, bool symmetric) {
+  if (!symmetric) return means;
+  Matrix both(2, means.cols());
+  both << means, -means;
+  return both;
+}
+
 SmallProblem::SmallProblem(const Problem& problem, const Matrix& span)
-    : means(problem.model.means),
-      symmetric(problem.model.symmetric),
+    : symmetric(problem.model.symmetric),
       orthonormal(problem.model.constraint == Constraint::kOrthonormal),
       outside(span.rows() - span.cols()) {
   const Data& data = problem.data;
+  const Model& model = problem.model;
   const bool reduced = span.size() > 0;
   const bool points = data.points.size() > 0;
-  basis = reduced ? inner(span, problem.model.basis) : problem.model.basis;
+  move_to(reduced ? inner(span, model.basis) : model.basis, model.means);
   if (!points) data_basis = reduced ? inner(span, data.basis) : data.basis;
-  if (symmetric) {
-    means.conservativeResize(2, Eigen::NoChange);
-    means.row(1) = -means.row(0);
-  }
 
-  job.basis = flatten(basis);
   job.data_basis = flatten(data_basis);
-  job.model = to_mixture(means, problem.model.weights);
+  job.model.weights = flatten(normalized_weights(model.weights, means.rows()));
   if (problem.loss.kind == LossKind::kScore) job.teacher = to_mixture(data.means, data.weights);
   job.finite = points || data.latents.size() > 0;
+  kernels::Centres centres;
   if (points) {
-    job.centres = reduced ? flatten(times(data.points, span)) : flatten(data.points);
+    centres.values = reduced ? flatten(times(data.points, span)) : flatten(data.points);
   } else if (job.finite) {
-    job.centres = flatten(data.latents);
+    centres.values = flatten(data.latents);
   } else {
-    job.centres = flatten(data.means);
-    job.centre_weights = flatten(normalized_weights(data.weights, data.means.rows()));
+    centres = {flatten(data.means), flatten(normalized_weights(data.weights, data.means.rows()))};
   }
+  job.centres = std::make_shared<kernels::Centres>(std::move(centres));
   job.shape = {static_cast<int>(basis.rows()),
                static_cast<int>(basis.cols()),
                static_cast<int>(means.rows()),
@@ -95,6 +106,13 @@ SmallProblem::SmallProblem(const Problem& problem, const Matrix& span)
   job.subspace_law = data.law == Law::kSubspace;
   job.t_low = problem.loss.t_low;
   job.t_high = problem.loss.t_high;
+}
+
+void SmallProblem::move_to(Matrix small_basis, const Matrix& model_means) {
+  basis = std::move(small_basis);
+  means = written_out(model_means, symmetric);
+  job.basis = flatten(basis);
+  job.model.means = flatten(means);
 }
 
 Index SmallProblem::free_rows() const {

@@ -8,7 +8,13 @@
 namespace warmstart {
 
 /// An orthonormal basis Q of span(V, A), or of span(V, points). Empty if that is the whole space.
-Matrix relevant_span(const Problem& problem);
+Matrix relevant_span(const Matrix& basis, const Data& data);
+
+/// |VV' - AA'|_F.
+double subspace_error(const Matrix& basis, const Matrix& data_basis);
+
+/// A model's means, with both signs if it is symmetric.
+Matrix written_out(const Matrix& means, bool symmetric);
 
 /// A valid problem in the coordinates that are sampled.
 struct SmallProblem {
@@ -22,6 +28,9 @@ struct SmallProblem {
   bool orthonormal;
   Index outside;  // D - r, the dimensions left out
   kernels::Job job;
+
+  /// Another point of the same problem. `model_means` are as in Model.
+  void move_to(Matrix small_basis, const Matrix& model_means);
 
   /// Rows of the means that are parameters.
   [[nodiscard]] Index free_rows() const;

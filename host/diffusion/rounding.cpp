@@ -38,9 +38,10 @@ Extent extent_of(const kernels::Mixture& mixture, Index d) {
 double projected_size(const SmallProblem& small, const Matrix& basis) {
   const kernels::Job& job = small.job;
   const Index width = job.shape.centre_width();
-  const Index count = static_cast<Index>(job.centres.size()) / width;
+  const Index count = static_cast<Index>(job.centres->values.size()) / width;
   const Matrix map = job.shape.points ? basis : inner(small.data_basis, basis);
-  const Matrix centres = inner(map, Eigen::Map<const Matrix>(job.centres.data(), width, count));
+  const Matrix centres =
+      inner(map, Eigen::Map<const Matrix>(job.centres->values.data(), width, count));
   const double signal = centres.squaredNorm() / static_cast<double>(count);
   return std::sqrt(std::exp(-2 * job.t_low) * signal + map.squaredNorm() + basis.squaredNorm());
 }

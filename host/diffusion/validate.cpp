@@ -1,6 +1,6 @@
 #include "host/diffusion/validate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -31,9 +31,7 @@ double estimate_bytes(const ProblemSize& size, Index rank, const EstimateOptions
               core * (7 + 2 * workers) + data + 3 * real(size.dim) * d);
 }
 
-void require_memory(double needed, const ProblemSize& size, Index rank, Method method) {
-  const double available = available_memory();
-  if (needed <= available) return;
+void require_estimate_memory(double needed, const ProblemSize& size, Index rank, Method method) {
   std::string remedy = "lower data.latent_dim or data.dim";
   if (method == Method::kDirect && size.points == 0) {
     remedy = "use estimate.method = \"reduced\", or lower data.dim";
@@ -44,8 +42,7 @@ void require_memory(double needed, const ProblemSize& size, Index rank, Method m
   } else if (size.latents > size.dim) {
     remedy = "lower data.count";
   }
-  throw bad_input("this job needs at least {:.3g} GB of memory and {:.3g} GB is available; {}",
-                  needed / 1e9, available / 1e9, remedy);
+  require_memory(needed, remedy);
 }
 
 void require_sampled_dim(Index rank) {
@@ -100,30 +97,29 @@ void validate_data(const Data& data, const Matrix& model_basis) {
   }
 }
 
-void validate_model(const Model& model) {
-  require_finite(model.basis, "model.basis");
-  require_latent_rows(model.means, model.basis.cols(), "model.means");
-  if (model.symmetric && model.means.rows() != 1) {
-    throw bad_input(
-        "model.means has {} rows, but with model.symmetric it is one row that stands for itself "
-        "and its negative; give one row",
-        model.means.rows());
-  }
-  validate_weights(model.weights, model.symmetric ? 2 : model.means.rows(), "model");
-  if (model.constraint == Constraint::kNone) return;
-  if (const double error = orthonormality_error(model.basis); !(error <= 1e-10)) {
-    throw bad_input(
-        "model.constraint = \"orthonormal\" needs orthonormal columns, and V'V of model.basis is "
-        "{:.2g} off the identity; orthonormalise them or drop the constraint",
-        error);
-  }
-  if (model.basis.size() == 1 && model.free == Free::kBasis) {
-    throw bad_input(
-        "model.constraint = \"orthonormal\" leaves a 1 x 1 basis no freedom; drop the constraint");
+}  // namespace
+
+void require_memory(double bytes, const std::string& remedy) {
+  // Asking the system takes longer than the smallest jobs do.
+  if (bytes < 1e7) return;
+  if (const double available = available_memory(); bytes > available) {
+    throw bad_input("this job needs at least {:.3g} GB of memory and {:.3g} GB is available; {}",
+                    bytes / 1e9, available / 1e9, remedy);
   }
 }
 
-}  // namespace
+void with_data_called(const std::string& table, const std::function<void()>& check) {
+  try {
+    check();
+  } catch (const std::invalid_argument& error) {
+    std::string text = error.what();
+    for (std::size_t at = 0; (at = text.find("data.", at)) != std::string::npos;
+         at += table.size()) {
+      text.replace(at, 4, table);
+    }
+    throw std::invalid_argument(text);
+  }
+}
 
 ProblemSize size_of(const Problem& problem) {
   const Model& model = problem.model;
@@ -133,8 +129,7 @@ ProblemSize size_of(const Problem& problem) {
           model.free == Free::kAll};
 }
 
-void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,
-                bool inputs_exist) {
+void check_limits(const ProblemSize& size) {
   const auto require = [](Index value, Index least, Index most, const char* name) {
     if (value >= least && value <= most) return;
     throw bad_input("{} is {}; keep it between {} and the limit of {}", name, value, least, most);
@@ -151,22 +146,26 @@ void check_size(const ProblemSize& size, const EstimateOptions& estimate, int th
         "dim rows and latent_dim columns)",
         size.latent, size.dim);
   }
+}
 
+void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,
+                bool inputs_exist) {
+  check_limits(size);
   const bool direct = estimate.method == Method::kDirect;
   const Index rank = direct ? size.dim : size.latent;
   require_sampled_dim(rank);
   const double spanning = real(size.latent + (size.points > 0 ? size.points : size.latent));
   double values = direct ? 0 : real(size.dim) * spanning * (size.points > size.dim ? 2 : 1);
   if (!inputs_exist) values += real(size.latent) * real(2 * size.dim + size.latents);
-  require_memory(8 * values + estimate_bytes(size, rank, estimate, threads), size, rank,
-                 estimate.method);
+  require_estimate_memory(8 * values + estimate_bytes(size, rank, estimate, threads), size, rank,
+                          estimate.method);
 }
 
 void check_memory(const ProblemSize& size, Index rank, const EstimateOptions& estimate, int threads,
                   double backend_bytes) {
   require_sampled_dim(rank);
-  require_memory(backend_bytes + estimate_bytes(size, rank, estimate, threads), size, rank,
-                 estimate.method);
+  require_estimate_memory(backend_bytes + estimate_bytes(size, rank, estimate, threads), size, rank,
+                          estimate.method);
 }
 
 void validate_settings(const Loss& loss, Law law, bool points, const EstimateOptions& estimate) {
@@ -212,9 +211,54 @@ void validate_weights(const Vector& weights, Index modes, const char* table) {
   }
 }
 
-void validate(const Problem& problem, const EstimateOptions& estimate, int threads) {
+void validate_model(const Model& model) {
+  require_finite(model.basis, "model.basis");
+  require_latent_rows(model.means, model.basis.cols(), "model.means");
+  if (model.symmetric && model.means.rows() != 1) {
+    throw bad_input(
+        "model.means has {} rows, but with model.symmetric it is one row that stands for itself "
+        "and its negative; give one row",
+        model.means.rows());
+  }
+  validate_weights(model.weights, model.symmetric ? 2 : model.means.rows(), "model");
+  if (model.constraint == Constraint::kNone) return;
+  if (const double error = orthonormality_error(model.basis); !(error <= 1e-10)) {
+    throw bad_input(
+        "model.constraint = \"orthonormal\" needs orthonormal columns, and V'V of model.basis is "
+        "{:.2g} off the identity; orthonormalise them or drop the constraint",
+        error);
+  }
+  if (model.basis.size() == 1 && model.free == Free::kBasis) {
+    throw bad_input(
+        "model.constraint = \"orthonormal\" leaves a 1 x 1 basis no freedom; drop the constraint");
+  }
+}
+
+void validate_for_sampling(const Data& data, const Loss& loss) {
+  const bool points = data.points.size() > 0;
+  if (points && data.law == Law::kSubspace) {
+    throw bad_input("data.points has no subspace; use data.law = \"forward\"");
+  }
+  validate_settings({LossKind::kScore, loss.t_low, loss.t_high}, data.law, false, {});
+  const Matrix shape_of_basis = points ? Matrix::Zero(data.points.cols(), 1) : data.basis;
+  check_limits({shape_of_basis.rows(), shape_of_basis.cols(), data.means.rows(), 1,
+                data.latents.rows(), data.points.rows()});
+  validate_data(data, shape_of_basis);
+}
+
+void validate_reverse(const Reverse& reverse) {
+  if (!(reverse.t_low > 0 && reverse.t_low < reverse.t_high && reverse.t_high <= 300)) {
+    throw bad_input("sample.t is [{}, {}]; give a range above 0 and up to 300, such as [0.001, 8]",
+                    reverse.t_low, reverse.t_high);
+  }
+  if (reverse.steps < 1 || reverse.steps > 1'000'000) {
+    throw bad_input("sample.steps is {}; give 1 to 1e6", reverse.steps);
+  }
+}
+
+void validate(const Problem& problem, const EstimateOptions& estimate) {
   validate_settings(problem.loss, problem.data.law, problem.data.points.size() > 0, estimate);
-  check_size(size_of(problem), estimate, threads, true);
+  check_limits(size_of(problem));
   validate_data(problem.data, problem.model.basis);
   validate_model(problem.model);
 }

@@ -3,6 +3,7 @@
 
 #include "host/estimate/linalg.hpp"
 #include "warmstart/hessian.hpp"
+#include "warmstart/sample.hpp"
 
 namespace warmstart {
 
@@ -26,7 +27,10 @@ struct ProblemSize {
 
 ProblemSize size_of(const Problem& problem);
 
-/// The stated limits, and memory for the least that the method could need.
+void check_limits(const ProblemSize& size);
+void require_memory(double bytes, const std::string& remedy);
+
+/// The limits, and memory for the least that the method's Hessian could need.
 /// `inputs_exist` is false while the bases and the finite draw are still to be made.
 void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,
                 bool inputs_exist);
@@ -40,7 +44,14 @@ void validate_settings(const Loss& loss, Law law, bool points, const EstimateOpt
 
 void validate_weights(const Vector& weights, Index modes, const char* table);
 
-/// All of the above but check_memory(), and the matrices' shapes and values.
-void validate(const Problem& problem, const EstimateOptions& estimate, int threads);
+void validate_model(const Model& model);
+void validate_for_sampling(const Data& data, const Loss& loss);
+void validate_reverse(const Reverse& reverse);
+
+/// Settings, limits, and the matrices' shapes and values; not memory.
+void validate(const Problem& problem, const EstimateOptions& estimate);
+
+/// Runs checks whose messages speak of [data] for a table of another name.
+void with_data_called(const std::string& table, const std::function<void()>& check);
 
 }  // namespace warmstart

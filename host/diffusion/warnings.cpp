@@ -1,6 +1,6 @@
 #include "host/diffusion/warnings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -10,17 +10,39 @@ namespace {
 /// With rare events, the bracket keeps its coverage from about this many informative samples on.
 constexpr double kInformative = 100;
 
-/// Kish's effective sample size of the samples' influence on the Hessian, or the expected count of
-/// the data's rarest mode if that is lower.
+/// A free mean's block of the Hessian comes from the samples that its mode explains. Their share is
+/// taken as the lower of omega's effective sample size and its mean square over its prior's.
+double rarest_posterior_share(const SmallProblem& small, const Vector& moments) {
+  const kernels::Shape& shape = small.job.shape;
+  const Index modes = shape.modes;
+  const Index n = modes * shape.latent;
+  const Matrix pairs = Eigen::Map<const RowMatrix>(moments.data() + kernels::SumLayout(shape).pairs,
+                                                   2 * n + modes, n + modes)
+                           .bottomRightCorner(modes, modes);
+  const double total = pairs.sum();
+  double share = 1;
+  for (Index k = 0; total > 0 && k < modes; ++k) {
+    const double prior = small.job.model.weights[k];
+    const double mean = pairs.row(k).sum() / total;
+    const double square = pairs(k, k) / total;
+    if (prior > 0)
+      share = square > 0 ? std::min({share, mean * mean / square, square / (prior * prior)}) : 0;
+  }
+  return share;
+}
+
+/// The least of: Kish's effective sample size of the samples' influence on the Hessian, the
+/// expected count of the data's rarest mode, and the count for the rarest free mean.
 double informative_samples(const SmallProblem& small, const Vector& moments, double samples) {
   double share = 1;
   if (const double square = moments(kernels::SumLayout::influence_sq); square > 0) {
     const double mean = moments(kernels::SumLayout::influence);
     share = mean * mean / square;
   }
-  for (const double weight : small.job.centre_weights) {
+  for (const double weight : small.job.centres->weights) {
     if (weight > 0) share = std::min(share, weight);
   }
+  if (small.job.shape.free_means) share = std::min(share, rarest_posterior_share(small, moments));
   return share * samples;
 }
 
@@ -35,16 +57,17 @@ std::string sampling_warning(const SmallProblem& small, const Moments& moments,
   const double informative = informative_samples(small, moments.mean, static_cast<double>(samples));
   if (informative >= kInformative) return "";
   return fmt::format(
-      "the Hessian rests on about {:.2g} informative samples (a rare mode, a sharp posterior or a "
-      "short run), so the intervals may be too narrow; raise estimate.samples",
+      "the Hessian rests on about {:.2g} informative samples (a rare or distant mode, a sharp "
+      "posterior or a short run), so the intervals may be too narrow; raise estimate.samples",
       informative);
 }
 
-std::string rounding_warning(const Doubts& doubts, const HessianResult& result) {
+std::string rounding_warning(const Doubts& doubts, const HessianResult& result, bool well_sampled) {
   const bool mixed = result.precision == Precision::kMixed;
-  const char* remedy = mixed
-                           ? "use estimate.precision = \"double\""
-                           : "it is zero as far as float64 can tell, and more samples cannot help";
+  const char* in_float64 =
+      well_sampled ? "it is zero as far as float64 can tell, and more samples cannot help"
+                   : "on these samples it is zero as far as float64 can tell";
+  const char* remedy = mixed ? "use estimate.precision = \"double\"" : in_float64;
   if (doubts.sign && result.modulo_symmetry &&
       result.modulo_symmetry->verdict == Verdict::kConvex) {
     return fmt::format(
@@ -65,21 +88,42 @@ std::string rounding_warning(const Doubts& doubts, const HessianResult& result) 
 
 }  // namespace
 
+void add_teacher_warning(const SmallProblem& small, std::vector<std::string>& warnings) {
+  if (!small.job.teacher.weights.empty() && orthonormality_error(small.data_basis) > 1e-4) {
+    warnings.emplace_back(
+        "the columns of the data's basis are not orthonormal, so the score loss's target is a "
+        "teacher "
+        "model and not the data's true score");
+  }
+}
+
+void add_closed_form_warning(HessianResult& result) {
+  const Interval& smallest = result.hessian.smallest;
+  if (!result.exact || !smallest.low || !smallest.high) return;
+  // An honest interval misses one time in twenty, but not by its own width.
+  const double slack = *smallest.high - *smallest.low + result.exact->error;
+  if (result.exact->smallest >= *smallest.low - slack &&
+      result.exact->smallest <= *smallest.high + slack)
+    return;
+  result.warnings.emplace_back(
+      "the closed form lies far outside the interval, so the samples have missed a rare event; use "
+      "estimate.method = \"exact\"");
+}
+
 void add_warnings(const SmallProblem& small, const Moments& moments, const Doubts& doubts,
                   HessianResult& result) {
   const auto add = [&](const std::string& text) {
     if (!text.empty()) result.warnings.push_back(text);
   };
-  if (!small.job.teacher.weights.empty() && orthonormality_error(small.data_basis) > 1e-4) {
-    add("the columns of data.basis are not orthonormal, so the score loss's target is a teacher "
-        "model and not the data's true score");
-  }
+  add_teacher_warning(small, result.warnings);
   if (small.job.shape.free_means && !small.symmetric &&
       std::ranges::count(small.job.model.weights, 0.0) > 0) {
     add("a mode of weight 0 has no effect on the loss, so its mean adds zeros to the spectrum");
   }
-  if (result.method != Method::kExact) add(sampling_warning(small, moments, result.samples));
-  add(rounding_warning(doubts, result));
+  const std::string scarce =
+      result.method == Method::kExact ? "" : sampling_warning(small, moments, result.samples);
+  add(scarce);
+  add(rounding_warning(doubts, result, scarce.empty()));
   if (result.hessian.verdict == Verdict::kUnresolved && moments.batches && !doubts.sign) {
     add(fmt::format(
         "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; {}",

@@ -25,6 +25,17 @@ Vector Batches::mean(int first, int last) const {
   return total;
 }
 
+Batches sum_batches(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,
+                    const kernels::Progress& progress) {
+  Batches batches{split_into_batches(samples.count),
+                  Matrix::Zero(kernels::SumLayout(job.shape).size, kBatches)};
+  for (kernels::Range& range : batches.ranges) range.first += samples.first;
+  backend.add_samples(job, batches.ranges,
+                      {batches.sums.data(), static_cast<std::size_t>(batches.sums.size())},
+                      progress);
+  return batches;
+}
+
 Vector standard_errors(const Matrix& batch_means) {
   const auto count = static_cast<double>(batch_means.cols());
   const Matrix deviations = batch_means.colwise() - batch_means.rowwise().mean().eval();

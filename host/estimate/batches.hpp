@@ -28,6 +28,9 @@ struct Batches {
   [[nodiscard]] Vector mean(int first, int last) const;
 };
 
+Batches sum_batches(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,
+                    const kernels::Progress& progress = {});
+
 /// For each row, the standard error of the mean of its columns.
 Vector standard_errors(const Matrix& batch_means);
 

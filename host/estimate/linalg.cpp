@@ -119,7 +119,7 @@ Svd svd(Matrix m) {
 Matrix column_space(Matrix m, double tolerance) {
   if (m.size() == 0) return Matrix::Zero(m.rows(), 0);
   for (Index j = 0; j < m.cols(); ++j) {
-    if (const double norm = m.col(j).stableNorm(); norm > 0) m.col(j) /= norm;
+    if (const double norm = m.col(j).blueNorm(); norm > 0) m.col(j) /= norm;
   }
   if (m.cols() > 2 * m.rows()) {
     // Pivoting is slow. R' from the transpose has the same span in far fewer columns.

@@ -1,7 +1,7 @@
 #include "host/estimate/machine.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -106,6 +106,18 @@ OpenBackend open_backend(BackendChoice choice, int threads) {
     }
   }
   return {kernels::make_cpu_backend(threads), reason};
+}
+
+std::unique_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
+                                              const RunOptions& run) {
+  const int threads = resolve_threads(run.threads);
+  if (estimate.method == Method::kExact) {  // on the CPU, though a missing GPU is still an error
+    if (run.backend == BackendChoice::kCuda) open_backend(run.backend, threads);
+    return kernels::make_cpu_backend(threads);
+  }
+  OpenBackend open = open_backend(run.backend, threads);
+  if (!open.fallback_reason.empty() && run.on_fallback) run.on_fallback(open.fallback_reason);
+  return std::move(open.backend);
 }
 
 double available_memory() {

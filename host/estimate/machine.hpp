@@ -29,6 +29,10 @@ struct OpenBackend {
 /// Throws std::invalid_argument if kCuda is asked for and cannot be had.
 OpenBackend open_backend(BackendChoice choice, int threads);
 
+/// The back end that a run asks for. Reports a fallback to `run.on_fallback`.
+std::unique_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
+                                              const RunOptions& run);
+
 /// The bytes that this process may still take: the least of free memory, its control groups' limits
 /// (containers, Slurm) and its address-space limit.
 double available_memory();

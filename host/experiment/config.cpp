@@ -1,6 +1,6 @@
 #include "host/experiment/config.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -35,7 +35,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 Config parse_config(std::string_view text, const std::string& name) {
   try {
-    return {toml::parse(text), {}};
+    return {toml::parse(text), {}, {}};
   } catch (const toml::parse_error& error) {
     throw bad_input("{}, line {}, column {}: {}; `warmstart example hessian` shows a valid file",
                     name, error.source().begin.line, error.source().begin.column,
@@ -97,7 +97,7 @@ Section::Section(toml::table& table, std::string path, const Names& known)
     : table_(&table), path_(std::move(path)) {
   for (const auto& entry : table) {
     const std::string_view key = entry.first.str();
-    if (std::find(known.begin(), known.end(), key) != known.end()) continue;
+    if (known.empty() || std::find(known.begin(), known.end(), key) != known.end()) continue;
     throw bad_input("unknown {} {}; {}", path_.empty() ? "table" : "key", this->path(key),
                     suggestion(key, known));
   }
@@ -161,9 +161,14 @@ std::optional<std::int64_t> Section::size(std::string_view key) {
   if (!has(key)) return std::nullopt;
   const double value = as_number(*find(key)).value_or(0);
   if (!(value >= 1 && value <= 1e15) || value != std::floor(value)) {
-    throw wrong(key, "a whole number from 1 to 1e15");
+    throw wrong(key, value > 1e15 ? "a smaller number" : "a whole number of 1 or more");
   }
   return static_cast<std::int64_t>(value);
+}
+
+std::int64_t Section::size(std::string_view key, std::int64_t otherwise) {
+  ensure(key, otherwise);
+  return size(key).value_or(otherwise);
 }
 
 std::string Section::text(std::string_view key) const {

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,7 +18,8 @@ namespace warmstart {
 
 struct Config {
   toml::table root;
-  std::filesystem::path folder;  // relative paths start here
+  std::filesystem::path folder;                                 // relative paths start here
+  std::map<std::string, std::shared_ptr<const Matrix>> inputs;  // read from files, by dotted key
 };
 
 Config parse_config(std::string_view text, const std::string& name);
@@ -34,8 +37,11 @@ class Section {
   /// Refuses keys that are not `known`. `path` is the table's dotted name, empty for the root.
   Section(toml::table& table, std::string path, const Names& known);
 
-  /// A missing table is made.
-  Section child(std::string_view key, const Names& known);
+  /// A missing table is made. Without `known`, its keys are left for another call to check.
+  Section child(std::string_view key, const Names& known = {});
+
+  [[nodiscard]] const std::string& name() const { return path_; }
+  void erase(std::string_view key) { table_->erase(key); }
 
   [[nodiscard]] std::string path(std::string_view key) const;
   [[nodiscard]] toml::node* find(std::string_view key) const { return table_->get(key); }
@@ -62,6 +68,7 @@ class Section {
 
   /// A size from 1 up, if the key is there.
   std::optional<std::int64_t> size(std::string_view key);
+  std::int64_t size(std::string_view key, std::int64_t otherwise);
 
   /// The error for a value that is missing or is not what is `wanted`.
   [[nodiscard]] std::invalid_argument wrong(std::string_view key, std::string_view wanted) const;

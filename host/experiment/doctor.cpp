@@ -1,15 +1,14 @@
 #include "host/experiment/doctor.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "host/diffusion/generate.hpp"
 #include "host/diffusion/hessian.hpp"
 #include "host/estimate/machine.hpp"
-#include "host/experiment/results.hpp"
+#include "host/experiment/report.hpp"
 
 namespace warmstart {
 namespace {
@@ -50,6 +49,22 @@ Problem two_modes(Index dim, Index latent, Free free) {
   return problem;
 }
 
+/// Every fused kernel, and every kind of data, loss and time.
+std::vector<Problem> one_of_each_path() {
+  std::vector<Problem> problems{two_modes(7, 3, Free::kAll),   two_modes(1, 1, Free::kBasis),
+                                two_modes(2, 1, Free::kBasis), two_modes(2, 1, Free::kBasis),
+                                two_modes(4, 2, Free::kBasis), two_modes(8, 5, Free::kBasis),
+                                two_modes(20, 9, Free::kBasis)};
+  problems[1].data.law = Law::kSubspace;
+  problems[2].model.means = random_normal(6, 1, 0, Purpose::kModelMeans);
+  problems[4].data.weights = Vector{{1, 3}};
+  problems[4].loss = {LossKind::kDenoising, 0.3, 1};
+  problems[6].data = {};
+  problems[6].data.points = random_normal(30, 20, 0, Purpose::kFiniteData);
+  problems[6].loss.kind = LossKind::kDenoising;
+  return problems;
+}
+
 /// `cpu` is the back end to compare with on the same samples, or null.
 void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
                    std::vector<Check>& checks) {
@@ -74,8 +89,7 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
         kSamplingLimit);
     if (cpu == nullptr) continue;
     double worst = 0;
-    for (const Problem& problem :
-         {all, two_modes(2, 1, Free::kBasis), two_modes(8, 5, Free::kBasis)}) {
+    for (const Problem& problem : one_of_each_path()) {
       worst = std::max(worst, distance(dense(backend, problem, Method::kDirect, precision),
                                        dense(*cpu, problem, Method::kDirect, Precision::kDouble)));
     }
@@ -88,7 +102,7 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
 bool Diagnosis::passed() const { return std::ranges::all_of(checks, &Check::passed); }
 
 std::string Diagnosis::json() const {
-  nlohmann::ordered_json json = {{"format", kResultFormat}};
+  Json json = result_header();
   for (const auto& fact : facts) json[fact.first] = fact.second;
   for (const Check& check : checks) {
     json["checks"].push_back({{"backend", check.backend},

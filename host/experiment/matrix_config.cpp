@@ -120,19 +120,21 @@ bool holds_matrix(const Section& section, std::string_view key, const Names& wor
   return node->is_array() || (node->is_table() && node->as_table()->contains("file"));
 }
 
-Matrix read_matrix(Section& section, std::string_view key, const fs::path& folder) {
+std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key, Config& config) {
   const std::string name = section.path(key);
   const toml::node* node = section.find(key);
-  if (node != nullptr && node->is_array()) return inline_matrix(*node->as_array(), name);
+  if (node != nullptr && node->is_array())
+    return std::make_shared<Matrix>(inline_matrix(*node->as_array(), name));
   if (node != nullptr && node->is_string()) {
-    const fs::path file = folder / section.text(key);
+    const fs::path file = config.folder / section.text(key);
     const io::Array array = load(file, name);
-    return convert(array, all_rows(array), file, name);
+    return config.inputs[name] =
+               std::make_shared<Matrix>(convert(array, all_rows(array), file, name));
   }
   if (node == nullptr || !node->is_table()) throw section.wrong(key, "a list or a file's path");
-  return chosen_rows(section.child(key, {"file", "header", "labels", "classes", "skip", "rows",
-                                         "divide", "center"}),
-                     folder, name);
+  const Section choice = section.child(
+      key, {"file", "header", "labels", "classes", "skip", "rows", "divide", "center"});
+  return config.inputs[name] = std::make_shared<Matrix>(chosen_rows(choice, config.folder, name));
 }
 
 }  // namespace warmstart

@@ -9,7 +9,8 @@ namespace warmstart {
 /// Whether the key holds one of those forms. A string among `words` is not a path.
 bool holds_matrix(const Section& section, std::string_view key, const Names& words = {});
 
-/// A flat list or a one-dimensional array becomes a column. Every entry is finite.
-Matrix read_matrix(Section& section, std::string_view key, const std::filesystem::path& folder);
+/// A flat list or a one-dimensional array becomes a column. Every entry is finite. A matrix
+/// from a file also joins `config.inputs`.
+std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key, Config& config);
 
 }  // namespace warmstart

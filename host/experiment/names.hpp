@@ -5,12 +5,21 @@
 #include <string_view>
 #include <vector>
 
-#include "warmstart/hessian.hpp"
+#include "warmstart/train.hpp"
 
 namespace warmstart {
 
 using Names = std::vector<std::string_view>;
 
+/// Values of sample.from and scan.x.vary.
+enum class Origin { kData, kModel };
+enum class Vary { kBasis, kMeans, kBasisScale, kMeansScale };
+
+inline Names names_of(Origin /*tag*/) { return {"data", "model"}; }
+inline Names names_of(Vary /*tag*/) { return {"basis", "means", "basis_scale", "means_scale"}; }
+inline Names names_of(Stop /*tag*/) {
+  return {"tolerance", "noise", "rounding", "steps", "diverged"};
+}
 inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
 inline Names names_of(Free /*tag*/) { return {"basis", "all"}; }
 inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }

@@ -1,5 +1,5 @@
 // NumPy's format: magic, version, the header's length, a Python dict literal, then the values.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 #include <charconv>

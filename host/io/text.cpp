@@ -35,6 +35,15 @@ std::string to_single_bytes(std::string bytes) {
   return text;
 }
 
+/// Spreadsheets write errors such as #N/A and #DIV/0! into cells. Those lines are data.
+bool is_comment(std::string_view line) {
+  const std::string_view cell = line.substr(0, line.find_first_of(",; \t"));
+  const bool error = cell.size() > 2 &&
+                     cell.find_first_not_of("#/0ABCDEFGHIJKLMNOPQRSTUVWXYZ!?") == kNone &&
+                     (cell.ends_with('!') || cell.ends_with('?') || cell.starts_with("#N"));
+  return line[0] == '%' || (line[0] == '#' && !error);
+}
+
 /// Without comments, and without lines that hold only separators.
 std::vector<Line> content_lines(std::string_view text) {
   std::vector<Line> lines;
@@ -43,7 +52,7 @@ std::vector<Line> content_lines(std::string_view text) {
     const std::string_view line = text.substr(0, end);
     const std::string_view content = trim(line, " \t,;\"\x1A");
     const std::string_view start = trim(line, " \t");
-    if (!content.empty() && start[0] != '#' && start[0] != '%') lines.push_back({line, number});
+    if (!content.empty() && !is_comment(start)) lines.push_back({line, number});
     text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
   }
   return lines;
@@ -78,6 +87,11 @@ class TextTable {
         break;
       }
     }
+    // A separator that ends every line makes no column.
+    if (std::ranges::all_of(lines_,
+                            [&](const Line& line) { return line.text.ends_with(separator_); })) {
+      for (Line& line : lines_) line.text.remove_suffix(1);
+    }
   }
 
   /// Drops a row of names, and notes a column of row names under an empty or missing name.
@@ -98,6 +112,7 @@ class TextTable {
   }
 
   [[nodiscard]] Array to_array() const {
+    require_one_decimal_mark();
     Array array;
     const std::size_t width = split(lines_[0].text, separator_).size();
     for (const Line& line : lines_) {
@@ -127,6 +142,20 @@ class TextTable {
     if (lines_.empty()) throw bad_input("{} holds no numbers; give one row a line", name_);
   }
 
+  /// Beside decimal commas, a point groups thousands, and 1.200 must not pass for 1.2.
+  void require_one_decimal_mark() const {
+    const auto first_with = [&](char mark) {
+      return std::ranges::find_if(lines_,
+                                  [&](const Line& line) { return line.text.find(mark) != kNone; });
+    };
+    if (separator_ != ';' || first_with(',') == lines_.end() || first_with('.') == lines_.end())
+      return;
+    throw bad_input(
+        "{}, line {}: a point stands in a file with decimal commas; save it without thousands "
+        "separators",
+        name_, first_with('.')->number);
+  }
+
   [[nodiscard]] std::optional<double> number(std::string_view cell) const {
     std::string with_point;
     if (separator_ == ';' && cell.find(',') != kNone) {  // such files have decimal commas
@@ -148,7 +177,7 @@ class TextTable {
     const std::size_t start = first[0].empty() ? 1 : 0;
     for (std::size_t j = start; j < first.size(); ++j) {
       const std::string_view cell = first[j];
-      words = words && !number(cell) && cell != "NA" && cell.find_first_of("0123456789+-.") != 0;
+      words = words && !number(cell) && cell != "NA" && cell.find_first_of("0123456789+-.#") != 0;
       counting = counting && cell == std::to_string(j - start);
     }
     if (words || (counting && start == 1)) return true;

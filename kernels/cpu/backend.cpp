@@ -61,16 +61,38 @@ struct Part {
   double* destination;
 };
 
-/// One thread's memory.
+/// One thread's memory. It only grows, so that a series of jobs allocates once.
 template <class T>
-struct Workspace {
-  explicit Workspace(const Plan& plan)
-      : scratch(hwy::AllocateAligned<T>(scratch_values<T>(plan))),
-        sums(hwy::AllocateAligned<double>(SumLayout(plan.shape).size)) {
-    if (!scratch || !sums) throw std::bad_alloc();
+class Workspace {
+ public:
+  void reserve(const Plan& plan) {
+    grow(scratch, scratch_size_, scratch_values<T>(plan));
+    grow(sums, sums_size_, SumLayout(plan.shape).size);
   }
+
   hwy::AlignedFreeUniquePtr<T[]> scratch;
   hwy::AlignedFreeUniquePtr<double[]> sums;
+
+ private:
+  template <class U>
+  static void grow(hwy::AlignedFreeUniquePtr<U[]>& memory, std::size_t& size, std::size_t wanted) {
+    if (wanted <= size) return;
+    memory.reset();
+    size = 0;
+    memory = hwy::AllocateAligned<U>(wanted);
+    if (!memory) throw std::bad_alloc();
+    size = wanted;
+  }
+
+  std::size_t scratch_size_ = 0;
+  std::size_t sums_size_ = 0;
+};
+
+/// What the back end keeps between jobs of one precision.
+template <class T>
+struct Kept {
+  PackedCentres<T> centres;
+  std::vector<Workspace<T>> workspaces;
 };
 
 class CpuBackend final : public Backend {
@@ -91,31 +113,37 @@ class CpuBackend final : public Backend {
                    const Progress& progress) override {
     const SerialBlas serial;
     if (job.double_precision) {
-      add(job, ranges, sums, progress, set_.add_double);
+      single_ = {};
+      add(job, ranges, sums, progress, wide_, set_.add_double);
     } else {
-      add(job, ranges, sums, progress, set_.add_float);
+      wide_ = {};
+      add(job, ranges, sums, progress, single_, set_.add_float);
     }
   }
 
  private:
   template <class T>
   void add(const Job& job, std::span<const Range> ranges, std::span<double> sums,
-           const Progress& progress, void (*add_chunk)(const Chunk<T>&)) const {
+           const Progress& progress, Kept<T>& kept, void (*add_chunk)(const Chunk<T>&)) const {
     const Plan plan(job.shape, kBlockRows);
     const Tables<T> tables(job, plan);
+    PackedCentres<T>& centres = kept.centres;
+    centres.update(job);
     const Context<T> context{
-        plan, tables.settings(tables.centres.data(), tables.thresholds.data(), tables.draws.data()),
+        plan,
+        tables.settings(centres.table(centres.values.data(), centres.thresholds.data()),
+                        tables.draws.data()),
         tables.constants.data()};
     const std::uint64_t step = part_samples<T>(job.shape);
 
     // Parts run in waves, which bound their list and let this thread report between them.
-    std::vector<Workspace<T>> workspaces;
+    kept.workspaces.resize(threads_);
     std::vector<Part> wave;
     std::uint64_t done = 0;
     const auto run_wave = [&] {
-      while (workspaces.size() < std::min<std::size_t>(threads_, wave.size())) {
-        workspaces.emplace_back(plan);
-      }
+      const auto workspaces =
+          std::span(kept.workspaces).first(std::min<std::size_t>(threads_, wave.size()));
+      for (Workspace<T>& workspace : workspaces) workspace.reserve(plan);
       add_parts(context, wave, workspaces, add_chunk);
       for (const Part& part : wave) done += part.range.count;
       wave.clear();
@@ -135,7 +163,7 @@ class CpuBackend final : public Backend {
 
   template <class T>
   static void add_parts(const Context<T>& context, const std::vector<Part>& parts,
-                        std::vector<Workspace<T>>& workspaces, void (*add_chunk)(const Chunk<T>&)) {
+                        std::span<Workspace<T>> workspaces, void (*add_chunk)(const Chunk<T>&)) {
     const std::int64_t size = SumLayout(context.plan.shape).size;
 #pragma omp parallel for ordered schedule(dynamic) num_threads(workspaces.size())
     for (const Part& part : parts) {
@@ -154,6 +182,8 @@ class CpuBackend final : public Backend {
 
   int threads_;
   InstructionSet set_;
+  Kept<float> single_;
+  Kept<double> wide_;
 };
 
 }  // namespace

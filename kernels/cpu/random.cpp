@@ -21,8 +21,8 @@ double uniform(std::uint32_t word) { return (word + 0.5) * 0x1p-32; }
 
 }  // namespace
 
-double draw_on_host(std::uint64_t seed, Purpose purpose, std::uint64_t index,
-                    std::span<double> normals) {
+Choices draw_on_host(std::uint64_t seed, Purpose purpose, std::uint64_t index,
+                     std::span<double> normals) {
   std::uint32_t words[4];
   const auto load = [&](std::size_t block) {
     words[0] = static_cast<std::uint32_t>(block);
@@ -32,7 +32,7 @@ double draw_on_host(std::uint64_t seed, Purpose purpose, std::uint64_t index,
     philox(seed, words);
   };
   load(0);
-  const double choice = uniform(words[0]);
+  const Choices choices{uniform(words[0]), uniform(words[1])};
   for (std::size_t i = 0; i < normals.size(); i += 2) {
     const std::size_t word = (i + 2) % 4;
     if (word == 0) load((i + 2) / 4);
@@ -41,7 +41,7 @@ double draw_on_host(std::uint64_t seed, Purpose purpose, std::uint64_t index,
     normals[i] = radius * std::sin(angle);
     if (i + 1 < normals.size()) normals[i + 1] = radius * std::cos(angle);
   }
-  return choice;
+  return choices;
 }
 
 }  // namespace warmstart::kernels

@@ -44,7 +44,7 @@ class CudaBackend final : public Backend {
           device_name_ + ", which has " + std::to_string(free / 1000000) +
           " MB free; free the device, lower data.latent_dim or the modes, or use --backend cpu");
     }
-    return 8.0 * static_cast<double>(SumLayout(shape).size);
+    return 8.0 * static_cast<double>(std::max<std::int64_t>(SumLayout(shape).size, 1 << 25));
   }
 
   void add_samples(const Job& job, std::span<const Range> ranges, std::span<double> sums,
@@ -64,6 +64,6 @@ class CudaBackend final : public Backend {
 }  // namespace warmstart::kernels::gpu
 
 extern "C" __attribute__((visibility("default"))) warmstart::kernels::Backend*
-warmstart_cuda_backend_1() {
+warmstart_cuda_backend_2() {
   return new warmstart::kernels::gpu::CudaBackend();
 }

@@ -208,8 +208,8 @@ void collect(Resources& device, const double* out, std::int64_t warps, double* s
   constexpr std::int64_t kGroups = 64;
   auto* groups = device.totals.reserve<double>(kGroups * kLength);
   clear(groups, kGroups * kLength);
-  fold<double>({out, warps, kLength, groups, kGroups, kLength});
-  const std::vector<double> total = total_on_host(device, groups, kGroups, kLength);
+  fold<double>({out, 1, warps, kLength, groups, kGroups, kLength});
+  const std::vector<double> total = totals_on_host(device, groups, 1, kGroups, kLength);
 
   const SumLayout layout(F::plan().shape);
   const typename F::Sums parts;
@@ -231,7 +231,7 @@ bool try_shape(Resources& device, const Request& request) {
     return false;
   }
   const Tables<float> tables(request.job, kPlan);
-  typename F::Parameters parameters{device.upload_settings(tables), {}};
+  typename F::Parameters parameters{device.upload_settings(request.job, tables), {}};
   std::copy(tables.constants.begin(), tables.constants.end(), parameters.table);
   int resident = 0;
   check(resident_blocks(add_fused<F>, kBlockThreads, &resident), "size the fused kernel");
@@ -265,7 +265,8 @@ bool try_shape(Resources& device, const Request& request) {
 
 bool try_fused(Resources& device, const Request& request) {
   const Job& job = request.job;
-  if (job.double_precision || job.shape.free_means || job.shape.points || !job.draws.empty()) {
+  if (job.double_precision || !job.shape.hessian || job.shape.free_means || job.shape.points ||
+      !job.draws.empty()) {
     return false;
   }
   return try_shape<Fused<1, 1, 2>>(device, request) || try_shape<Fused<2, 1, 2>>(device, request) ||

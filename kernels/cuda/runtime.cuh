@@ -3,14 +3,17 @@
 
 #include <cublas_v2.h>
 #include <thrust/copy.h>
+#include <thrust/device_malloc_allocator.h>
 #include <thrust/device_vector.h>
 #include <thrust/fill.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "kernels/cuda/device.cuh"
@@ -32,6 +35,18 @@ inline void check(cublasStatus_t status, const char* action) {
   }
 }
 
+/// After a fault every CUDA call fails, freeing too. Thrust's own allocator would then end the
+/// process from a destructor, and the message about the fault would be lost.
+struct QuietAllocator : thrust::device_malloc_allocator<unsigned char> {
+  void deallocate(pointer memory, size_type /*count*/) noexcept {
+    try {
+      thrust::device_free(memory);
+    } catch (const std::exception&) {
+      // The next checked call reports it.
+    }
+  }
+};
+
 /// Device memory that only grows, so that a series of jobs allocates once. Thrust throws on errors.
 class Buffer {
  public:
@@ -52,23 +67,42 @@ class Buffer {
     return memory;
   }
 
-  void release() { thrust::device_vector<unsigned char>().swap(bytes_); }
+  void release() { decltype(bytes_)().swap(bytes_); }
   [[nodiscard]] std::size_t bytes() const { return bytes_.size(); }
 
  private:
-  thrust::device_vector<unsigned char> bytes_;
+  thrust::device_vector<unsigned char, QuietAllocator> bytes_;
+};
+
+/// The last job's centres, on the device.
+template <class T>
+class DeviceCentres {
+ public:
+  CentreTable<T> table(const Job& job) {
+    if (packed_.update(job)) table_.reset();
+    if (!table_)
+      table_ =
+          packed_.table(values_.upload(packed_.values), thresholds_.upload(packed_.thresholds));
+    return *table_;
+  }
+
+ private:
+  PackedCentres<T> packed_;
+  Buffer values_, thresholds_;
+  std::optional<CentreTable<T>> table_;
 };
 
 /// What a back end keeps between jobs.
 struct Resources {
   int multiprocessors = 0;
   cublasHandle_t blas = nullptr;
-  Buffer constants, centres, thresholds, draws;
+  std::tuple<DeviceCentres<float>, DeviceCentres<double>> centres;
+  Buffer constants, draws;
   Buffer scratch, partial, totals, result;
 
   template <class T>
-  Settings<T> upload_settings(const Tables<T>& tables) {
-    return tables.settings(centres.upload(tables.centres), thresholds.upload(tables.thresholds),
+  Settings<T> upload_settings(const Job& job, const Tables<T>& tables) {
+    return tables.settings(std::get<DeviceCentres<T>>(centres).table(job),
                            draws.upload(tables.draws));
   }
 };
@@ -77,39 +111,42 @@ inline void clear(double* values, std::size_t count) {
   thrust::fill_n(queued(), values, count, 0.0);
 }
 
-/// Adds vector v of `vectors` to vector v % groups of `out`. One thread adds one element's terms in
-/// order, so there are no atomics and the bits repeat.
+/// `in` holds `sets` sets of `vectors` vectors, and `out` as many sets of `groups`. Adds vector v
+/// to group v % groups of its set. One thread adds one element's terms in order, so there are no
+/// atomics and the bits repeat.
 template <class T>
 struct Fold {
   const T* in;
-  std::int64_t vectors, length;
+  std::int64_t sets, vectors, length;
   double* out;
   std::int64_t groups, out_stride;
 
   __host__ __device__ void operator()(std::int64_t i) const {
-    const std::int64_t group = i / length;
     const std::int64_t element = i % length;
+    const std::int64_t set = i / length % sets;
+    const std::int64_t group = i / length / sets;
+    const T* first = in + set * vectors * length + element;
     double sum = 0;
-    for (std::int64_t v = group; v < vectors; v += groups) sum += in[v * length + element];
-    out[group * out_stride + element] += sum;
+    for (std::int64_t v = group; v < vectors; v += groups) sum += first[v * length];
+    out[(set * groups + group) * out_stride + element] += sum;
   }
 };
 
 template <class T>
 void fold(const Fold<T>& task) {
   thrust::for_each_n(queued(), thrust::counting_iterator<std::int64_t>(0),
-                     std::min(task.groups, task.vectors) * task.length, task);
+                     task.sets * std::min(task.groups, task.vectors) * task.length, task);
 }
 
-/// Adds up `vectors` device vectors, waits, and returns their sum.
-inline std::vector<double> total_on_host(Resources& device, const double* in, std::int64_t vectors,
-                                         std::int64_t length) {
-  auto* result = device.result.reserve<double>(length);
-  clear(result, length);
-  fold<double>({in, vectors, length, result, 1, length});
-  std::vector<double> total(length);
-  thrust::copy_n(thrust::device_pointer_cast(result), length, total.begin());
-  return total;
+/// Adds up each set's device vectors, waits, and returns the sums one after another.
+inline std::vector<double> totals_on_host(Resources& device, const double* in, std::int64_t sets,
+                                          std::int64_t vectors, std::int64_t length) {
+  std::vector<double> totals(sets * length);
+  auto* result = device.result.reserve<double>(totals.size());
+  clear(result, totals.size());
+  fold<double>({in, sets, vectors, length, result, 1, length});
+  thrust::copy_n(thrust::device_pointer_cast(result), totals.size(), totals.begin());
+  return totals;
 }
 
 }  // namespace warmstart::kernels::gpu

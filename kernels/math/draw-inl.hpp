@@ -43,7 +43,8 @@ WS_INLINE void draw(const Context<T>& in, Column& col) {
   typename Column::Word words[4];
   col.random(set.seed, 0, words);
   col.fetch(r.centre, width, words[0], [&](std::uint32_t word) WS_LAMBDA {
-    return set.centres + std::uint64_t{pick(word, set.centre_count, set.thresholds)} * width;
+    const CentreTable<T>& table = set.centres;
+    return table.values + std::uint64_t{pick(word, table.count, table.thresholds)} * width;
   });
   col.set(r.time, mul_add(col.uniform(words[1]), Real(set.t_width), Real(set.t_low)));
   col.set(r.weight, col.live());

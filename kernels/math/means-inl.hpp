@@ -1,6 +1,22 @@
 // The factors of the derivatives by the time-0 means. See math-inl.hpp, and docs/methods.md for
 // the symbols: nu_k = mu_k - sum omega_l mu_l, u_k = a nu_k and r_k = z - a mu_k.
 
+/// Half the gradient by mean k: p = a omega_k (q + h r).
+template <class T, class Column>
+WS_INLINE void mode_gradient(const Context<T>& in, Column& col, int k) {
+  using Real = typename Column::Real;
+  const int d = in.plan.shape.latent;
+  const Rows& r = in.plan.rows;
+  const T* mean = in.table + in.plan.slots.model.means + k * d;
+  const Real decay = col.get(r.decay);
+  const Real w = decay * col.get(r.omega + k);
+  const Real h = col.get(r.h + k);
+  for (int a = 0; a < d; ++a) {
+    const Real offset = col.get(r.z + a) - decay * Real(mean[a]);
+    col.set(r.totals + SumLayout::p + k * d + a, w * mul_add(h, offset, col.get(r.q + a)));
+  }
+}
+
 /// Weighted copies of x, y and g, the right factors of the block that links basis and means.
 template <class T, class Column>
 WS_INLINE void weigh_links(const Context<T>& in, Column& col) {

@@ -23,6 +23,13 @@ struct ResidualStage {
   }
 };
 
+struct ModeGradientStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int k) const {
+    mode_gradient(in, col, k);
+  }
+};
+
 struct SpreadStage {
   template <class T, class Column>
   WS_INLINE void operator()(const Context<T>& in, Column& col, int a) const {
@@ -86,6 +93,14 @@ void add_chunk(const Plan& plan, Executor& executor) {
   executor.add({r.y, dim, r.w_g, d, sums.gradient, false});
   executor.add({r.x, dim, r.w_jq, d, sums.gradient, false});
   executor.add({r.g, d, r.w_g, d, sums.gg, false});
+
+  if (!plan.shape.hessian) {
+    executor.add({r.totals + SumLayout::loss, 1, r.weight, 1, SumLayout::loss, false});
+    if (!plan.shape.free_means) return;
+    executor.launch(ModeGradientStage{}, k);
+    executor.add({r.totals + SumLayout::p, k * d, r.weight, 1, SumLayout::p, false});
+    return;
+  }
 
   executor.launch(SpreadStage{}, d);
   executor.launch(CurvatureStage{}, d);

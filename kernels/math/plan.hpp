@@ -64,13 +64,16 @@ struct Rows {
     omega = at.take(s.modes > s.teacher_modes ? s.modes : s.teacher_modes);
     h = at.take(s.modes);
     omega_h = at.take(s.modes);
-    j = at.take(d * d);
-    jg = at.take(d * d);
     w_g = at.take(d);
     w_jq = at.take(d);
+    totals = at.take(static_cast<int>(SumLayout(s).gradient));
+    size = at.next;
+    if (!s.hessian) return;
+
+    j = at.take(d * d);
+    jg = at.take(d * d);
     w_j = at.take(tri(d));
     w_s = at.take(tri(d));
-    totals = at.take(SumLayout::p + k * (d + tri(d)));
     gamma = at.take(k * d * d);
     t = at.take(k * d * d);
     phi = at.take(k * d);
@@ -110,6 +113,13 @@ struct Plan {
   Rows rows;
 };
 
+template <class T>
+struct CentreTable {
+  const T* values;
+  const std::uint32_t* thresholds;  // where each centre's share of 2^32 starts; null if equal
+  std::uint32_t count;
+};
+
 /// The part of a job that does not change the layout.
 template <class T>
 struct Settings {
@@ -117,11 +127,10 @@ struct Settings {
   T decay, sigma, c;  // at t_low
   T influence_scale;  // keeps (tr J)^4 inside the range of T
   bool time_varies, finite, subspace_law, denoising, drop_residual;
-  std::uint32_t centre_count, draw_count;
+  std::uint32_t draw_count;
   std::uint64_t seed;
-  const T* centres;
-  const std::uint32_t* thresholds;  // where each centre's share of 2^32 starts; null if equal
-  const T* draws;                   // null for random draws
+  CentreTable<T> centres;
+  const T* draws;  // null for random draws
 };
 
 template <class T>

@@ -10,6 +10,49 @@
 
 namespace warmstart::kernels {
 
+/// The last job's centres in the working precision. Those of weight 0 are left out.
+template <class T>
+class PackedCentres {
+ public:
+  /// Returns whether anything changed.
+  bool update(const Job& job) {
+    if (source_ == job.centres) return false;
+    source_.reset();
+    values.clear();
+    thresholds.clear();
+    const std::vector<double>& weights = job.centres->weights;
+    const std::size_t width = job.shape.centre_width();
+    values.reserve(job.centres->values.size());
+    double before = 0;
+    for (std::size_t k = 0; k < job.centres->values.size() / width; ++k) {
+      if (!weights.empty() && weights[k] == 0) continue;
+      const double* row = job.centres->values.data() + k * width;
+      values.insert(values.end(), row, row + width);
+      if (weights.empty()) continue;
+      thresholds.push_back(static_cast<std::uint32_t>(std::min(before * 0x1p32, 0x1p32 - 1)));
+      before += weights[k];
+    }
+    count_ = values.size() / width;
+    if (!weights.empty() && std::ranges::count(weights, std::ranges::max(weights)) == count_) {
+      thresholds.clear();
+    }
+    source_ = job.centres;
+    return true;
+  }
+
+  /// Given where the kernel finds the two vectors.
+  CentreTable<T> table(const T* values_at, const std::uint32_t* thresholds_at) const {
+    return {values_at, thresholds.empty() ? nullptr : thresholds_at, count_};
+  }
+
+  std::vector<T> values;
+  std::vector<std::uint32_t> thresholds;  // empty for equal weights
+
+ private:
+  std::shared_ptr<const Centres> source_;  // held, so that its address cannot be used again
+  std::uint32_t count_ = 0;
+};
+
 template <class T>
 class Tables {
  public:
@@ -29,7 +72,6 @@ class Tables {
     }
     const double variance = pack_mixture(job.model, plan.slots.model, d);
     pack_mixture(job.teacher, plan.slots.teacher, d);
-    pack_centres(job);
 
     const double decay = std::exp(-job.t_low);
     const double c = 1 / std::expm1(2 * job.t_low);
@@ -45,24 +87,20 @@ class Tables {
     settings_.subspace_law = job.subspace_law;
     settings_.denoising = job.shape.teacher_modes == 0;
     settings_.drop_residual = job.drop_residual;
-    settings_.centre_count = centres.size() / job.shape.centre_width();
+
     settings_.draw_count = draws.size() / job.shape.draw_width();
     settings_.seed = job.seed;
   }
 
-  /// The settings, given where the kernel finds the three vectors of the same names.
-  Settings<T> settings(const T* centres_at, const std::uint32_t* thresholds_at,
-                       const T* draws_at) const {
+  /// The settings, given where the kernel finds the centres and `draws`.
+  Settings<T> settings(const CentreTable<T>& centres, const T* draws_at) const {
     Settings<T> result = settings_;
-    result.centres = centres_at;
-    result.thresholds = thresholds.empty() ? nullptr : thresholds_at;
+    result.centres = centres;
     result.draws = draws.empty() ? nullptr : draws_at;
     return result;
   }
 
   std::vector<T> constants;
-  std::vector<T> centres;
-  std::vector<std::uint32_t> thresholds;
   std::vector<T> draws;
 
  private:
@@ -93,28 +131,6 @@ class Tables {
       variance += mixture.weights[k] * norm;
     }
     return variance;
-  }
-
-  /// Leaves out centres of weight 0, and the thresholds when the other weights are equal.
-  void pack_centres(const Job& job) {
-    const std::vector<double>& weights = job.centre_weights;
-    if (weights.empty()) {
-      centres.assign(job.centres.begin(), job.centres.end());
-      return;
-    }
-    const std::size_t width = job.shape.centre_width();
-    const double largest = *std::max_element(weights.begin(), weights.end());
-    bool equal = true;
-    double before = 0;
-    for (std::size_t k = 0; k < weights.size(); ++k) {
-      if (weights[k] == 0) continue;
-      const double* row = job.centres.data() + k * width;
-      centres.insert(centres.end(), row, row + width);
-      thresholds.push_back(static_cast<std::uint32_t>(std::min(before * 0x1p32, 0x1p32 - 1)));
-      before += weights[k];
-      equal = equal && weights[k] == largest;
-    }
-    if (equal) thresholds.clear();
   }
 
   Settings<T> settings_{};

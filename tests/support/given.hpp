@@ -26,7 +26,7 @@ inline Vector moments_at(kernels::Backend& backend, SmallProblem small, const Ma
     record.head(2) << 1.0 / static_cast<double>(kRepeats * x.rows()), job.t_low;
     Vector noise = x.row(i);
     if (job.shape.points) {
-      record.tail(x.cols()) = unflatten(job.centres.data() + i * x.cols(), x.cols(), 1);
+      record.tail(x.cols()) = unflatten(job.centres->values.data() + i * x.cols(), x.cols(), 1);
       noise -= std::exp(-job.t_low) * record.tail(x.cols());
     }
     record.segment(2 + job.shape.latent, x.cols()) = noise / sigma;

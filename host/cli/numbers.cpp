@@ -1,0 +1,63 @@
+#include "host/cli/numbers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace warmstart::cli {
+namespace {
+
+/// The place value of an error's second digit: the last one worth printing.
+double last_place(double value, double error) {
+  const double finest = std::max({error, 1e-6 * std::abs(value), 1e-300});
+  return std::pow(10.0, std::floor(std::log10(finest)) - 1);
+}
+
+/// `value` down to the digit at `place`.
+std::string digits(double value, double place) {
+  if (std::abs(value) < place / 2) return "0";
+  const auto count = static_cast<int>(std::floor(std::log10(std::abs(value) / place) + 1e-9)) + 1;
+  std::string text = fmt::format("{:#.{}g}", value, std::max(count, 1));
+  if (const std::size_t dot = text.find(".e"); dot != std::string::npos) text.erase(dot, 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
+}  // namespace
+
+std::string with_error(double value, double error) {
+  if (error == 0) return fmt::format("{:.6g}", value);
+  const double place = last_place(value, error);
+  // An error below the last digit shown is given as that digit.
+  return fmt::format("{} +- {:.2g}", digits(value, place), std::max(error, place));
+}
+
+std::string measured_text(const Json& measured, const char* name) {
+  if (measured["stderr"].is_null()) return with_error(measured[name], 0);
+  const double sampling = measured["stderr"];
+  const double rounding = measured["rounding"];
+  return with_error(measured[name], std::max(sampling, rounding)) +
+         (rounding > sampling ? " (rounding)" : "");
+}
+
+std::string interval_text(const Json& interval) {
+  const double value = interval["value"];
+  if (interval["low"].is_null()) return with_error(value, 0) + ", no interval";
+  const double low = interval["low"];
+  const double high = interval["high"];
+  const double place = last_place(value, high - low);
+  return fmt::format("{} in [{}, {}]", digits(value, place),
+                     digits(std::floor(low / place) * place, place),
+                     digits(std::ceil(high / place) * place, place));
+}
+
+std::string number_text(const Json& number) {
+  return number.is_null() ? "-" : fmt::format("{:.4g}", number.get<double>());
+}
+
+std::string counted(std::int64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace warmstart::cli

@@ -1,0 +1,28 @@
+// Each command, from its file to its report. All check every key, shape and limit before they
+// generate a matrix, and throw std::invalid_argument for bad input.
+#pragma once
+
+#include "host/experiment/report.hpp"
+
+namespace warmstart {
+
+/// [data], [model], [loss] and [estimate]: a point and how to measure there.
+struct PointExperiment {
+  Problem problem;
+  EstimateOptions estimate;
+  std::vector<std::string> warnings;  // about what the file asked for
+};
+
+/// `root` has let through only the tables that its command knows.
+PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
+                           const Names& more_estimate_keys, int threads);
+
+PointExperiment load_hessian_experiment(Config& config, int threads);
+
+Report hessian_command(Config config, const RunOptions& run);
+Report landscape_command(Config config, const RunOptions& run);
+Report train_command(Config config, const RunOptions& run);
+Report sample_command(Config config, const RunOptions& run);
+Report claims_command(const RunOptions& run);
+
+}  // namespace warmstart

@@ -1,0 +1,106 @@
+#include "host/estimate/machine.hpp"
+#include "host/experiment/commands.hpp"
+#include "host/experiment/problem_config.hpp"
+
+namespace warmstart {
+namespace {
+
+/// The most parameters for which the whole Hessian is saved.
+constexpr std::int64_t kMostSavedParameters = 4096;
+
+Json curvature_json(const Curvature& curvature) {
+  Json eigenvalues = Json::array();
+  for (const Eigenvalue& eigenvalue : curvature.eigenvalues) {
+    eigenvalues.push_back({{"value", eigenvalue.value}, {"multiplicity", eigenvalue.multiplicity}});
+  }
+  return {{"smallest", to_json(curvature.smallest)},
+          {"verdict", name_of(curvature.verdict)},
+          {"eigenvalues", std::move(eigenvalues)}};
+}
+
+Json problem_json(const Problem& problem) {
+  const ProblemSize size = size_of(problem);
+  return {{"loss", name_of(problem.loss.kind)},
+          {"t", {problem.loss.t_low, problem.loss.t_high}},
+          {"dim", size.dim},
+          {"latent_dim", size.latent},
+          {"modes", size.model_modes},
+          {"points", size.points + size.latents}};
+}
+
+Json hessian_json(const PointExperiment& experiment, const HessianResult& result) {
+  Json json =
+      run_json(result.backend, result.device, result.method, result.precision, experiment.estimate);
+  json.update({{"seconds", result.seconds},
+               {"problem", problem_json(experiment.problem)},
+               {"parameters", result.parameters},
+               {"loss", to_json(result.loss)},
+               {"gradient", to_json(result.gradient_norm, "norm")},
+               {"subspace_error", to_json(result.subspace_error)},
+               {"rounding_floor", result.rounding_floor}});
+  json.update(curvature_json(result.hessian));
+  if (const auto& rest = result.modulo_symmetry) {
+    json["modulo_symmetry"] = {{"modes", rest->modes},
+                               {"smallest", rest->smallest ? to_json(*rest->smallest) : Json()},
+                               {"verdict", name_of(rest->verdict)}};
+  }
+  if (result.squared) json["squared"] = curvature_json(*result.squared);
+  if (result.cross) json["cross"] = curvature_json(*result.cross);
+  if (const auto& exact = result.exact) {
+    json["exact"] = {{"loss", exact->loss}, {"smallest", exact->smallest}, {"error", exact->error}};
+  }
+  std::vector<std::string> warnings = experiment.warnings;
+  merge_warnings(warnings, result.warnings);
+  json["warnings"] = warnings;
+  return json;
+}
+
+void add_hessian_files(const HessianResult& result, RunFolder& folder) {
+  folder.add_vector("gradient.npy", result.gradient);
+  if (result.gradient_error.size() > 0)
+    folder.add_vector("gradient_stderr.npy", result.gradient_error);
+  if (result.parameters > kMostSavedParameters) return;
+  folder.add_matrix("hessian.npy", result.dense(result.hessian));
+  if (result.squared) folder.add_matrix("squared.npy", result.dense(*result.squared));
+  if (result.cross) folder.add_matrix("cross.npy", result.dense(*result.cross));
+}
+
+}  // namespace
+
+PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
+                           const Names& more_estimate_keys, int threads) {
+  const kernels::SerialBlas serial;
+  PointExperiment experiment{{}, read_estimate(root, samples, more_estimate_keys), {}};
+  Problem& problem = experiment.problem;
+  Dimensions dimensions;
+  const DataRecipe data(root.child("data", data_keys()), config, dimensions);
+  const ModelRecipe model(root, config, dimensions, &data);
+  problem.loss = read_loss(root, data.finite());
+  root.child("loss").ensure("kind", name_of(problem.loss.kind));
+  validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
+  check_size(size_of(dimensions, data, model), experiment.estimate, threads, false);
+  problem.data = data.make(dimensions);
+  problem.model = model.make(dimensions, problem.data, 0, experiment.warnings);
+  return experiment;
+}
+
+PointExperiment load_hessian_experiment(Config& config, int threads) {
+  Section root(config.root, "", {"data", "model", "loss", "estimate"});
+  const bool terms = root.child("estimate").flag("terms", false);
+  const bool closed_form = root.child("estimate").flag("closed_form", true);
+  PointExperiment experiment =
+      read_point(root, config, EstimateOptions().samples, {"terms", "closed_form"}, threads);
+  experiment.estimate.terms = terms;
+  experiment.estimate.closed_form = closed_form;
+  return experiment;
+}
+
+Report hessian_command(Config config, const RunOptions& run) {
+  const PointExperiment experiment = load_hessian_experiment(config, resolve_threads(run.threads));
+  const auto result =
+      std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
+  return {hessian_json(experiment, *result), std::move(config),
+          [result](RunFolder& folder) { add_hessian_files(*result, folder); }, ""};
+}
+
+}  // namespace warmstart

@@ -1,0 +1,164 @@
+#include "host/experiment/report.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "host/bad_input.hpp"
+#include "host/io/array.hpp"
+#include "kernels/backend.hpp"
+
+namespace warmstart {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kResultFile = "result.json";
+
+/// Every file that some command writes. They appear in this order.
+std::vector<std::string> run_files() {
+  std::vector<std::string> names{"input.radius.directions.npy", "input.scan.x.direction.npy",
+                                 "input.scan.y.direction.npy"};
+  for (const char* table : {"data", "source", "target", "model"}) {
+    for (const char* key : {"basis", "means", "weights", "points", "held_out"}) {
+      names.push_back(fmt::format("input.{}.{}.npy", table, key));
+    }
+  }
+  names.insert(names.end(), {"gradient.npy", "gradient_stderr.npy", "hessian.npy", "squared.npy",
+                             "cross.npy", "basis.npy", "means.npy", "pretrained_basis.npy",
+                             "pretrained_means.npy", "history.csv", "samples.npy", "samples.png",
+                             "directions.npy", "landscape.csv", "config.toml", kResultFile});
+  return names;
+}
+
+/// Copies each matrix that came from a file into the run, which then repeats wherever it is moved.
+toml::table with_own_inputs(const Config& config, RunFolder& folder) {
+  toml::table root = config.root;
+  for (const auto& input : config.inputs) {
+    const std::string name = fmt::format("input.{}.npy", input.first);
+    folder.add_matrix(name, *input.second);
+    const std::size_t dot = input.first.rfind('.');
+    root.at_path(input.first.substr(0, dot))
+        .as_table()
+        ->insert_or_assign(input.first.substr(dot + 1), name);
+  }
+  return root;
+}
+
+}  // namespace
+
+void RunFolder::add(const std::string& name, const std::function<void(std::ostream&)>& write) {
+  if (std::ranges::count(run_files(), name) == 0) throw std::logic_error("unlisted file " + name);
+  files_.try_emplace(name, folder_ / name, write);
+}
+
+void RunFolder::add_text(const std::string& name, const std::string& text) {
+  add(name, [&](std::ostream& out) { out << text; });
+}
+
+void RunFolder::add_matrix(const std::string& name, const Matrix& values) {
+  add(name, [&](std::ostream& out) {
+    io::write_npy(out, {values.data(), values.data() + values.size()},
+                  {values.rows(), values.cols()});
+  });
+}
+
+void RunFolder::add_vector(const std::string& name, const Vector& values) {
+  add(name, [&](std::ostream& out) {
+    io::write_npy(out, {values.data(), values.data() + values.size()}, {values.size()});
+  });
+}
+
+void RunFolder::commit() {
+  // The result goes first and comes last, so a folder that has one is never a mix of two runs.
+  // Without an earlier result, a file under one of these names is the user's own.
+  const bool earlier_run = fs::remove(folder_ / kResultFile);
+  for (const std::string& name : run_files()) {
+    if (const auto file = files_.find(name); file != files_.end()) {
+      file->second.commit();
+    } else if (earlier_run) {
+      fs::remove(folder_ / name);
+    }
+  }
+}
+
+Json result_header() { return {{"format", kResultFormat}, {"version", version()}}; }
+
+Json run_json(const std::string& backend, const std::string& device, Method method,
+              Precision precision, const EstimateOptions& estimate) {
+  const bool exact = method == Method::kExact;
+  Json json = result_header();
+  json.update({{"backend", backend},
+               {"device", device},
+               {"method", name_of(method)},
+               {"precision", name_of(precision)},
+               {"sampler", exact ? Json() : Json("philox")},
+               {"seed", estimate.seed},
+               {"samples", exact ? 0 : estimate.samples}});
+  return json;
+}
+
+Json to_json(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
+Json to_json(const Interval& interval) {
+  return {
+      {"value", interval.value}, {"low", to_json(interval.low)}, {"high", to_json(interval.high)}};
+}
+
+Json to_json(const Measured& measured, const char* name) {
+  return {{name, measured.value},
+          {"stderr", to_json(measured.standard_error)},
+          {"rounding", measured.rounding}};
+}
+
+std::string csv_line(const Json& cells) {
+  std::string line;
+  for (const Json& cell : cells) {
+    if (!cell.is_null()) line += cell.is_string() ? cell.get<std::string>() : cell.dump();
+    line += ',';
+  }
+  line.back() = '\n';
+  return line;
+}
+
+void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more) {
+  for (const std::string& warning : more) {
+    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+  }
+}
+
+void check_output_folder(const fs::path& folder, bool force) {
+  std::error_code ignored;
+  fs::path existing = fs::absolute(folder, ignored);
+  while (existing.has_relative_path() && !fs::exists(existing, ignored)) {
+    existing = existing.parent_path();
+  }
+  if (!fs::is_directory(existing, ignored) || access(existing.c_str(), W_OK | X_OK) != 0) {
+    throw bad_input("--out {}: {} is not a folder that can be written; choose another",
+                    folder.string(), existing.string());
+  }
+  const std::vector<std::string> names = run_files();
+  const auto held = std::find_if(names.rbegin(), names.rend(), [&](const std::string& name) {
+    return fs::exists(folder / name, ignored);
+  });
+  if (!force && held != names.rend()) {
+    throw bad_input(
+        "--out {} already holds {}; choose another folder, or add --force to replace it",
+        folder.string(), *held);
+  }
+}
+
+void save_report(const fs::path& folder, const Report& report) {
+  const kernels::SerialBlas serial;
+  fs::create_directories(folder);
+  RunFolder run(folder);
+  if (!report.config.root.empty()) {
+    const toml::table config = with_own_inputs(report.config, run);
+    run.add("config.toml", [&](std::ostream& out) { out << config << '\n'; });
+  }
+  run.add_text(kResultFile, report.result.dump(2) + "\n");
+  if (report.files) report.files(run);
+  run.commit();
+}
+
+}  // namespace warmstart

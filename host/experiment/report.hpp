@@ -1,0 +1,65 @@
+// What a command produces, and how that becomes a folder.
+#pragma once
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "host/experiment/config.hpp"
+#include "host/io/files.hpp"
+
+namespace warmstart {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr int kResultFormat = 1;
+
+/// Files that are written in full and wait to replace an earlier run's.
+class RunFolder {
+ public:
+  explicit RunFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  void add(const std::string& name, const std::function<void(std::ostream&)>& write);
+  void add_text(const std::string& name, const std::string& text);
+  void add_matrix(const std::string& name, const Matrix& values);
+  void add_vector(const std::string& name, const Vector& values);
+
+  /// Puts the files in place, and removes those of an earlier run that this one lacks.
+  void commit();
+
+ private:
+  std::filesystem::path folder_;
+  std::map<std::string, io::PendingFile> files_;
+};
+
+struct Report {
+  Json result;                            // has "format", "version" and "warnings"
+  Config config;                          // with its defaults filled in
+  std::function<void(RunFolder&)> files;  // adds the command's own
+  std::string failure;                    // why the run ended early, if it did
+};
+
+/// The start of every result.
+Json result_header();
+
+/// "backend", "device", "method", "precision", "sampler", "seed" and "samples".
+Json run_json(const std::string& backend, const std::string& device, Method method,
+              Precision precision, const EstimateOptions& estimate);
+
+Json to_json(const std::optional<double>& value);
+Json to_json(const Interval& interval);
+Json to_json(const Measured& measured, const char* name = "value");
+
+/// One line of a CSV file. Null is an empty cell. Strings are this program's own words.
+std::string csv_line(const Json& cells);
+
+/// Appends those that are new.
+void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more);
+
+/// Throws std::invalid_argument if `folder` cannot be written, or holds an earlier run and `force`
+/// is not set. Changes nothing, so it can run before the work.
+void check_output_folder(const std::filesystem::path& folder, bool force);
+
+/// Writes every file in full before it replaces any. Files that no run writes stay.
+void save_report(const std::filesystem::path& folder, const Report& report);
+
+}  // namespace warmstart

@@ -1,0 +1,138 @@
+#include "host/experiment/train_runs.hpp"
+
+#include <fmt/format.h>
+
+#include "host/diffusion/generate.hpp"
+#include "host/estimate/machine.hpp"
+#include "host/training/measures.hpp"
+#include "host/training/train.hpp"
+
+namespace warmstart {
+namespace {
+
+Phase underfit(Phase phase, std::uint64_t steps) {
+  phase.descent.steps = static_cast<std::int64_t>(steps);
+  return phase;
+}
+
+/// The same phase on the first few points of its data.
+Phase overfit(Phase phase, Index count, std::uint64_t seed) {
+  Data& data = phase.data;
+  if (data.points.size() > 0) {
+    data.points.conservativeResize(count, Eigen::NoChange);
+  } else if (data.latents.size() > 0) {
+    data.latents.conservativeResize(count, Eigen::NoChange);
+  } else {
+    data.latents = draw_latents(data.means, data.weights, count, seed);
+  }
+  // The score loss has the truth as its target on any points, so it could not overfit.
+  if (data.law == Law::kForward) phase.loss.kind = LossKind::kDenoising;
+  return phase;
+}
+
+class Runner {
+ public:
+  Runner(const TrainExperiment& experiment, const RunOptions& run,
+         std::vector<std::string>& warnings)
+      : experiment_(experiment),
+        run_(run),
+        warnings_(warnings),
+        backend_(backend_for(experiment.estimate, run)) {}
+
+  /// Returns false after divergence.
+  bool run_start(Index start) {
+    std::vector<std::string> warnings;
+    const Model model = experiment_.model(start, warnings);
+    merge_warnings(warnings_, warnings);
+    const std::optional<Phase>& pretrain = experiment_.pretrain;
+    if (!both_phases(start, "good", pretrain ? &*pretrain : nullptr, model)) return false;
+
+    const Starts starts = experiment_.starts.value_or(Starts());
+    if (starts.underfit_steps > 0) {
+      const Phase brief = underfit(*pretrain, starts.underfit_steps);
+      if (!both_phases(start, "underfit", &brief, model)) return false;
+    }
+    if (starts.overfit_count == 0) return true;
+    const Phase narrow = overfit(*pretrain, static_cast<Index>(starts.overfit_count),
+                                 experiment_.estimate.seed + start);
+    return both_phases(start, "overfit", &narrow, model);
+  }
+
+  std::vector<TrainRun> runs;
+
+ private:
+  bool both_phases(Index start, const char* label, const Phase* pretrain, Model model) {
+    if (pretrain != nullptr && !descend({start, label, "pretrain", {}, {}}, *pretrain, model))
+      return false;
+    return !experiment_.fewshot ||
+           descend({start, label, "fewshot", {}, {}}, *experiment_.fewshot, model);
+  }
+
+  /// Moves `model` on, and returns whether it stayed sound.
+  bool descend(TrainRun entry, const Phase& phase, Model& model) {
+    model.free = phase.free;
+    EstimateOptions estimate = experiment_.estimate;
+    estimate.seed += entry.start;
+    Descent descent = phase.descent;
+    descent.predict_rate = entry.start == 0;
+    RunOptions run = run_;
+    if (run_.progress) {
+      const std::string stage =
+          experiment_.starts ? fmt::format("start {} of {}, {}, {}", entry.start + 1,
+                                           experiment_.starts->count, entry.model, entry.phase)
+                             : entry.phase;
+      run.progress = [&, stage](const std::string& /*name*/, double share) {
+        run_.progress(stage, share);
+      };
+    }
+    with_data_called(phase.table, [&] {
+      entry.result = train_on(*backend_, {phase.data, model, phase.loss}, descent, estimate, run);
+    });
+    model = entry.result.model;
+    merge_warnings(warnings_, entry.result.warnings);
+
+    const bool sound = entry.result.stop != Stop::kDiverged;
+    if (entry.start == 0 && sound && experiment_.sample)
+      entry.generated = generate(model, phase, run);
+    if (entry.start > 0 && sound) entry.result.model = {};
+    runs.push_back(std::move(entry));
+    return sound;
+  }
+
+  [[nodiscard]] Generated generate(const Model& model, const Phase& phase,
+                                   const RunOptions& run) const {
+    const SampleOptions& options = *experiment_.sample;
+    Generated generated{
+        sample_model(model, options.reverse, options.count, experiment_.estimate.seed, run),
+        {},
+        {}};
+    if (const Matrix& points = phase.data.points; points.size() > 0) {
+      generated.distance = mean_nearest_distance(generated.samples, points);
+      if (const std::optional<Data>& held_out = phase.descent.held_out) {
+        generated.held_out_distance = mean_nearest_distance(held_out->points, points);
+      }
+      if (experiment_.offset.size() > 0)
+        generated.samples.rowwise() += experiment_.offset.transpose();
+    }
+    return generated;
+  }
+
+  const TrainExperiment& experiment_;
+  const RunOptions& run_;
+  std::vector<std::string>& warnings_;
+  std::unique_ptr<kernels::Backend> backend_;
+};
+
+}  // namespace
+
+std::vector<TrainRun> run_training(const TrainExperiment& experiment, const RunOptions& run,
+                                   std::vector<std::string>& warnings) {
+  Runner runner(experiment, run, warnings);
+  const Index count = experiment.starts.value_or(Starts()).count;
+  for (Index start = 0; start < count; ++start) {
+    if (!runner.run_start(start)) break;
+  }
+  return std::move(runner.runs);
+}
+
+}  // namespace warmstart

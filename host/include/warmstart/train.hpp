@@ -1,0 +1,71 @@
+// One phase of gradient descent. docs/training.md explains the options and results.
+#pragma once
+
+#include "warmstart/hessian.hpp"
+
+namespace warmstart {
+
+struct Descent {
+  std::int64_t steps = 1000;
+  std::optional<double> step_size;  ///< absent: from the curvature
+  /// On the gradient's norm. Absent: 1e-6 of the first norm. 0: take every step.
+  std::optional<double> tolerance;
+  double means_rate = 1;               ///< multiplies the means' steps
+  bool fresh_samples = true;           ///< false: the same samples at every step
+  std::int64_t eigenvalues_every = 0;  ///< steps between extreme eigenvalues in the history
+  bool predict_rate = true;            ///< from a Hessian at the end, where that is small
+  std::optional<Data> held_out;        ///< default: the mixture behind a finite draw
+};
+
+/// The state after `step` steps.
+struct HistoryRow {
+  std::int64_t step = 0;
+  double loss = 0;
+  double loss_error = 0;
+  double gradient_norm = 0;
+  double gradient_error = 0;
+  std::optional<double> step_size;  ///< of the step that led here
+  std::optional<double> held_out;
+  std::optional<double> subspace_error;
+  std::optional<double> means_error;
+  std::optional<double> smallest;
+  std::optional<double> largest;
+};
+
+/// The first three count as converged.
+enum class Stop { kTolerance, kNoise, kRounding, kSteps, kDiverged };
+
+/// Factors by which the gradient shrinks each step near the end.
+struct Rate {
+  std::optional<double> fitted;
+  std::optional<double> predicted;  ///< by the Hessian, at the last step size
+  std::optional<double> condition_number;
+};
+
+struct TrainResult {
+  std::string backend;
+  std::string device;
+  Method method = Method::kAuto;           ///< as run
+  Precision precision = Precision::kAuto;  ///< at the end
+  double seconds = 0;
+
+  Model model;  ///< after divergence, the last sound one
+  Stop stop = Stop::kSteps;
+  std::string divergence;  ///< the step and the cause, if that is why it stopped
+  double tolerance = 0;    ///< as used
+  Measured loss;           ///< on samples that the training did not see
+  std::optional<Measured> held_out;
+  Rate rate;
+  std::vector<HistoryRow> history;  ///< from step 0 to the last
+  std::vector<std::string> warnings;
+
+  [[nodiscard]] bool converged() const { return stop < Stop::kSteps; }
+  [[nodiscard]] std::int64_t steps() const { return history.back().step; }
+};
+
+/// Starts at `problem.model` and moves what is free there. `estimate.samples` is per step.
+/// Throws as hessian() does; divergence is a result, not an exception.
+TrainResult train(const Problem& problem, const Descent& descent, const EstimateOptions& estimate,
+                  const RunOptions& run = {});
+
+}  // namespace warmstart

@@ -1,0 +1,180 @@
+#include "host/training/stepper.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "host/diffusion/generate.hpp"
+
+namespace warmstart {
+namespace {
+
+constexpr int kFirstIterations = 12;
+constexpr int kMostHalvings = 40;
+constexpr double kDivergence = 1e6;  // times the first loss
+
+/// Curvature and rounding change fastest at the start.
+bool time_to_measure(std::int64_t step) {
+  return step % 16 == 0 || std::has_single_bit(static_cast<std::uint64_t>(step));
+}
+
+}  // namespace
+
+Stepper::Stepper(Objective& objective, const Descent& descent, const EstimateOptions& estimate,
+                 Vector start)
+    : objective_(objective), descent_(descent), estimate_(estimate) {
+  DescentState& s = state_;
+  s.point = std::move(start);
+  s.at = objective_.evaluate(s.point, 0);
+  if (!s.at.finite()) move_to_double();
+  if (!s.at.finite()) {
+    throw std::runtime_error(
+        "the loss overflows at the start; scale the bases, means or points down, or raise loss.t");
+  }
+  s.first_loss = s.at.loss;
+  s.tolerance = descent.tolerance.value_or(1e-6 * s.at.gradient.norm());
+  s.stiffest = random_normal(s.point.size(), 1, 0, kernels::Purpose::kDirections).normalized();
+  s.window_sum = Vector::Zero(s.point.size());
+  s.rounding = objective_.rounding(s.point, s.at, 0);
+  check_stop();
+}
+
+std::uint64_t Stepper::samples_of(std::int64_t step) const {
+  return descent_.fresh_samples ? step * estimate_.samples : 0;
+}
+
+bool Stepper::noisy() const { return descent_.fresh_samples && !objective_.exact(); }
+
+bool Stepper::move_to_double() {
+  if (estimate_.precision != Precision::kAuto || objective_.small().job.double_precision)
+    return false;
+  objective_.use_double();
+  state_.at = objective_.evaluate(state_.point, samples_of(state_.step));
+  return true;
+}
+
+/// Power iteration on differences of gradients over the same samples, so it needs no Hessian.
+void Stepper::measure_curvature(int iterations) {
+  DescentState& s = state_;
+  const double length = 1e-3 * std::max(objective_.basis_at(s.point).norm(), 1e-2);
+  for (int i = 0; i < iterations; ++i) {
+    const Evaluation near =
+        objective_.evaluate(objective_.moved(s.point, length * s.stiffest), samples_of(s.step));
+    const Vector bend = (near.gradient - s.at.gradient) / length;
+    if (!bend.allFinite() || bend.norm() == 0) return;
+    s.curvature = bend.norm();
+    s.stiffest = bend / s.curvature;
+  }
+}
+
+void Stepper::step() {
+  DescentState& s = state_;
+  if (time_to_measure(s.step)) {
+    if (!descent_.step_size) measure_curvature(s.step == 0 ? kFirstIterations : 2);
+    s.damping = std::min(1.0, 2 * s.damping);
+    s.rounding = objective_.rounding(s.point, s.at, s.curvature);
+  }
+  if (descent_.step_size) {
+    fixed_step(*descent_.step_size);
+  } else {
+    guarded_step();
+  }
+}
+
+/// Steps by 1 / curvature, and halves that while the loss rises by more than its own error.
+void Stepper::guarded_step() {
+  DescentState& s = state_;
+  // Where the loss is nearly flat, its curvature says nothing about a long step.
+  const double longest = 0.5 * std::max(objective_.basis_at(s.point).norm(), 1e-2);
+  const double slope = s.at.gradient.norm();
+  const double full = slope == 0 ? 0 : 1 / std::max(s.curvature, slope / longest);
+  const double slack = s.rounding.loss + (noisy() || objective_.exact() ? 6 * s.at.loss_error : 0);
+  const std::uint64_t samples = samples_of(s.step + 1);
+  double here = s.at.loss;
+  for (int halvings = 0; halvings < kMostHalvings; ++halvings, s.damping /= 2) {
+    Vector point = objective_.moved(s.point, -s.damping * full * s.at.gradient);
+    Evaluation at = objective_.evaluate(point, samples);
+    // The rise may come from the new samples, so compare on the same ones before halving.
+    if (halvings == 0 && noisy() && !(at.loss <= here + slack)) {
+      here = objective_.evaluate(s.point, samples).loss;
+    }
+    if (at.finite() && at.loss <= here + slack) {
+      accept(std::move(point), std::move(at), s.damping * full);
+      return;
+    }
+  }
+  s.damping = 1;
+  if (!move_to_double()) s.stop = Stop::kRounding;
+}
+
+void Stepper::fixed_step(double step_size) {
+  DescentState& s = state_;
+  Vector point = objective_.moved(s.point, -step_size * s.at.gradient);
+  std::string cause;
+  try {
+    Evaluation at = objective_.evaluate(point, samples_of(s.step + 1));
+    if (at.finite() && at.loss <= kDivergence * (s.first_loss + s.rounding.loss)) {
+      accept(std::move(point), std::move(at), step_size);
+      return;
+    }
+    cause = at.finite() ? fmt::format("the loss grew from {:.3g} to {:.3g}", s.first_loss, at.loss)
+                        : "the loss overflowed";
+  } catch (const std::invalid_argument&) {
+    cause = "the step led where quadrature is out of reach";
+  }
+  s.stop = Stop::kDiverged;
+  s.divergence =
+      fmt::format("diverged at step {}: {}; lower step_size = {:g}, or set it to \"auto\"",
+                  s.step + 1, cause, step_size);
+}
+
+void Stepper::accept(Vector point, Evaluation at, double step_size) {
+  DescentState& s = state_;
+  s.point = std::move(point);
+  s.at = std::move(at);
+  s.step_size = step_size;
+  ++s.step;
+  s.window_sum += s.at.gradient;
+  s.window_variance += s.at.gradient_error * s.at.gradient_error;
+  check_stop();
+}
+
+void Stepper::check_stop() {
+  DescentState& s = state_;
+  if (descent_.tolerance != 0) {
+    const auto within_rounding = [&] { return s.at.gradient.norm() <= s.rounding.gradient; };
+    if (within_rounding()) s.rounding = objective_.rounding(s.point, s.at, s.curvature);
+    if (within_rounding() && move_to_double())
+      s.rounding = objective_.rounding(s.point, s.at, s.curvature);
+
+    const double norm = s.at.gradient.norm();
+    if (norm + (noisy() ? s.at.gradient_error : 0) <= s.tolerance) {
+      s.stop = Stop::kTolerance;
+    } else if (within_rounding() || (objective_.exact() && norm <= s.at.gradient_error)) {
+      s.stop = Stop::kRounding;
+    } else if (noisy() && lost_in_noise()) {
+      s.stop = Stop::kNoise;
+    }
+  }
+  if (!s.stop && s.step >= descent_.steps) s.stop = Stop::kSteps;
+}
+
+/// A slow direction can still be moving when one step's gradient is mostly noise. So this tests the
+/// mean gradient over a window that grows with the run. The last gradient must be small too, since
+/// an oscillation also averages to zero.
+bool Stepper::lost_in_noise() {
+  DescentState& s = state_;
+  const std::int64_t length = s.step - s.window_start;
+  if (length < std::max<std::int64_t>(10, s.step / 5)) return false;
+  const auto count = static_cast<double>(length);
+  const bool lost =
+      s.window_sum.norm() <= count * s.tolerance + 1.5 * std::sqrt(s.window_variance) &&
+      s.at.gradient.norm() <= s.tolerance + 4 * s.at.gradient_error;
+  s.window_start = s.step;
+  s.window_sum.setZero();
+  s.window_variance = 0;
+  return lost;
+}
+
+}  // namespace warmstart

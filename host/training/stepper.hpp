@@ -1,0 +1,58 @@
+// Gradient descent as a state and a step: the step size, the guard and the stopping rule.
+#pragma once
+
+#include "host/training/objective.hpp"
+#include "warmstart/train.hpp"
+
+namespace warmstart {
+
+/// Everything that changes from step to step.
+struct DescentState {
+  std::int64_t step = 0;
+  Vector point;
+  Evaluation at;  // the point's
+  double step_size = 0;
+  double first_loss = 0;
+  double tolerance = 0;
+  std::optional<Stop> stop;
+  std::string divergence;
+
+  Vector stiffest;  // the power iteration's vector
+  double curvature = 0;
+  double damping = 1;  // the share of 1 / curvature that the guard allows
+  Rounding rounding;
+
+  Vector window_sum;  // of the gradients since window_start
+  double window_variance = 0;
+  std::int64_t window_start = 0;
+};
+
+class Stepper {
+ public:
+  /// Throws std::runtime_error if the loss at the start overflows.
+  Stepper(Objective& objective, const Descent& descent, const EstimateOptions& estimate,
+          Vector start);
+
+  /// Moves once, or sets `stop` and stays.
+  void step();
+
+  [[nodiscard]] const DescentState& state() const { return state_; }
+
+ private:
+  [[nodiscard]] std::uint64_t samples_of(std::int64_t step) const;
+  [[nodiscard]] bool noisy() const;
+  bool move_to_double();
+  void measure_curvature(int iterations);
+  void guarded_step();
+  void fixed_step(double step_size);
+  void accept(Vector point, Evaluation at, double step_size);
+  void check_stop();
+  bool lost_in_noise();
+
+  Objective& objective_;
+  const Descent& descent_;
+  const EstimateOptions& estimate_;
+  DescentState state_;
+};
+
+}  // namespace warmstart

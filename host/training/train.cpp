@@ -1,0 +1,184 @@
+// Runs the stepper to its end, and records what happens on the way.
+#include "host/training/train.hpp"
+
+#include <chrono>
+
+#include "host/bad_input.hpp"
+#include "host/diffusion/warnings.hpp"
+#include "host/estimate/machine.hpp"
+#include "host/training/measures.hpp"
+#include "host/training/stepper.hpp"
+
+namespace warmstart {
+namespace {
+
+/// The steps use the stream from its start. Measurements take their samples from here on, the same
+/// ones each time, so that their curves are smooth.
+constexpr std::uint64_t kUnseen = 1ULL << 63;
+
+/// The largest Hessian that is formed without being asked for.
+constexpr Index kCheapHessian = 1024;
+
+std::optional<Problem> held_out_problem(const Problem& problem, const Descent& descent) {
+  if (descent.held_out) return Problem{*descent.held_out, problem.model, problem.loss};
+  if (problem.data.latents.size() == 0) return std::nullopt;
+  Problem population = problem;
+  population.data.latents = Matrix();
+  return population;
+}
+
+Measured measured_loss(Objective& objective, const Vector& point) {
+  const Evaluation at = objective.evaluate(point, kUnseen);
+  return {at.loss, at.loss_error, at.finite() ? objective.rounding(point, at, 0).loss : 0};
+}
+
+class Recorder {
+ public:
+  Recorder(kernels::Backend& backend, const Problem& problem, const Descent& descent,
+           const EstimateOptions& estimate, Objective& objective, int threads)
+      : problem_(problem), descent_(descent), objective_(objective) {
+    if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
+      with_data_called("held_out", [&] { validate(*other, estimate); });
+      held_out_.emplace(backend, *other, objective.span(), estimate, 1, threads);
+    }
+  }
+
+  void record(const DescentState& state, std::vector<HistoryRow>& history) {
+    HistoryRow row;
+    row.step = state.step;
+    row.loss = state.at.loss;
+    row.loss_error = state.at.loss_error;
+    row.gradient_norm = state.at.gradient.norm();
+    row.gradient_error = state.at.gradient_error;
+    if (state.step > 0) row.step_size = state.step_size;
+    if (held_out_) row.held_out = held_out_->evaluate(held_out_point(state), kUnseen).loss;
+
+    const SmallProblem& small = objective_.small();
+    if (small.data_basis.size() > 0) {
+      const Matrix basis = objective_.basis_at(state.point);
+      row.subspace_error = subspace_error(basis, small.data_basis);
+      if (small.free_rows() == 0 && !history.empty()) {
+        row.means_error = history.back().means_error;
+      } else if (small.means.rows() == problem_.data.means.rows()) {
+        row.means_error =
+            means_error(written_out(objective_.means_at(state.point), small.symmetric),
+                        problem_.data.means, inner(basis, small.data_basis));
+      }
+    }
+    if (const std::int64_t every = descent_.eigenvalues_every;
+        every > 0 && (state.step % every == 0 || state.stop)) {
+      if (const std::optional<Extremes> extremes = objective_.extremes(state.point, kUnseen)) {
+        row.smallest = extremes->smallest;
+        row.largest = extremes->largest;
+      }
+    }
+    history.push_back(row);
+  }
+
+  void finish(const DescentState& state, TrainResult& result) {
+    result.model = objective_.model_at(state.point);
+    result.loss = measured_loss(objective_, state.point);
+    if (held_out_) result.held_out = measured_loss(*held_out_, held_out_point(state));
+    if (state.stop == Stop::kDiverged) return;
+
+    result.rate.fitted = fitted_rate(result.history, descent_.fresh_samples && !objective_.exact());
+    if (!descent_.predict_rate || state.step == 0 || state.point.size() > kCheapHessian) return;
+    const std::optional<Extremes> extremes = objective_.extremes(state.point, kUnseen);
+    if (!extremes || extremes->slowest <= 0) return;
+    result.rate.condition_number = extremes->fastest / extremes->slowest;
+    result.rate.predicted = std::max(std::abs(1 - state.step_size * extremes->slowest),
+                                     std::abs(1 - state.step_size * extremes->fastest));
+  }
+
+ private:
+  Vector held_out_point(const DescentState& state) {
+    if (objective_.small().job.double_precision) held_out_->use_double();
+    return held_out_->point_of(objective_.model_at(state.point));
+  }
+
+  const Problem& problem_;
+  const Descent& descent_;
+  Objective& objective_;
+  std::optional<Objective> held_out_;
+};
+
+}  // namespace
+
+void check_training(const ProblemSize& size, const Descent& descent,
+                    const EstimateOptions& estimate, int threads, const std::string& table) {
+  check_limits(size);
+  const auto require = [&](bool sound, const char* key, const char* wanted) {
+    if (!sound) throw bad_input("{}.{} cannot be used; give {}", table, key, wanted);
+  };
+  const auto positive = [](double value) { return value > 0 && std::isfinite(value); };
+  require(descent.steps >= 0 &&
+              static_cast<double>(descent.steps) * static_cast<double>(estimate.samples) < 0x1p62,
+          "steps", "0 or more, and fewer than 2^62 samples in all");
+  require(positive(descent.step_size.value_or(1)), "step_size", "a number above 0 or \"auto\"");
+  require(descent.tolerance == 0 || positive(descent.tolerance.value_or(1)), "tolerance",
+          "a number of 0 or more, or \"auto\"");
+  require(positive(descent.means_rate), "means_rate", "a number above 0");
+  require(descent.eigenvalues_every >= 0, "eigenvalues_every", "0 or more");
+  if (estimate.method != Method::kExact && estimate.samples < kFewestSamples) {
+    throw bad_input("estimate.samples is {}; a step needs at least {} to know its noise",
+                    estimate.samples, kFewestSamples);
+  }
+  if (descent.eigenvalues_every > 0) check_size(size, estimate, threads, false);
+  const auto real = [](Index n) { return static_cast<double>(n); };
+  require_memory(8 * (real(size.dim) * (10 * real(size.latent) + 3 * real(size.points)) +
+                      4 * real(size.latents) * real(size.latent)),
+                 "lower data.dim, or use fewer points");
+}
+
+TrainResult train_on(kernels::Backend& backend, const Problem& problem, const Descent& descent,
+                     const EstimateOptions& estimate, const RunOptions& run) {
+  const auto start = std::chrono::steady_clock::now();
+  const int threads = resolve_threads(run.threads);
+  const kernels::SerialBlas serial;
+  validate(problem, estimate);
+  check_training(size_of(problem), descent, estimate, threads, "descent");
+
+  Objective objective(backend, problem, problem.model.basis, estimate, descent.means_rate, threads);
+  if (descent.eigenvalues_every > 0) {
+    check_memory(size_of(problem), objective.small().basis.rows(), estimate, threads, 0);
+  }
+  Recorder recorder(backend, problem, descent, estimate, objective, threads);
+  Stepper stepper(objective, descent, estimate, objective.point_of(problem.model));
+  const DescentState& state = stepper.state();
+
+  TrainResult result;
+  recorder.record(state, result.history);
+  while (!state.stop) {
+    if (run.progress) {
+      run.progress("training",
+                   static_cast<double>(state.step) / static_cast<double>(descent.steps));
+    }
+    stepper.step();
+    if (state.step > result.steps()) recorder.record(state, result.history);
+  }
+  recorder.finish(state, result);
+
+  result.backend = backend.name();
+  result.device = backend.device();
+  result.method = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
+  if (estimate.method != Method::kAuto) result.method = estimate.method;
+  result.precision =
+      objective.small().job.double_precision ? Precision::kDouble : Precision::kMixed;
+  result.stop = *state.stop;
+  result.divergence = state.divergence;
+  result.tolerance = state.tolerance;
+  add_teacher_warning(objective.small(), result.warnings);
+  if (result.stop == Stop::kRounding && result.precision == Precision::kMixed) {
+    result.warnings.emplace_back(
+        "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
+  }
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+TrainResult train(const Problem& problem, const Descent& descent, const EstimateOptions& estimate,
+                  const RunOptions& run) {
+  return train_on(*backend_for(estimate, run), problem, descent, estimate, run);
+}
+
+}  // namespace warmstart
