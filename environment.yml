@@ -10,6 +10,7 @@ dependencies:
   - cmake>=3.25
   - ninja
   - eigen=3.4
+  - spectralib
   - openblas
   - libhwy
   - zlib

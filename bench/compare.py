@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from peers import PEERS, WORKLOADS
+from peers import PEERS, RELU_WORKLOADS, WORKLOADS
 
 HERE = Path(__file__).parent
 
@@ -22,7 +22,10 @@ TARGETS = {
     "cpu": {"tiny": 8, "small": 8, "medium": 8, "large": 8},
     "cuda": {"tiny": 15, "small": 25, "medium": 30, "large": 60},
 }
-TRAINING_TARGETS = {"small": 5, "medium": 5}
+DESCENT_TARGETS = {
+    "cpu": {"small": 5, "medium": 5, "narrow": 5, "wide": 0},
+    "cuda": {"small": 5, "medium": 5, "narrow": 2, "wide": 1.5},
+}
 
 
 def run_benchmarks(program: Path, pattern: str, repeats: int) -> dict[str, Any]:
@@ -44,8 +47,8 @@ def peer_rate(peer: str, workload: str, backend: str) -> float:
     return float(subprocess.check_output(command))
 
 
-def judged(ratio: float, target: int) -> str:
-    return f"{ratio:.1f}x | {target}x" + ("" if ratio >= target else " MISSED")
+def judged(ratio: float, target: float) -> str:
+    return f"{ratio:.1f}x | {f'{target}x' if target else ''}{'' if ratio >= target else ' MISSED'}"
 
 
 def compare_speed(program: Path, backend: str, workloads: list[str]) -> bool:
@@ -53,7 +56,7 @@ def compare_speed(program: Path, backend: str, workloads: list[str]) -> bool:
     print(f"| Workload | {' | '.join(PEERS)} | warmstart | Ratio | Target | direct | Ratio |")
     print("|---" * (6 + len(PEERS)) + "|")
     met = True
-    for workload in workloads:
+    for workload in filter(WORKLOADS.__contains__, workloads):
         peers = [peer_rate(peer, workload, backend) for peer in PEERS]
         ours = our_rate(program, f"hessian/{backend}/{workload}")
         direct = our_rate(program, f"sums/{backend}/{workload}/direct")
@@ -69,14 +72,15 @@ def compare_training(program: Path, backend: str, workloads: list[str]) -> bool:
     print("\nDescent steps a second.\n\n| Workload | jax.grad | warmstart | Ratio | Target |")
     print("|---" * 5 + "|")
     met = True
-    for workload, target in TRAINING_TARGETS.items():
+    for workload, target in DESCENT_TARGETS[backend].items():
         if workload not in workloads:
             continue
         peer = peer_rate("jax.grad", workload, backend)
-        ours = our_rate(program, f"train/{backend}/{workload}")
+        job = "relu" if workload in RELU_WORKLOADS else "train"
+        ours = our_rate(program, f"{job}/{backend}/{workload}")
         met &= ours >= target * peer
         print(
-            f"| {workload} | {peer:.0f} | {ours:.0f} | {judged(ours / peer, target)} |", flush=True
+            f"| {workload} | {peer:.4g} | {ours:.4g} | {judged(ours / peer, target)} |", flush=True
         )
     return met
 
@@ -94,11 +98,12 @@ def check_convergence(runs: list[dict[str, Any]]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"some of {', '.join(WORKLOADS)}")
+    every = [*WORKLOADS, *RELU_WORKLOADS]
+    parser.add_argument("workloads", nargs="*", help=f"some of {', '.join(every)}")
     parser.add_argument("--backend", choices=TARGETS, help="default: cuda if there is a GPU")
     parser.add_argument("--program", type=Path, default=HERE.parent / "build" / "warmstart-bench")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
+    if unknown := set(options.workloads) - set(every):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
     listed = subprocess.check_output([options.program, "--benchmark_list_tests"], text=True)
@@ -108,7 +113,7 @@ def main() -> int:
     convergence = run_benchmarks(options.program, f"^convergence/{backend}/", 1)
     context = convergence["context"]
     print(f"{context[backend]}; {context['threads']} CPU threads; {context['blas']}\n")
-    workloads = options.workloads or list(WORKLOADS)
+    workloads = options.workloads or every
     fast = compare_speed(options.program, backend, workloads)
     fast &= compare_training(options.program, backend, workloads)
     return 0 if check_convergence(convergence["benchmarks"]) and fast else 1

@@ -50,6 +50,7 @@ WORKLOADS = {
     "medium": Shape(64, 8, 16),
     "large": Shape(256, 16, 32),
 }
+RELU_WORKLOADS = {"narrow": (256, 16, 2**14), "wide": (1024, 32, 2**18)}  # n, d, m
 
 
 def jax_estimator(shape: Shape, chunk: int, peer: str) -> Estimator:
@@ -142,6 +143,28 @@ def torch_estimator(shape: Shape, chunk: int, device: str) -> Estimator:
     return lambda: sum((one_chunk() for _ in range(CHUNKS - 1)), one_chunk()).sum().item()
 
 
+def relu_descent(count: int, dim: int, width: int, steps: int) -> Estimator:
+    """In true float32: a step moves the weights by less than TF32 resolves."""
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    random = np.random.default_rng(0)
+    rows = random.standard_normal((count, dim))
+    inputs = jnp.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True), jnp.float32)
+    start = jnp.asarray(random.standard_normal((width, dim)), jnp.float32)
+    gains = jnp.asarray(random.choice([-1, 1], width) / math.sqrt(width), jnp.float32)
+
+    def loss(weights: Array) -> Array:
+        return ((jax.nn.relu(inputs @ weights.T) @ gains - inputs[:, 0]) ** 2).sum() / 2
+
+    @jax.jit
+    def descend(weights: Array) -> Array:
+        return jax.lax.fori_loop(0, steps, lambda _, w: w - 0.01 * jax.grad(loss)(w), weights)
+
+    return lambda: jax.block_until_ready(descend(start))
+
+
 PEERS = ("jax-by-hand", "jax.hessian", "torch.func.hessian")
 
 
@@ -154,8 +177,12 @@ def median_seconds(estimator: Estimator) -> float:
     return statistics.median(seconds[1:])
 
 
-def items_per_second(peer: str, shape: Shape, device: str) -> float:
+def items_per_second(peer: str, workload: str, device: str) -> float:
     os.environ["JAX_PLATFORMS"] = device
+    if workload in RELU_WORKLOADS:
+        steps = 2 if (workload, device) == ("wide", "cpu") else STEPS
+        return steps / median_seconds(relu_descent(*RELU_WORKLOADS[workload], steps))
+    shape = WORKLOADS[workload]
     if peer == "jax.grad":
         return STEPS / median_seconds(jax_estimator(shape, SAMPLES_A_STEP[device], peer))
     # A chunk is sized by the floats in its largest temporary.
@@ -166,21 +193,25 @@ def items_per_second(peer: str, shape: Shape, device: str) -> float:
     powers = (16, 18, 20, 22, 24) if device == "cpu" else (24, 26, 28)
     chunks = {2 ** max(5, (2**power // floats).bit_length() - 1) for power in powers}
 
-    def rate(chunk: int) -> float:
+    best = 0.0
+    for chunk in sorted(chunks):
         if peer == "torch.func.hessian":
-            estimator = torch_estimator(shape, chunk, device)
+            seconds = median_seconds(torch_estimator(shape, chunk, device))
         else:
-            estimator = jax_estimator(shape, chunk, peer)
-        return CHUNKS * chunk / median_seconds(estimator)
-
-    return max(rate(chunk) for chunk in chunks)
+            seconds = median_seconds(jax_estimator(shape, chunk, peer))
+        rate = CHUNKS * chunk / seconds
+        if seconds > 1 and rate < best:  # past the peak, and larger chunks would take minutes
+            break
+        best = max(best, rate)
+    return best
 
 
 if __name__ == "__main__":
-    if (
-        len(sys.argv) != 4
-        or sys.argv[1] not in (*PEERS, "jax.grad")
-        or sys.argv[2] not in WORKLOADS
-    ):
-        sys.exit(f"{__doc__}\nPEER is one of {PEERS}, and WORKLOAD one of {tuple(WORKLOADS)}.")
-    print(items_per_second(sys.argv[1], WORKLOADS[sys.argv[2]], sys.argv[3]))
+    known = [(peer, name) for peer in (*PEERS, "jax.grad") for name in WORKLOADS]
+    known += [("jax.grad", name) for name in RELU_WORKLOADS]
+    if len(sys.argv) != 4 or (sys.argv[1], sys.argv[2]) not in known:
+        sys.exit(
+            f"{__doc__}\nPEER is one of {PEERS}, and WORKLOAD one of {tuple(WORKLOADS)}; "
+            f"jax.grad also takes {tuple(RELU_WORKLOADS)}."
+        )
+    print(items_per_second(*sys.argv[1:]))

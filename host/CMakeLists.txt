@@ -23,6 +23,7 @@ add_library(warmstart STATIC
   estimate/batches.cpp
   estimate/linalg.cpp
   estimate/machine.cpp
+  estimate/random.cpp
   estimate/spectrum.cpp
   training/measures.cpp
   training/objective.cpp

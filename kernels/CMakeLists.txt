@@ -1,22 +1,23 @@
-add_library(warmstart_cpu STATIC cpu/backend.cpp cpu/blas.cpp cpu/chunk.cpp cpu/random.cpp)
+add_library(warmstart_cpu STATIC
+  cpu/backend.cpp cpu/blas.cpp cpu/chunk.cpp cpu/random.cpp cpu/relu.cpp cpu/tiles.cpp)
 target_include_directories(warmstart_cpu PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(warmstart_cpu PRIVATE hwy::hwy OpenMP::OpenMP_CXX warmstart_blas)
 # Lanes are members of a struct, which rules out vectors of unknown size; Arm uses NEON. SSSE3 is not
 # worth its compile time.
 set(skipped_targets HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)
 target_compile_definitions(warmstart_cpu PRIVATE "HWY_DISABLED_TARGETS=(${skipped_targets})")
-set_source_files_properties(cpu/chunk.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cpu/chunk.cpp cpu/tiles.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WARMSTART_SANITIZE)
-  # These checks pin each of thousands of inlined temporaries in memory, and the file then takes a
+  # These checks pin each of thousands of inlined temporaries in memory, and chunk.cpp then takes a
   # quarter of an hour to compile. Out-of-bounds accesses and overflow are still caught.
-  set_property(SOURCE cpu/chunk.cpp APPEND PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE cpu/chunk.cpp cpu/tiles.cpp APPEND PROPERTY COMPILE_OPTIONS
                -fno-sanitize-address-use-after-scope
                -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
 endif()
 
 # A module, loaded at run time, so that the program starts where no CUDA library is installed.
 if(WARMSTART_HAS_CUDA)
-  add_library(warmstart-cuda MODULE cuda/backend.cu cuda/fused.cu cuda/staged.cu)
+  add_library(warmstart-cuda MODULE cuda/backend.cu cuda/fused.cu cuda/relu.cu cuda/staged.cu)
   target_include_directories(warmstart-cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(warmstart-cuda PRIVATE CUDA::cudart_static CUDA::cublas)
   target_compile_options(warmstart-cuda PRIVATE --expt-relaxed-constexpr -lineinfo

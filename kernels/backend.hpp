@@ -119,6 +119,40 @@ struct Range {
 /// Called on the caller's thread with the samples done so far. May throw to abandon the job.
 using Progress = std::function<void(std::uint64_t)>;
 
+/// f(x) = m^(-1/2) sum_r a_r max(w_r.x, 0), and the data that it descends on.
+struct ReluJob {
+  int dim = 0;
+  bool double_precision = false;
+  std::span<const double> weights;  // d x m
+  std::span<const double> signs;    // a
+  std::span<const double> inputs;   // d x n
+  std::span<const double> labels;
+
+  [[nodiscard]] std::int64_t width() const { return std::ssize(signs); }
+};
+
+inline constexpr int kMostPredictions = 1024;  // in one call
+inline constexpr int kMoveBlock = 4096;        // neurons
+
+/// A network in a back end's own memory. The bits depend on the job and the kind of device alone.
+class ReluNetwork {
+ public:
+  virtual ~ReluNetwork() = default;
+
+  /// Takes a step for each row of n values in `outputs`, and leaves f(X) after that step there.
+  /// A new network's first step moves nothing, and so gives f(X) at the start.
+  virtual void descend(double step_size, std::span<double> outputs) = 0;
+
+  /// `inputs` is d x outputs.size().
+  virtual void predict(std::span<const double> inputs, std::span<double> outputs) = 0;
+
+  /// w(t) - w(0), d x count, of the neurons from `first` on: a multiple of kMoveBlock.
+  virtual void read_moves(std::int64_t first, std::span<double> moves) = 0;
+
+  /// For j <= i, entry (i, j) of n x n gets the number of neurons active on both samples.
+  virtual void count_open_pairs(std::span<double> counts) = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -135,12 +169,16 @@ class Backend {
   /// The bits depend on the job, the range and the kind of device alone.
   virtual void add_samples(const Job& job, std::span<const Range> ranges, std::span<double> sums,
                            const Progress& progress) = 0;
+
+  /// Copies what it needs of the job. Throws std::invalid_argument if the device's own memory is
+  /// too small.
+  virtual std::unique_ptr<ReluNetwork> open_relu(const ReluJob& job) = 0;
 };
 
 /// What the CUDA module exports under kModuleEntry. It throws std::runtime_error without a usable
 /// device. Raise the suffix with any change to this file, so that a stale module is refused.
 using ModuleEntry = Backend* (*)();
-inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_2";
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_3";
 
 /// The instruction sets that this build and this processor share, best first.
 std::vector<std::string> cpu_instruction_sets();
@@ -161,6 +199,14 @@ enum class Purpose : std::uint32_t {
   kTargetData = 8,
   kReverse = 9,
   kDirections = 10,
+  kSourceTeacher = 11,
+  kTargetTeacher = 12,
+  kInputs = 13,
+  kLabelNoise = 14,
+  kPretraining = 15,
+  kHeldOut = 16,
+  kWeights = 17,
+  kRowOrder = 18,
 };
 
 /// The uniform numbers in (0, 1) that pick a sample's mode and time.

@@ -7,20 +7,6 @@
 
 namespace warmstart {
 
-Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose) {
-  Matrix m(rows, columns);
-  std::vector<double> row(columns);
-  for (Index i = 0; i < rows; ++i) {
-    kernels::draw_on_host(seed, purpose, i, row);
-    for (Index j = 0; j < columns; ++j) m(i, j) = row[j];
-  }
-  return m;
-}
-
-Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose) {
-  return orthonormalize(random_normal(rows, columns, seed, purpose));
-}
-
 ModePicker::ModePicker(const Vector& weights, Index modes)
     : cumulative_(flatten(normalized_weights(weights, modes))) {
   std::partial_sum(cumulative_.begin(), cumulative_.end(), cumulative_.begin());

@@ -1,18 +1,11 @@
-// Bases, means and data sets made from a seed or from points.
+// Data sets drawn from a mixture, and bases made from points.
 #pragma once
 
 #include <cstdint>
 
-#include "host/estimate/linalg.hpp"
-#include "kernels/backend.hpp"
+#include "host/estimate/random.hpp"
 
 namespace warmstart {
-
-/// Standard normal entries. Row i depends on the seed, the purpose and i alone.
-Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose);
-
-/// Uniform over matrices with orthonormal columns.
-Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose);
 
 /// Turns a uniform number into a mode. Empty weights are equal.
 class ModePicker {

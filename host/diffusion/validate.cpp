@@ -99,15 +99,6 @@ void validate_data(const Data& data, const Matrix& model_basis) {
 
 }  // namespace
 
-void require_memory(double bytes, const std::string& remedy) {
-  // Asking the system takes longer than the smallest jobs do.
-  if (bytes < 1e7) return;
-  if (const double available = available_memory(); bytes > available) {
-    throw bad_input("this job needs at least {:.3g} GB of memory and {:.3g} GB is available; {}",
-                    bytes / 1e9, available / 1e9, remedy);
-  }
-}
-
 void with_data_called(const std::string& table, const std::function<void()>& check) {
   try {
     check();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/estimate/linalg.hpp"
+#include "host/estimate/machine.hpp"
 #include "warmstart/hessian.hpp"
 #include "warmstart/sample.hpp"
 
@@ -28,7 +29,6 @@ struct ProblemSize {
 ProblemSize size_of(const Problem& problem);
 
 void check_limits(const ProblemSize& size);
-void require_memory(double bytes, const std::string& remedy);
 
 /// The limits, and memory for the least that the method's Hessian could need.
 /// `inputs_exist` is false while the bases and the finite draw are still to be made.

@@ -12,6 +12,8 @@
 #include <limits>
 #include <stdexcept>
 
+#include "host/bad_input.hpp"
+
 namespace warmstart {
 namespace {
 
@@ -132,6 +134,15 @@ double available_memory() {
     bytes = std::min(bytes, static_cast<double>(limit.rlim_cur) - own("VmSize:"));
   }
   return std::max(bytes, 0.0);
+}
+
+void require_memory(double bytes, const std::string& remedy) {
+  // Asking the system takes longer than the smallest jobs do.
+  if (bytes < 1e7) return;
+  if (const double available = available_memory(); bytes > available) {
+    throw bad_input("this job needs at least {:.3g} GB of memory and {:.3g} GB is available; {}",
+                    bytes / 1e9, available / 1e9, remedy);
+  }
 }
 
 }  // namespace warmstart

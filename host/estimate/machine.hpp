@@ -37,4 +37,7 @@ std::unique_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
 /// (containers, Slurm) and its address-space limit.
 double available_memory();
 
+/// Throws std::invalid_argument, which ends with `remedy`, if that is less than `bytes`.
+void require_memory(double bytes, const std::string& remedy);
+
 }  // namespace warmstart

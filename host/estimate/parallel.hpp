@@ -24,4 +24,15 @@ void parallel_for(int count, int threads, const Task& task) {
   }
 }
 
+/// The same in rounds. After each, the caller's thread reports the share done.
+template <class Report, class Task>
+void parallel_in_rounds(int count, int threads, const Report& report, const Task& task) {
+  const int round = std::max(1, count / (32 * threads)) * threads;
+  for (int first = 0; first < count; first += round) {
+    const int last = std::min(count, first + round);
+    parallel_for(last - first, threads, [&](int i) { task(first + i); });
+    report(static_cast<double>(last) / count);
+  }
+}
+
 }  // namespace warmstart

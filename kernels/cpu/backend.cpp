@@ -11,6 +11,7 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/cpu/chunk.hpp"
+#include "kernels/cpu/relu.hpp"
 #include "kernels/math/tables.hpp"
 
 #if defined(__SSE2__)
@@ -119,6 +120,10 @@ class CpuBackend final : public Backend {
       wide_ = {};
       add(job, ranges, sums, progress, single_, set_.add_float);
     }
+  }
+
+  std::unique_ptr<ReluNetwork> open_relu(const ReluJob& job) override {
+    return cpu::open_relu(job, threads_, tile_kernels(set_.target));
   }
 
  private:

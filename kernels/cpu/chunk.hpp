@@ -32,6 +32,7 @@ struct Chunk {
 
 struct InstructionSet {
   std::string name;
+  std::int64_t target;  // Highway's
   void (*add_float)(const Chunk<float>&);
   void (*add_double)(const Chunk<double>&);
 };

@@ -1,4 +1,4 @@
-// The CUDA module's entry point: finds the device and sends each job down one of the two paths.
+// The CUDA module's entry point: finds the device and sends each job to its kernels.
 #include "kernels/cuda/paths.cuh"
 
 namespace warmstart::kernels::gpu {
@@ -32,18 +32,9 @@ class CudaBackend final : public Backend {
   [[nodiscard]] std::string device() const override { return device_name_; }
 
   [[nodiscard]] double host_bytes(const Shape& shape, bool double_precision) const override {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "measure free memory");
-    free += resources_.scratch.bytes() + resources_.partial.bytes() + resources_.totals.bytes() +
-            resources_.result.bytes();
-    const double needed = staged_bytes(shape, double_precision);
-    if (needed > static_cast<double>(free)) {
-      throw std::invalid_argument(
-          "this job needs " + std::to_string(static_cast<std::int64_t>(needed / 1e6)) + " MB on " +
-          device_name_ + ", which has " + std::to_string(free / 1000000) +
-          " MB free; free the device, lower data.latent_dim or the modes, or use --backend cpu");
-    }
+    const std::size_t reused = resources_.scratch.bytes() + resources_.partial.bytes() +
+                               resources_.totals.bytes() + resources_.result.bytes();
+    require_room(staged_bytes(shape, double_precision), reused, "data.latent_dim or the modes");
     return 8.0 * static_cast<double>(std::max<std::int64_t>(SumLayout(shape).size, 1 << 25));
   }
 
@@ -55,7 +46,25 @@ class CudaBackend final : public Backend {
     run_staged(resources_, request);
   }
 
+  std::unique_ptr<ReluNetwork> open_relu(const ReluJob& job) override {
+    require_room(relu_bytes(job), 0, "network.width or the samples");
+    return make_relu(job);
+  }
+
  private:
+  void require_room(double needed, std::size_t reused, const std::string& sizes) const {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "measure free memory");
+    free += reused;
+    if (needed > static_cast<double>(free)) {
+      throw std::invalid_argument(
+          "this job needs " + std::to_string(static_cast<std::int64_t>(needed / 1e6)) + " MB on " +
+          device_name_ + ", which has " + std::to_string(free / 1000000) +
+          " MB free; free the device, lower " + sizes + ", or use --backend cpu");
+    }
+  }
+
   std::string device_name_;
   Resources resources_;
 };
@@ -64,6 +73,6 @@ class CudaBackend final : public Backend {
 }  // namespace warmstart::kernels::gpu
 
 extern "C" __attribute__((visibility("default"))) warmstart::kernels::Backend*
-warmstart_cuda_backend_2() {
+warmstart_cuda_backend_3() {
   return new warmstart::kernels::gpu::CudaBackend();
 }

@@ -1,4 +1,4 @@
-// The two kernel designs. Each implements Backend::add_samples for the jobs that it takes.
+// The kernels behind the back end: two designs for Backend::add_samples, and the ReLU network.
 #pragma once
 
 #include "kernels/backend.hpp"
@@ -20,5 +20,8 @@ void run_staged(Resources& device, const Request& request);
 
 /// The device memory that run_staged() takes, apart from the job's own tables.
 double staged_bytes(const Shape& shape, bool double_precision);
+
+std::unique_ptr<ReluNetwork> make_relu(const ReluJob& job);
+double relu_bytes(const ReluJob& job);
 
 }  // namespace warmstart::kernels::gpu

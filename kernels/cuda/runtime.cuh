@@ -61,9 +61,16 @@ class Buffer {
   }
 
   template <class T>
-  const T* upload(const std::vector<T>& values) {
+  T* upload(const std::vector<T>& values) {
     T* memory = reserve<T>(values.size());
     thrust::copy(values.begin(), values.end(), thrust::device_pointer_cast(memory));
+    return memory;
+  }
+
+  template <class T>
+  T* zeros(std::size_t count) {
+    T* memory = reserve<T>(count);
+    thrust::fill_n(queued(), memory, count, T{0});
     return memory;
   }
 
@@ -73,6 +80,12 @@ class Buffer {
  private:
   thrust::device_vector<unsigned char, QuietAllocator> bytes_;
 };
+
+/// Waits for the queued kernels.
+template <class T>
+void download(const T* memory, std::span<T> values) {
+  thrust::copy_n(thrust::device_pointer_cast(memory), values.size(), values.data());
+}
 
 /// The last job's centres, on the device.
 template <class T>
@@ -142,10 +155,9 @@ void fold(const Fold<T>& task) {
 inline std::vector<double> totals_on_host(Resources& device, const double* in, std::int64_t sets,
                                           std::int64_t vectors, std::int64_t length) {
   std::vector<double> totals(sets * length);
-  auto* result = device.result.reserve<double>(totals.size());
-  clear(result, totals.size());
+  auto* result = device.result.zeros<double>(totals.size());
   fold<double>({in, sets, vectors, length, result, 1, length});
-  thrust::copy_n(thrust::device_pointer_cast(result), totals.size(), totals.begin());
+  download(result, std::span(totals));
   return totals;
 }
 

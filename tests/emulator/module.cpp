@@ -3,4 +3,5 @@
 
 #include "kernels/cuda/backend.cu"
 #include "kernels/cuda/fused.cu"
+#include "kernels/cuda/relu.cu"
 #include "kernels/cuda/staged.cu"

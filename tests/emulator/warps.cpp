@@ -1,8 +1,9 @@
-// Threads as coroutines, and the warp-wide instructions between them.
+// Threads as coroutines, and the barriers and warp-wide instructions between them.
 #include <ucontext.h>
 
 #include <array>
 #include <cstdlib>
+#include <deque>
 #include <vector>
 
 #include "kernels/cuda/device.cuh"
@@ -17,56 +18,90 @@ struct Fragments {
   float b[8][8];
 };
 
+enum class State { kRunning, kAtWarpBarrier, kAtBlockBarrier, kFinished };
+
 struct Lane {
   ucontext_t context{};
   std::vector<char> stack = std::vector<char>(1 << 16);
-  bool finished = false;
+  State state = State::kRunning;
   unsigned products = 0;
 };
 
-struct Warp {
-  std::array<Lane, kLanes> lanes;
+struct Block {
+  std::deque<Lane> lanes;
   ucontext_t scheduler{};
   unsigned current = 0;
   bool scheduled = false;
+  bool met_barrier = false;
   std::function<void()> thread;
   std::array<Fragments, 2> fragments{};  // by turns: a lane may be one product ahead of another
 };
 
-Warp& warp() {
-  static Warp instance;
+Block& running() {
+  static Block instance;
   return instance;
 }
 
 void enter_thread(unsigned index) {
   threadIdx = {index % blockDim.x, index / blockDim.x, 0};
-  warp().current = index % kLanes;
+  running().current = index;
 }
 
 void lane_main() {
-  warp().thread();
-  warp().lanes[warp().current].finished = true;
+  running().thread();
+  running().lanes[running().current].state = State::kFinished;
 }
 
-/// Returns the number of barriers passed, or -1 if only some lanes reached one.
-int run_warp(unsigned first) {
-  Warp& w = warp();
-  for (Lane& lane : w.lanes) {
-    getcontext(&lane.context);
-    lane.context.uc_stack = {lane.stack.data(), 0, lane.stack.size()};
-    lane.context.uc_link = &w.scheduler;
-    makecontext(&lane.context, lane_main, 0);
-    lane.finished = false;
-    lane.products = 0;
-  }
-  for (int barriers = 0;; ++barriers) {
-    unsigned finished = 0;
-    for (unsigned i = 0; i < kLanes; ++i) {
-      enter_thread(first + i);
-      swapcontext(&w.scheduler, &w.lanes[i].context);
-      finished += w.lanes[i].finished ? 1 : 0;
+void wait_at(State barrier) {
+  Block& b = running();
+  if (!b.scheduled) std::abort();
+  b.met_barrier = true;
+  b.lanes[b.current].state = barrier;
+  swapcontext(&b.lanes[b.current].context, &b.scheduler);
+}
+
+/// Runs to the block's next barrier or to the end. Gives kRunning if the lanes part ways.
+State run_warp(unsigned first) {
+  Block& b = running();
+  for (;;) {
+    for (unsigned i = first; i < first + kLanes; ++i) {
+      enter_thread(i);
+      swapcontext(&b.scheduler, &b.lanes[i].context);
+      if (b.lanes[i].state != b.lanes[first].state) return State::kRunning;
     }
-    if (finished > 0) return finished == kLanes ? barriers : -1;
+    if (b.lanes[first].state != State::kAtWarpBarrier) return b.lanes[first].state;
+  }
+}
+
+void prepare(Lane& lane) {
+  getcontext(&lane.context);
+  lane.context.uc_stack = {lane.stack.data(), 0, lane.stack.size()};
+  lane.context.uc_link = &running().scheduler;
+  makecontext(&lane.context, lane_main, 0);
+  lane.products = 0;
+}
+
+/// Whether every thread met the same barriers. Warps run backwards, so that a stage cannot lean on
+/// the order of its items.
+bool run_block(unsigned threads) {
+  Block& b = running();
+  for (bool started = false;; started = true) {
+    State last = State::kRunning;
+    for (unsigned end = threads; end > 0; end -= kLanes) {
+      for (unsigned i = end - kLanes; i < end && !started; ++i) {
+        if (b.scheduled) {
+          prepare(b.lanes[i]);
+        } else {
+          enter_thread(i);
+          b.thread();
+        }
+      }
+      const State state = b.scheduled ? run_warp(end - kLanes) : State::kFinished;
+      if (state == State::kRunning || (end < threads && state != last)) return false;
+      last = state;
+      b.scheduled = b.met_barrier;  // without barriers, plain calls are much faster
+    }
+    if (last == State::kFinished) return true;
   }
 }
 
@@ -81,35 +116,25 @@ cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread)
   }
   gridDim = grid;
   blockDim = block;
-  warp().thread = thread;
-  warp().scheduled = true;
+  Block& b = running();
+  b.lanes.resize(std::max<std::size_t>(b.lanes.size(), threads));
+  b.thread = thread;
+  b.scheduled = true;
+  b.met_barrier = false;
   for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
-    // Backwards, so that a stage cannot lean on the order of its items.
-    for (unsigned end = threads; end > 0; end -= kLanes) {
-      if (warp().scheduled) {
-        const int barriers = run_warp(end - kLanes);
-        if (barriers < 0) return cudaErrorLaunchFailure;
-        warp().scheduled = barriers > 0;  // without barriers, plain calls are much faster
-        continue;
-      }
-      for (unsigned index = end - kLanes; index < end; ++index) {
-        enter_thread(index);
-        thread();
-      }
-    }
+    if (!run_block(threads)) return cudaErrorLaunchFailure;
   }
   return cudaSuccess;
 }
 
-void sync_warp() {
-  if (!warp().scheduled) std::abort();
-  swapcontext(&warp().lanes[warp().current].context, &warp().scheduler);
-}
+void sync_warp() { wait_at(State::kAtWarpBarrier); }
+void sync_block() { wait_at(State::kAtBlockBarrier); }
 
 void mma(float (&c)[4], float a0, float a1, float a2, float a3, float b0, float b1) {
-  const unsigned g = warp().current / 4;
-  const unsigned t = warp().current % 4;
-  Fragments& f = warp().fragments[warp().lanes[warp().current].products++ % 2];
+  Block& b = running();
+  const unsigned g = b.current % kLanes / 4;
+  const unsigned t = b.current % 4;
+  Fragments& f = b.fragments[b.lanes[b.current].products++ % 2];
   f.a[g][t] = a0;
   f.a[g + 8][t] = a1;
   f.a[g][t + 4] = a2;

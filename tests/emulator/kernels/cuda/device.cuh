@@ -8,7 +8,7 @@
 #include <functional>
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's own names
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #include <cuda_runtime.h>
 #define QUALIFIERS static inline
 #include <curand_philox4x32_x.h>
@@ -28,8 +28,8 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 
 namespace warmstart::kernels::gpu {
 
-/// Runs `thread` for every thread of the grid. Each lane of a warp runs on to its next barrier
-/// before the next lane moves, so a missing barrier gives a wrong answer.
+/// Runs `thread` for every thread of the grid. Each lane runs on to its next barrier before the
+/// next lane moves, and each warp to the block's next barrier, so a missing barrier gives a wrong answer.
 cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
 
 template <class... Parameters, class... Arguments>
@@ -47,6 +47,8 @@ cudaError_t resident_blocks(Kernel /*kernel*/, int /*threads*/, int* blocks) {
 inline auto queued() { return thrust::device; }
 
 void sync_warp();
+void sync_block();
+inline int count_bits(unsigned word) { return std::popcount(word); }
 void mma(float (&c)[4], float a0, float a1, float a2, float a3, float b0, float b1);
 
 inline float exp(float a) { return std::exp(a); }
