@@ -2,6 +2,7 @@
 //   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
 //   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double or all parameters
 //   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
+//   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
@@ -15,6 +16,8 @@
 #include "host/diffusion/reduction.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/random.hpp"
+#include "host/finetune/relu.hpp"
 #include "host/training/train.hpp"
 
 namespace warmstart::bench {
@@ -76,6 +79,19 @@ void descent_steps(benchmark::State& state, kernels::Backend* backend, const Wor
   time_items(state, 2, run, 16);
 }
 
+void relu_steps(benchmark::State& state, kernels::Backend* backend, const ReluWorkload& workload) {
+  finetune::Sample sample{random_normal(workload.count, workload.dim, 0, kernels::Purpose::kInputs),
+                          {}};
+  sample.x.rowwise().normalize();
+  sample.y = sample.x.col(0);
+  finetune::Relu network(
+      *backend, finetune::random_neurons(workload.width, workload.dim, 1, 0, 0, resolve_threads(0)),
+      sample, false);
+  time_items(
+      state, 2,
+      [&](std::uint64_t steps) { network.descend(0.01, static_cast<std::int64_t>(steps), {}); }, 2);
+}
+
 /// The Hessian's relative error in the Frobenius norm, as a root mean square over seeds, at six
 /// sample counts a factor 4 apart. `slope` is the fitted power of the count, and should be -1/2.
 void convergence(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
@@ -128,6 +144,9 @@ void add_benchmarks(kernels::Backend* backend) {
   }
   for (const Workload& workload : {kWorkloads[1], kWorkloads[2]}) {
     add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload);
+  }
+  for (const ReluWorkload& workload : kReluWorkloads) {
+    add(fmt::format("relu/{}/{}", on, workload.name), relu_steps, backend, workload);
   }
   for (const Workload& workload :
        {kWorkloads[0], Workload{"one-gaussian", 8, 5, 1}, Workload{"two-modes", 12, 4, 2}}) {

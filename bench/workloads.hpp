@@ -27,4 +27,12 @@ inline constexpr std::array kWorkloads = {Workload{"tiny", 2, 1, 2}, Workload{"s
                                           Workload{"medium", 64, 8, 16},
                                           Workload{"large", 256, 16, 32}};
 
+struct ReluWorkload {
+  const char* name;
+  Index count, dim, width;
+};
+
+inline constexpr std::array kReluWorkloads{ReluWorkload{"narrow", 256, 16, 1 << 14},
+                                           ReluWorkload{"wide", 1024, 32, 1 << 18}};
+
 }  // namespace warmstart::bench

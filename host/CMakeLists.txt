@@ -21,10 +21,19 @@ add_library(warmstart STATIC
   diffusion/validate.cpp
   diffusion/warnings.cpp
   estimate/batches.cpp
+  estimate/lanczos.cpp
   estimate/linalg.cpp
   estimate/machine.cpp
   estimate/random.cpp
   estimate/spectrum.cpp
+  estimate/statistics.cpp
+  finetune/covariance.cpp
+  finetune/linear.cpp
+  finetune/networks.cpp
+  finetune/ntk.cpp
+  finetune/pairs.cpp
+  finetune/relu.cpp
+  finetune/task.cpp
   training/measures.cpp
   training/objective.cpp
   training/stepper.cpp
@@ -37,25 +46,37 @@ target_compile_features(warmstart PUBLIC cxx_std_20)
 target_compile_definitions(warmstart PUBLIC EIGEN_MAX_ALIGN_BYTES=64 EIGEN_DONT_PARALLELIZE
                            PRIVATE WARMSTART_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warmstart PUBLIC Eigen3::Eigen
-                      PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX
+                      PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX Spectra::Spectra
                               ${CMAKE_DL_LIBS})
 
 add_library(warmstart_experiment STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp
   claims/bad_start.cpp
+  claims/claims.cpp
+  claims/deep.cpp
+  claims/figures.cpp
   claims/good_start.cpp
   claims/lab.cpp
+  claims/linear.cpp
+  claims/relu.cpp
   claims/tables.cpp
   experiment/claims_command.cpp
   experiment/config.cpp
+  experiment/curve.cpp
   experiment/doctor.cpp
+  experiment/finetune_command.cpp
+  experiment/finetune_config.cpp
   experiment/hessian_command.cpp
   experiment/landscape_command.cpp
+  experiment/linear_run.cpp
   experiment/matrix_config.cpp
+  experiment/pairs_command.cpp
   experiment/problem_config.cpp
+  experiment/relu_run.cpp
   experiment/report.cpp
   experiment/sample_command.cpp
   experiment/sample_config.cpp
+  experiment/task_config.cpp
   experiment/train_command.cpp
   experiment/train_config.cpp
   experiment/train_runs.cpp
@@ -68,10 +89,10 @@ target_compile_definitions(warmstart_experiment PRIVATE
   WARMSTART_BUILD="$<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(warmstart_experiment
   PUBLIC warmstart warmstart_cpu fmt::fmt tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json
-  PRIVATE ZLIB::ZLIB PNG::PNG)
+  PRIVATE ZLIB::ZLIB PNG::PNG OpenMP::OpenMP_CXX)
 
 add_executable(warmstart_cli
-  cli/commands.cpp cli/main.cpp cli/numbers.cpp cli/progress.cpp cli/summary.cpp)
+  cli/commands.cpp cli/finetune_summary.cpp cli/main.cpp cli/numbers.cpp cli/progress.cpp cli/summary.cpp)
 set_target_properties(warmstart_cli PROPERTIES OUTPUT_NAME warmstart)
 target_link_libraries(warmstart_cli PRIVATE warmstart_experiment CLI11::CLI11)
 

@@ -25,4 +25,7 @@ struct Claim {
 /// Of Yang, Li, Jiang, Chen and Li's paper on few-shot diffusion. Runs on the CPU.
 std::vector<Claim> diffusion_claims(const RunOptions& run);
 
+/// Of Shachaf, Brutzkus and Globerson's paper on fine-tuning with linear teachers. Likewise.
+std::vector<Claim> finetuning_claims(const RunOptions& run);
+
 }  // namespace warmstart

@@ -97,49 +97,4 @@ Figure mean_least_eigenvalue(const std::string& label, const Problem& problem) {
   });
 }
 
-Figure fitted_power(const std::string& label, const std::vector<double>& x,
-                    const std::vector<Figure>& values) {
-  Eigen::ArrayXd centred = Eigen::Map<const Eigen::ArrayXd>(x.data(), std::ssize(x)).log();
-  centred -= centred.mean();
-  centred /= centred.square().sum();
-  Figure power{label, "", 0, 0};
-  for (Index i = 0; i < centred.size(); ++i) {
-    power.value += centred(i) * std::log(values[i].value);
-    power.error = std::hypot(power.error, centred(i) * values[i].error / values[i].value);
-  }
-  return power;
-}
-
-bool clearly_above(const Figure& a, const Figure& b) {
-  return a.value - b.value > 3 * (a.error + b.error);
-}
-
 }  // namespace warmstart::claims
-
-namespace warmstart {
-
-std::vector<Claim> diffusion_claims(const RunOptions& run) {
-  using namespace claims;
-  const std::array checks = {wrong_means_move_the_minimum,
-                             error_grows_with_the_means,
-                             gradient_is_small_near_zero,
-                             squared_and_cross_terms,
-                             convex_segment,
-                             linear_convergence,
-                             curvature_fades_with_time,
-                             error_from_means_and_points,
-                             table_2,
-                             table_3,
-                             table_4,
-                             joint_descent_stops_short,
-                             convex_radius_for_many_modes};
-  const Lab lab(run.threads);
-  std::vector<Claim> results;
-  for (const auto check : checks) {
-    if (run.progress) run.progress("claims", static_cast<double>(results.size()) / checks.size());
-    results.push_back(check(lab));
-  }
-  return results;
-}
-
-}  // namespace warmstart

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "host/claims/claims.hpp"
+#include "host/claims/figures.hpp"
 #include "host/diffusion/landscape.hpp"
 #include "warmstart/train.hpp"
 
@@ -50,15 +50,6 @@ Figure expectation(const std::string& label, const Problem& problem,
 /// The least eigenvalue of Y Y', where Y = g I + J x V' is the Jacobian of V g when d = 1. The
 /// paper calls its mean alpha in Eq. 13 and lambda_sq in Eq. 27.
 Figure mean_least_eigenvalue(const std::string& label, const Problem& problem);
-
-/// The power p in value ~ x^p, with the error that the values' errors cause.
-Figure fitted_power(const std::string& label, const std::vector<double>& x,
-                    const std::vector<Figure>& values);
-
-/// Whether the difference exceeds three times the errors.
-bool clearly_above(const Figure& a, const Figure& b = {});
-
-inline std::string holds_if(bool sound) { return sound ? "holds" : "fails"; }
 
 // Sections 5 and 6 of the paper: what a bad and a good pretrained model do.
 Claim wrong_means_move_the_minimum(const Lab& lab);

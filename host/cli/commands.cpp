@@ -91,7 +91,8 @@ int run_experiment(const std::string& command, const Flags& flags) {
       {"hessian", {hessian_command, hessian_summary}},
       {"landscape", {landscape_command, landscape_summary}},
       {"train", {train_command, train_summary}},
-      {"sample", {sample_command, sample_summary}}};
+      {"sample", {sample_command, sample_summary}},
+      {"finetune", {finetune_command, finetune_summary}}};
   Config config = flags.file.empty() ? parse_config(example_text(command), "the example")
                                      : read_config(flags.file);
   for (const std::string& setting : flags.settings) apply_setting(config, setting);
@@ -104,8 +105,10 @@ int run_experiment(const std::string& command, const Flags& flags) {
   return deliver(report, commands.at(command).second, flags);
 }
 
-int run_claims(const Flags& flags) {
-  return deliver(run_with_progress(flags, claims_command), claims_summary, flags);
+int run_claims(const std::string& paper, const Flags& flags) {
+  return deliver(
+      run_with_progress(flags, [&](const RunOptions& run) { return claims_command(paper, run); }),
+      claims_summary, flags);
 }
 
 int run_example(const std::string& name) {

@@ -19,7 +19,8 @@ constexpr const char* kExamples = R"(Examples:
   warmstart hessian my.toml --out runs/a     save the result, gradient and Hessian
   warmstart hessian my.toml --set loss.t=0.1 --samples 1e8 --json
   warmstart train --out runs/b               pretrain, fine-tune, and save the model and history
-  warmstart claims diffusion                 check the paper's statements
+  warmstart finetune                         does a source task beat starting from scratch?
+  warmstart claims diffusion                 check a paper's statements
   warmstart doctor                           check this build on this machine
 
 Exit status: 0 done, 1 failed while running, 2 bad input, 130 interrupted.)";
@@ -31,8 +32,9 @@ void on_interrupt(int /*signal*/) {
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Monte Carlo gradients and Hessians of diffusion losses, with honest intervals.",
-               "warmstart");
+  CLI::App app(
+      "Monte Carlo Hessians, training and fine-tuning beside their theory, with honest intervals.",
+      "warmstart");
   app.set_version_flag("--version", std::string("warmstart ") + version());
   app.footer(kExamples);
   app.option_defaults()->take_last();
@@ -69,15 +71,18 @@ int run(int argc, char** argv) {
   add_experiment("landscape", "The convex radius, and the loss and verdict over a line or plane");
   add_experiment("train", "Pretraining, then few-shot training");
   add_experiment("sample", "Draw noisy data, or generate from a model");
+  add_experiment("finetune", "Linear, deep linear or ReLU fine-tuning beside its theory");
 
+  std::string name;
   CLI::App& claims = *app.add_subcommand("claims", "Check the papers' statements");
-  claims.add_option("PAPER", "Default: all")->check(CLI::IsMember({"diffusion"}))->type_name("");
-  claims.add_option("--backend", "Accepted for scripts; quadrature runs on the CPU")
+  claims.add_option("PAPER", name, "Default: both")
+      ->check(CLI::IsMember({"diffusion", "finetuning"}))
+      ->type_name("");
+  claims.add_option("--backend", "Accepted for scripts; the checks run on the CPU")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
       ->type_name("");
   add_output(claims);
 
-  std::string name;
   CLI::App& example = *app.add_subcommand("example", "List the embedded experiments, or print one");
   example.add_option("NAME", name, "The one to print")->type_name("");
 
@@ -96,7 +101,7 @@ int run(int argc, char** argv) {
   }
   if (example) return run_example(name);
   if (doctor) return run_doctor(flags);
-  if (claims) return run_claims(flags);
+  if (claims) return run_claims(name, flags);
 
   const CLI::App& command = *app.get_subcommands().front();
   for (const std::string key : {"samples", "seed"}) {

@@ -18,6 +18,8 @@ std::string interval_text(const Json& interval);
 /// Four digits, or a dash for null.
 std::string number_text(const Json& number);
 
+inline std::string word(const Json& text) { return text.get<std::string>(); }
+
 /// "1 point", "2 points".
 std::string counted(std::int64_t count, const std::string& noun);
 

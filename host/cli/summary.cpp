@@ -7,8 +7,6 @@
 namespace warmstart::cli {
 namespace {
 
-std::string word(const Json& text) { return text.get<std::string>(); }
-
 std::string row(const std::string& label, const std::string& text) {
   return fmt::format("{:<21}{}\n", label, text);
 }
@@ -219,11 +217,19 @@ std::string sample_summary(const Json& result) {
 }
 
 std::string claims_summary(const Json& result) {
-  constexpr const char* kLine = "  {:<40}{:<11}{}\n";
-  std::string out =
-      "Unless stated: D = 2, d = 1, means +-4, every entry of A 0.12, t = 2, the subspace law.\n" +
-      fmt::format(kLine, "", "published", "ours");
+  constexpr const char* kLine = "  {:<44}{:<11}{}\n";
+  std::string out;
+  Json paper;
   for (const Json& claim : result["claims"]) {
+    if (claim["paper"] != paper) {
+      if (!out.empty()) out += "\n";
+      paper = claim["paper"];
+      out += paper == "diffusion" ? "Few-shot diffusion. Unless stated: D = 2, d = 1, means +-4, "
+                                    "every entry of A 0.12, t = 2,\nthe subspace law.\n"
+                                  : "Fine-tuning with linear teachers. ReLU networks: d = 10, n = "
+                                    "20, inputs on the sphere.\n";
+      out += fmt::format(kLine, "", "published", "ours");
+    }
     out += fmt::format("\n{}: {}\n", word(claim["name"]), word(claim["statement"]));
     for (const Json& figure : claim["figures"]) {
       out += fmt::format(kLine, word(figure["label"]),

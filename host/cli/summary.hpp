@@ -12,6 +12,7 @@ std::string hessian_summary(const Json& result);
 std::string landscape_summary(const Json& result);
 std::string train_summary(const Json& result);
 std::string sample_summary(const Json& result);
+std::string finetune_summary(const Json& result);
 std::string claims_summary(const Json& result);
 std::string doctor_summary(const Diagnosis& diagnosis);
 

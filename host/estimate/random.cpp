@@ -3,7 +3,7 @@
 namespace warmstart {
 
 Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose,
- std::uint64_t first) {
+                     std::uint64_t first) {
   Matrix m(rows, columns);
   std::vector<double> row(columns);
   for (Index i = 0; i < rows; ++i) {

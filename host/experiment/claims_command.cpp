@@ -3,21 +3,26 @@
 
 namespace warmstart {
 
-Report claims_command(const RunOptions& run) {
+Report claims_command(const std::string& paper, const RunOptions& run) {
   Json result = result_header();
-  for (const Claim& claim : diffusion_claims(run)) {
-    Json figures = Json::array();
-    for (const Figure& figure : claim.figures) {
-      figures.push_back({{"label", figure.label},
-                         {"published", figure.published.empty() ? Json() : Json(figure.published)},
-                         {"value", figure.value},
-                         {"error", figure.error}});
+  for (const std::string name : {"diffusion", "finetuning"}) {
+    if (!paper.empty() && paper != name) continue;
+    for (const Claim& claim :
+         name == "diffusion" ? diffusion_claims(run) : finetuning_claims(run)) {
+      Json figures = Json::array();
+      for (const Figure& figure : claim.figures) {
+        figures.push_back(
+            {{"label", figure.label},
+             {"published", figure.published.empty() ? Json() : Json(figure.published)},
+             {"value", figure.value},
+             {"error", figure.error}});
+      }
+      result["claims"].push_back({{"paper", name},
+                                  {"name", claim.name},
+                                  {"statement", claim.statement},
+                                  {"figures", std::move(figures)},
+                                  {"verdict", claim.verdict}});
     }
-    result["claims"].push_back({{"paper", "diffusion"},
-                                {"name", claim.name},
-                                {"statement", claim.statement},
-                                {"figures", std::move(figures)},
-                                {"verdict", claim.verdict}});
   }
   result["warnings"] = Json::array();
   return {std::move(result), {}, {}, ""};

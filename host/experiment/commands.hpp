@@ -23,6 +23,10 @@ Report hessian_command(Config config, const RunOptions& run);
 Report landscape_command(Config config, const RunOptions& run);
 Report train_command(Config config, const RunOptions& run);
 Report sample_command(Config config, const RunOptions& run);
-Report claims_command(const RunOptions& run);
+Report finetune_command(Config config, const RunOptions& run);
+Report pairs_command(Config config, const RunOptions& run);  // a `finetune` file with [pairs]
+
+/// An empty `paper` stands for both.
+Report claims_command(const std::string& paper, const RunOptions& run);
 
 }  // namespace warmstart

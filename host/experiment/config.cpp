@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <sstream>
 
 #include "host/bad_input.hpp"
@@ -128,6 +129,37 @@ double Section::number(std::string_view key, double otherwise) {
   const std::optional<double> value = as_number(ensure(key, otherwise));
   if (!value || !std::isfinite(*value)) throw wrong(key, "a finite number");
   return *value;
+}
+
+double Section::nonnegative(std::string_view key, double otherwise) {
+  const double value = number(key, otherwise);
+  if (value < 0) throw wrong(key, "a number of 0 or more");
+  return value;
+}
+
+std::vector<double> Section::numbers(std::string_view key) const {
+  std::vector<double> values;
+  if (const toml::node* node = find(key); node != nullptr && node->is_array()) {
+    for (const toml::node& entry : *node->as_array())
+      values.push_back(as_number(entry).value_or(NAN));
+  } else if (node != nullptr) {
+    values.push_back(as_number(*node).value_or(NAN));
+  }
+  if (values.empty() ||
+      !std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
+    throw wrong(key, "a number or a list of numbers");
+  }
+  return values;
+}
+
+std::vector<std::int64_t> Section::sizes(std::string_view key) const {
+  std::set<std::int64_t> values;
+  for (const double value : numbers(key)) {
+    if (value < 1 || value > 1e15 || value != std::floor(value))
+      throw wrong(key, "whole numbers from 1 to 1e15");
+    values.insert(static_cast<std::int64_t>(value));
+  }
+  return {values.begin(), values.end()};
 }
 
 bool Section::flag(std::string_view key, bool otherwise) {

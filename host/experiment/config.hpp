@@ -55,6 +55,7 @@ class Section {
 
   /// These store the default when the key is missing.
   double number(std::string_view key, double otherwise);
+  double nonnegative(std::string_view key, double otherwise);
   bool flag(std::string_view key, bool otherwise);
   std::uint64_t whole(std::string_view key, std::uint64_t otherwise);
 
@@ -69,6 +70,10 @@ class Section {
   /// A size from 1 up, if the key is there.
   std::optional<std::int64_t> size(std::string_view key);
   std::int64_t size(std::string_view key, std::int64_t otherwise);
+
+  /// One value or a list of them. Sizes come back ascending, each once.
+  [[nodiscard]] std::vector<double> numbers(std::string_view key) const;
+  [[nodiscard]] std::vector<std::int64_t> sizes(std::string_view key) const;
 
   /// The error for a value that is missing or is not what is `wanted`.
   [[nodiscard]] std::invalid_argument wrong(std::string_view key, std::string_view wanted) const;

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"
-#include "host/io/array.hpp"
 
 namespace warmstart {
 namespace {
@@ -72,23 +72,38 @@ Matrix convert(const io::Array& array, const std::vector<Index>& rows, const fs:
   return m;
 }
 
-void keep_classes(Section& choice, const fs::path& folder, std::vector<Index>& rows) {
-  const io::Array labels = load(folder / choice.text("labels"), choice.path("labels"));
-  if (labels.rows() != std::ssize(rows) || labels.columns() != 1) {
+Vector read_labels(const Section& table, const fs::path& folder, Index rows) {
+  const fs::path file = folder / table.text("labels");
+  const io::Array labels = load(file, table.path("labels"));
+  if (labels.rows() != rows || labels.columns() != 1) {
     throw bad_input("{} is {} x {}; give one label for each of the file's {} rows",
-                    choice.path("labels"), labels.rows(), labels.columns(), rows.size());
+                    table.path("labels"), labels.rows(), labels.columns(), rows);
   }
-  if (!choice.has("classes") || !choice.find("classes")->is_array()) {
-    throw choice.wrong("classes", "a list of the labels to keep, such as [0, 9]");
+  return convert(labels, all_rows(labels), file, table.path("labels"));
+}
+
+std::vector<double> read_classes(const Section& table) {
+  if (!table.has("classes") || !table.find("classes")->is_array()) {
+    throw table.wrong("classes", "a list of the labels to keep, such as [0, 9]");
   }
-  const Matrix classes = inline_matrix(*choice.find("classes")->as_array(), choice.path("classes"));
-  std::erase_if(rows, [&](Index row) { return !(classes.array() == labels.at(row, 0)).any(); });
+  return table.numbers("classes");
+}
+
+double read_divisor(Section& table) {
+  const double divisor = table.number("divide", 1);
+  if (divisor == 0) throw table.wrong("divide", "a number other than 0");
+  return divisor;
+}
+
+void keep_classes(const Section& choice, const fs::path& folder, std::vector<Index>& rows) {
+  const Vector labels = read_labels(choice, folder, std::ssize(rows));
+  const std::vector<double> classes = read_classes(choice);
+  std::erase_if(rows, [&](Index row) { return std::ranges::count(classes, labels(row)) == 0; });
 }
 
 Matrix chosen_rows(Section choice, const fs::path& folder, const std::string& key) {
   const fs::path file = folder / choice.text("file");
-  const double divisor = choice.number("divide", 1);
-  if (divisor == 0) throw choice.wrong("divide", "a number other than 0");
+  const double divisor = read_divisor(choice);
   const bool center = choice.flag("center", false);
   const std::uint64_t skip = choice.whole("skip", 0);
   const std::optional<Index> count = choice.size("rows");
@@ -135,6 +150,47 @@ std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key
   const Section choice = section.child(
       key, {"file", "header", "labels", "classes", "skip", "rows", "divide", "center"});
   return config.inputs[name] = std::make_shared<Matrix>(chosen_rows(choice, config.folder, name));
+}
+
+Vector read_vector(Section& section, std::string_view key, Config& config) {
+  const std::shared_ptr<const Matrix> given = read_matrix(section, key, config);
+  if (given->rows() > 1 && given->cols() > 1) throw section.wrong(key, "one row or one column");
+  return given->reshaped();
+}
+
+LabelledFile::LabelledFile(Section& table, std::string_view key, const fs::path& folder)
+    : key_(table.path(key)),
+      file_(folder / table.text(key)),
+      divisor_(read_divisor(table)),
+      array_(load(file_, key_)),
+      labels_(read_labels(table, folder, array_.rows())) {
+  const std::set<double> present(labels_.begin(), labels_.end());
+  classes_ =
+      table.has("classes") ? read_classes(table) : std::vector(present.begin(), present.end());
+  if (!table.has("classes")) return;
+  for (const double label : classes_) {
+    if (present.contains(label) && std::ranges::count(classes_, label) == 1) continue;
+    throw table.wrong("classes",
+                      fmt::format("labels that {} holds, each once", table.path("labels")));
+  }
+}
+
+std::vector<Index> LabelledFile::places(std::vector<double> classes) const {
+  std::ranges::sort(classes);
+  std::vector<Index> rows = all_rows(array_);
+  std::erase_if(rows,
+                [&](Index row) { return !std::ranges::binary_search(classes, labels_(row)); });
+  return rows;
+}
+
+Matrix LabelledFile::rows(const std::vector<double>& classes) const {
+  Matrix m = convert(array_, places(classes), file_, key_);
+  m /= divisor_;
+  return m;
+}
+
+Vector LabelledFile::labels(const std::vector<double>& classes) const {
+  return labels_(places(classes));
 }
 
 }  // namespace warmstart

@@ -3,6 +3,7 @@
 
 #include "host/estimate/linalg.hpp"
 #include "host/experiment/config.hpp"
+#include "host/io/array.hpp"
 
 namespace warmstart {
 
@@ -12,5 +13,31 @@ bool holds_matrix(const Section& section, std::string_view key, const Names& wor
 /// A flat list or a one-dimensional array becomes a column. Every entry is finite. A matrix
 /// from a file also joins `config.inputs`.
 std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key, Config& config);
+
+/// The same for one row or one column.
+Vector read_vector(Section& section, std::string_view key, Config& config);
+
+/// A file of rows and a file with a label for each: the table's `key`, labels, classes and divide.
+class LabelledFile {
+ public:
+  LabelledFile(Section& table, std::string_view key, const std::filesystem::path& folder);
+
+  /// The table's classes in their order, or else every label, ascending.
+  [[nodiscard]] const std::vector<double>& classes() const { return classes_; }
+
+  /// Of the rows that have one of these labels.
+  [[nodiscard]] Matrix rows(const std::vector<double>& classes) const;
+  [[nodiscard]] Vector labels(const std::vector<double>& classes) const;
+
+ private:
+  [[nodiscard]] std::vector<Index> places(std::vector<double> classes) const;
+
+  std::string key_;
+  std::filesystem::path file_;
+  double divisor_;
+  io::Array array_;
+  Vector labels_;
+  std::vector<double> classes_;
+};
 
 }  // namespace warmstart

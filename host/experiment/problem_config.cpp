@@ -51,9 +51,7 @@ Recipe read_means(Section& table, Config& config, Dimensions& dimensions) {
   Section random = table.child("means", {"modes", "spread"});
   const std::optional<Index> modes = random.size("modes");
   if (!modes) throw random.wrong("modes", "the number of modes");
-  const double spread = random.number("spread", 1);
-  if (spread < 0) throw random.wrong("spread", "a number of 0 or more");
-  return {Recipe::kRandom, {}, spread, 0, *modes};
+  return {Recipe::kRandom, {}, random.nonnegative("spread", 1), 0, *modes};
 }
 
 Recipe seeded(Recipe recipe, std::uint64_t seed, Purpose purpose) {
@@ -64,9 +62,7 @@ Recipe seeded(Recipe recipe, std::uint64_t seed, Purpose purpose) {
 
 Vector read_weights(Section& table, Config& config, Index modes) {
   if (!table.has("weights")) return {};
-  const Matrix given = *read_matrix(table, "weights", config);
-  if (given.rows() > 1 && given.cols() > 1) throw table.wrong("weights", "one row or one column");
-  Vector weights = given.reshaped();
+  Vector weights = read_vector(table, "weights", config);
   validate_weights(weights, modes, table.name().c_str());
   return weights;
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/io/array.hpp"
@@ -24,10 +25,34 @@ std::vector<std::string> run_files() {
       names.push_back(fmt::format("input.{}.{}.npy", table, key));
     }
   }
-  names.insert(names.end(), {"gradient.npy", "gradient_stderr.npy", "hessian.npy", "squared.npy",
-                             "cross.npy", "basis.npy", "means.npy", "pretrained_basis.npy",
-                             "pretrained_means.npy", "history.csv", "samples.npy", "samples.png",
-                             "directions.npy", "landscape.csv", "config.toml", kResultFile});
+  for (const char* key : {"task.inputs", "task.inputs.spectrum", "task.inputs.covariance",
+                          "task.source", "task.target", "task.labels", "task.covariance",
+                          "task.held_out", "network.weights", "network.signs", "pretrain.inputs"}) {
+    names.push_back(fmt::format("input.{}.npy", key));
+  }
+  names.insert(names.end(), {"outputs.npy",
+                             "weights.npy",
+                             "signs.npy",
+                             "ntk.npy",
+                             "ntk_final.npy",
+                             "curve.csv",
+                             "pairs.csv",
+                             "gradient.npy",
+                             "gradient_stderr.npy",
+                             "hessian.npy",
+                             "squared.npy",
+                             "cross.npy",
+                             "basis.npy",
+                             "means.npy",
+                             "pretrained_basis.npy",
+                             "pretrained_means.npy",
+                             "history.csv",
+                             "samples.npy",
+                             "samples.png",
+                             "directions.npy",
+                             "landscape.csv",
+                             "config.toml",
+                             kResultFile});
   return names;
 }
 
@@ -109,6 +134,20 @@ Json to_json(const Measured& measured, const char* name) {
   return {{name, measured.value},
           {"stderr", to_json(measured.standard_error)},
           {"rounding", measured.rounding}};
+}
+
+Json finite_json(double value) { return std::isfinite(value) ? Json(value) : Json(); }
+
+void for_each_leaf(const Json& json,
+                   const std::function<void(const std::string&, const Json&)>& visit,
+                   const std::string& prefix) {
+  for (const auto& item : json.items()) {
+    if (item.value().is_object()) {
+      for_each_leaf(item.value(), visit, prefix + item.key() + ".");
+    } else {
+      visit(prefix + item.key(), item.value());
+    }
+  }
 }
 
 std::string csv_line(const Json& cells) {

@@ -49,6 +49,14 @@ Json to_json(const std::optional<double>& value);
 Json to_json(const Interval& interval);
 Json to_json(const Measured& measured, const char* name = "value");
 
+/// Null for NaN and the infinities, which JSON lacks.
+Json finite_json(double value);
+
+/// Visits whatever is not an object, with its dotted name.
+void for_each_leaf(const Json& json,
+                   const std::function<void(const std::string&, const Json&)>& visit,
+                   const std::string& prefix = "");
+
 /// One line of a CSV file. Null is an empty cell. Strings are this program's own words.
 std::string csv_line(const Json& cells);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "host/estimate/machine.hpp"
+#include "host/estimate/statistics.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/train_runs.hpp"
 
@@ -45,12 +46,11 @@ Json phase_json(const TrainRun& run) {
   return json;
 }
 
-Json spread_json(std::vector<double> values) {
+Json spread_json(const std::vector<double>& values) {
   if (values.empty()) return nullptr;
-  std::sort(values.begin(), values.end());
-  return {{"median", (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2},
-          {"min", values.front()},
-          {"max", values.back()}};
+  return {{"median", median(Vector::Map(values.data(), std::ssize(values)))},
+          {"min", std::ranges::min(values)},
+          {"max", std::ranges::max(values)}};
 }
 
 /// One entry for each model and phase, over all starts.

@@ -12,11 +12,14 @@ class Covariance {
  public:
   static Covariance diagonal(const Vector& variances);
 
-  /// Of a symmetric matrix. Eigenvalues within rounding of zero become zero; others may be negative.
+  /// Of a symmetric matrix. Eigenvalues within rounding of zero become zero; others may be
+  /// negative.
   static Covariance of_matrix(Matrix sigma);
 
   /// X'X / n.
   static Covariance of_rows(const Matrix& x);
+
+  void drop_negative_values() { values_ = values_.cwiseMax(0); }
 
   [[nodiscard]] Index dim() const { return vectors_.size() > 0 ? vectors_.rows() : values_.size(); }
 
@@ -30,8 +33,8 @@ class Covariance {
   /// v' Sigma v.
   [[nodiscard]] double quadratic(const Vector& v) const;
 
-  /// The part of v in the span of the `rank` top or bottom eigenvectors. A rank of 0 takes the whole
-  /// eigenspace of the largest or smallest eigenvalue.
+  /// The part of v in the span of the `rank` top or bottom eigenvectors. A rank of 0 takes the
+  /// whole eigenspace of the largest or smallest eigenvalue.
   [[nodiscard]] Vector along_top(const Vector& v, Index rank) const;
   [[nodiscard]] Vector along_bottom(const Vector& v, Index rank) const;
 

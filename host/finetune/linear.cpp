@@ -40,7 +40,8 @@ bool stalls(const Fit& fit, const Vector& source) {
   const auto along_source = [unit = source.stableNormalized()](const Vector& v) {
     return (v - unit.dot(v) * unit).blueNorm() <= kNegligible * v.blueNorm();
   };
-  const Vector pull = fit.basis * fit.singular.cwiseAbs2().cwiseProduct(fit.basis.transpose() * source);
+  const Vector pull =
+      fit.basis * fit.singular.cwiseAbs2().cwiseProduct(fit.basis.transpose() * source);
   return fit.predictor.dot(source) < 0 && along_source(fit.predictor) && along_source(pull);
 }
 
@@ -91,7 +92,8 @@ double concentration(const Covariance& sigma, Index count, double c, double delt
   return c * top * std::max(std::sqrt(ratio), ratio);
 }
 
-std::optional<DepthBounds> depth_bounds(const Fit& fit, const Vector& source, const Vector& target) {
+std::optional<DepthBounds> depth_bounds(const Fit& fit, const Vector& source,
+                                        const Vector& target) {
   const double share = static_cast<double>(fit.basis.cols()) / static_cast<double>(source.size());
   if (share == 0 || share == 1 || source.isZero(0) || target.isZero(0)) return std::nullopt;
   const Vector turn = target.stableNormalized() - source.stableNormalized();

@@ -51,7 +51,8 @@ class Layered final : public Network {
   /// Entry j is the product of the layers from j on.
   [[nodiscard]] std::vector<Vector> tails(const Vector& at) const {
     std::vector<Vector> products(places_.size() + 1, Vector::Ones(1));
-    for (Index j = std::ssize(places_) - 1; j >= 0; --j) products[j] = layer(at, j) * products[j + 1];
+    for (Index j = std::ssize(places_) - 1; j >= 0; --j)
+      products[j] = layer(at, j) * products[j + 1];
     return products;
   }
 
@@ -62,8 +63,10 @@ class Layered final : public Network {
 class RankOne final : public Network {
  public:
   RankOne(const Vector& source, Index depth, Index frozen)
-      : moving_(static_cast<double>(depth - std::max<Index>(frozen, 1))), first_is_free_(frozen == 0) {
-    const double norm = depth == 1 ? 1 : std::pow(source.blueNorm(), 1 / static_cast<double>(depth));
+      : moving_(static_cast<double>(depth - std::max<Index>(frozen, 1))),
+        first_is_free_(frozen == 0) {
+    const double norm =
+        depth == 1 ? 1 : std::pow(source.blueNorm(), 1 / static_cast<double>(depth));
     // Frozen layers never move, so w takes in the norms of them all.
     start.resize(source.size() + 1);
     start << source / std::pow(norm, moving_), norm;
@@ -133,7 +136,10 @@ std::vector<Matrix> gaussian_layers(Index dim, Index depth, Index width, double 
 }
 
 Trajectory::Trajectory(const Network& network, const Sample& sample)
-    : network_(network), sample_(sample), parameters_(network.start), here_(evaluate(parameters_)) {}
+    : network_(network),
+      sample_(sample),
+      parameters_(network.start),
+      here_(evaluate(parameters_)) {}
 
 Trajectory::Point Trajectory::evaluate(const Vector& parameters) const {
   Vector predictor = network_.predictor(parameters);
@@ -177,7 +183,8 @@ void Trajectory::flow(double time) {
     const double excess = size * error.norm() / (kTolerance * scale);
     const double factor = std::isfinite(excess) ? 0.9 * std::pow(excess, -0.2) : 0;
     const bool accepted = excess <= 1 && std::isfinite(scale);
-    if (!accepted || size == substep_) substep_ = size * std::clamp(factor, 0.1, accepted ? 4 : 0.9);
+    if (!accepted || size == substep_)
+      substep_ = size * std::clamp(factor, 0.1, accepted ? 4 : 0.9);
     if (substep_ == 0) throw std::runtime_error("gradient flow left the range of float64");
     if (!accepted) continue;
     parameters_.swap(next);

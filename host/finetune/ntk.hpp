@@ -29,7 +29,7 @@ class Kernel {
   /// singular, they hold for the part that it can fit.
   struct Forecast {
     Vector values;
-    Vector squares;     // of the residual along each eigenvector
+    Vector squares;  // of the residual along each eigenvector
     double smallest;
     double complexity;  // C
     double unfittable;  // the norm of the part in the kernel's null space

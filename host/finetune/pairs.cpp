@@ -17,7 +17,8 @@ struct ClassTask {
   std::vector<Vector> teachers;  // by cutoff
 };
 
-ClassTask make_task(const PairsProtocol& protocol, const std::vector<Matrix>& moments, ClassPair pair) {
+ClassTask make_task(const PairsProtocol& protocol, const std::vector<Matrix>& moments,
+                    ClassPair pair) {
   const Matrix& plus = protocol.classes[pair[0]];
   const Matrix& minus = protocol.classes[pair[1]];
   const auto total = static_cast<double>(plus.rows() + minus.rows());
@@ -27,7 +28,8 @@ ClassTask make_task(const PairsProtocol& protocol, const std::vector<Matrix>& mo
   // Each class's moments are about its own mean, so that nothing large cancels.
   const Eigen::RowVectorXd gap = plus.colwise().mean() - minus.colwise().mean();
   const double balance = static_cast<double>(plus.rows() * minus.rows()) / (total * total);
-  ClassTask task{pair, mean,
+  ClassTask task{pair,
+                 mean,
                  Covariance::of_matrix((moments[pair[0]] + moments[pair[1]]) / total +
                                        balance * gap.transpose() * gap),
                  {}};
@@ -44,7 +46,8 @@ Matrix measure_draw(const PairsProtocol& protocol, const Covariance& sigma, cons
   const Matrix x = z.transpose();
   const Fit fit({x, Vector::Zero(x.rows())});
   const auto risks = [&](const Matrix& starts) -> Vector {
-    return (starts - times(fit.basis, inner(fit.basis, starts))).cwiseAbs2().transpose() * sigma.values();
+    return (starts - times(fit.basis, inner(fit.basis, starts))).cwiseAbs2().transpose() *
+           sigma.values();
   };
   const double error = sigma.distance_to(x);
   const double g = concentration(sigma, x.rows(), protocol.c, protocol.delta);
@@ -66,12 +69,13 @@ Matrix measure_draw(const PairsProtocol& protocol, const Covariance& sigma, cons
 }
 
 /// By count, then by draw. Row source * cutoffs + cutoff belongs to that source.
-std::vector<Matrix> measure_target(const PairsProtocol& protocol, const std::vector<ClassTask>& tasks,
-                                   Index index) {
+std::vector<Matrix> measure_target(const PairsProtocol& protocol,
+                                   const std::vector<ClassTask>& tasks, Index index) {
   const ClassTask& task = tasks[index];
   const Index cutoffs = std::ssize(protocol.cutoffs);
   Matrix teachers(task.mean.size(), std::ssize(tasks) * cutoffs);
-  for (Index j = 0; j < teachers.cols(); ++j) teachers.col(j) = tasks[j / cutoffs].teachers[j % cutoffs];
+  for (Index j = 0; j < teachers.cols(); ++j)
+    teachers.col(j) = tasks[j / cutoffs].teachers[j % cutoffs];
   teachers = task.covariance.to_eigenbasis(teachers);
   const Matrix targets = teachers.middleCols(index * cutoffs, cutoffs);
   const Matrix differences = targets.replicate(1, std::ssize(tasks)) - teachers;
@@ -86,7 +90,9 @@ std::vector<Matrix> measure_target(const PairsProtocol& protocol, const std::vec
     const std::vector<Index> chosen = random_rows(plus.rows() + minus.rows(), most, draw);
     Matrix z(task.mean.size(), most);
     for (Index i = 0; i < most; ++i) {
-      z.col(i) = (chosen[i] < plus.rows() ? plus.row(chosen[i]) : minus.row(chosen[i] - plus.rows())) - task.mean;
+      z.col(i) =
+          (chosen[i] < plus.rows() ? plus.row(chosen[i]) : minus.row(chosen[i] - plus.rows())) -
+          task.mean;
     }
     z = task.covariance.to_eigenbasis(z);
     for (Index i = 0; i < std::ssize(protocol.counts); ++i) {
@@ -98,7 +104,9 @@ std::vector<Matrix> measure_target(const PairsProtocol& protocol, const std::vec
 }
 
 double squared_correlation(const Vector& a, const Vector& b) {
-  const auto centred = [](const Vector& v) { return Vector(v.array() - v.mean()).stableNormalized(); };
+  const auto centred = [](const Vector& v) {
+    return Vector(v.array() - v.mean()).stableNormalized();
+  };
   return std::pow(centred(a).dot(centred(b)), 2);
 }
 
@@ -111,11 +119,13 @@ void summarize(const std::vector<Matrix>& draws, PairsTable& table) {
   for (Index j = kDistance; j < total.cols(); ++j) {
     Vector without(draws.size());
     for (Index i = 0; i < without.size(); ++i) {
-      without(i) = squared_correlation(total.col(0) - draws[i].col(0), total.col(j) - draws[i].col(j));
+      without(i) =
+          squared_correlation(total.col(0) - draws[i].col(0), total.col(j) - draws[i].col(j));
     }
     table.correlations.push_back(
         {squared_correlation(total.col(0), total.col(j)),
-         count > 1 ? std::sqrt((count - 1) * (without.array() - without.mean()).square().mean()) : NAN});
+         count > 1 ? std::sqrt((count - 1) * (without.array() - without.mean()).square().mean())
+                   : NAN});
     table.median_ratios.push_back(median(total.col(j).cwiseQuotient(total.col(0))));
   }
   table.beats_scratch = (total.col(0).array() < total.col(1).array()).cast<double>().mean();
@@ -151,7 +161,8 @@ PairsTable make_table(const PairsProtocol& protocol, const std::vector<ClassTask
   std::vector<Matrix> draws(protocol.repeats, Matrix(places.size(), measured[0][0].cols()));
   for (Index repeat = 0; repeat < protocol.repeats; ++repeat) {
     for (Index i = 0; i < std::ssize(places); ++i) {
-      draws[repeat].row(i) = measured[places[i][0]][count * protocol.repeats + repeat].row(places[i][1]);
+      draws[repeat].row(i) =
+          measured[places[i][0]][count * protocol.repeats + repeat].row(places[i][1]);
     }
   }
   summarize(draws, table);
@@ -175,19 +186,23 @@ std::vector<PairsTable> compare_pairs(const PairsProtocol& protocol, int threads
   const auto classes = static_cast<int>(protocol.classes.size());
   std::vector<Matrix> moments(classes);
   parallel_for(classes, threads, [&](int i) {
-    const Matrix centred = protocol.classes[i].rowwise() - protocol.classes[i].colwise().mean().eval();
+    const Matrix centred =
+        protocol.classes[i].rowwise() - protocol.classes[i].colwise().mean().eval();
     moments[i] = inner(centred, centred);
   });
   std::vector<ClassTask> tasks;
   for (Index first = 0; first < classes; ++first) {
-    for (Index second = first + 1; second < classes; ++second) tasks.push_back({{first, second}, {}, {}, {}});
+    for (Index second = first + 1; second < classes; ++second)
+      tasks.push_back({{first, second}, {}, {}, {}});
   }
   const auto count = static_cast<int>(tasks.size());
-  parallel_in_rounds(count, threads, [&](double share) { progress(share / 2); },
-                     [&](int i) { tasks[i] = make_task(protocol, moments, tasks[i].classes); });
+  parallel_in_rounds(
+      count, threads, [&](double share) { progress(share / 2); },
+      [&](int i) { tasks[i] = make_task(protocol, moments, tasks[i].classes); });
   std::vector<std::vector<Matrix>> measured(count);
-  parallel_in_rounds(count, threads, [&](double share) { progress((1 + share) / 2); },
-                     [&](int i) { measured[i] = measure_target(protocol, tasks, i); });
+  parallel_in_rounds(
+      count, threads, [&](double share) { progress((1 + share) / 2); },
+      [&](int i) { measured[i] = measure_target(protocol, tasks, i); });
 
   std::vector<PairsTable> tables;
   for (Index cutoff = 0; cutoff < std::ssize(protocol.cutoffs); ++cutoff) {

@@ -80,7 +80,8 @@ void Relu::descend(double step_size, std::int64_t steps,
 Vector Relu::predict(const Matrix& x) {
   Vector outputs(x.rows());
   for (Index first = 0; first < x.rows(); first += kernels::kMostPredictions) {
-    const Matrix rows = x.middleRows(first, std::min<Index>(kernels::kMostPredictions, x.rows() - first));
+    const Matrix rows =
+        x.middleRows(first, std::min<Index>(kernels::kMostPredictions, x.rows() - first));
     network_->predict(span_of(rows), span_of(outputs).subspan(first, rows.rows()));
   }
   return outputs;
@@ -116,7 +117,8 @@ Movement Relu::movement() {
 }
 
 void Relu::add_moves(Matrix& weights) {
-  read_moves([&](Index first, const Matrix& moves) { weights.middleRows(first, moves.rows()) += moves; });
+  read_moves(
+      [&](Index first, const Matrix& moves) { weights.middleRows(first, moves.rows()) += moves; });
 }
 
 }  // namespace warmstart::finetune

@@ -38,7 +38,8 @@ class Relu {
        bool double_precision);
 
   /// Takes the steps in short series, and calls `seen` with f(X) after each step.
-  void descend(double step_size, std::int64_t steps, const std::function<void(const Vector&)>& seen);
+  void descend(double step_size, std::int64_t steps,
+               const std::function<void(const Vector&)>& seen);
 
   [[nodiscard]] const Vector& outputs() const { return outputs_; }
   Vector predict(const Matrix& x);

@@ -31,8 +31,8 @@ Matrix Distribution::rows(Index count, const Draw& draw, kernels::Purpose purpos
   const Vector& variances = covariance.values();
   const Matrix normals =
       random_normal(count, variances.size(), draw.seed, purpose, draw.first() + skip);
-  Matrix x =
-      covariance.from_eigenbasis(variances.cwiseSqrt().asDiagonal() * normals.transpose()).transpose();
+  Matrix x = covariance.from_eigenbasis(variances.cwiseSqrt().asDiagonal() * normals.transpose())
+                 .transpose();
   if (normalize) normalize_rows(x);
   return x;
 }
@@ -52,7 +52,8 @@ Sample Task::sample(Index count, const Draw& draw) const {
     drawn.y = labels ? *labels : Vector(drawn.x * target.value());
   }
   if (noise > 0) {
-    drawn.y += noise * random_normal(count, 1, draw.seed, kernels::Purpose::kLabelNoise, draw.first());
+    drawn.y +=
+        noise * random_normal(count, 1, draw.seed, kernels::Purpose::kLabelNoise, draw.first());
   }
   return drawn;
 }

@@ -89,7 +89,8 @@ std::vector<InstructionSet> instruction_sets() {
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::ChosenTarget chosen;
     chosen.Update(target);
-    sets.push_back({hwy::TargetName(target), target, HWY_DISPATCH_TABLE(add_float)[chosen.GetIndex()],
+    sets.push_back({hwy::TargetName(target), target,
+                    HWY_DISPATCH_TABLE(add_float)[chosen.GetIndex()],
                     HWY_DISPATCH_TABLE(add_double)[chosen.GetIndex()]});
   }
   return sets;

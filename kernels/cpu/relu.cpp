@@ -56,7 +56,8 @@ class CpuRelu final : public ReluNetwork {
       rows.assign(static_cast<std::size_t>(count) * words, 0);
       for (std::int64_t t = 0; t < tiles; ++t) {
         for (std::int64_t i = 0; i < count; ++i) {
-          rows[i * words + t / 2] |= std::uint64_t{gates_[(first + t) * count + i]} << t % 2 * kTile;
+          rows[i * words + t / 2] |= std::uint64_t{gates_[(first + t) * count + i]}
+                                     << t % 2 * kTile;
         }
       }
 #pragma omp parallel for schedule(dynamic, 8) num_threads(threads_)

@@ -104,12 +104,13 @@ class Strips {
         const auto word = hn::Set(whole, gates[first + i]);
         const Vec residual = hn::Set(Tag(), residuals[first + i]);
         for (const int lane : {0, kLanes}) {
-          const auto open = hn::RebindMask(Tag(), hn::TestBit(word, hn::LoadU(whole, masks + lane)));
+          const auto open =
+              hn::RebindMask(Tag(), hn::TestBit(word, hn::LoadU(whole, masks + lane)));
           hn::Store(hn::IfThenElseZero(open, residual), Tag(), gated + i * kWidth + lane);
         }
       }
-      multiply(run_.inputs->by_coordinate.data() + first, run_.inputs->padded_count, run_.dim, gated,
-               block, add);
+      multiply(run_.inputs->by_coordinate.data() + first, run_.inputs->padded_count, run_.dim,
+               gated, block, add);
     }
   }
 

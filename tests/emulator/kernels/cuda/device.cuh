@@ -29,7 +29,8 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 namespace warmstart::kernels::gpu {
 
 /// Runs `thread` for every thread of the grid. Each lane runs on to its next barrier before the
-/// next lane moves, and each warp to the block's next barrier, so a missing barrier gives a wrong answer.
+/// next lane moves, and each warp to the block's next barrier, so a missing barrier gives a wrong
+/// answer.
 cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
 
 template <class... Parameters, class... Arguments>

@@ -1,0 +1,28 @@
+// Arithmetic on figures, and the verdicts that follow.
+#pragma once
+
+#include <fmt/format.h>
+
+#include "host/claims/claims.hpp"
+#include "host/estimate/statistics.hpp"
+
+namespace warmstart::claims {
+
+inline Figure mean_figure(const std::string& label, const RunningMean& mean,
+                          const std::string& published = "") {
+  return {label, published, mean.mean(), mean.standard_error()};
+}
+
+/// The power p in value ~ x^p, with the error that the values' errors cause.
+Figure fitted_power(const std::string& label, const std::vector<double>& x,
+                    const std::vector<Figure>& values);
+
+/// Whether the difference exceeds three times the errors.
+bool clearly_above(const Figure& a, const Figure& b = {});
+
+inline std::string holds_if(bool sound) { return sound ? "holds" : "fails"; }
+
+/// The larger of the two. NaN wins, so that it reaches the verdict.
+inline double worse(double a, double b) { return a >= b || a != a ? a : b; }
+
+}  // namespace warmstart::claims

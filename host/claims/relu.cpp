@@ -1,0 +1,250 @@
+// What the paper says about two-layer ReLU networks: d = 10, n = 20, inputs on the sphere.
+#include "host/finetune/relu.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "host/claims/teachers.hpp"
+#include "host/estimate/lanczos.hpp"
+#include "host/finetune/ntk.hpp"
+
+namespace warmstart::claims {
+namespace {
+
+constexpr Index kInputDim = 10;
+constexpr Index kInputCount = 20;
+constexpr int kTrials = 8;
+const std::vector<double> kWidths{250, 1000, 4000, 16000};
+
+struct Setup {
+  Index width = 4000;
+  double init_scale = 1;
+  Index pretraining = 0;  // samples; 0 starts from the random weights
+  double distance = 0.5;  // from the unit target to the source
+};
+
+Matrix on_sphere(Index count, std::uint64_t index, kernels::Purpose purpose) {
+  return random_normal(count, kInputDim, index, purpose).rowwise().normalized();
+}
+
+/// One draw of the inputs, the teachers and the weights, ready for fine-tuning.
+struct Trial {
+  Trial(const Setup& setup, std::uint64_t index, int threads)
+      : seed(index),
+        teachers(kInputCount, kInputDim, index),
+        sample{teachers.x.rowwise().normalized(), {}},
+        kernel(sample.x, threads),
+        step_size(1 / kernel.largest()),
+        backend(kernels::make_cpu_backend(threads)) {
+    sample.y = sample.x * teachers.target;
+    finetune::Neurons neurons =
+        finetune::random_neurons(setup.width, kInputDim, setup.init_scale, index, 0, threads);
+    if (setup.pretraining > 0) {
+      finetune::Sample first{on_sphere(setup.pretraining, index, kernels::Purpose::kPretraining),
+                             {}};
+      first.y = first.x * (teachers.target - setup.distance * teachers.source);
+      finetune::Relu before(*backend, neurons, first, false);
+      before.descend(1 / finetune::Kernel(first.x, threads).largest(), 1000, {});
+      before.add_moves(neurons.weights);
+    }
+    network = std::make_unique<finetune::Relu>(*backend, neurons, sample, false);
+    start = residual();
+    forecast = kernel.forecast(sample.y - network->outputs());
+  }
+
+  [[nodiscard]] double residual() const { return (sample.y - network->outputs()).norm(); }
+
+  /// `seen` gets the number of each step.
+  void train(std::int64_t steps, const std::function<void(double)>& seen = {}) const {
+    double step = 0;
+    network->descend(step_size, steps, [&](const Vector& /*outputs*/) {
+      if (seen) seen(++step);
+    });
+  }
+
+  [[nodiscard]] double risk() const {
+    const Matrix x = on_sphere(4096, seed, kernels::Purpose::kHeldOut);
+    return (network->predict(x) - x * teachers.target).cwiseAbs().cwiseMin(1).mean();
+  }
+
+  std::uint64_t seed;
+  Teachers teachers;
+  finetune::Sample sample;
+  finetune::Kernel kernel;
+  double step_size;
+  std::unique_ptr<kernels::Backend> backend;
+  std::unique_ptr<finetune::Relu> network;
+  double start = 0;  // the residual
+  finetune::Kernel::Forecast forecast;
+};
+
+using Measure = std::function<double(const Trial&)>;
+
+Figure over_trials(const std::string& label, const Setup& setup, int threads,
+                   const Measure& measure) {
+  RunningMean mean;
+  for (int i = 0; i < kTrials; ++i) mean.add(measure(Trial(setup, i, threads)));
+  return mean_figure(label, mean);
+}
+
+/// A figure for each width, and then the power of the width that they follow.
+std::vector<Figure> over_widths(const std::string& label, int threads, const Measure& measure) {
+  std::vector<Figure> figures;
+  figures.reserve(kWidths.size() + 1);
+  for (const double width : kWidths) {
+    figures.push_back(over_trials(fmt::format("{}, m = {}", label, width),
+                                  {static_cast<Index>(width)}, threads, measure));
+  }
+  figures.push_back(fitted_power("power of m", kWidths, figures));
+  return figures;
+}
+
+}  // namespace
+
+Claim relu_converges(int threads) {
+  double residual = 0;
+  double movement = 0;
+  for (int i = 0; i < kTrials; ++i) {
+    const Trial trial({4000, 1, 40}, i, threads);
+    trial.train(200, [&](double step) {
+      residual = worse(
+          residual,
+          std::pow(trial.residual() / trial.forecast.residual_bound(trial.step_size, step), 2));
+    });
+    movement = worse(movement, trial.network->movement().largest / trial.forecast.move_bound(4000));
+  }
+  return {
+      "R1, Theorem 3.10",
+      "The squared residual falls by 1 - eta mu_0 / 2 a step, and no neuron moves far; m = 4000.",
+      {{"largest ratio of the residual to its bound", "<= 1", residual, 0},
+       {"largest ratio of a move to its bound", "<= 1", movement, 0}},
+      residual <= 1 && movement <= 1
+          ? fmt::format("holds; the bound on a move is {:.0f} times too large", 1 / movement)
+          : "fails"};
+}
+
+Claim kernel_nears_its_limit(int threads) {
+  std::vector<Figure> figures = over_widths("|H(t) - H-infinity|", threads, [](const Trial& trial) {
+    trial.train(300);
+    return symmetric_norm(trial.network->kernel() - trial.kernel.matrix());
+  });
+  figures.back().published = "-0.5";
+  const bool sound = figures.back().value < -0.5 + 3 * figures.back().error;
+  return {"R2, Corollary 3.14", "After training, H(t) is within O(m^-1/2) of H-infinity.", figures,
+          holds_if(sound)};
+}
+
+Claim spectrum_predicts_the_residual(int threads) {
+  const std::vector<Figure> figures =
+      over_widths("largest gap over the start", threads, [](const Trial& trial) {
+        double gap = 0;
+        trial.train(300, [&](double step) {
+          gap = worse(gap,
+                      std::abs(trial.residual() - trial.forecast.residual(trial.step_size, step)));
+        });
+        return gap / trial.start;
+      });
+  return {
+      "R3, Theorem 3.15",
+      "The residual follows the spectrum of H-infinity, up to a gap that vanishes with the width.",
+      figures,
+      holds_if(clearly_above({}, figures.back()) && figures[kWidths.size() - 1].value < 0.01)};
+}
+
+Claim movement_is_the_complexity(int threads) {
+  const Figure ratio =
+      over_trials("movement over C, m = 16000", {16000}, threads, [](const Trial& trial) {
+        trial.train(1000);
+        return trial.network->movement().total / trial.forecast.complexity;
+      });
+  return {
+      "R4, Lemma 3.16",
+      "All weights together move by at most C, up to a term that vanishes with the width.",
+      {{ratio.label, "<= 1", ratio.value, ratio.error}},
+      holds_if(ratio.value < 1.02) + (std::abs(ratio.value - 1) < 0.02 ? ", and is tight" : "")};
+}
+
+Claim relu_risk_bound(int threads) {
+  const Figure ratio = over_trials(
+      "2 C / sqrt(n) over the held-out risk", {2000, 0.1, 200}, threads, [](const Trial& trial) {
+        trial.train(1000);
+        return 2 * trial.forecast.complexity / std::sqrt(kInputCount) / trial.risk();
+      });
+  return {"R5, Theorem 6.1",
+          "The risk under a bounded loss is at most 2 C / sqrt(n), plus a term that needs no "
+          "training; kappa = 0.1.",
+          {{ratio.label, ">= 1", ratio.value, ratio.error}},
+          clearly_above(ratio, {"", "", 1, 0})
+              ? fmt::format("holds, {:.1f} times too large", ratio.value)
+              : "fails for its first term alone"};
+}
+
+Claim linear_residuals_are_simple(int /*threads*/) {
+  double largest = 0;
+  for (int i = 0; i < 1500; ++i) {
+    const Teachers problem(1 + i % 60, 2 + i % 11, i);
+    const Matrix x = problem.x.rowwise().normalized();
+    const finetune::Sample sample{x, x * problem.target};
+    largest = worse(largest, finetune::Kernel(x, 1).forecast(sample.y).complexity /
+                                 finetune::Fit(sample).predictor.norm());
+  }
+  return {
+      "R6, Corollary 6.2",
+      "If the residual is X Delta, then C is at most 3 |Delta|.",
+      {{"largest C over the part of Delta in X's span", "<= 3", largest, 0}},
+      holds_if(largest <= 3) + (std::abs(largest - 2) < 0.01 ? "; the sharp constant is 2" : "")};
+}
+
+Claim pretraining_leaves_a_linear_residual(int threads) {
+  Claim claim{"R7, Corollary 6.2",
+              "Its premise: pretraining leaves the residual X Delta, so that C is at most 3 "
+              "|Delta|; here |Delta| = 0.5.",
+              {},
+              ""};
+  for (const Setup& setup : {Setup{2000, 1, 40}, Setup{2000, 0.1, 200}}) {
+    claim.figures.push_back(over_trials(
+        fmt::format("C / |Delta|, {} samples, kappa = {}", setup.pretraining, setup.init_scale),
+        setup, threads,
+        [&](const Trial& trial) { return trial.forecast.complexity / setup.distance; }));
+    claim.figures.back().published = "<= 3";
+  }
+  claim.verdict = holds_if(claim.figures[1].value <= 3) +
+                  (claim.figures[0].value > 3 ? " only after good pretraining" : "");
+  return claim;
+}
+
+Claim crossover(int threads) {
+  constexpr int kDraws = 32;
+  constexpr double kNear = 1 / std::numbers::sqrt2;
+  constexpr double kFar = 1.3;
+  const auto risk = [&](Index pretraining, double distance, int index) {
+    const Trial trial({2000, 0.1, pretraining, distance}, index, threads);
+    trial.train(500);
+    return trial.risk();
+  };
+  // The risk is nearly linear in the distance, so two of them locate the crossing.
+  Eigen::ArrayXd near(kDraws);
+  Eigen::ArrayXd far(kDraws);
+  RunningMean gain;
+  for (int i = 0; i < kDraws; ++i) {
+    const double scratch = risk(0, 0, i);
+    near(i) = scratch - risk(200, kNear, i);
+    far(i) = scratch - risk(200, kFar, i);
+    gain.add(near(i));
+  }
+  const double slope = (near - far).mean();
+  const double share = near.mean() / slope;
+  RunningMean influence;
+  for (int i = 0; i < kDraws; ++i) influence.add(((1 - share) * near(i) + share * far(i)) / slope);
+  const Figure crossing{"|Delta| / |target| at equal risk", "0.707", kNear + share * (kFar - kNear),
+                        influence.standard_error() * (kFar - kNear)};
+  return {"R8, Corollary 3.19",
+          "Comparing the bounds, fine-tuning beats training from scratch while |Delta| < |target| "
+          "/ sqrt(2).",
+          {mean_figure("gain over scratch at that distance", gain, "0"), crossing},
+          clearly_above(crossing, {"", "", kNear, 0})
+              ? fmt::format("fails as a threshold; fine-tuning wins up to {:.2f}", crossing.value)
+              : holds_if(std::abs(crossing.value - kNear) <= 3 * crossing.error)};
+}
+
+}  // namespace warmstart::claims

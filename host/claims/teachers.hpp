@@ -1,0 +1,44 @@
+// The claims of the paper on fine-tuning, named as in docs/claims.md, and their random problems.
+#pragma once
+
+#include "host/claims/figures.hpp"
+#include "host/estimate/random.hpp"
+#include "host/finetune/task.hpp"
+
+namespace warmstart::claims {
+
+/// Standard normal inputs and unit teachers. Each `index` gives an independent problem.
+struct Teachers {
+  Teachers(Index count, Index dim, std::uint64_t index)
+      : x(random_normal(count, dim, index, kernels::Purpose::kInputs)),
+        source(random_normal(dim, 1, index, kernels::Purpose::kSourceTeacher).normalized()),
+        target(random_normal(dim, 1, index, kernels::Purpose::kTargetTeacher).normalized()) {}
+
+  [[nodiscard]] finetune::Sample sample() const { return {x, x * target}; }
+
+  Matrix x;
+  Vector source;
+  Vector target;
+};
+
+// Each takes a number of threads.
+Claim linear_limit(int threads);
+Claim linear_bound(int threads);
+Claim covariance_concentrates(int threads);
+
+Claim flow_keeps_balance(int threads);
+Claim deep_limit(int threads);
+Claim depth_removes_scale(int threads);
+Claim depth_bound(int threads);
+Claim frozen_layers_keep_the_direction(int threads);
+
+Claim relu_converges(int threads);
+Claim kernel_nears_its_limit(int threads);
+Claim spectrum_predicts_the_residual(int threads);
+Claim movement_is_the_complexity(int threads);
+Claim relu_risk_bound(int threads);
+Claim linear_residuals_are_simple(int threads);
+Claim pretraining_leaves_a_linear_residual(int threads);
+Claim crossover(int threads);
+
+}  // namespace warmstart::claims

@@ -1,0 +1,179 @@
+// `finetune` results as text: each simulated figure beside its closed form.
+#include <fmt/format.h>
+
+#include "host/cli/numbers.hpp"
+#include "host/cli/summary.hpp"
+
+namespace warmstart::cli {
+namespace {
+
+std::string columns(const std::string& label, const std::string& first,
+                    const std::string& second = "", const std::string& third = "") {
+  std::string line = fmt::format("{:<25}{:<22}{:<22}{}", label, first, second, third);
+  line.erase(line.find_last_not_of(' ') + 1);
+  return line + "\n";
+}
+
+std::string sampled_text(const Json& value, const Json& error) {
+  if (value.is_null() || error.is_null()) return number_text(value);
+  return with_error(value, error);
+}
+
+/// The member at a path such as "/theory/risk", or null.
+Json member(const Json& json, const std::string& path) {
+  const Json::json_pointer pointer(path);
+  return json.contains(pointer) ? json[pointer] : Json();
+}
+
+std::string linear_bounds_text(const Json& bounds) {
+  if (bounds.is_null()) return "";
+  if (bounds.contains("epsilon")) {
+    return fmt::format("\nTheorem 5.4 with this draw's epsilon = {}\n",
+                       number_text(bounds["epsilon"])) +
+           columns("  infinite depth", number_text(bounds["corrected"]) + " corrected",
+                   number_text(bounds["printed"]) + " as printed") +
+           columns("  depth one", number_text(bounds["depth_one"]),
+                   number_text(bounds["depth_one_mean"]) + " mean risk");
+  }
+  return fmt::format("\nTheorem 4.2 with E = |Sigma - X'X/n| = {}\n",
+                     number_text(bounds["covariance_error"])) +
+         columns("  best bound", number_text(bounds["best"]),
+                 "at k = " + number_text(bounds["best_rank"])) +
+         columns("  E |target - source|^2", number_text(bounds["simple"])) +
+         columns("  best with g for E", number_text(bounds["best_with_g"]),
+                 "g = " + number_text(bounds["g"]), "not guaranteed");
+}
+
+std::string linear_text(const Json& result) {
+  const auto at = [&](const std::string& path) { return number_text(member(result, path)); };
+  std::string out = columns("", "simulated", "theory", "from scratch");
+  out += columns("risk", at("/simulated/risk"), at("/theory/risk"), at("/scratch/risk"));
+  out += columns("training loss", at("/simulated/loss"), at("/theory/loss"), at("/scratch/loss"));
+  if (result["theory"].contains("scale"))
+    out += columns("multiple of the source", "", at("/theory/scale"));
+  if (const Json& simulated = result["simulated"]; !simulated.is_null()) {
+    out += columns("steps",
+                   fmt::format("{} of {}", simulated["steps"].dump(), at("/simulated/step_size")),
+                   simulated["converged"] ? "converged" : "not converged");
+    out += columns("distance to the limit", at("/simulated/gap"), "of its norm");
+  }
+  if (result.contains("pretrain")) out += columns("pretraining error", at("/pretrain/error"));
+  if (result.contains("limits")) {
+    out += "\nRisk at the limit with every layer free\n";
+    for (const auto& limit : result["limits"].items()) {
+      out += columns("  depth " + limit.key(), number_text(member(limit.value(), "/risk")));
+    }
+  }
+  return out + linear_bounds_text(result["bounds"]);
+}
+
+std::string relu_text(const Json& result) {
+  const auto at = [&](const std::string& path) { return number_text(member(result, path)); };
+  const auto sampled = [&](const std::string& path) {
+    return sampled_text(member(result, path), member(result, path + "_stderr"));
+  };
+  std::string out = columns("", "simulated", "theory", "from scratch");
+  out += columns("residual at the start", at("/simulated/start_residual"), "",
+                 at("/scratch/start_residual"));
+  out += columns("residual at the end", at("/simulated/residual"), at("/theory/residual"),
+                 at("/scratch/residual"));
+  out += columns("  its bound", "", at("/theory/residual_bound"));
+  out += columns("movement of all weights", at("/movement/total"),
+                 "<= " + at("/movement/total_bound"));
+  out += columns("  of any one neuron", at("/movement/largest"),
+                 "<= " + at("/movement/largest_bound"));
+  out += columns("|H(t) - H-infinity|", at("/kernel/start_gap") + " to " + at("/kernel/end_gap"),
+                 "|H-infinity| = " + at("/kernel/largest"));
+  out += columns("held-out risk", sampled("/simulated/risk"), "", sampled("/scratch/risk"));
+  out += columns("  Theorem 6.1's term", "", at("/theory/risk_bound"), at("/scratch/risk_bound"));
+  out += columns("  from the teachers", "", at("/theory/teacher_bound"),
+                 at("/theory/scratch_teacher_bound"));
+  if (!member(result, "/scratch/gain").is_null())
+    out += columns("  gain over scratch", sampled("/scratch/gain"));
+  return out + "\nThe risk is the mean of min(|f - y|, 1); +- is one standard error.\n";
+}
+
+std::string curve_text(const Json& result, bool relu) {
+  std::vector<std::pair<std::string, std::string>> shown{{"simulated", "/simulated/risk"}};
+  if (!relu) shown.emplace_back("theory", "/theory/risk");
+  shown.insert(shown.end(), {{"from scratch", "/scratch/risk"},
+                             {"gain", "/scratch/gain"},
+                             {"bound", relu ? "/theory/risk_bound" : "/bounds/best"}});
+  const Json limits = result.value("limits", Json::object());
+  for (const auto& limit : limits.items())
+    shown.emplace_back("depth " + limit.key(), "/limits/" + limit.key() + "/risk");
+  std::erase_if(shown, [&](const auto& column) {
+    return member(result["curve"].back(), column.second).is_null();
+  });
+  std::string out = fmt::format("\nMean risk over {}, +- one standard error\n",
+                                counted(result["repeats"], "repeat"));
+  constexpr std::size_t kAcross = 4;
+  for (std::size_t first = 0; first < shown.size(); first += kAcross) {
+    const auto line = [&](const std::string& label, const auto& cell) {
+      out += fmt::format("{:<8}", label);
+      for (std::size_t i = first; i < std::min(shown.size(), first + kAcross); ++i)
+        out += fmt::format("{:<23}", cell(shown[i]));
+      out.erase(out.find_last_not_of(' ') + 1);
+      out += "\n";
+    };
+    line("n", [](const auto& column) { return column.first; });
+    for (const Json& point : result["curve"]) {
+      line(point["count"].dump(), [&](const auto& column) {
+        return sampled_text(member(point, column.second + "/value"),
+                            member(point, column.second + "/stderr"));
+      });
+    }
+  }
+  return shown.empty() ? "" : out;
+}
+
+std::string pairs_text(const Json& result) {
+  const Json& tables = result["tables"];
+  std::string out = fmt::format(
+      "Squared correlation with the risk over {} of tasks and {}, {:.1f} s on {}\n\n{:<8}{:<5}",
+      counted(tables[0]["pairs"], "pair"), counted(result["repeats"], "draw"),
+      result["seconds"].get<double>(), word(result["device"]), "cutoff", "n");
+  for (const auto& column : tables[0]["r_squared"].items())
+    out += fmt::format("{:<13}", column.key());
+  out += "beats scratch\n";
+  for (const Json& table : tables) {
+    out += fmt::format("{:<8}{:<5}", number_text(table["cutoff"]), table["count"].dump());
+    for (const Json& cell : table["r_squared"]) {
+      std::string text =
+          cell["value"].is_null() ? "-" : fmt::format("{:.2f}", cell["value"].get<double>());
+      if (!cell["stderr"].is_null()) text += fmt::format("+-{:.2f}", cell["stderr"].get<double>());
+      out += fmt::format("{:<13}", text);
+    }
+    out += fmt::format("{:.0f}%, {:.0f}%\n", 100 * table["beats_scratch"].get<double>(),
+                       100 * table["beats_scratch_sharing"].get<double>());
+  }
+  return out +
+         "\nThe last column is for pairs with no class in common, then for those that share one.\n";
+}
+
+}  // namespace
+
+std::string finetune_summary(const Json& result) {
+  if (result.contains("tables")) return pairs_text(result);
+  const Json& network = result["network"];
+  const bool relu = network["kind"] == "relu";
+  std::string what = "Linear regression";
+  if (relu)
+    what = fmt::format("A ReLU network of width {} in {} precision", network["width"].dump(),
+                       word(result["precision"]));
+  if (network["kind"] == "deep-linear") {
+    what = network["depth"] == "inf"
+               ? "An infinitely deep linear network"
+               : fmt::format("A linear network of depth {} ({})", network["depth"].dump(),
+                             word(network["method"]));
+    if (network["frozen"] > 0) what += " with " + counted(network["frozen"], "frozen layer");
+  }
+  std::string out =
+      fmt::format("{}: d = {}, n = {}{}\n{:.2f} s on {}\n\n", what, network["dim"].dump(),
+                  result["count"].dump(), result["repeats"] > 1 ? ", first repeat" : "",
+                  result["seconds"].get<double>(), word(result["device"]));
+  out += relu ? relu_text(result) : linear_text(result);
+  return result.contains("curve") ? out + curve_text(result, relu) : out;
+}
+
+}  // namespace warmstart::cli
