@@ -13,10 +13,14 @@ add_executable(warmstart-tests
   commands_test.cpp
   config_test.cpp
   exact_test.cpp
+  finetune_cli_test.cpp
+  finetune_golden_test.cpp
+  finetune_test.cpp
   golden_test.cpp
   hard_inputs_test.cpp
   io_test.cpp
   property_test.cpp
+  relu_test.cpp
   rounding_test.cpp
   sample_test.cpp
   scale_test.cpp

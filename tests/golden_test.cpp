@@ -1,10 +1,8 @@
 // Every case of data/diffusion.json, whose values come from NumPy and Gauss-Hermite quadrature.
-#include <nlohmann/json.hpp>
-
 #include "tests/support/backends.hpp"
+#include "tests/support/experiments.hpp"
 #include "tests/support/given.hpp"
 #include "tests/support/problems.hpp"
-#include "tests/support/scratch.hpp"
 
 namespace warmstart::test {
 namespace {
@@ -21,22 +19,12 @@ struct Golden {
   [[nodiscard]] double scale() const { return eigenvalues.cwiseAbs().maxCoeff(); }
 };
 
-Matrix matrix_at(const nlohmann::json& entry, const char* key) {
-  if (!entry.contains(key)) return Matrix::Zero(0, 1);
-  const nlohmann::json& rows = entry[key];
-  Matrix m(rows.size(), rows[0].size());
-  for (Index i = 0; i < m.rows(); ++i) {
-    for (Index j = 0; j < m.cols(); ++j) m(i, j) = rows[i].is_array() ? rows[i][j] : rows[i];
-  }
-  return m;
-}
-
 std::vector<Golden> golden_cases(bool given_samples) {
-  const nlohmann::json file = nlohmann::json::parse(contents(data_file("diffusion.json")));
+  const Json file = Json::parse(contents(data_file("diffusion.json")));
   std::vector<Golden> cases;
-  for (const nlohmann::json& entry : file.at("cases")) {
+  for (const Json& entry : file.at("cases")) {
     if (entry.contains("x") != given_samples) continue;
-    const auto at = [&](const char* key) { return matrix_at(entry, key); };
+    const auto at = [&](const char* key) { return matrix_of(entry.value(key, Json())); };
     Problem problem{{at("data_basis"),
                      at("data_means"),
                      at("data_weights"),

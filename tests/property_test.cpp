@@ -1,27 +1,13 @@
-// Properties that hold for every problem, on random ones. RC_PARAMS="seed=N" explores others.
-#include <rapidcheck.h>
-
-#include <cstdlib>
-
+// Properties that hold for every problem, on random ones.
 #include "host/diffusion/assembly.hpp"
 #include "host/diffusion/quadrature.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
+#include "tests/support/properties.hpp"
 #include "tests/support/reference.hpp"
 
 namespace warmstart::test {
 namespace {
-
-template <class Property>
-bool holds(const Property& property) {
-  setenv("RC_PARAMS", "seed=1 max_success=30", 0);
-  return rc::check(property);
-}
-
-int between(int least, int most) {
-  return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
-}
-bool coin() { return between(0, 1) == 1; }
 
 /// Any source, law, loss, weights, symmetry and choice of free parameters. A is not orthonormal.
 Problem any_problem(int most_dim, int most_latent, int most_modes) {

@@ -1,11 +1,10 @@
 // Real input, and the largest sizes that the manual promises.
 #include <fstream>
 
-#include "host/experiment/commands.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/reference.hpp"
-#include "tests/support/scratch.hpp"
 
 namespace warmstart::test {
 namespace {
@@ -23,7 +22,7 @@ double peak_megabytes() {
 }
 
 PointExperiment load_example(const std::string& name) {
-  Config config = read_config(data_file("../../examples/" + name + ".toml"));
+  Config config = example_config(name);
   return load_hessian_experiment(config, 2);
 }
 
@@ -38,6 +37,18 @@ TEST(Scale, SlowMoreThanTwoToThe32SamplesTakeNoMoreMemory) {
   const double error = 0.5625 * std::sqrt(2.0) / 65536;
   EXPECT_NEAR(result.loss.value, 0.5625, 5 * error);
   EXPECT_NEAR(result.loss.standard_error.value(), error, 0.6 * error);
+}
+
+TEST(Scale, SlowAMillionNeuronsFitTwoGigabytes) {
+  peak_megabytes();
+  const Json result = finetuned({"network.width=1048576", "task.count=1024", "task.inputs.dim=32",
+                                 "task.repeats=1", "network.scratch=false", "network.init_scale=1",
+                                 "pretrain.steps=1", "descent.steps=2", "estimate.samples=64"},
+                                example_config("finetune-relu"));
+  EXPECT_LT(peak_megabytes(), 2000);
+  EXPECT_NEAR(
+      result["simulated"]["residual"].get<double>() / result["theory"]["residual"].get<double>(), 1,
+      2e-3);
 }
 
 TEST(Scale, SlowAMillionDimensionsFitTwoGigabytes) {

@@ -191,7 +191,7 @@ Claim linear_residuals_are_simple(int /*threads*/) {
   return {
       "R6, Corollary 6.2",
       "If the residual is X Delta, then C is at most 3 |Delta|.",
-      {{"largest C over the part of Delta in X's span", "<= 3", largest, 0}},
+      {{"largest C / |Delta|, Delta in X's span", "<= 3", largest, 0}},
       holds_if(largest <= 3) + (std::abs(largest - 2) < 0.01 ? "; the sharp constant is 2" : "")};
 }
 

@@ -9,6 +9,7 @@
 #include "host/diffusion/hessian.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/report.hpp"
+#include "host/finetune/relu.hpp"
 
 namespace warmstart {
 namespace {
@@ -65,6 +66,23 @@ std::vector<Problem> one_of_each_path() {
   return problems;
 }
 
+/// Against one step of the network's definition.
+double relu_error(kernels::Backend& backend, Precision precision) {
+  constexpr Index kWidth = 1000;
+  const finetune::Sample sample{random_normal(50, 20, 0, Purpose::kInputs).rowwise().normalized(),
+                                random_normal(50, 1, 0, Purpose::kLabelNoise)};
+  const finetune::Neurons neurons = finetune::random_neurons(kWidth, 20, 1, 0, 0, 1);
+  finetune::Relu network(backend, neurons, sample, precision == Precision::kDouble);
+  network.descend(1, 1, {});
+  const Vector gains = neurons.signs / std::sqrt(kWidth);
+  const Matrix before = outer(sample.x, neurons.weights);
+  const Vector residuals = before.cwiseMax(0) * gains - sample.y;
+  const Matrix pulls =
+      residuals.asDiagonal() * (before.array() >= 0).cast<double>().matrix() * gains.asDiagonal();
+  const Vector wanted = (before - times(outer(sample.x, sample.x), pulls)).cwiseMax(0) * gains;
+  return (network.outputs() - wanted).norm() / wanted.norm();
+}
+
 /// `cpu` is the back end to compare with on the same samples, or null.
 void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
                    std::vector<Check>& checks) {
@@ -87,6 +105,8 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
         distance(dense(backend, all, Method::kReduced, precision),
                  dense(backend, all, Method::kExact, Precision::kDouble)),
         kSamplingLimit);
+    add("a ReLU step against its formula", relu_error(backend, precision),
+        precision == Precision::kMixed ? 1e-5 : 1e-13);
     if (cpu == nullptr) continue;
     double worst = 0;
     for (const Problem& problem : one_of_each_path()) {

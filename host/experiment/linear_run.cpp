@@ -156,7 +156,8 @@ class LinearDraw {
       if (stalls_) {
         outcome_.warnings.emplace_back(
             "the labels oppose the source, and two or more free layers stall at the zero "
-            "predictor; freeze all but the last layer to let the sign flip");
+            "predictor; freeze all but the last layer to let the sign flip (a layer-wise run can "
+            "also escape through rounding)");
       }
       return scale * source_;
     }

@@ -1,0 +1,53 @@
+// Experiment files and golden values, without leaving the process.
+#pragma once
+
+#include <fmt/format.h>
+
+#include "host/experiment/commands.hpp"
+#include "tests/support/scratch.hpp"
+
+namespace warmstart::test {
+
+/// A flat list is a column, and null is empty.
+inline Matrix matrix_of(const Json& rows) {
+  if (rows.is_null()) return Matrix::Zero(0, 1);
+  if (rows.is_number()) return Matrix::Constant(1, 1, rows);
+  Matrix m(rows.size(), rows[0].size());
+  for (Eigen::Index i = 0; i < m.rows(); ++i) {
+    for (Eigen::Index j = 0; j < m.cols(); ++j) m(i, j) = rows[i].is_array() ? rows[i][j] : rows[i];
+  }
+  return m;
+}
+
+/// As TOML, with every digit.
+inline std::string list_of(const Matrix& m) {
+  Json rows = Json::array();
+  for (const auto& row : m.rowwise()) rows.push_back(std::vector<double>(row.begin(), row.end()));
+  return rows.dump();
+}
+
+inline Config example_config(const std::string& name) {
+  return read_config(data_file("../../examples/" + name + ".toml"));
+}
+
+using Settings = std::vector<std::string>;  // as --set takes them
+
+inline Config with_settings(Config config, const Settings& settings) {
+  for (const std::string& setting : settings) apply_setting(config, setting);
+  return config;
+}
+
+inline RunOptions on_threads(int threads) {
+  RunOptions run;
+  run.backend = BackendChoice::kCpu;
+  run.threads = threads;
+  return run;
+}
+
+inline Json finetuned(const Settings& settings, const Config& base = {}, int threads = 2) {
+  Json result = finetune_command(with_settings(base, settings), on_threads(threads)).result;
+  result.erase("seconds");
+  return result;
+}
+
+}  // namespace warmstart::test
