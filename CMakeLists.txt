@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(warmstart VERSION 0.1.0 LANGUAGES CXX)
 
 set(WARMSTART_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO where nvcc exists")
+option(WARMSTART_MPI "Build the MPI module where MPI exists" ON)
 option(WARMSTART_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(WARMSTART_BENCH "Build warmstart-bench" ${PROJECT_IS_TOP_LEVEL})
 option(WARMSTART_WERROR "Treat compiler warnings as errors" OFF)

@@ -1,6 +1,6 @@
 # Everything that ./dev needs, without root:
 #   conda env create -f environment.yml && conda activate warmstart && ./dev test
-# For the GPU back end, also put the cluster's CUDA Toolkit on the PATH.
+# For the GPU back end, also put the cluster's CUDA Toolkit on the PATH; likewise its MPI.
 name: warmstart
 channels:
   - conda-forge
@@ -14,6 +14,7 @@ dependencies:
   - openblas
   - libhwy
   - zlib
+  - libzip
   - libpng
   - fmt
   - cli11

@@ -11,6 +11,18 @@ find_package(tomlplusplus REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
+if(WARMSTART_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+endif()
+
+# libzip's own CMake files ask for its command-line tools, which Debian ships apart.
+find_library(ZIP_LIBRARY zip REQUIRED)
+find_path(ZIP_INCLUDE zip.h REQUIRED)
+add_library(warmstart_zip INTERFACE)
+target_include_directories(warmstart_zip SYSTEM INTERFACE ${ZIP_INCLUDE})
+target_link_libraries(warmstart_zip INTERFACE ${ZIP_LIBRARY})
+
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
 find_path(OPENBLAS_INCLUDE openblas_config.h PATH_SUFFIXES openblas REQUIRED)
 find_path(LAPACKE_INCLUDE lapacke.h HINTS ${OPENBLAS_INCLUDE} REQUIRED)

@@ -14,19 +14,26 @@ add_library(warmstart STATIC
   diffusion/generate.cpp
   diffusion/hessian.cpp
   diffusion/landscape.cpp
+  diffusion/matrix_free.cpp
+  diffusion/operator.cpp
   diffusion/quadrature.cpp
   diffusion/reduction.cpp
   diffusion/rounding.cpp
   diffusion/sample.cpp
   diffusion/validate.cpp
   diffusion/warnings.cpp
+  estimate/archive.cpp
   estimate/batches.cpp
   estimate/lanczos.cpp
   estimate/linalg.cpp
   estimate/machine.cpp
   estimate/random.cpp
+  estimate/session.cpp
+  estimate/shared_sums.cpp
   estimate/spectrum.cpp
   estimate/statistics.cpp
+  estimate/stopping.cpp
+  estimate/team.cpp
   finetune/covariance.cpp
   finetune/linear.cpp
   finetune/networks.cpp
@@ -36,6 +43,7 @@ add_library(warmstart STATIC
   finetune/task.cpp
   training/measures.cpp
   training/objective.cpp
+  training/saved.cpp
   training/stepper.cpp
   training/train.cpp)
 add_library(warmstart::warmstart ALIAS warmstart)
@@ -44,7 +52,8 @@ target_compile_features(warmstart PUBLIC cxx_std_20)
 # Eigen's allocator follows the compiler's flags unless its alignment is fixed, and a caller built
 # with other flags frees our matrices.
 target_compile_definitions(warmstart PUBLIC EIGEN_MAX_ALIGN_BYTES=64 EIGEN_DONT_PARALLELIZE
-                           PRIVATE WARMSTART_VERSION="${PROJECT_VERSION}")
+                           PRIVATE WARMSTART_VERSION="${PROJECT_VERSION}"
+                                   WARMSTART_MODULE_FOLDER="../lib/warmstart")
 target_link_libraries(warmstart PUBLIC Eigen3::Eigen
                       PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX Spectra::Spectra
                               ${CMAKE_DL_LIBS})
@@ -60,13 +69,16 @@ add_library(warmstart_experiment STATIC
   claims/linear.cpp
   claims/relu.cpp
   claims/tables.cpp
+  experiment/checkpoint.cpp
   experiment/claims_command.cpp
   experiment/config.cpp
   experiment/curve.cpp
   experiment/doctor.cpp
   experiment/finetune_command.cpp
   experiment/finetune_config.cpp
+  experiment/grid.cpp
   experiment/hessian_command.cpp
+  experiment/job.cpp
   experiment/landscape_command.cpp
   experiment/linear_run.cpp
   experiment/matrix_config.cpp
@@ -76,6 +88,8 @@ add_library(warmstart_experiment STATIC
   experiment/report.cpp
   experiment/sample_command.cpp
   experiment/sample_config.cpp
+  experiment/sweep.cpp
+  experiment/sweep_table.cpp
   experiment/task_config.cpp
   experiment/train_command.cpp
   experiment/train_config.cpp
@@ -83,16 +97,24 @@ add_library(warmstart_experiment STATIC
   io/array.cpp
   io/files.cpp
   io/npy.cpp
+  io/npz.cpp
   io/png.cpp
   io/text.cpp)
 target_compile_definitions(warmstart_experiment PRIVATE
   WARMSTART_BUILD="$<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(warmstart_experiment
   PUBLIC warmstart warmstart_cpu fmt::fmt tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json
-  PRIVATE ZLIB::ZLIB PNG::PNG OpenMP::OpenMP_CXX)
+  PRIVATE ZLIB::ZLIB PNG::PNG warmstart_zip OpenMP::OpenMP_CXX)
 
 add_executable(warmstart_cli
-  cli/commands.cpp cli/finetune_summary.cpp cli/main.cpp cli/numbers.cpp cli/progress.cpp cli/summary.cpp)
+  cli/commands.cpp
+  cli/finetune_summary.cpp
+  cli/main.cpp
+  cli/numbers.cpp
+  cli/progress.cpp
+  cli/signals.cpp
+  cli/summary.cpp
+  cli/sweep_summary.cpp)
 set_target_properties(warmstart_cli PROPERTIES OUTPUT_NAME warmstart)
 target_link_libraries(warmstart_cli PRIVATE warmstart_experiment CLI11::CLI11)
 
@@ -107,4 +129,13 @@ foreach(target warmstart_experiment warmstart_cli)
 endforeach()
 if(WARMSTART_HAS_CUDA)
   add_dependencies(warmstart_cli warmstart-cuda)
+endif()
+
+# A module, like the CUDA back end: a program linked to MPI takes 0.4 s to start.
+if(MPI_CXX_FOUND)
+  add_library(warmstart-mpi MODULE estimate/mpi.cpp)
+  target_include_directories(warmstart-mpi PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(warmstart-mpi PRIVATE MPI::MPI_CXX)
+  set_target_properties(warmstart-mpi PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  add_dependencies(warmstart_cli warmstart-mpi)
 endif()

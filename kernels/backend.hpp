@@ -26,6 +26,8 @@ struct Shape {
   bool points = false;      // centres are points in R^D rather than latents in R^d
   bool free_means = false;  // also differentiate by the means
   bool hessian = true;      // false sums the loss, the gradient and gg alone
+  bool tangent =
+      false;  // without `hessian`: the Hessian times Job::direction in the gradient's place
 
   [[nodiscard]] constexpr int centre_width() const { return points ? dim : latent; }
 
@@ -78,7 +80,8 @@ constexpr double work_per_sample(const Shape& s) {
   const double d = s.latent;
   return static_cast<double>(SumLayout(s).size) + 60.0 * (s.dim + d) + 6.0 * s.dim * d +
          (s.modes + s.teacher_modes) * (20.0 + 4.0 * d) +
-         (s.hessian ? 1.5 * d * d * (s.modes + d) : 0);
+         (s.hessian ? 1.5 * d * d * (s.modes + d) : 0) +
+         (s.tangent ? 6.0 * d * (s.dim + s.modes) : 0);
 }
 
 struct Mixture {
@@ -100,6 +103,8 @@ struct Job {
   std::vector<double> data_basis;  // A, D x d; empty for points
   Mixture model;
   Mixture teacher;  // empty for the denoising loss
+  std::vector<double>
+      direction;  // for Shape::tangent: D x d for the basis, then K x d for the means
   std::shared_ptr<const Centres> centres;
   bool finite = false;  // centres are data, with no unit Gaussian around them
   bool subspace_law = false;
@@ -118,6 +123,13 @@ struct Range {
 
 /// Called on the caller's thread with the samples done so far. May throw to abandon the job.
 using Progress = std::function<void(std::uint64_t)>;
+
+/// How much work a back end wants at once.
+struct Pace {
+  double piece_work;  // multiply-adds in a piece of a batch. The bits depend on it.
+  int threads;        // pieces that keep it busy
+  int ranks = 1;
+};
 
 /// f(x) = m^(-1/2) sum_r a_r max(w_r.x, 0), and the data that it descends on.
 struct ReluJob {
@@ -149,6 +161,9 @@ class ReluNetwork {
   /// w(t) - w(0), d x count, of the neurons from `first` on: a multiple of kMoveBlock.
   virtual void read_moves(std::int64_t first, std::span<double> moves) = 0;
 
+  /// The reverse. A step of size 0 then brings the rest of the network up to date.
+  virtual void write_moves(std::int64_t first, std::span<const double> moves) = 0;
+
   /// For j <= i, entry (i, j) of n x n gets the number of neurons active on both samples.
   virtual void count_open_pairs(std::span<double> counts) = 0;
 };
@@ -160,6 +175,7 @@ class Backend {
   /// "cpu" or "cuda".
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual std::string device() const = 0;
+  [[nodiscard]] virtual Pace pace() const = 0;
 
   /// Host memory that add_samples() takes. Throws std::invalid_argument if the device's own memory
   /// is too small.
@@ -177,8 +193,8 @@ class Backend {
 
 /// What the CUDA module exports under kModuleEntry. It throws std::runtime_error without a usable
 /// device. Raise the suffix with any change to this file, so that a stale module is refused.
-using ModuleEntry = Backend* (*)();
-inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_3";
+using ModuleEntry = Backend* (*)(int local_rank);  // takes that device, modulo their number
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_4";
 
 /// The instruction sets that this build and this processor share, best first.
 std::vector<std::string> cpu_instruction_sets();

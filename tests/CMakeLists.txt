@@ -19,12 +19,17 @@ add_executable(warmstart-tests
   golden_test.cpp
   hard_inputs_test.cpp
   io_test.cpp
+  matrix_free_test.cpp
   property_test.cpp
+  ranks_test.cpp
   relu_test.cpp
+  resume_test.cpp
   rounding_test.cpp
   sample_test.cpp
   scale_test.cpp
+  stopping_test.cpp
   structure_test.cpp
+  sweep_test.cpp
   train_test.cpp)
 target_link_libraries(warmstart-tests PRIVATE warmstart_experiment GTest::gmock_main rapidcheck
                       ZLIB::ZLIB)
@@ -34,6 +39,16 @@ target_compile_definitions(warmstart-tests PRIVATE
 target_compile_options(warmstart-tests PRIVATE -O1)
 set_target_properties(warmstart-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 add_dependencies(warmstart-tests warmstart_cli)
+
+# The tests pass Open MPI's own flags.
+set(mpirun "")
+if(TARGET warmstart-mpi)
+  execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE mpi_version ERROR_QUIET)
+  if(mpi_version MATCHES "Open ?(MPI|RTE)")
+    set(mpirun ${MPIEXEC_EXECUTABLE})
+  endif()
+endif()
+target_compile_definitions(warmstart-tests PRIVATE TEST_MPIRUN="${mpirun}")
 
 # The CUDA back end's source on the CPU. It needs the toolkit's headers, and no device.
 if(WARMSTART_HAS_CUDA)

@@ -123,9 +123,10 @@ TEST_P(EveryBackend, EverySettingOfASmallShapeAgreesWithFloat64OnTheCpu) {
 
 TEST_P(EveryBackend, ARangeGivesTheSameBitsAloneAndAmongOthers) {
   const SmallProblem small(mixture(3, 2, 2), {});
-  const Batches batches = sum_batches(backend(), small.job, {5, 40'007});
+  const Batches batches = sum_batches(backend(), small.job, {0, 40'007});
   for (const int b : {0, 15}) {
-    EXPECT_TRUE(near(sum_range(backend(), small, batches.ranges[b]), batches.sums.col(b), 0));
+    EXPECT_TRUE(
+        near(sum_range(backend(), small, split_into_batches(40'007)[b]), batches.sums.col(b), 0));
   }
 }
 

@@ -80,8 +80,9 @@ TEST_F(Files, ContentDecidesTheFormat) {
 }
 
 TEST_F(Files, EveryCutIsRefused) {
-  for (const std::string& whole : {contents(data_file("arrays/matrix-f4.npy")), idx_file(),
-                                   contents(write_gzip("whole", idx_file()))}) {
+  for (const std::string& whole :
+       {contents(data_file("arrays/matrix-f4.npy")), contents(data_file("arrays/one.npz")),
+        idx_file(), contents(write_gzip("whole", idx_file()))}) {
     for (std::size_t length = 0; length < whole.size(); ++length) {
       EXPECT_NE(refusal(write("cut", whole.substr(0, length))), "accepted") << length;
     }
@@ -115,6 +116,16 @@ TEST_F(Files, DamageGivesAMatrixOrAnErrorButNoCrash) {
 TEST_F(Files, TextFromCommonProgramsGivesTheSameMatrix) {
   for (const std::string& text : {
            "1,-2,3\n4,5,-6\n"s,
+           "Basis, run 3\n\nx,y,z\n1,-2,3\n4,5,-6\n"s,
+           "My matrix\n1,-2,3\n4,5,-6\n"s,
+           "Means of run 3\n1 -2 3\n4 5 -6\n"s,
+           "Tabelle 1;;\r\n;;\r\nGr\xF6\xDF;b;c\r\n1,0;-2;3\r\n4;5;-6,00\r\n"s,
+           "sep=;\n1;-2;3\n4;5;-6\n"s,
+           "1,0\t-2,0\t3\n4\t5\t-6\n"s,
+           "\"1,0\",\"-2,0\",3\n4,5,-6\n"s,
+           ";0;1;2\n0;1,0;-2,0;3,0\n1;4,0;5,0;-6,0\n"s,
+           "mode,x,y,z\nleft,1,-2,3\nright,4,5,-6\n"s,
+           "Unnamed: 0,0,1,2\n0,1,-2,3\n1,4,5,-6\n"s,
            "1,-2,3,\n4,5,-6,\n"s,
            "\xEF\xBB\xBFx,y,z\r\n1,-2,+3\r\n\r\n4, 5 ,-6\r\n,,\r\n"s,
            "# x, y, z\n1.0e+00 -2.0e+00 3.0e+00\n4.0e+00 5.0e+00 -6.0e+00\n"s,
@@ -145,8 +156,38 @@ TEST_F(Files, DoubtfulTextIsRefusedWithItsPlace) {
   EXPECT_THAT(refusal_of("x,y\n"), HasSubstr("no numbers"));
 
   EXPECT_THAT(refusal_of("0,1\n0.5,2.5\n"), HasSubstr("header = true"));
-  EXPECT_TRUE(near(read_saved(path("table"), true), Matrix{{0.5, 2.5}}, 0));
-  EXPECT_TRUE(near(read_saved(path("table"), false), Matrix{{0, 1}, {0.5, 2.5}}, 0));
+  EXPECT_TRUE(near(read_saved(path("table"), {true}), Matrix{{0.5, 2.5}}, 0));
+  EXPECT_TRUE(near(read_saved(path("table"), {false}), Matrix{{0, 1}, {0.5, 2.5}}, 0));
+}
+
+TEST_F(Files, AKeySettlesEachDoubt) {
+  const std::vector<std::tuple<std::string, std::string, io::TextLayout, Matrix>> cases{
+      {"0,1.5\n1,2.5\n2,3.5\n", "index = true", {.index = true}, Vector{{1.5, 2.5, 3.5}}},
+      {"id,x\n1,1.5\n2,2.5\n3,3.5\n",
+       "index = false",
+       {.index = false},
+       Matrix{{1, 1.5}, {2, 2.5}, {3, 3.5}}},
+      {"a,1\nb,2\n", "index = true", {.index = true}, Vector{{1, 2}}},
+      {"1,200\t3\n", "decimal = \",\"", {.decimal = ','}, Matrix{{1.2, 3}}},
+      {"1.200;3\n", "decimal = \".\"", {.decimal = '.'}, Matrix{{1.2, 3}}},
+      {"1,5\n2\n", "decimal = \",\"", {.decimal = ','}, Vector{{1.5, 2}}},
+      {"x\n1,5\n2,5\n", "decimal = \",\"", {.decimal = ','}, Vector{{1.5, 2.5}}},
+      {"Run 3\n1 2\n", "skip_lines", {.skip_lines = 1}, Matrix{{1, 2}}}};
+  for (const auto& [text, key, layout, wanted] : cases) {
+    EXPECT_THAT(refusal(write("table", text)), testing::AllOf(HasSubstr("line "), HasSubstr(key)))
+        << text;
+    EXPECT_TRUE(near(read_saved(path("table"), layout), wanted, 0)) << text;
+  }
+}
+
+TEST_F(Files, ArchivesGiveTheArrayThatIsNamed) {
+  for (const char* name : {"one.npz", "one.npz:arr_0", "two.npz:A"})
+    EXPECT_TRUE(near(read_saved(data_file("arrays") / name), kStored, 0)) << name;
+  EXPECT_THAT(refusal(data_file("arrays/two.npz")), HasSubstr("two.npz:A"));
+  EXPECT_THAT(refusal(data_file("arrays/bad-sparse.npz")), HasSubstr("toarray"));
+  std::string flipped = contents(data_file("arrays/one.npz"));
+  flipped[200] ^= 1;  // in the numbers
+  EXPECT_THAT(refusal(write("flipped", flipped)), HasSubstr("damaged"));
 }
 
 TEST_F(Files, AFailedWriteLeavesTheEarlierFile) {

@@ -65,6 +65,18 @@ TEST_P(EveryBackend, ReluStepsFollowTheDefinitionAtRaggedSizes) {
   }
 }
 
+TEST_P(EveryBackend, ReluGoesOnFromItsMovesWithTheSameBits) {
+  std::mt19937_64 random(4);
+  const finetune::Sample sample = unit_sample(7, 3, random);
+  const finetune::Neurons neurons = finetune::random_neurons(4200, 3, 0.1, 0, 0, 2);
+  finetune::Relu first(backend(), neurons, sample, false);
+  finetune::Relu second(backend(), neurons, sample, false);
+  first.descend(0.3, 2, {});
+  second.set_moves(first.moves());
+  for (finetune::Relu* network : {&first, &second}) network->descend(0.3, 2, {});
+  EXPECT_TRUE(near(second.outputs(), first.outputs(), 0));
+}
+
 TEST_P(EveryDevice, ReluStepsFarBelowTheWeightsRoundingStillAddUp) {
   // Each step moves a weight by 1e-9 of itself, which a float32 weight would lose.
   std::mt19937_64 random(2);

@@ -2,15 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <csignal>
 #include <cstdio>
 
 #include "host/bad_input.hpp"
 #include "host/cli/progress.hpp"
+#include "host/cli/signals.hpp"
 #include "host/cli/summary.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/examples.hpp"
+#include "host/experiment/job.hpp"
 
 namespace warmstart::cli {
 namespace {
@@ -35,25 +36,17 @@ BackendChoice backend_choice(const std::string& name) {
   return name == "cuda" ? BackendChoice::kCuda : BackendChoice::kAuto;
 }
 
-/// Ignores Ctrl-C while it lives, so that a finished run is saved whole.
-class Uninterrupted {
- public:
-  Uninterrupted() : previous_(std::signal(SIGINT, SIG_IGN)) {}
-  ~Uninterrupted() { std::signal(SIGINT, previous_); }
-  Uninterrupted(const Uninterrupted&) = delete;
-  Uninterrupted& operator=(const Uninterrupted&) = delete;
-
- private:
-  void (*previous_)(int);
-};
-
 using Summary = std::string (*)(const Json&);
 
 Report run_with_progress(const Flags& flags, const std::function<Report(const RunOptions&)>& job) {
-  if (!flags.out.empty()) check_output_folder(flags.out, flags.force);
   ProgressBar bar(!flags.quiet);
   return job({backend_choice(flags.backend), flags.threads,
-              [&](const std::string& stage, double share) { bar.update(stage, share); },
+              [&](const std::string& stage, double share) {
+                if (interrupted())
+                  throw Interrupted(
+                      "interrupted; the same command with --resume goes on from here");
+                bar.update(stage, share);
+              },
               [&](const std::string& reason) {
                 if (!flags.quiet) fmt::print(stderr, "Using the CPU: {}.\n", reason);
               }});
@@ -64,14 +57,15 @@ int deliver(const Report& report, Summary summary, const Flags& flags) {
   std::exception_ptr unsaved;
   if (!flags.out.empty()) {
     try {
-      const Uninterrupted guard;
+      handle_signals(OnSignal::kIgnore);
       save_report(flags.out, report);
     } catch (const std::exception&) {
       unsaved = std::current_exception();
     }
   }
+  handle_signals(OnSignal::kExit);
   if (flags.json) {
-    print(report.result.dump(2) + "\n");
+    print(json_text(report.result, 2) + "\n");
   } else if (!flags.quiet || flags.out.empty() || unsaved) {
     print(summary(report.result));
   }
@@ -86,26 +80,33 @@ int deliver(const Report& report, Summary summary, const Flags& flags) {
 
 }  // namespace
 
-int run_experiment(const std::string& command, const Flags& flags) {
-  const std::map<std::string, std::pair<Report (*)(Config, const RunOptions&), Summary>> commands{
-      {"hessian", {hessian_command, hessian_summary}},
-      {"landscape", {landscape_command, landscape_summary}},
-      {"train", {train_command, train_summary}},
-      {"sample", {sample_command, sample_summary}},
-      {"finetune", {finetune_command, finetune_summary}}};
+int run_experiment(const std::string& command, const Flags& flags, Team* team) {
+  const std::map<std::string, Summary> summaries{{"hessian", hessian_summary},
+                                                 {"landscape", landscape_summary},
+                                                 {"train", train_summary},
+                                                 {"sample", sample_summary},
+                                                 {"finetune", finetune_summary}};
   Config config = flags.file.empty() ? parse_config(example_text(command), "the example")
                                      : read_config(flags.file);
   for (const std::string& setting : flags.settings) apply_setting(config, setting);
+  if (!flags.out.empty()) handle_signals(OnSignal::kCheckpoint);
   const Report report = run_with_progress(flags, [&](const RunOptions& run) {
-    return commands.at(command).first(std::move(config), run);
+    return run_job(command, std::move(config),
+                   {flags.out, flags.resume, flags.force, flags.checkpoint}, run, team);
   });
   if (command == "sample" && flags.out.empty() && !flags.quiet) {
     fmt::print(stderr, "Add --out DIR to keep the samples.\n");
   }
-  return deliver(report, commands.at(command).second, flags);
+  if (team != nullptr && !flags.quiet) {
+    fmt::print(stderr, "{} ranks exchanged {} bytes.\n", team->place().size,
+               team->bytes_exchanged());
+  }
+  return deliver(report, report.result.contains("points") ? sweep_summary : summaries.at(command),
+                 flags);
 }
 
 int run_claims(const std::string& paper, const Flags& flags) {
+  if (!flags.out.empty()) check_output_folder(flags.out, flags.force);
   return deliver(
       run_with_progress(flags, [&](const RunOptions& run) { return claims_command(paper, run); }),
       claims_summary, flags);

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "host/estimate/team.hpp"
+
 namespace warmstart::cli {
 
 inline constexpr int kFailed = 1;
@@ -17,12 +19,14 @@ struct Flags {
   int threads = 0;
   std::string out;
   bool force = false;
+  bool resume = false;
+  std::optional<double> checkpoint;
   bool json = false;
   bool quiet = false;
 };
 
 /// `command` is one that takes a FILE. Its embedded example has the same name.
-int run_experiment(const std::string& command, const Flags& flags);
+int run_experiment(const std::string& command, const Flags& flags, Team* team);
 int run_claims(const std::string& paper, const Flags& flags);
 int run_example(const std::string& name);
 int run_doctor(const Flags& flags);

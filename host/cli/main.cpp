@@ -2,12 +2,15 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
+#include <cstdlib>
 #include <iostream>
 #include <new>
 #include <optional>
 
 #include "host/cli/commands.hpp"
+#include "host/cli/signals.hpp"
+#include "host/estimate/machine.hpp"
+#include "host/experiment/job.hpp"
 #include "warmstart/version.hpp"
 
 namespace warmstart::cli {
@@ -25,13 +28,17 @@ constexpr const char* kExamples = R"(Examples:
 
 Exit status: 0 done, 1 failed while running, 2 bad input, 130 interrupted.)";
 
-void on_interrupt(int /*signal*/) {
-  constexpr std::string_view kMessage = "\ninterrupted\n";
-  [[maybe_unused]] const auto written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
-  _exit(kInterrupted);
+bool leads(const Team* team) { return team == nullptr || team->place().rank == 0; }
+
+/// Ranks that are not bound to cores of their own divide the node's.
+int threads_of_rank(const Team& team) {
+  const int usable = resolve_threads(0);
+  const bool bound =
+      std::getenv("OMP_NUM_THREADS") != nullptr || usable < sysconf(_SC_NPROCESSORS_ONLN);
+  return bound ? usable : std::max(1, usable / team.place().local_size);
 }
 
-int run(int argc, char** argv) {
+int run(int argc, char** argv, Team* team) {
   CLI::App app(
       "Monte Carlo Hessians, training and fine-tuning beside their theory, with honest intervals.",
       "warmstart");
@@ -66,6 +73,16 @@ int run(int argc, char** argv) {
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
         ->type_name("");
     add_output(command);
+    command
+        .add_flag("--resume", flags.resume, "Go on from DIR's checkpoint, or start if it has none")
+        ->needs("--out")
+        ->excludes("--force");
+    command
+        .add_option("--checkpoint", flags.checkpoint,
+                    "Seconds between checkpoints in DIR (default: 30)")
+        ->type_name("SECONDS")
+        ->check(CLI::NonNegativeNumber)
+        ->needs("--out");
   };
   add_experiment("hessian", "Loss, gradient, Hessian spectrum and verdict at a point");
   add_experiment("landscape", "The convex radius, and the loss and verdict over a line or plane");
@@ -93,7 +110,13 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kBadInput;
+    if (leads(team)) return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (team != nullptr && flags.threads == 0) flags.threads = threads_of_rank(*team);
+  if (!leads(team)) {
+    handle_signals(OnSignal::kLinger);
+    serve_jobs(*team, {BackendChoice::kAuto, flags.threads, {}, {}});
+    return 0;
   }
   if (app.get_subcommands().empty()) {
     std::cerr << app.help();
@@ -108,7 +131,7 @@ int run(int argc, char** argv) {
     const CLI::Option& option = *command.get_option("--" + key);
     if (option) flags.settings.push_back("estimate." + key + "=" + option.as<std::string>());
   }
-  return run_experiment(command.get_name(), flags);
+  return run_experiment(command.get_name(), flags, team);
 }
 
 }  // namespace
@@ -116,16 +139,23 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace warmstart::cli;
-  std::signal(SIGINT, on_interrupt);
+  handle_signals(OnSignal::kExit);
+  std::unique_ptr<warmstart::Team> team;
+  int status = kFailed;
   try {
-    return run(argc, argv);
+    team = warmstart::Team::join();
+    status = run(argc, argv, team.get());
+  } catch (const Interrupted& error) {
+    std::cerr << error.what() << '\n';
+    status = kInterrupted;
   } catch (const std::invalid_argument& error) {
     std::cerr << "error: " << error.what() << '\n';
-    return kBadInput;
+    status = kBadInput;
   } catch (const std::bad_alloc& error) {
     std::cerr << "error: out of memory (" << error.what() << ")\n";
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
   }
-  return kFailed;
+  if (team && leads(team.get())) team->dismiss(status);
+  return status;
 }

@@ -43,7 +43,13 @@ std::string measured_text(const Json& measured, const char* name) {
 
 std::string interval_text(const Json& interval) {
   const double value = interval["value"];
-  if (interval["low"].is_null()) return with_error(value, 0) + ", no interval";
+  if (interval["low"].is_null() || interval["high"].is_null()) {
+    if (!interval["high"].is_null())
+      return fmt::format("{:.6g}, and at most {:.6g}", value, interval["high"].get<double>());
+    if (!interval["low"].is_null())
+      return fmt::format("{:.6g}, and at least {:.6g}", value, interval["low"].get<double>());
+    return with_error(value, 0) + ", no interval";
+  }
   const double low = interval["low"];
   const double high = interval["high"];
   const double place = last_place(value, high - low);

@@ -44,6 +44,18 @@ std::string method_line(const Json& result, const char* each) {
                      word(result["device"]));
 }
 
+std::string stop_text(const Json& stop) {
+  const std::map<std::string, std::string> reasons{{"error", "the error is within its target"},
+                                                   {"sign", "the sign is resolved"},
+                                                   {"seconds", "out of time"},
+                                                   {"samples", "out of samples"},
+                                                   {"rounding", "at the limit of rounding"}};
+  return fmt::format(
+      "{} after {}: {} +- {:.2g}{}", reasons.at(stop["reason"]), counted(stop["looks"], "look"),
+      word(stop["quantity"]), stop["error"].get<double>(),
+      stop["target"].is_null() ? "" : fmt::format(", target {:.2g}", stop["target"].get<double>()));
+}
+
 std::string radius_text(const Json& radius) {
   if (radius["high"].is_null()) return "at least " + number_text(radius["low"]);
   return fmt::format("between {} and {}", number_text(radius["low"]), number_text(radius["high"]));
@@ -167,7 +179,17 @@ std::string hessian_summary(const Json& result) {
   out += row("gradient norm", measured_text(result["gradient"], "norm"));
   if (!result["subspace_error"].is_null())
     out += row("subspace error", number_text(result["subspace_error"]));
-  out += row("eigenvalues", spectrum_text(result["eigenvalues"]));
+  out += row(result.contains("lanczos") ? "extreme eigenvalues" : "eigenvalues",
+             spectrum_text(result["eigenvalues"]));
+  if (result.contains("lanczos")) {
+    const Json& trace = result["trace"];
+    out += row("trace", with_error(trace["value"],
+                                   trace["stderr"].is_null() ? 0 : trace["stderr"].get<double>()));
+    out +=
+        row("Lanczos", fmt::format("{}, {}", counted(result["lanczos"]["products"], "product"),
+                                   result["lanczos"]["converged"] ? "converged" : "not converged"));
+    out += row("largest eigenvalue", interval_text(result["largest"]));
+  }
   out += row("smallest eigenvalue", interval_text(result["smallest"]));
   if (!exact.is_null()) out += row("  closed form", with_error(exact["smallest"], exact["error"]));
   if (result.contains("squared")) {
@@ -182,6 +204,7 @@ std::string hessian_summary(const Json& result) {
       out += row("  verdict without", verdict_text(rest["verdict"]));
     }
   }
+  if (result.contains("stop")) out += row("stopped", stop_text(result["stop"]));
   return out +
          (result["method"] == "exact"
               ? "\nErrors are the last two rules' difference; intervals also allow for rounding.\n"

@@ -13,6 +13,7 @@ std::string landscape_summary(const Json& result);
 std::string train_summary(const Json& result);
 std::string sample_summary(const Json& result);
 std::string finetune_summary(const Json& result);
+std::string sweep_summary(const Json& result);
 std::string claims_summary(const Json& result);
 std::string doctor_summary(const Diagnosis& diagnosis);
 

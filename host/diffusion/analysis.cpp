@@ -20,7 +20,7 @@ Spectrum spectrum_without(const Matrix& excluded, const SmallProblem& small, con
   }
   std::optional<Matrix> subspace;
   if (excluded.cols() > 0) subspace = complement(excluded);
-  Spectrum spectrum = analyze_spectrum(mean, batch_mean, subspace, threads);
+  Spectrum spectrum = analyze_spectrum(mean, batch_mean, subspace, threads, moments.student);
 
   if (moments.coarse.size() > 0) {  // no eigenvalue moves by more than the change's norm
     const Blocks change = assemble_hessian(small, moments.mean - moments.coarse);
@@ -61,6 +61,8 @@ bool floor_hides_sign(const Interval& sampling, double floor) {
          (verdict_of(sampling) != Verdict::kUnresolved || *sampling.high - *sampling.low < floor);
 }
 
+}  // namespace
+
 void analyze_first_order(const SmallProblem& small, const Moments& moments, int threads,
                          HessianResult& result) {
   const Index d = small.basis.cols();
@@ -83,7 +85,11 @@ void analyze_first_order(const SmallProblem& small, const Moments& moments, int 
   }
 }
 
-}  // namespace
+Moments moments_of(Batches batches) {
+  Moments moments{batches.mean(0, kBatches), {}, {}};
+  if (batches.count() >= kFewestSamples) moments.batches = std::move(batches);
+  return moments;
+}
 
 Moments& Moments::operator-=(const Moments& other) {
   mean -= other.mean;
@@ -110,6 +116,35 @@ std::pair<Matrix, Matrix> first_order_by_batch(const SmallProblem& small, const 
   return {std::move(losses), std::move(gradients)};
 }
 
+Doubts apply_rounding(const Rounding& rounding, const Interval& smallest, HessianResult& result) {
+  result.loss.rounding = rounding.loss;
+  result.gradient_norm.rounding = rounding.gradient;
+  result.rounding_floor = rounding.hessian;
+  Doubts doubts;
+  doubts.sign = floor_hides_sign(smallest, rounding.hessian);
+  doubts.loss =
+      result.loss.value > 0 &&
+      rounding.loss > std::max(result.loss.standard_error.value_or(0), 1e-3 * result.loss.value);
+  return doubts;
+}
+
+std::optional<ModuloSymmetry> without_symmetry(
+    const SmallProblem& small, const Matrix& normals, double floor, Doubts& doubts,
+    const std::function<Interval(const Matrix&)>& bracket) {
+  const Matrix rotations = symmetry_directions(small);
+  if (rotations.cols() == 0) return std::nullopt;
+  ModuloSymmetry rest;
+  rest.modes = static_cast<int>(rotations.cols());
+  Matrix excluded(small.core_size(), normals.cols() + rotations.cols());
+  if (excluded.cols() >= excluded.rows() && small.outside == 0) return rest;
+  excluded << normals, rotations;
+  const Interval sampling = bracket(excluded);
+  rest.smallest = widen(sampling, floor);
+  rest.verdict = verdict_of(*rest.smallest);
+  doubts.sign_modulo_symmetry = floor_hides_sign(sampling, floor);
+  return rest;
+}
+
 Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,
                HessianResult& result) {
   analyze_first_order(small, moments, threads, result);
@@ -121,29 +156,11 @@ Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,
   const Rounding rounding = rounding_errors(
       small, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
   result.parameters = small.core_size() - normals.cols() + small.outside * small.basis.cols();
-  result.loss.rounding = rounding.loss;
-  result.gradient_norm.rounding = rounding.gradient;
-  result.rounding_floor = rounding.hessian;
-
-  Doubts doubts;
-  doubts.sign = floor_hides_sign(spectrum.smallest, rounding.hessian);
-  doubts.loss =
-      result.loss.value > 0 &&
-      rounding.loss > std::max(result.loss.standard_error.value_or(0), 1e-3 * result.loss.value);
-
-  result.modulo_symmetry.reset();
-  if (const Matrix rotations = symmetry_directions(small); rotations.cols() > 0) {
-    ModuloSymmetry& rest = result.modulo_symmetry.emplace();
-    rest.modes = static_cast<int>(rotations.cols());
-    if (rest.modes < result.parameters) {
-      Matrix excluded(small.core_size(), normals.cols() + rotations.cols());
-      excluded << normals, rotations;
-      const Interval sampling = spectrum_without(excluded, small, moments, mean, threads).smallest;
-      rest.smallest = widen(sampling, rounding.hessian);
-      rest.verdict = verdict_of(*rest.smallest);
-      doubts.sign_modulo_symmetry = floor_hides_sign(sampling, rounding.hessian);
-    }
-  }
+  Doubts doubts = apply_rounding(rounding, spectrum.smallest, result);
+  result.modulo_symmetry =
+      without_symmetry(small, normals, rounding.hessian, doubts, [&](const Matrix& excluded) {
+        return spectrum_without(excluded, small, moments, mean, threads).smallest;
+      });
   result.hessian =
       to_curvature(std::move(mean), spectrum, normals, small.outside, rounding.hessian);
   return doubts;

@@ -122,13 +122,12 @@ Matrix basis_gradient(const SmallProblem& small, const Vector& moments) {
                        small.basis.cols());
 }
 
-/// sym(V' grad L), the Lagrange multiplier of the orthonormal constraint.
-Matrix multiplier(const SmallProblem& small, const Vector& moments) {
+}  // namespace
+
+Matrix constraint_multiplier(const SmallProblem& small, const Vector& moments) {
   const Matrix overlap = inner(small.basis, basis_gradient(small, moments));
   return (overlap + overlap.transpose()) / 2;
 }
-
-}  // namespace
 
 Matrix score_moment(const SmallProblem& small, const Vector& moments) {
   const Index d = small.basis.cols();
@@ -141,7 +140,7 @@ Vector assemble_gradient(const SmallProblem& small, const Vector& moments) {
   const Index d = small.basis.cols();
   const Index means = small.free_rows() * d;
   Matrix by_basis = basis_gradient(small, moments);
-  if (small.orthonormal) by_basis -= times(small.basis, multiplier(small, moments));
+  if (small.orthonormal) by_basis -= times(small.basis, constraint_multiplier(small, moments));
 
   Vector gradient(small.core_size());
   gradient.head(by_basis.size()) = by_basis.transpose().reshaped();
@@ -158,7 +157,7 @@ Blocks assemble_hessian(const SmallProblem& small, const Vector& moments) {
 
   // The constraint's term has the same form as delta_ij gg'.
   Matrix gg = score_moment(small, moments);
-  if (small.orthonormal) gg -= multiplier(small, moments) / 2;
+  if (small.orthonormal) gg -= constraint_multiplier(small, moments) / 2;
 
   Matrix core = Matrix::Zero(size, size);
   assembler.basis_by_basis(gg, core);

@@ -13,6 +13,9 @@ Vector assemble_gradient(const SmallProblem& small, const Vector& moments);
 /// they hold H - I (x) sym(V' grad L), not yet restricted to the tangent space.
 Blocks assemble_hessian(const SmallProblem& small, const Vector& moments);
 
+/// sym(V' grad L), the Lagrange multiplier of the orthonormal constraint.
+Matrix constraint_multiplier(const SmallProblem& small, const Vector& moments);
+
 /// E[g g'].
 Matrix score_moment(const SmallProblem& small, const Vector& moments);
 

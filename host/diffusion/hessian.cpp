@@ -3,15 +3,28 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
-
 #include "host/diffusion/analysis.hpp"
+#include "host/diffusion/matrix_free.hpp"
 #include "host/diffusion/quadrature.hpp"
 #include "host/diffusion/validate.hpp"
 #include "host/diffusion/warnings.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/session.hpp"
+#include "host/estimate/stopping.hpp"
 
 namespace warmstart {
+
+void keep(Archive& archive, Stopped& stopped) {
+  archive("reason", stopped.reason);
+  archive("looks", stopped.looks);
+  archive("samples_drawn", stopped.samples_drawn);
+  archive("student", stopped.student);
+  archive("error", stopped.error);
+  archive("target", stopped.target);
+  archive("samples_needed", stopped.samples_needed);
+  archive("seconds_needed", stopped.seconds_needed);
+}
+
 namespace {
 
 /// Multiply-adds for a closed form that only stands beside an estimate: a fraction of a second.
@@ -26,29 +39,38 @@ class Run {
         small_(std::move(small)),
         estimate_(estimate),
         run_(run),
-        threads_(threads) {
+        threads_(threads),
+        looks_(estimate.stop, estimate.samples) {
     small_.job.seed = estimate.seed;
   }
 
-  void sample_into(HessianResult& result) {
-    const bool automatic = estimate_.precision == Precision::kAuto;
+  void sample_into(HessianResult& result, Stopwatch& clock) {
     small_.job.double_precision = estimate_.precision == Precision::kDouble;
-    Moments moments = sample("sampling");
+    const Resumable resumable(checkpoints_of(run_), "whole-spectrum", [&](Archive& archive) {
+      archive("clock", clock);
+      archive("look_clock", look_clock_);
+      archive("looks", looks_);
+      archive("double", small_.job.double_precision);
+      archive("sums", sums_);
+      archive("stopped", result.stopped);
+      archive("squared_sums", squared_sums_);
+    });
+    Moments moments;
     Doubts doubts;
-    if (moments.mean.allFinite()) doubts = analyze_into(moments, result);
-    if (automatic && (doubts.any() || !moments.mean.allFinite())) {
-      small_.job.double_precision = true;
+    while (!look(clock, moments, doubts, result)) {
       moments = {};
-      moments = sample("sampling again in float64");
-      if (moments.mean.allFinite()) doubts = analyze_into(moments, result);
+      sums_ = {};
+      look_clock_ = {};
     }
-    require_finite(moments);
-    result.samples = estimate_.samples;
     add_warnings(small_, moments, doubts, result);
-    if (estimate_.terms) {
-      small_.job.drop_residual = true;
-      split(std::move(moments), sample("sampling the squared term"), result);
+    if (result.stopped) {
+      if (std::string text = stopping_warning(*result.stopped, result.precision); !text.empty())
+        result.warnings.push_back(std::move(text));
     }
+    if (!estimate_.terms) return;
+    small_.job.drop_residual = true;
+    Moments squared = sample(squared_sums_, "sampling the squared term", {});
+    split(std::move(moments), std::move(squared), result);
   }
 
   void integrate_into(HessianResult& result) {
@@ -91,16 +113,67 @@ class Run {
     };
   }
 
-  Moments sample(const std::string& name) {
+  Moments sample(Summation& sums, const std::string& name, const std::function<bool()>& enough) {
     const auto report = stage(name);
+    const kernels::Range range = looks_.range();
     report(0);
-    Batches batches =
-        sum_batches(backend_, small_.job, {0, estimate_.samples}, [&](std::uint64_t done) {
-          report(static_cast<double>(done) / static_cast<double>(estimate_.samples));
-        });
-    Moments moments{batches.mean(0, kBatches), {}, {}};
-    if (estimate_.samples >= kFewestSamples) moments.batches = std::move(batches);
+    const Batches& batches = sums.run(
+        backend_, small_.job, range,
+        [&](std::uint64_t done) {
+          report(static_cast<double>(done) / static_cast<double>(range.count));
+        },
+        enough);
+    taken_ = batches.count();
+    // A checkpoint during the eigenproblems still needs the sums.
+    Moments moments =
+        checkpoints_of(run_) != nullptr ? moments_of(batches) : moments_of(sums.take());
+    moments.student = looks_.student();
     return moments;
+  }
+
+  [[nodiscard]] Reading read(const Moments& moments, const Doubts& doubts,
+                             const HessianResult& result) const {
+    const Interval& smallest = result.hessian.smallest;
+    Reading reading{smallest.value, 0,           result.rounding_floor,
+                    smallest,       doubts.sign, well_sampled(small_, moments, taken_)};
+    if (smallest.low && smallest.high)
+      reading.sampling = (*smallest.high - *smallest.low) / 2 - reading.rounding;
+    if (estimate_.stop.quantity == Quantity::kSmallest) return reading;
+    const Measured& measured =
+        estimate_.stop.quantity == Quantity::kLoss ? result.loss : result.gradient_norm;
+    reading.value = measured.value;
+    reading.sampling = moments.student * measured.standard_error.value_or(0);
+    reading.rounding = measured.rounding;
+    return reading;
+  }
+
+  /// Samples and analyzes. Returns whether that is the result, or else sets the next look up.
+  bool look(const Stopwatch& clock, Moments& moments, Doubts& doubts, HessianResult& result) {
+    const Stopping& rules = estimate_.stop;
+    const bool automatic = estimate_.precision == Precision::kAuto;
+    std::string name = rules.any() ? fmt::format("look {}, {:.2g} samples", looks_.number(),
+                                                 static_cast<double>(looks_.range().count))
+                                   : "sampling";
+    if (automatic && small_.job.double_precision) name += " in float64";
+    // The two terms need the same samples, so the clock cannot cut the first short.
+    moments = sample(sums_, name, [&] {
+      return rules.seconds && clock.seconds() > *rules.seconds && !estimate_.terms;
+    });
+    const double sampling = look_clock_.seconds();
+    result.samples = taken_;
+    const bool finite = moments.mean.allFinite();
+    if (finite) doubts = analyze_into(moments, result);
+    const Reading reading = finite && rules.any() ? read(moments, doubts, result) : Reading();
+    if (automatic && !small_.job.double_precision &&
+        (!finite || doubts.any() || looks_.hopeless(reading))) {
+      small_.job.double_precision = true;
+      return false;
+    }
+    require_finite(moments);
+    if (!rules.any() || result.stopped) return true;
+    result.stopped = looks_.judge(reading, taken_,
+                                  {clock.seconds(), sampling, look_clock_.seconds() - sampling});
+    return result.stopped.has_value();
   }
 
   void require_finite(const Moments& moments) const {
@@ -131,11 +204,15 @@ class Run {
   const EstimateOptions& estimate_;
   const RunOptions& run_;
   int threads_;
+  Looks looks_;
+  Stopwatch look_clock_;
+  Summation sums_, squared_sums_;
+  std::uint64_t taken_ = 0;
 };
 
 HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
                              const EstimateOptions& estimate, const RunOptions& run, int threads) {
-  const auto start = std::chrono::steady_clock::now();
+  Stopwatch clock;
   const auto cpu = estimate.method == Method::kExact ? kernels::make_cpu_backend(threads) : nullptr;
   kernels::Backend& backend = cpu ? *cpu : sampler;
   HessianResult result;
@@ -143,15 +220,30 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   result.device = backend.device();
   result.seed = estimate.seed;
   result.method = estimate.method;
-  if (estimate.method != Method::kDirect)
+  const ProblemSize size = size_of(problem);
+  const bool automatic = estimate.method == Method::kAuto;
+  // Finding the span of very many points is slow, and they nearly always fill the space.
+  const bool crowded =
+      size.points >= size.dim && static_cast<double>(size.points) * std::pow(size.dim, 2) > 1e10;
+  bool matrix_free = estimate.method == Method::kMatrixFree ||
+                     (automatic && crowded && needs_matrix_free(size, size.dim, estimate, threads));
+  if (!matrix_free && estimate.method != Method::kDirect)
     result.span = relevant_span(problem.model.basis, problem.data);
-  if (estimate.method == Method::kAuto) {
-    result.method = result.span.size() > 0 ? Method::kReduced : Method::kDirect;
+  const Index rank = result.span.size() > 0 ? result.span.cols() : size.dim;
+  matrix_free = matrix_free || (automatic && needs_matrix_free(size, rank, estimate, threads));
+  if (automatic) result.method = result.span.size() > 0 ? Method::kReduced : Method::kDirect;
+  if (matrix_free) {
+    check_matrix_free(size, estimate);
+    result.method = Method::kMatrixFree;
+    result.span = Matrix();
+    SmallProblem whole(problem, result.span);
+    if (whole.data_basis.size() > 0)
+      result.subspace_error = subspace_error(whole.basis, whole.data_basis);
+    analyze_matrix_free(backend, std::move(whole), estimate, run, threads, result);
+    return result;
   }
 
   // The host's share comes first: it refuses the shapes whose layout would overflow an int.
-  const ProblemSize size = size_of(problem);
-  const Index rank = result.span.size() > 0 ? result.span.cols() : size.dim;
   check_memory(size, rank, estimate, threads, 0);
   SmallProblem small(problem, result.span);
   check_memory(size, rank, estimate, threads,
@@ -164,9 +256,9 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   if (estimate.method == Method::kExact) {
     job.integrate_into(result);
   } else {
-    job.sample_into(result);
+    job.sample_into(result, clock);
   }
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  result.seconds = clock.seconds();
   if (estimate.method != Method::kExact && estimate.closed_form) {
     result.exact = job.cheap_closed_form();
     add_closed_form_warning(result);

@@ -140,6 +140,9 @@ Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& sm
 }
 
 Matrix HessianResult::dense(const Curvature& curvature) const {
+  if (matrix_free)
+    throw std::invalid_argument(
+        "a matrix-free result holds no Hessian; use another estimate.method");
   if (span.size() == 0) return curvature.core;
   const Index latent = curvature.spare.rows();
   Matrix whole = lift_columns(span, latent, lift_columns(span, latent, curvature.core).transpose());

@@ -27,7 +27,7 @@ double estimate_bytes(const ProblemSize& size, Index rank, const EstimateOptions
   const double data = 3 * (real(size.points) * r + real(size.latents) * d);
   // Each worker assembles a batch and multiplies it by the eigenvectors, beside the mean, its
   // eigenproblem and the basis of a restriction.
-  return 8 * (sums * ((estimate.terms ? 2 : 1) * (batches + 1) + workers) +
+  return 8 * (sums * ((estimate.terms ? 2 : 1) * (batches + 1) + 2 * workers) +
               core * (7 + 2 * workers) + data + 3 * real(size.dim) * d);
 }
 
@@ -70,6 +70,39 @@ void require_latent_rows(const Matrix& m, Index latent, const char* key) {
                     m.rows(), m.cols(), latent);
   }
   require_finite(m, key);
+}
+
+void validate_stopping(const EstimateOptions& estimate) {
+  const Stopping& rules = estimate.stop;
+  for (const auto& [key, value] : {std::pair{"absolute", rules.absolute},
+                                   {"relative", rules.relative},
+                                   {"seconds", rules.seconds}}) {
+    if (value && !(*value > 0 && std::isfinite(*value)))
+      throw bad_input("stop.{} is {}; give a number above 0", key, *value);
+  }
+  if (!rules.any()) return;
+  if (estimate.method == Method::kExact || estimate.method == Method::kMatrixFree) {
+    throw bad_input(
+        R"([stop] needs estimate.method "auto", "reduced" or "direct"; remove it, or change the method)");
+  }
+  if (estimate.samples < kFewestSamples)
+    throw bad_input("estimate.samples is too small for a stopping rule; give {} or more",
+                    kFewestSamples);
+}
+
+void validate_spectrum(const EstimateOptions& estimate) {
+  const SpectrumOptions& options = estimate.spectrum;
+  const auto require = [](bool sound, const char* key, const char* wanted) {
+    if (!sound) throw bad_input("spectrum.{} cannot be used; give {}", key, wanted);
+  };
+  require(options.count >= 1 && options.count <= 100, "count", "1 to 100");
+  require(options.tolerance >= 1e-12 && options.tolerance <= 0.01, "tolerance", "1e-12 to 0.01");
+  require(options.products >= 1, "products", "1 or more");
+  require(options.probes >= 2 && options.probes <= 10'000, "probes", "2 to 10000");
+  require(options.steps >= 8 && options.steps <= 1000, "steps", "8 to 1000");
+  if (estimate.method == Method::kMatrixFree && estimate.terms) {
+    throw bad_input("estimate.terms needs a whole Hessian; remove it, or change estimate.method");
+  }
 }
 
 void validate_data(const Data& data, const Matrix& model_basis) {
@@ -139,9 +172,33 @@ void check_limits(const ProblemSize& size) {
   }
 }
 
+bool needs_matrix_free(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
+                       int threads) {
+  if (size.dim > kMostSampledDim || estimate.terms || estimate.stop.any()) return false;
+  const double bytes = estimate_bytes(size, rank, estimate, threads);
+  // The margin is for the back end's share.
+  return bytes > 1e7 && 1.25 * bytes > available_memory();
+}
+
+void check_matrix_free(const ProblemSize& size, const EstimateOptions& estimate) {
+  require_sampled_dim(size.dim);
+  const double d = real(size.latent);
+  const double parameters = d * real(size.dim + (size.free_means ? size.model_modes : 0));
+  // Lanczos's basis, the batches, and the directions of the constraint and of symmetry.
+  const double vectors = 8 * kBatches + 100 + 4 * real(estimate.spectrum.count) + 2 * d * d;
+  require_memory(8 * (parameters * vectors + 3 * real(size.points) * real(size.dim) +
+                      3 * real(size.latents) * d),
+                 "lower data.latent_dim or data.dim, or use fewer points");
+}
+
 void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,
                 bool inputs_exist) {
   check_limits(size);
+  if (estimate.method == Method::kMatrixFree ||
+      (estimate.method == Method::kAuto &&
+       needs_matrix_free(size, size.latent, estimate, threads))) {
+    return check_matrix_free(size, estimate);
+  }
   const bool direct = estimate.method == Method::kDirect;
   const Index rank = direct ? size.dim : size.latent;
   require_sampled_dim(rank);
@@ -180,6 +237,8 @@ void validate_settings(const Loss& loss, Law law, bool points, const EstimateOpt
   if (estimate.samples < 1 || estimate.samples > kMostSamples) {
     throw bad_input("estimate.samples is {}; give 1 to 1e18", estimate.samples);
   }
+  validate_stopping(estimate);
+  validate_spectrum(estimate);
   if (estimate.method == Method::kExact && estimate.precision == Precision::kMixed) {
     throw bad_input(
         "estimate.method = \"exact\" runs in float64; drop estimate.precision = \"mixed\"");

@@ -30,6 +30,11 @@ ProblemSize size_of(const Problem& problem);
 
 void check_limits(const ProblemSize& size);
 
+/// Whether the automatic method should do without a Hessian of `rank` sampled dimensions.
+bool needs_matrix_free(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
+                       int threads);
+void check_matrix_free(const ProblemSize& size, const EstimateOptions& estimate);
+
 /// The limits, and memory for the least that the method's Hessian could need.
 /// `inputs_exist` is false while the bases and the finite draw are still to be made.
 void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,

@@ -42,7 +42,8 @@ double informative_samples(const SmallProblem& small, const Vector& moments, dou
   for (const double weight : small.job.centres->weights) {
     if (weight > 0) share = std::min(share, weight);
   }
-  if (small.job.shape.free_means) share = std::min(share, rarest_posterior_share(small, moments));
+  if (small.job.shape.free_means && small.job.shape.hessian)
+    share = std::min(share, rarest_posterior_share(small, moments));
   return share * samples;
 }
 
@@ -62,11 +63,11 @@ std::string sampling_warning(const SmallProblem& small, const Moments& moments,
       informative);
 }
 
-std::string rounding_warning(const Doubts& doubts, const HessianResult& result, bool well_sampled) {
+std::string rounding_warning(const Doubts& doubts, const HessianResult& result, bool enough) {
   const bool mixed = result.precision == Precision::kMixed;
   const char* in_float64 =
-      well_sampled ? "it is zero as far as float64 can tell, and more samples cannot help"
-                   : "on these samples it is zero as far as float64 can tell";
+      enough ? "it is zero as far as float64 can tell, and more samples cannot help"
+             : "on these samples it is zero as far as float64 can tell";
   const char* remedy = mixed ? "use estimate.precision = \"double\"" : in_float64;
   if (doubts.sign && result.modulo_symmetry &&
       result.modulo_symmetry->verdict == Verdict::kConvex) {
@@ -87,6 +88,10 @@ std::string rounding_warning(const Doubts& doubts, const HessianResult& result, 
 }
 
 }  // namespace
+
+bool well_sampled(const SmallProblem& small, const Moments& moments, std::uint64_t samples) {
+  return sampling_warning(small, moments, samples).empty();
+}
 
 void add_teacher_warning(const SmallProblem& small, std::vector<std::string>& warnings) {
   if (!small.job.teacher.weights.empty() && orthonormality_error(small.data_basis) > 1e-4) {
@@ -124,7 +129,12 @@ void add_warnings(const SmallProblem& small, const Moments& moments, const Doubt
       result.method == Method::kExact ? "" : sampling_warning(small, moments, result.samples);
   add(scarce);
   add(rounding_warning(doubts, result, scarce.empty()));
-  if (result.hessian.verdict == Verdict::kUnresolved && moments.batches && !doubts.sign) {
+  if (result.matrix_free && !result.matrix_free->converged) {
+    add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
+        "spectrum.products or spectrum.tolerance");
+  }
+  if (result.hessian.verdict == Verdict::kUnresolved && result.hessian.smallest.low &&
+      moments.batches && !doubts.sign) {
     add(fmt::format(
         "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; {}",
         result.modulo_symmetry

@@ -5,6 +5,9 @@
 
 namespace warmstart {
 
+/// Whether enough samples carry the Hessian for its intervals to hold.
+bool well_sampled(const SmallProblem& small, const Moments& moments, std::uint64_t samples);
+
 /// Warns of a score loss whose target is not the data's score.
 void add_teacher_warning(const SmallProblem& small, std::vector<std::string>& warnings);
 

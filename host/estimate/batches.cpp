@@ -1,17 +1,41 @@
 #include "host/estimate/batches.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace warmstart {
 
+namespace {
+
+/// Bounds what ranks exchange, and so also the number of them that can share one estimate.
+constexpr double kMostRounds = 256;
+
+kernels::Range even_share(kernels::Range whole, std::uint64_t parts, std::uint64_t index) {
+  const std::uint64_t longer = whole.count % parts;
+  return {whole.first + index * (whole.count / parts) + std::min(index, longer),
+          whole.count / parts + (index < longer ? 1 : 0)};
+}
+
+/// Enough to keep every thread busy, within 256 MB of sums.
+std::int64_t pieces_at_once(const kernels::Pace& pace, const kernels::Shape& shape, double length) {
+  const double wanted =
+      pace.threads * std::max(pace.piece_work / kernels::work_per_sample(shape), 8192.0) / length;
+  const double room = 0x1p25 / static_cast<double>(kernels::SumLayout(shape).size * pace.ranks);
+  return pace.ranks * static_cast<std::int64_t>(
+                          std::clamp<double>(std::min(std::ceil(wanted), room), 1, kBatches));
+}
+
+}  // namespace
+
 std::vector<kernels::Range> split_into_batches(std::uint64_t samples) {
-  std::vector<kernels::Range> ranges;
-  std::uint64_t first = 0;
-  for (std::uint64_t b = 0; b < kBatches; ++b) {
-    ranges.push_back({first, samples / kBatches + (b < samples % kBatches ? 1 : 0)});
-    first += ranges.back().count;
-  }
+  std::vector<kernels::Range> ranges(kBatches);
+  for (int b = 0; b < kBatches; ++b) ranges[b] = even_share({0, samples}, kBatches, b);
   return ranges;
+}
+
+std::uint64_t Batches::count() const {
+  return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
 }
 
 Vector Batches::mean(int first, int last) const {
@@ -19,21 +43,61 @@ Vector Batches::mean(int first, int last) const {
   std::uint64_t count = 0;
   for (int b = first; b < last; ++b) {
     total += sums.col(b);
-    count += ranges[b].count;
+    count += counts[b];
   }
   total /= static_cast<double>(count);
   return total;
 }
 
+const Batches& Summation::run(kernels::Backend& backend, const kernels::Job& job,
+                              kernels::Range samples, const kernels::Progress& progress,
+                              const std::function<bool()>& enough) {
+  const kernels::Pace pace = backend.pace();
+  const double batch = std::ceil(static_cast<double>(samples.count) / kBatches);
+  if (rounds_ == 0) {
+    const double shortest = std::max(pace.piece_work / kernels::work_per_sample(job.shape), 0x1p15);
+    rounds_ = static_cast<std::int64_t>(std::clamp(std::ceil(batch / shortest), 1.0, kMostRounds));
+    batches_.sums.setZero(kernels::SumLayout(job.shape).size, kBatches);
+  }
+  const std::int64_t at_once =
+      pieces_at_once(pace, job.shape, batch / static_cast<double>(rounds_));
+  Matrix sums;
+  while (done_ < rounds_ * kBatches) {
+    std::vector<kernels::Range> pieces;
+    for (std::int64_t i = done_; i < std::min(done_ + at_once, rounds_ * kBatches); ++i) {
+      pieces.push_back(
+          even_share(even_share(samples, kBatches, i % kBatches), rounds_, i / kBatches));
+    }
+    sums.setZero(batches_.sums.rows(), std::ssize(pieces));
+    const std::uint64_t before = batches_.count();
+    backend.add_samples(job, pieces, {sums.data(), static_cast<std::size_t>(sums.size())},
+                        [&](std::uint64_t done) {
+                          if (progress) progress(std::min(before + done, samples.count));
+                        });
+    const bool stopping = enough && enough();
+    for (Index i = 0; i < sums.cols(); ++i) {
+      batches_.sums.col(done_ % kBatches) += sums.col(i);
+      batches_.counts[done_ % kBatches] += pieces[i].count;
+      if (++done_ % kBatches != 0 || !stopping || i + kBatches < sums.cols()) continue;
+      done_ = rounds_ * kBatches;
+      break;
+    }
+  }
+  return batches_;
+}
+
+void Summation::keep(Archive& archive) {
+  archive("rounds", rounds_);
+  archive("done", done_);
+  archive("sums", batches_.sums);
+  for (int b = 0; b < kBatches; ++b) archive("count" + std::to_string(b), batches_.counts[b]);
+}
+
 Batches sum_batches(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,
                     const kernels::Progress& progress) {
-  Batches batches{split_into_batches(samples.count),
-                  Matrix::Zero(kernels::SumLayout(job.shape).size, kBatches)};
-  for (kernels::Range& range : batches.ranges) range.first += samples.first;
-  backend.add_samples(job, batches.ranges,
-                      {batches.sums.data(), static_cast<std::size_t>(batches.sums.size())},
-                      progress);
-  return batches;
+  Summation summation;
+  summation.run(backend, job, samples, progress);
+  return summation.take();
 }
 
 Vector standard_errors(const Matrix& batch_means) {

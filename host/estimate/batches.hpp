@@ -1,10 +1,12 @@
 // Independent batches of samples, whose scatter gives every error bar.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
-#include "host/estimate/linalg.hpp"
+#include "host/estimate/archive.hpp"
 #include "kernels/backend.hpp"
 
 namespace warmstart {
@@ -21,11 +23,31 @@ inline constexpr std::uint64_t kFewestSamples = 64;
 std::vector<kernels::Range> split_into_batches(std::uint64_t samples);
 
 struct Batches {
-  std::vector<kernels::Range> ranges;
+  std::array<std::uint64_t, kBatches> counts{};
   Matrix sums;  // one batch a column
 
   /// The mean over the samples of batches first, ..., last - 1.
   [[nodiscard]] Vector mean(int first, int last) const;
+  [[nodiscard]] std::uint64_t count() const;
+};
+
+/// Sums that can be left and taken up again. Each batch is cut into as many pieces, by the job and
+/// the kind of device alone. A piece is summed from zero and then added to its batch, in order, so
+/// the bits are the same whoever sums it and whenever.
+class Summation {
+ public:
+  /// Goes on until all is done, or `enough` says so where every batch has had as many pieces.
+  /// If `progress` throws, only the pieces in hand are lost.
+  const Batches& run(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,
+                     const kernels::Progress& progress, const std::function<bool()>& enough = {});
+
+  Batches take() { return std::exchange(*this, {}).batches_; }
+  void keep(Archive& archive);
+
+ private:
+  Batches batches_;
+  std::int64_t rounds_ = 0;  // pieces a batch
+  std::int64_t done_ = 0;    // pieces, by round and then by batch
 };
 
 Batches sum_batches(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,

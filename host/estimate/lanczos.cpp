@@ -22,6 +22,16 @@ struct ScaledOperator {
   double scale;
 };
 
+/// Spectra hands out converged pairs alone. Any Ritz vector bounds the minimum from above.
+class RitzSolver : public Spectra::SymEigsSolver<ScaledOperator> {
+ public:
+  using SymEigsSolver::SymEigsSolver;
+
+  [[nodiscard]] Eigen::MatrixXd lowest(Eigen::Index count) const {
+    return times(m_fac.matrix_V(), eigenpairs(m_fac.matrix_H()).vectors.leftCols(count));
+  }
+};
+
 }  // namespace
 
 double symmetric_norm(Index size, const Operator& apply, const std::function<Matrix()>& dense) {
@@ -44,6 +54,43 @@ double symmetric_norm(Index size, const Operator& apply, const std::function<Mat
 double symmetric_norm(const Matrix& m) {
   return symmetric_norm(
       m.rows(), [&](const Vector& v) -> Vector { return m * v; }, [&] { return m; });
+}
+
+Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index count,
+                           double tolerance, Index most_products) {
+  const Index size = start.size();
+  const Index basis = std::max(2 * count + 1, std::min<Index>(48, most_products));
+  if (size <= basis) {
+    Matrix whole(size, size);
+    for (Index j = 0; j < size; ++j) whole.col(j) = apply(Vector::Unit(size, j));
+    return eigenpairs((whole + whole.transpose()) / 2).vectors.leftCols(count);
+  }
+  ScaledOperator scaled{size, apply, 1};
+
+  RitzSolver solver(scaled, count, basis);
+  solver.init(start.data());
+  solver.compute(Spectra::SortRule::SmallestAlge,
+                 std::max<Index>(most_products - basis, 0) / (basis - count), tolerance);
+  return solver.lowest(count);
+}
+
+GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps) {
+  // The rule survives the loss of orthogonality, so three vectors are enough.
+  Matrix jacobi = Matrix::Zero(steps, steps);
+  Vector previous = Vector::Zero(start.size());
+  Vector current = start;
+  Index taken = 0;
+  for (double link = 0; taken < steps;) {
+    const Vector product = apply(current);
+    jacobi(taken, taken) = current.dot(product);
+    const Vector rest = product - jacobi(taken, taken) * current - link * previous;
+    link = rest.blueNorm();
+    if (++taken == steps || link <= 1e-6 * product.blueNorm()) break;
+    jacobi(taken, taken - 1) = jacobi(taken - 1, taken) = link;
+    previous = std::exchange(current, rest / link);
+  }
+  const Eigenpairs pairs = eigenpairs(jacobi.topLeftCorner(taken, taken));
+  return {pairs.values, pairs.vectors.row(0).cwiseAbs2()};
 }
 
 }  // namespace warmstart

@@ -14,4 +14,18 @@ using Operator = std::function<Vector(const Vector&)>;
 double symmetric_norm(Index size, const Operator& apply, const std::function<Matrix()>& dense);
 double symmetric_norm(const Matrix& m);
 
+/// Vectors for the `count` lowest eigenvalues, which must lie well below zero. They are the best
+/// found in about `most_products`, whether or not each residual is within `tolerance` of its
+/// eigenvalue.
+Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index count,
+                           double tolerance, Index most_products);
+
+/// Stands for the weights of a unit vector along the eigenvectors, and matches their first
+/// 2 steps - 1 moments.
+struct GaussRule {
+  Vector nodes;
+  Vector weights;
+};
+GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps);
+
 }  // namespace warmstart

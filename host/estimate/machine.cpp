@@ -13,6 +13,7 @@
 #include <stdexcept>
 
 #include "host/bad_input.hpp"
+#include "host/estimate/shared_sums.hpp"
 
 namespace warmstart {
 namespace {
@@ -50,12 +51,25 @@ double control_group_limit() {
   return limit;
 }
 
-fs::path module_beside_program() {
-  std::error_code ignored;
-  return fs::read_symlink("/proc/self/exe", ignored).parent_path() / kModuleName;
-}
+int local_rank = 0;
 
 }  // namespace
+
+fs::path module_path(const std::string& name) {
+  // This code is in the program or in the Python extension. The loader names the program as it was
+  // typed, which may be no path.
+  Dl_info info{};
+  std::error_code ignored;
+  const bool library =
+      dladdr(&local_rank, &info) != 0 && std::string_view(info.dli_fname).ends_with(".so");
+  const fs::path folder =
+      (library ? fs::path(info.dli_fname) : fs::read_symlink("/proc/self/exe", ignored))
+          .parent_path();
+  const fs::path installed = folder / WARMSTART_MODULE_FOLDER / name;
+  return fs::exists(installed, ignored) ? installed : folder / name;
+}
+
+void set_local_rank(int rank) { local_rank = rank; }
 
 const char* version() { return WARMSTART_VERSION; }
 
@@ -78,12 +92,12 @@ std::unique_ptr<kernels::Backend> load_cuda_module(const fs::path& module) {
     throw std::runtime_error(
         fmt::format("{} is not this release's CUDA module; rebuild it", module.string()));
   }
-  return std::unique_ptr<kernels::Backend>(entry());
+  return std::unique_ptr<kernels::Backend>(entry(local_rank));
 }
 
 std::unique_ptr<kernels::Backend> open_cuda_backend() {
   if (const char* named = std::getenv("WARMSTART_CUDA_MODULE")) return load_cuda_module(named);
-  const fs::path module = module_beside_program();
+  const fs::path module = module_path(kModuleName);
   if (!fs::exists(module)) {
     throw std::runtime_error("this build has no CUDA module (build where nvcc is on the PATH)");
   }
@@ -110,16 +124,21 @@ OpenBackend open_backend(BackendChoice choice, int threads) {
   return {kernels::make_cpu_backend(threads), reason};
 }
 
-std::unique_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
+std::shared_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
                                               const RunOptions& run) {
   const int threads = resolve_threads(run.threads);
-  if (estimate.method == Method::kExact) {  // on the CPU, though a missing GPU is still an error
-    if (run.backend == BackendChoice::kCuda) open_backend(run.backend, threads);
-    return kernels::make_cpu_backend(threads);
+  const bool exact =
+      estimate.method == Method::kExact;  // on the CPU, though a missing GPU is still an error
+  if (exact && run.backend != BackendChoice::kCuda) return kernels::make_cpu_backend(threads);
+  Session alone;
+  Session& session = run.session != nullptr ? *run.session : alone;
+  if (!session.backend) {
+    OpenBackend open = open_backend(run.backend, threads);
+    if (!open.fallback_reason.empty() && run.on_fallback) run.on_fallback(open.fallback_reason);
+    session.backend = std::move(open.backend);
   }
-  OpenBackend open = open_backend(run.backend, threads);
-  if (!open.fallback_reason.empty() && run.on_fallback) run.on_fallback(open.fallback_reason);
-  return std::move(open.backend);
+  if (exact) return kernels::make_cpu_backend(threads);
+  return session.team != nullptr ? share_backend(session.backend, *session.team) : session.backend;
 }
 
 double available_memory() {

@@ -15,6 +15,12 @@ inline constexpr int kMostThreads = 1024;
 /// OpenMP's default for 0. Throws std::invalid_argument for a count out of range.
 int resolve_threads(int requested);
 
+/// Where a module of this build lies: beside the program, or in its installation's library folder.
+std::filesystem::path module_path(const std::string& name);
+
+/// Decides which of a node's GPUs this process takes.
+void set_local_rank(int rank);
+
 /// Loads a CUDA module and opens its device. Throws std::runtime_error with the reason otherwise.
 std::unique_ptr<kernels::Backend> load_cuda_module(const std::filesystem::path& module);
 
@@ -30,7 +36,7 @@ struct OpenBackend {
 OpenBackend open_backend(BackendChoice choice, int threads);
 
 /// The back end that a run asks for. Reports a fallback to `run.on_fallback`.
-std::unique_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
+std::shared_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
                                               const RunOptions& run);
 
 /// The bytes that this process may still take: the least of free memory, its control groups' limits

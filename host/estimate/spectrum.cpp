@@ -52,7 +52,7 @@ Spectrum describe(const Vector& first, const Vector& second) {
 }  // namespace
 
 Spectrum analyze_spectrum(const Blocks& mean, const BatchMean& batch_mean,
-                          const std::optional<Matrix>& subspace, int threads) {
+                          const std::optional<Matrix>& subspace, int threads, double student) {
   if (!batch_mean) {
     return describe(eigenvalues(subspace ? restricted(mean[0], *subspace) : mean[0]),
                     eigenvalues(mean[1]));
@@ -86,11 +86,11 @@ Spectrum analyze_spectrum(const Blocks& mean, const BatchMean& batch_mean,
   double low = std::numeric_limits<double>::infinity();
   for (int k = 0; k < 2; ++k) {
     if (along[k].rows() == 0) continue;
-    low = std::min(low, (whole[k].values - kStudent * standard_errors(along[k])).minCoeff());
+    low = std::min(low, (whole[k].values - student * standard_errors(along[k])).minCoeff());
   }
   spectrum.smallest.low = low;
   spectrum.smallest.high =
-      std::max(spectrum.smallest.value, held_out.mean() + kStudent * standard_errors(held_out)(0));
+      std::max(spectrum.smallest.value, held_out.mean() + student * standard_errors(held_out)(0));
   return spectrum;
 }
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "host/estimate/linalg.hpp"
+#include "host/estimate/batches.hpp"
 #include "warmstart/hessian.hpp"
 
 namespace warmstart {
@@ -25,7 +25,8 @@ struct Spectrum {
 /// The spectrum of `mean`, with its first block restricted to the orthonormal columns of `subspace`
 /// if given. Some eigenvalue must remain. Without `batch_mean` there is no bracket.
 Spectrum analyze_spectrum(const Blocks& mean, const BatchMean& batch_mean,
-                          const std::optional<Matrix>& subspace, int threads);
+                          const std::optional<Matrix>& subspace, int threads,
+                          double student = kStudent);
 
 /// Moves both ends, where they exist, outwards.
 Interval widen(Interval interval, double margin);

@@ -23,13 +23,13 @@ double student_mass(double angle, std::int64_t n) {
 
 }  // namespace
 
-double student_quantile(std::int64_t degrees_of_freedom) {
+double student_quantile(std::int64_t degrees_of_freedom, double miss) {
   const std::int64_t n = std::min<std::int64_t>(degrees_of_freedom, 100'000);  // 1e-5 from normal
   double low = 0;
   double high = std::numbers::pi / 2;
   for (int i = 0; i < 60; ++i) {
     const double middle = (low + high) / 2;
-    (student_mass(middle, n) < 0.95 ? low : high) = middle;
+    (student_mass(middle, n) < 1 - miss ? low : high) = middle;
   }
   return std::sqrt(static_cast<double>(n)) * std::tan(low);
 }

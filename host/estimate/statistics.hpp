@@ -3,12 +3,12 @@
 
 #include <cstdint>
 
-#include "host/estimate/linalg.hpp"
+#include "host/estimate/archive.hpp"
 
 namespace warmstart {
 
-/// The 97.5% quantile of Student's t.
-double student_quantile(std::int64_t degrees_of_freedom);
+/// The value that Student's |t| exceeds with probability `miss`.
+double student_quantile(std::int64_t degrees_of_freedom, double miss = 0.05);
 
 /// NaN if any value is.
 double median(Vector values);
@@ -23,6 +23,12 @@ class RunningMean {
 
   /// NaN for fewer than two values.
   [[nodiscard]] double standard_error() const;
+
+  void keep(Archive& archive) {
+    archive("count", count_);
+    archive("mean", mean_);
+    archive("squares", squares_);
+  }
 
  private:
   std::int64_t count_ = 0;

@@ -15,7 +15,7 @@ struct PointExperiment {
 
 /// `root` has let through only the tables that its command knows.
 PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
-                           const Names& more_estimate_keys, int threads);
+                           const Names& more_estimate_keys, int threads, const Stopping& stop = {});
 
 PointExperiment load_hessian_experiment(Config& config, int threads);
 
@@ -25,6 +25,9 @@ Report train_command(Config config, const RunOptions& run);
 Report sample_command(Config config, const RunOptions& run);
 Report finetune_command(Config config, const RunOptions& run);
 Report pairs_command(Config config, const RunOptions& run);  // a `finetune` file with [pairs]
+
+/// One of the commands that take a FILE, by name. `run` has a session.
+Report run_command(const std::string& command, Config config, const RunOptions& run);
 
 /// An empty `paper` stands for both.
 Report claims_command(const std::string& paper, const RunOptions& run);

@@ -32,11 +32,40 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+/// Makes loss.t = [...] the same as "loss.t" = [...].
+void flatten_sweep(const toml::table& table, const std::string& prefix, toml::table& flat) {
+  for (const auto& entry : table) {
+    const std::string key = prefix + std::string(entry.first.str());
+    const toml::table* inner = entry.second.as_table();
+    if (inner != nullptr && !inner->empty() &&
+        std::ranges::all_of(*inner, [](const auto& item) { return !item.second.is_value(); })) {
+      flatten_sweep(*inner, key + ".", flat);
+    } else {
+      flat.insert_or_assign(key, entry.second);
+    }
+  }
+}
+
+void set_swept(toml::table& root, const std::string& key, const toml::node& value) {
+  toml::table* sweep = root.insert("sweep", toml::table{}).first->second.as_table();
+  if (sweep == nullptr) throw bad_input("sweep is not a table; write it as [sweep]");
+  const std::size_t dot = key.rfind('.');
+  toml::table* range = (*sweep)[key.substr(0, dot)].as_table();
+  (range != nullptr ? range : sweep)
+      ->insert_or_assign(range != nullptr ? key.substr(dot + 1) : key, value);
+}
+
 }  // namespace
 
 Config parse_config(std::string_view text, const std::string& name) {
   try {
-    return {toml::parse(text), {}, {}};
+    Config config{toml::parse(text), {}, {}};
+    if (toml::table* sweep = config.root["sweep"].as_table()) {
+      toml::table flat;
+      flatten_sweep(*sweep, "", flat);
+      *sweep = std::move(flat);
+    }
+    return config;
   } catch (const toml::parse_error& error) {
     throw bad_input("{}, line {}, column {}: {}; `warmstart example hessian` shows a valid file",
                     name, error.source().begin.line, error.source().begin.column,
@@ -50,31 +79,39 @@ Config read_config(const std::filesystem::path& file) {
   return config;
 }
 
-void apply_setting(Config& config, const std::string& setting) {
-  const std::size_t equals = setting.find('=');
-  std::string key = setting.substr(0, equals);
-  std::erase(key, ' ');
-  if (equals == std::string::npos || key.find('.') == std::string::npos) {
-    throw bad_input("--set {} is not table.key=VALUE; write it like --set loss.t=0.1", setting);
-  }
-  toml::table* table = &config.root;
+void set_value(toml::table& root, std::string key, const toml::node& value) {
+  const std::string whole = key;
+  toml::table* table = &root;
   for (std::size_t dot = 0; (dot = key.find('.')) != std::string::npos; key.erase(0, dot + 1)) {
     const std::string name = key.substr(0, dot);
     table = table->insert(name, toml::table{}).first->second.as_table();
-    if (table == nullptr) {
-      throw bad_input("--set {}: {} is not a table; set the whole of it", setting, name);
-    }
+    if (table == nullptr)
+      throw bad_input("cannot set {}: {} is not a table; set the whole of it", whole, name);
   }
-  const std::string value = setting.substr(equals + 1);
+  table->insert_or_assign(key, value);
+}
+
+void apply_setting(Config& config, const std::string& setting) {
+  const std::size_t equals = setting.find('=');
+  std::string key = setting.substr(0, equals);
+  std::erase_if(key, [](char letter) { return letter == ' ' || letter == '"'; });
+  if (equals == std::string::npos || key.find('.') == std::string::npos) {
+    throw bad_input("--set {} is not table.key=VALUE; write it like --set loss.t=0.1", setting);
+  }
+  const std::string text = setting.substr(equals + 1);
+  toml::table parsed{{"value", text}};
   try {
-    toml::table parsed = toml::parse("value = " + value);
-    table->insert_or_assign(key, std::move(parsed.at("value")));
+    parsed = toml::parse("value = " + text);
   } catch (const toml::parse_error& error) {
-    if (value.starts_with('[') || value.starts_with('{')) {
+    if (text.starts_with('[') || text.starts_with('{')) {
       throw bad_input("--set {}: {}; write the value as TOML", setting, error.description());
     }
-    table->insert_or_assign(key, value);
   }
+  if (key.starts_with("sweep.")) return set_swept(config.root, key.substr(6), parsed.at("value"));
+  set_value(config.root, key, parsed.at("value"));
+  if (toml::table* sweep = config.root["sweep"].as_table();
+      sweep != nullptr && sweep->erase(key) > 0 && sweep->empty())
+    config.root.erase("sweep");
 }
 
 std::string suggestion(std::string_view word, const Names& known) {

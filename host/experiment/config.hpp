@@ -16,16 +16,26 @@
 
 namespace warmstart {
 
+/// The matrix last read for each key, with the value that named it.
+using InputCache = std::map<std::string, std::pair<std::string, std::shared_ptr<const Matrix>>>;
+
 struct Config {
   toml::table root;
   std::filesystem::path folder;                                 // relative paths start here
   std::map<std::string, std::shared_ptr<const Matrix>> inputs;  // read from files, by dotted key
+  std::map<std::string, std::shared_ptr<const Matrix>> arrays =
+      {};                                  // in memory, by the paths that stand for them
+  std::shared_ptr<InputCache> cache = {};  // spares a sweep from reading its files at every point
 };
 
 Config parse_config(std::string_view text, const std::string& name);
 Config read_config(const std::filesystem::path& file);
 
-/// Applies "table.key=VALUE". A VALUE that is not TOML is taken as a string.
+/// Makes the tables on the way to a dotted key.
+void set_value(toml::table& root, std::string key, const toml::node& value);
+
+/// Applies "table.key=VALUE". A VALUE that is not TOML is taken as a string. A swept key that is
+/// set leaves the sweep.
 void apply_setting(Config& config, const std::string& setting);
 
 /// "did you mean x?" if one of `known` is close to `word`, else a list of them.

@@ -17,8 +17,13 @@ class Curve {
   /// A row for each count and quantity.
   [[nodiscard]] std::string csv() const;
 
+  void keep(Archive& archive) { archive.pairs("points", points_); }
+
  private:
-  using Means = nlohmann::ordered_map<std::string, RunningMean>;  // by dotted name
+  /// By dotted name.
+  struct Means : nlohmann::ordered_map<std::string, RunningMean> {
+    void keep(Archive& archive) { archive.pairs("means", *this); }
+  };
 
   std::map<std::int64_t, Means> points_;
 };

@@ -1,8 +1,8 @@
 // From the repeats of a `finetune` file to its result and files.
-#include <chrono>
 
 #include "host/estimate/machine.hpp"
 #include "host/estimate/parallel.hpp"
+#include "host/estimate/session.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/curve.hpp"
 #include "host/experiment/finetune_runs.hpp"
@@ -33,9 +33,21 @@ struct Tally {
       curve.add(outcome.result);
       for (const std::string& warning : outcome.warnings) ++warnings[warning];
     }
+    ++repeats;
     if (!shown) shown = std::move(outcomes.back());
   }
 
+  void keep(Archive& archive) {
+    archive("clock", clock);
+    archive("repeats", repeats);
+    archive("curve", curve);
+    archive("shown", shown);
+    archive("draws", draws);
+    archive.pairs("warnings", warnings);
+  }
+
+  Stopwatch clock;
+  Index repeats = 0;
   Curve curve;
   std::optional<DrawOutcome> shown;
   std::int64_t draws = 0;
@@ -52,23 +64,30 @@ Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
                  "lower task.count, network.width or the dimension");
   const auto repeats = static_cast<double>(experiment.repeats);
   const Index round =
-      workers * (relu ? 1 : std::clamp<Index>(experiment.repeats / 32 / workers, 1, 16));
+      workers * (workers == 1 ? 1 : std::clamp<Index>(experiment.repeats / 32 / workers, 1, 16));
   Tally tally;
-  for (Index first = 0; first < experiment.repeats; first += round) {
+  const Resumable resumable(checkpoints_of(run), "repeats",
+                            [&](Archive& archive) { tally.keep(archive); });
+  while (tally.repeats < experiment.repeats) {
+    const Index first = tally.repeats;
     const auto progress = [&](const std::string& stage, double share) {
       if (!run.progress || workers > 1) return;
       run.progress(repeats > 1 ? "repeats" : stage,
                    repeats > 1 ? static_cast<double>(first) / repeats : share);
     };
     if (run.progress && repeats > 1) run.progress("repeats", static_cast<double>(first) / repeats);
+    // It marks where the saved state of one repeat ends.
+    const Resumable inside(checkpoints_of(run), "repeat", [](Archive& /*archive*/) {});
     std::vector<std::vector<DrawOutcome>> outcomes(std::min(round, experiment.repeats - first));
     const auto run_one = [&](int i) {
-      const Repeat repeat{
-          {experiment.seed, static_cast<std::uint64_t>(first + i)}, threads, progress};
+      const Repeat repeat{{experiment.seed, static_cast<std::uint64_t>(first + i)},
+                          threads,
+                          progress,
+                          workers == 1 ? checkpoints_of(run) : nullptr};
       outcomes[i] = relu ? run_relu_repeat(experiment, repeat, backend)
                          : run_linear_repeat(experiment, repeat);
     };
-    if (relu)
+    if (workers == 1)
       run_one(0);
     else
       parallel_for(static_cast<int>(outcomes.size()), workers, run_one);
@@ -86,18 +105,16 @@ Report finetune_command(Config config, const RunOptions& run) {
   const bool relu = experiment.kind == NetworkKind::kRelu;
   const auto backend = backend_for({relu ? Method::kAuto : Method::kExact}, run);
 
-  const auto start = std::chrono::steady_clock::now();
   const auto tally = std::make_shared<Tally>(run_repeats(experiment, run, *backend));
   Json result = result_header();
-  result.update(
-      {{"backend", backend->name()},
-       {"device", backend->device()},
-       {"precision", "double"},
-       {"seed", experiment.seed},
-       {"samples", experiment.held_out.count},
-       {"seconds", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()},
-       {"network", network_json(experiment)},
-       {"repeats", experiment.repeats}});
+  result.update({{"backend", backend->name()},
+                 {"device", backend->device()},
+                 {"precision", "double"},
+                 {"seed", experiment.seed},
+                 {"samples", experiment.held_out.count},
+                 {"seconds", tally->clock.seconds()},
+                 {"network", network_json(experiment)},
+                 {"repeats", experiment.repeats}});
   result.update(tally->shown->result);
   if (tally->draws > 1) result["curve"] = tally->curve.json();
   result["warnings"] = experiment.warnings;
@@ -108,7 +125,10 @@ Report finetune_command(Config config, const RunOptions& run) {
   }
   return {std::move(result), std::move(config),
           [tally](RunFolder& folder) {
-            tally->shown->files(folder);
+            const DrawOutcome& shown = tally->shown.value();
+            for (const auto& file : shown.matrices) folder.add_matrix(file.first, file.second);
+            for (const auto& file : shown.vectors) folder.add_vector(file.first, file.second);
+            folder.add_text("history.csv", shown.history);
             if (tally->draws > 1) folder.add_text("curve.csv", tally->curve.csv());
           },
           ""};

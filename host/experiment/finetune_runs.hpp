@@ -1,6 +1,7 @@
 // One repeat of a `finetune` experiment: a network is pretrained, then fine-tuned at each count.
 #pragma once
 
+#include "host/estimate/session.hpp"
 #include "host/experiment/finetune_config.hpp"
 #include "host/experiment/report.hpp"
 
@@ -8,14 +9,27 @@ namespace warmstart {
 
 struct DrawOutcome {
   Json result;
-  std::vector<std::string> warnings;      // the same words for every draw that has the cause
-  std::function<void(RunFolder&)> files;  // only for the draw that is shown
+  std::vector<std::string> warnings;  // the same words for every draw that has the cause
+
+  // Files by name, only for the draw that is shown.
+  std::map<std::string, Matrix> matrices;
+  std::map<std::string, Vector> vectors;
+  std::string history;
+
+  void keep(Archive& archive) {
+    archive("result", result);
+    archive("warnings", warnings);
+    archive("history", history);
+    archive.pairs("matrices", matrices);
+    archive.pairs("vectors", vectors);
+  }
 };
 
 struct Repeat {
   finetune::Draw draw;
   int threads = 1;
   std::function<void(const std::string& stage, double share)> progress;
+  Checkpoints* checkpoints = nullptr;
 
   /// The result's top level and the files describe the first repeat at the last count.
   [[nodiscard]] bool shows(const FinetuneExperiment& experiment, Index count) const {

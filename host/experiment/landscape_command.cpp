@@ -209,7 +209,7 @@ class Explorer {
 
   PointExperiment experiment_;
   RunOptions run_;
-  std::unique_ptr<kernels::Backend> backend_;
+  std::shared_ptr<kernels::Backend> backend_;
   RadiusSearch search_;
   std::vector<Axis> axes_;
 };

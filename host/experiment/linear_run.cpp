@@ -19,32 +19,77 @@ constexpr double kRemainingShare = 1e-4;
 struct Descended {
   Vector parameters;
   Vector predictor;
-  double loss;
-  double step_size;
+  double loss = 0;
+  double step_size = 0;
+
+  void keep(Archive& archive) {
+    archive("parameters", parameters);
+    archive("predictor", predictor);
+    archive("loss", loss);
+    archive("step_size", step_size);
+  }
 };
 
-/// `seen` gets step 0 again when an automatic step proves too long and the run starts over.
-Descended descend(const finetune::Network& network, const Sample& sample, const Schedule& schedule,
-                  double safe_step, bool flow,
-                  const std::function<void(std::int64_t, const Trajectory&)>& seen) {
-  for (double size = schedule.step_size.value_or(safe_step); size > 0; size /= 2) {
-    Trajectory path(network, sample);
-    const double start = path.loss() * (1 + 1e-9) + 1e-20 * sample.y.squaredNorm();
-    seen(0, path);
-    for (std::int64_t step = 1; step <= schedule.steps && path.loss() <= 1e6 * start; ++step) {
-      flow ? path.flow(size) : path.step(size);
-      seen(step, path);
+/// The descents of one repeat. A resumed run asks for them all again, and gets the finished ones
+/// back.
+class Descents {
+ public:
+  explicit Descents(const Repeat& repeat)
+      : repeat_(repeat), resumable_(repeat.checkpoints, "linear", [this](Archive& archive) {
+          archive("finished", finished_);
+          archive("step", step_);
+          archive("size", size_);
+          archive("place", place_);
+          archive("history", history);
+        }) {}
+
+  /// An automatic step that proves too long is halved, and the descent starts over. `row` gives the
+  /// history's line for a step.
+  Descended run(const finetune::Network& network, const Sample& sample, const Schedule& schedule,
+                double safe_step, bool flow,
+                const std::function<std::string(std::int64_t, const Trajectory&)>& row = {}) {
+    if (next_ < finished_.size()) return finished_[next_++];
+    if (step_ == 0) size_ = schedule.step_size.value_or(safe_step);
+    for (; size_ > 0; size_ /= 2) {
+      Trajectory path(network, sample);
+      const double start = path.loss() * (1 + 1e-9) + 1e-20 * sample.y.squaredNorm();
+      if (!std::isfinite(start)) break;
+      if (step_ > 0) path.go_to(place_);
+      if (step_ == 0 && row) history = row(0, path);
+      while (step_ < schedule.steps && path.loss() <= 1e6 * start) {
+        if (step_ % 64 == 63) {
+          place_ = path.place();
+          repeat_.progress(schedule.table,
+                           static_cast<double>(step_) / static_cast<double>(schedule.steps));
+        }
+        flow ? path.flow(size_) : path.step(size_);
+        if (in_history(++step_, schedule.steps) && row) history += row(step_, path);
+      }
+      step_ = 0;
+      if (path.loss() <= start) {
+        finished_.push_back({path.parameters(), path.predictor(), path.loss(), size_});
+        return finished_[next_++];
+      }
+      if (schedule.step_size) {
+        throw bad_input(
+            R"({0}.step_size = {1:g} diverges; lower it to about {2:.2g}, or set it to "auto")",
+            schedule.table, size_, std::min(safe_step, size_ / 2));
+      }
     }
-    if (!std::isfinite(start)) break;
-    if (path.loss() <= start) return {path.parameters(), path.predictor(), path.loss(), size};
-    if (schedule.step_size) {
-      throw bad_input(
-          R"({0}.step_size = {1:g} diverges; lower it to about {2:.2g}, or set it to "auto")",
-          schedule.table, size, std::min(safe_step, size / 2));
-    }
+    throw bad_input("the network's outputs overflow; lower network.init_scale or network.depth");
   }
-  throw bad_input("the network's outputs overflow; lower network.init_scale or network.depth");
-}
+
+  std::string history;
+
+ private:
+  const Repeat& repeat_;
+  std::vector<Descended> finished_;
+  std::size_t next_ = 0;
+  std::int64_t step_ = 0;
+  double size_ = 0;
+  Vector place_;
+  Resumable resumable_;
+};
 
 Json vector_json(const Vector& v) { return std::vector<double>(v.begin(), v.end()); }
 
@@ -57,7 +102,8 @@ struct Pretrained {
   std::vector<std::string> warnings;
 };
 
-Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& repeat) {
+Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& repeat,
+                           Descents& descents) {
   const LinearSettings& linear = experiment.linear;
   const Vector& source = *experiment.task.source;
   const std::uint64_t seed = repeat.draw.seed + repeat.draw.first();
@@ -81,13 +127,8 @@ Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& r
   const Schedule& schedule = experiment.pretrain;
   // A tenth of the safe step, since long steps would unbalance the layers.
   const Descended end =
-      descend(*finetune::layered_network(start, 0), sample, schedule,
-              finetune::safe_step(sample, norm, source, source, depth, 0) / 10, false,
-              [&](std::int64_t step, const Trajectory& /*path*/) {
-                if (step % 64 == 63)
-                  repeat.progress("pretraining",
-                                  static_cast<double>(step) / static_cast<double>(schedule.steps));
-              });
+      descents.run(*finetune::layered_network(start, 0), sample, schedule,
+                   finetune::safe_step(sample, norm, source, source, depth, 0) / 10, false);
   const double error = (end.predictor - source).norm() / std::max(source.norm(), 1e-300);
   Pretrained pretrained{finetune::layers_at(end.parameters, start),
                         {{"steps", schedule.steps}, {"step_size", end.step_size}, {"error", error}},
@@ -104,7 +145,6 @@ class LinearDraw {
  public:
   LinearDraw(const FinetuneExperiment& experiment, const Repeat& repeat, Index count)
       : experiment_(experiment),
-        repeat_(repeat),
         task_(experiment.task),
         linear_(experiment.linear),
         source_(*task_.source),
@@ -112,18 +152,14 @@ class LinearDraw {
         sample_(task_.sample(count, repeat.draw)),
         fit_(sample_) {}
 
-  DrawOutcome run(const Pretrained& pretrained) && {
+  DrawOutcome run(const Pretrained& pretrained, Descents& descents) && {
     outcome_.warnings = pretrained.warnings;
     Json& result = outcome_.result;
     result = {{"count", sample_.x.rows()}, {"rank", fit_.basis.cols()}, {"simulated", nullptr}};
     const Vector limit = predict();
     if (!pretrained.result.is_null()) result["pretrain"] = pretrained.result;
-    if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, limit);
-    if (shown_) {
-      outcome_.files = [history = std::move(history_)](RunFolder& folder) {
-        folder.add_text("history.csv", "step,loss,risk,distance\n" + history);
-      };
-    }
+    if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, limit, descents);
+    if (shown_) outcome_.history = "step,loss,risk,distance\n" + descents.history;
     result["scratch"] = describe(fit_.predictor);
     result["scratch"]["gain"] =
         task_.target ? Json(*task_.risk(fit_.predictor) - *task_.risk(limit)) : Json();
@@ -177,7 +213,7 @@ class LinearDraw {
     return *limit;
   }
 
-  void simulate(const std::vector<Matrix>& layers, const Vector& limit) {
+  void simulate(const std::vector<Matrix>& layers, const Vector& limit, Descents& descents) {
     const Schedule& schedule = experiment_.descent;
     const auto depth = static_cast<Index>(linear_.depth);
     const bool flow = linear_.dynamics == Dynamics::kFlow;
@@ -189,18 +225,17 @@ class LinearDraw {
     }
     const auto network = layers.empty() ? finetune::rank_one_network(source_, depth, linear_.frozen)
                                         : finetune::layered_network(layers, linear_.frozen);
-    const Descended end =
-        descend(*network, sample_, schedule,
-                finetune::safe_step(sample_, fit_.norm(), source_, limit, depth, linear_.frozen),
-                flow, [&](std::int64_t step, const Trajectory& path) {
-                  if (step % 64 == 63)
-                    repeat_.progress("fine-tuning", static_cast<double>(step) /
-                                                        static_cast<double>(schedule.steps));
-                  if (!shown_ || !in_history(step, schedule.steps)) return;
-                  if (step == 0) history_.clear();
-                  history_ += csv_line({step, path.loss(), to_json(task_.risk(path.predictor())),
-                                        (path.predictor() - limit).norm()});
-                });
+    std::function<std::string(std::int64_t, const Trajectory&)> row;
+    if (shown_) {
+      row = [&](std::int64_t step, const Trajectory& path) {
+        return csv_line({step, path.loss(), to_json(task_.risk(path.predictor())),
+                         (path.predictor() - limit).norm()});
+      };
+    }
+    const Descended end = descents.run(
+        *network, sample_, schedule,
+        finetune::safe_step(sample_, fit_.norm(), source_, limit, depth, linear_.frozen), flow,
+        row);
     const bool converged = (sample_.x * (end.predictor - limit)).norm() <=
                            kRemainingShare * (sample_.x * (source_ - limit)).norm() +
                                1e-12 * fit_.norm() * limit.norm();
@@ -268,7 +303,6 @@ class LinearDraw {
   }
 
   const FinetuneExperiment& experiment_;
-  const Repeat& repeat_;
   const finetune::Task& task_;
   const LinearSettings& linear_;
   const Vector& source_;
@@ -276,7 +310,7 @@ class LinearDraw {
   Sample sample_;
   Fit fit_;
   bool stalls_ = false;
-  std::string history_;
+
   DrawOutcome outcome_;
 };
 
@@ -294,10 +328,11 @@ double linear_repeat_bytes(const FinetuneExperiment& experiment) {
 
 std::vector<DrawOutcome> run_linear_repeat(const FinetuneExperiment& experiment,
                                            const Repeat& repeat) {
-  const Pretrained pretrained = pretrain_layers(experiment, repeat);
+  Descents descents(repeat);
+  const Pretrained pretrained = pretrain_layers(experiment, repeat, descents);
   std::vector<DrawOutcome> outcomes;
   for (const Index count : experiment.counts)
-    outcomes.push_back(LinearDraw(experiment, repeat, count).run(pretrained));
+    outcomes.push_back(LinearDraw(experiment, repeat, count).run(pretrained, descents));
   return outcomes;
 }
 

@@ -4,14 +4,13 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <sstream>
 
 #include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"
 
 namespace warmstart {
 namespace {
-
-namespace fs = std::filesystem;
 
 Matrix inline_matrix(const toml::array& rows, const std::string& key) {
   const auto width_of = [](const toml::node& row) {
@@ -37,13 +36,36 @@ Matrix inline_matrix(const toml::array& rows, const std::string& key) {
   return m;
 }
 
-io::Array load(const fs::path& file, const std::string& key, std::optional<bool> header = {}) {
+io::Array load(const Config& config, const std::string& path, const std::string& key,
+               const io::TextLayout& layout = {}) {
+  if (const auto found = config.arrays.find(path); found != config.arrays.end()) {
+    const Matrix& m = *found->second;
+    return {{reinterpret_cast<const char*>(m.data()), m.size() * sizeof(double)},
+            0,
+            'f',
+            8,
+            false,
+            true,
+            {m.rows(), m.cols()}};
+  }
   try {
     // Text can take five times its size while it is parsed.
-    return io::read_array(file, header, available_memory() / 5);
+    return io::read_array(config.folder / path, layout, available_memory() / 5);
   } catch (const std::invalid_argument& error) {
     throw bad_input("{}: {}", key, error.what());
   }
+}
+
+io::TextLayout read_layout(Section& table) {
+  io::TextLayout layout;
+  if (table.has("header")) layout.header = table.flag("header", false);
+  if (table.has("index")) layout.index = table.flag("index", false);
+  if (table.has("skip_lines")) layout.skip_lines = table.whole("skip_lines", 0);
+  if (!table.has("decimal")) return layout;
+  const std::string mark = table.text("decimal");
+  if (mark != "." && mark != ",") throw table.wrong("decimal", R"("." or ",")");
+  layout.decimal = mark[0];
+  return layout;
 }
 
 std::vector<Index> all_rows(const io::Array& array) {
@@ -52,13 +74,13 @@ std::vector<Index> all_rows(const io::Array& array) {
   return rows;
 }
 
-Matrix convert(const io::Array& array, const std::vector<Index>& rows, const fs::path& file,
+Matrix convert(const io::Array& array, const std::vector<Index>& rows, const std::string& file,
                const std::string& key) {
   const Index columns = array.columns();
   const double bytes = 8.0 * static_cast<double>(rows.size() * columns);
   if (bytes > available_memory()) {
     throw bad_input("{}: {} needs {:.3g} GB of memory as float64; take fewer of its rows", key,
-                    file.string(), bytes / 1e9);
+                    file, bytes / 1e9);
   }
   Matrix m(rows.size(), columns);
   for (Index i = 0; i < m.rows(); ++i) {
@@ -66,15 +88,15 @@ Matrix convert(const io::Array& array, const std::vector<Index>& rows, const fs:
       m(i, j) = array.at(rows[i], j);
       if (std::isfinite(m(i, j))) continue;
       throw bad_input("{}: {} holds {} in row {}, column {}; every entry must be a finite number",
-                      key, file.string(), m(i, j), rows[i] + 1, j + 1);
+                      key, file, m(i, j), rows[i] + 1, j + 1);
     }
   }
   return m;
 }
 
-Vector read_labels(const Section& table, const fs::path& folder, Index rows) {
-  const fs::path file = folder / table.text("labels");
-  const io::Array labels = load(file, table.path("labels"));
+Vector read_labels(const Section& table, const Config& config, Index rows) {
+  const std::string file = table.text("labels");
+  const io::Array labels = load(config, file, table.path("labels"));
   if (labels.rows() != rows || labels.columns() != 1) {
     throw bad_input("{} is {} x {}; give one label for each of the file's {} rows",
                     table.path("labels"), labels.rows(), labels.columns(), rows);
@@ -95,27 +117,25 @@ double read_divisor(Section& table) {
   return divisor;
 }
 
-void keep_classes(const Section& choice, const fs::path& folder, std::vector<Index>& rows) {
-  const Vector labels = read_labels(choice, folder, std::ssize(rows));
+void keep_classes(const Section& choice, const Config& config, std::vector<Index>& rows) {
+  const Vector labels = read_labels(choice, config, std::ssize(rows));
   const std::vector<double> classes = read_classes(choice);
   std::erase_if(rows, [&](Index row) { return std::ranges::count(classes, labels(row)) == 0; });
 }
 
-Matrix chosen_rows(Section choice, const fs::path& folder, const std::string& key) {
-  const fs::path file = folder / choice.text("file");
+Matrix chosen_rows(Section choice, const Config& config, const std::string& key) {
+  const std::string file = choice.text("file");
   const double divisor = read_divisor(choice);
   const bool center = choice.flag("center", false);
   const std::uint64_t skip = choice.whole("skip", 0);
   const std::optional<Index> count = choice.size("rows");
-  std::optional<bool> header;
-  if (choice.has("header")) header = choice.flag("header", false);
 
-  const io::Array array = load(file, key, header);
+  const io::Array array = load(config, file, key, read_layout(choice));
   std::vector<Index> rows = all_rows(array);
-  if (choice.has("labels") || choice.has("classes")) keep_classes(choice, folder, rows);
+  if (choice.has("labels") || choice.has("classes")) keep_classes(choice, config, rows);
   if (skip >= rows.size() || rows.size() - skip < static_cast<std::size_t>(count.value_or(1))) {
     throw bad_input("{}: {} has only {} matching rows; lower rows or skip, or check the classes",
-                    key, file.string(), rows.size());
+                    key, file, rows.size());
   }
   rows.erase(rows.begin(), rows.begin() + static_cast<Index>(skip));
   if (count) rows.resize(*count);
@@ -126,7 +146,23 @@ Matrix chosen_rows(Section choice, const fs::path& folder, const std::string& ke
   return m;
 }
 
+Matrix from_file(Section& section, std::string_view key, const Config& config) {
+  const std::string name = section.path(key);
+  if (section.find(key)->is_table()) {
+    return chosen_rows(section.child(key, with_file_keys({"file", "skip", "rows", "center"})),
+                       config, name);
+  }
+  const io::Array array = load(config, section.text(key), name);
+  return convert(array, all_rows(array), section.text(key), name);
+}
+
 }  // namespace
+
+Names with_file_keys(Names keys) {
+  keys.insert(keys.end(),
+              {"header", "index", "decimal", "skip_lines", "labels", "classes", "divide"});
+  return keys;
+}
 
 bool holds_matrix(const Section& section, std::string_view key, const Names& words) {
   const toml::node* node = section.find(key);
@@ -140,16 +176,15 @@ std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key
   const toml::node* node = section.find(key);
   if (node != nullptr && node->is_array())
     return std::make_shared<Matrix>(inline_matrix(*node->as_array(), name));
-  if (node != nullptr && node->is_string()) {
-    const fs::path file = config.folder / section.text(key);
-    const io::Array array = load(file, name);
-    return config.inputs[name] =
-               std::make_shared<Matrix>(convert(array, all_rows(array), file, name));
+  if (node == nullptr || !(node->is_string() || node->is_table()))
+    throw section.wrong(key, "a list or a file's path");
+  InputCache alone;
+  auto& [source, matrix] = (config.cache ? *config.cache : alone)[name];
+  if (std::string given = (std::ostringstream() << toml::node_view(node)).str(); given != source) {
+    matrix = std::make_shared<Matrix>(from_file(section, key, config));
+    source = std::move(given);
   }
-  if (node == nullptr || !node->is_table()) throw section.wrong(key, "a list or a file's path");
-  const Section choice = section.child(
-      key, {"file", "header", "labels", "classes", "skip", "rows", "divide", "center"});
-  return config.inputs[name] = std::make_shared<Matrix>(chosen_rows(choice, config.folder, name));
+  return config.inputs[name] = matrix;
 }
 
 Vector read_vector(Section& section, std::string_view key, Config& config) {
@@ -158,12 +193,12 @@ Vector read_vector(Section& section, std::string_view key, Config& config) {
   return given->reshaped();
 }
 
-LabelledFile::LabelledFile(Section& table, std::string_view key, const fs::path& folder)
+LabelledFile::LabelledFile(Section& table, std::string_view key, const Config& config)
     : key_(table.path(key)),
-      file_(folder / table.text(key)),
+      file_(table.text(key)),
       divisor_(read_divisor(table)),
-      array_(load(file_, key_)),
-      labels_(read_labels(table, folder, array_.rows())) {
+      array_(load(config, file_, key_, read_layout(table))),
+      labels_(read_labels(table, config, array_.rows())) {
   const std::set<double> present(labels_.begin(), labels_.end());
   classes_ =
       table.has("classes") ? read_classes(table) : std::vector(present.begin(), present.end());

@@ -7,6 +7,9 @@
 
 namespace warmstart {
 
+/// Adds the keys that say how to read a file and its labels.
+Names with_file_keys(Names keys);
+
 /// Whether the key holds one of those forms. A string among `words` is not a path.
 bool holds_matrix(const Section& section, std::string_view key, const Names& words = {});
 
@@ -20,7 +23,7 @@ Vector read_vector(Section& section, std::string_view key, Config& config);
 /// A file of rows and a file with a label for each: the table's `key`, labels, classes and divide.
 class LabelledFile {
  public:
-  LabelledFile(Section& table, std::string_view key, const std::filesystem::path& folder);
+  LabelledFile(Section& table, std::string_view key, const Config& config);
 
   /// The table's classes in their order, or else every label, ascending.
   [[nodiscard]] const std::vector<double>& classes() const { return classes_; }
@@ -33,7 +36,7 @@ class LabelledFile {
   [[nodiscard]] std::vector<Index> places(std::vector<double> classes) const;
 
   std::string key_;
-  std::filesystem::path file_;
+  std::string file_;
   double divisor_;
   io::Array array_;
   Vector labels_;

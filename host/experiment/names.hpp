@@ -23,6 +23,9 @@ enum class Dynamics { kAuto, kLayers, kRecursion, kFlow };
 enum class InputLaw { kGaussian, kSphere };
 enum class Along { kAny, kTop, kBottom };
 
+/// Of a swept range.
+enum class Scale { kLinear, kLog };
+
 inline Names names_of(Origin /*tag*/) { return {"data", "model"}; }
 inline Names names_of(Vary /*tag*/) { return {"basis", "means", "basis_scale", "means_scale"}; }
 inline Names names_of(NetworkKind /*tag*/) { return {"linear", "deep-linear", "relu"}; }
@@ -37,7 +40,14 @@ inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
 inline Names names_of(Free /*tag*/) { return {"basis", "all"}; }
 inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }
 inline Names names_of(LossKind /*tag*/) { return {"score", "denoising"}; }
-inline Names names_of(Method /*tag*/) { return {"auto", "reduced", "direct", "exact"}; }
+inline Names names_of(Method /*tag*/) {
+  return {"auto", "reduced", "direct", "exact", "matrix-free"};
+}
+inline Names names_of(Scale /*tag*/) { return {"linear", "log"}; }
+inline Names names_of(Quantity /*tag*/) { return {"smallest", "loss", "gradient"}; }
+inline Names names_of(StopReason /*tag*/) {
+  return {"error", "sign", "seconds", "samples", "rounding"};
+}
 inline Names names_of(Precision /*tag*/) { return {"auto", "mixed", "double"}; }
 inline Names names_of(Verdict /*tag*/) { return {"convex", "nonconvex", "unresolved"}; }
 

@@ -1,9 +1,10 @@
 // A `finetune` file with [pairs]: every two-class task of a data set fine-tuned from every other.
-#include <chrono>
+
 #include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/session.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/matrix_config.hpp"
 #include "host/experiment/task_config.hpp"
@@ -18,8 +19,8 @@ using finetune::PairsTable;
 /// Also gives the label of each class.
 PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
   Section root(config.root, "", {"pairs", "theory", "estimate"});
-  Section table = root.child(
-      "pairs", {"file", "labels", "classes", "divide", "cutoff", "count", "ranks", "repeats"});
+  Section table =
+      root.child("pairs", with_file_keys({"file", "cutoff", "count", "ranks", "repeats"}));
   Section theory = root.child("theory", {"c", "delta"});
   PairsProtocol protocol;
   table.ensure("cutoff", 1e-3);
@@ -33,7 +34,7 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
   protocol.seed = root.child("estimate", {"seed"}).whole("seed", 0);
   read_concentration(theory, protocol.c, protocol.delta);
 
-  const LabelledFile file(table, "file", config.folder);
+  const LabelledFile file(table, "file", config);
   labels = file.classes();
   if (labels.size() < 4 || labels.size() > 32) {
     throw bad_input("the data have {} classes; give from 4 to 32 in pairs.classes", labels.size());
@@ -59,6 +60,7 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
                  "take fewer pairs.classes or pairs.repeats");
   // The data set is too large to copy into the run.
   for (const char* key : {"file", "labels"}) {
+    if (config.arrays.contains(table.text(key))) continue;
     const std::filesystem::path whole = std::filesystem::absolute(config.folder / table.text(key));
     table.erase(key);
     table.ensure(key, whole.lexically_normal().string());
@@ -104,20 +106,19 @@ Report pairs_command(Config config, const RunOptions& run) {
   std::vector<double> labels;
   const PairsProtocol protocol = read_protocol(config, labels);
   const auto backend = backend_for({Method::kExact}, run);
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch clock;
   const std::vector<PairsTable> tables =
       compare_pairs(protocol, resolve_threads(run.threads), [&](double share) {
         if (run.progress) run.progress("pairs of tasks", share);
       });
   const std::vector<std::string> columns = finetune::pair_columns(protocol.ranks);
   Json result = result_header();
-  result.update(
-      {{"backend", backend->name()},
-       {"device", backend->device()},
-       {"precision", "double"},
-       {"seed", protocol.seed},
-       {"seconds", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()},
-       {"repeats", protocol.repeats}});
+  result.update({{"backend", backend->name()},
+                 {"device", backend->device()},
+                 {"precision", "double"},
+                 {"seed", protocol.seed},
+                 {"seconds", clock.seconds()},
+                 {"repeats", protocol.repeats}});
   for (const PairsTable& table : tables) result["tables"].push_back(table_json(table, columns));
   result["warnings"] = Json::array();
   if (std::ranges::any_of(tables, [](const PairsTable& table) { return table.means.hasNaN(); })) {

@@ -68,8 +68,15 @@ struct Stage {
   bool shown;
   Vector scratch_errors;
   Json scratch;
-  std::string history;
+  std::string history;  // of the descent under way
   DrawOutcome outcome;
+
+  void keep(Archive& archive) {
+    archive("scratch_errors", scratch_errors);
+    archive("scratch", scratch);
+    archive("history", history);
+    archive("outcome", outcome);
+  }
 };
 
 /// Holds one set of weights at a time, which is why training from scratch comes first.
@@ -92,20 +99,24 @@ class ReluRepeat {
                         {},
                         {}});
     }
-    if (!experiment_.weights || experiment_.scratch) {
-      *neurons_ =
+    const Resumable resumable(repeat_.checkpoints, "relu",
+                              [&](Archive& archive) { keep(archive, stages); });
+    if (pretraining_.is_null() && (!experiment_.weights || experiment_.scratch)) {
+      neurons_ =
           finetune::random_neurons(experiment_.width, experiment_.dim, experiment_.init_scale,
                                    repeat_.draw.seed, repeat_.draw.first(), repeat_.threads);
     }
-    if (experiment_.scratch) {
-      for (Stage& stage : stages) train_from_scratch(stage);
+    for (Stage& stage : stages) {
+      if (experiment_.scratch && stage.scratch.is_null()) train_from_scratch(stage);
     }
-    if (experiment_.weights) *neurons_ = {*experiment_.weights, experiment_.signs};
-    const Json pretraining = experiment_.weights ? Json() : pretrain();
+    if (experiment_.weights) neurons_ = {*experiment_.weights, experiment_.signs};
+    if (!experiment_.weights && pretraining_.is_null()) pretraining_ = pretrain();
+    for (Stage& stage : stages) {
+      if (stage.outcome.result.is_null()) fine_tune(stage);
+    }
     std::vector<DrawOutcome> outcomes;
     for (Stage& stage : stages) {
-      fine_tune(stage);
-      stage.outcome.result["pretrain"] = pretraining;
+      stage.outcome.result["pretrain"] = pretraining_;
       stage.outcome.result["precision"] = used_double_ ? "double" : "mixed";
       merge_warnings(stage.outcome.warnings, warnings_);
       outcomes.push_back(std::move(stage.outcome));
@@ -114,28 +125,56 @@ class ReluRepeat {
   }
 
  private:
+  void keep(Archive& archive, std::vector<Stage>& stages) {
+    for (Stage& stage : stages) archive(fmt::format("stage{}", stage.sample.y.size()), stage);
+    archive("pretraining", pretraining_);
+    archive("used_double", used_double_);
+    archive("warnings", warnings_);
+    archive("step", step_);
+    if (!pretraining_.is_null()) {
+      archive("weights", neurons_.weights);
+      archive("signs", neurons_.signs);
+    }
+    Matrix moves = live_ != nullptr && step_ > 0 ? live_->moves() : Matrix();
+    archive("moves", live_ != nullptr ? moves : saved_moves_);
+  }
+
+  /// Call once the start has been measured. A descent that a checkpoint holds goes on from there.
+  void enter(Relu& network) {
+    if (step_ > 0) network.set_moves(std::exchange(saved_moves_, {}));
+    live_ = &network;
+  }
+
+  void leave() {
+    live_ = nullptr;
+    step_ = 0;
+  }
+
   Relu open(const finetune::Sample& sample) {
-    const bool fits = finetune::fits_float(*neurons_, sample);
+    const bool fits = finetune::fits_float(neurons_, sample);
     if (!fits && experiment_.precision == Precision::kMixed) {
       throw bad_input(
           R"(the weights, inputs or labels are too large or too small for float32; set estimate.precision = "double")");
     }
     const bool in_double = !fits || experiment_.precision == Precision::kDouble;
     used_double_ = used_double_ || in_double;
-    return {backend_, *neurons_, sample, in_double};
+    return {backend_, neurons_, sample, in_double};
   }
 
-  /// Takes the steps after `done` up to `until`. `seen` gets each step's number and residual.
-  void descend(Relu& network, const Vector& labels, const Schedule& schedule, double size,
-               const char* stage, double start, std::int64_t done, std::int64_t until,
-               const std::function<void(std::int64_t, double)>& seen = {}) const {
-    network.descend(size, until - done, [&](const Vector& outputs) {
-      const double residual = (labels - outputs).norm();
-      if (!(residual <= 1e3 * (start + labels.norm()))) throw diverged(schedule, size);
-      ++done;
-      repeat_.progress(stage, static_cast<double>(done) / static_cast<double>(schedule.steps));
-      if (seen) seen(done, residual);
-    });
+  /// Takes the steps up to `until`. `seen` gets each one's residual.
+  void descend(const Vector& labels, const Schedule& schedule, double size, const char* stage,
+               double start, std::int64_t until, const std::function<void(double)>& seen = {}) {
+    live_->descend(
+        size, until - step_,
+        [&](const Vector& outputs) {
+          const double residual = (labels - outputs).norm();
+          if (!(residual <= 1e3 * (start + labels.norm()))) throw diverged(schedule, size);
+          ++step_;
+          if (seen) seen(residual);
+        },
+        [&] {
+          repeat_.progress(stage, static_cast<double>(step_) / static_cast<double>(schedule.steps));
+        });
   }
 
   static std::invalid_argument diverged(const Schedule& schedule, double size) {
@@ -154,14 +193,16 @@ class ReluRepeat {
     const double size = schedule.step_size.value_or(curvature > 0 ? 1 / curvature : 1);
     Relu network = open(sample);
     const double start = (sample.y - network.outputs()).norm();
-    descend(network, sample.y, schedule, size, "pretraining", start, 0, schedule.steps);
+    enter(network);
+    descend(sample.y, schedule, size, "pretraining", start, schedule.steps);
+    leave();
     const double residual = (sample.y - network.outputs()).norm();
     if (residual > 1.001 * start && size * curvature >= 2) throw diverged(schedule, size);
     if (residual > 0.1 * start) {
       warnings_.emplace_back(
           "pretraining has left more than a tenth of its residual; raise pretrain.steps");
     }
-    network.add_moves(neurons_->weights);
+    network.add_moves(neurons_.weights);
     return {{"count", inputs.count},
             {"steps", schedule.steps},
             {"step_size", size},
@@ -210,29 +251,28 @@ class ReluRepeat {
           csv_line({step, residual * residual / 2, residual, trained.forecast.residual(size, time),
                     trained.forecast.residual_bound(size, time), gap, movement, name});
     };
-    if (stage.shown) add_row(0, start, trained.start_gap, 0);
+    enter(network);
+    if (stage.shown && stage.history.empty()) add_row(0, start, trained.start_gap, 0);
     // Looks come at doubling times, since most of the movement is early.
-    std::int64_t done = 0;
     for (std::int64_t look = stage.shown ? kLooks - 1 : 0; look >= 0; --look) {
       const std::int64_t until = schedule.steps >> look;
-      if (until == done) continue;
-      descend(network, labels, schedule, size, name, start, done, until,
-              [&](std::int64_t step, double residual) {
-                if (stage.shown && step < until && in_history(step, schedule.steps))
-                  add_row(step, residual, {}, {});
-              });
-      done = until;
+      if (until <= step_) continue;
+      descend(labels, schedule, size, name, start, until, [&](double residual) {
+        if (stage.shown && step_ < until && in_history(step_, schedule.steps))
+          add_row(step_, residual, {}, {});
+      });
       if (stage.shown)
-        add_row(done, (labels - network.outputs()).norm(), gap(network, stage),
+        add_row(step_, (labels - network.outputs()).norm(), gap(network, stage),
                 network.movement().total);
     }
     const double residual = (labels - network.outputs()).norm();
     if (residual > 1.001 * start + 1e-6 * labels.norm()) {
       if (size * stage.kernel.largest() >= 2) throw diverged(schedule, size);
-      stage.outcome.warnings.emplace_back(
-          "the residual grew; lower descent.step_size, or raise network.width");
+      merge_warnings(stage.outcome.warnings,
+                     {"the residual grew; lower descent.step_size, or raise network.width"});
     }
     trained.errors = held_out_errors(network);
+    leave();
     trained.result = risk_json(trained.errors);
     trained.result.update({{"loss", residual * residual / 2},
                            {"residual", residual},
@@ -253,6 +293,7 @@ class ReluRepeat {
     stage.scratch["risk_bound"] =
         2 * trained.forecast.complexity / std::sqrt(stage.sample.y.size());
     stage.scratch_errors = std::move(trained.errors);
+    stage.outcome.history = std::exchange(stage.history, "");
   }
 
   [[nodiscard]] Json theory_json(const Stage& stage, const Trained& trained) const {
@@ -278,7 +319,6 @@ class ReluRepeat {
   }
 
   void fine_tune(Stage& stage) {
-    const std::string scratch_history = std::exchange(stage.history, "");
     Relu network = open(stage.sample);
     const Trained trained = train(network, stage, "fine-tuning");
     if (experiment_.scratch) add_gain(stage.scratch, stage.scratch_errors, trained.errors);
@@ -308,25 +348,23 @@ class ReluRepeat {
     if (!stage.shown) return;
     if (kernel.rank() < stage.sample.y.size())
       stage.outcome.warnings.push_back(singular_warning(stage.sample.x));
-    network.add_moves(neurons_->weights);
-    stage.outcome.files = [neurons = neurons_, outputs = network.outputs(),
-                           infinite = kernel.matrix(), last = network.kernel(),
-                           history = stage.history + scratch_history](RunFolder& folder) {
-      folder.add_vector("outputs.npy", outputs);
-      folder.add_matrix("weights.npy", neurons->weights);
-      folder.add_vector("signs.npy", neurons->signs);
-      folder.add_matrix("ntk.npy", infinite);
-      folder.add_matrix("ntk_final.npy", last);
-      folder.add_text("history.csv",
-                      "step,loss,residual,predicted,bound,kernel_gap,movement,run\n" + history);
-    };
+    network.add_moves(neurons_.weights);
+    stage.outcome.vectors = {{"outputs.npy", network.outputs()}, {"signs.npy", neurons_.signs}};
+    stage.outcome.matrices = {{"ntk.npy", kernel.matrix()}, {"ntk_final.npy", network.kernel()}};
+    stage.outcome.matrices["weights.npy"] = std::move(neurons_.weights);  // this stage is the last
+    stage.outcome.history.insert(
+        0, "step,loss,residual,predicted,bound,kernel_gap,movement,run\n" + stage.history);
   }
 
   const FinetuneExperiment& experiment_;
   const finetune::Task& task_;
   const Repeat& repeat_;
   kernels::Backend& backend_;
-  std::shared_ptr<Neurons> neurons_ = std::make_shared<Neurons>();
+  Neurons neurons_;
+  Json pretraining_;       // null until that is done
+  Relu* live_ = nullptr;   // the network in training
+  std::int64_t step_ = 0;  // of that network
+  Matrix saved_moves_;
   bool used_double_ = false;
   std::vector<std::string> warnings_;
 };

@@ -4,8 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iomanip>
+#include <sstream>
 
 #include "host/bad_input.hpp"
+#include "host/estimate/machine.hpp"
+#include "host/experiment/checkpoint.hpp"
+#include "host/experiment/sweep_table.hpp"
 #include "host/io/array.hpp"
 #include "kernels/backend.hpp"
 
@@ -13,8 +18,6 @@ namespace warmstart {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kResultFile = "result.json";
 
 /// Every file that some command writes. They appear in this order.
 std::vector<std::string> run_files() {
@@ -51,7 +54,9 @@ std::vector<std::string> run_files() {
                              "samples.png",
                              "directions.npy",
                              "landscape.csv",
-                             "config.toml",
+                             "density.csv",
+                             "sweep.csv",
+                             kConfigFile,
                              kResultFile});
   return names;
 }
@@ -68,6 +73,15 @@ toml::table with_own_inputs(const Config& config, RunFolder& folder) {
         ->insert_or_assign(input.first.substr(dot + 1), name);
   }
   return root;
+}
+
+std::string csv_text(std::string text) {
+  if (const std::size_t first = text.find_first_not_of(' ');
+      first != std::string::npos && text.find_first_of("=+-@\t\r\n") == first)
+    text.insert(0, "'");
+  // Where a semicolon is the separator, one outside quotes would start a cell.
+  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
+  return (std::ostringstream() << std::quoted(text, '"', '"')).str();
 }
 
 }  // namespace
@@ -97,7 +111,8 @@ void RunFolder::add_vector(const std::string& name, const Vector& values) {
 void RunFolder::commit() {
   // The result goes first and comes last, so a folder that has one is never a mix of two runs.
   // Without an earlier result, a file under one of these names is the user's own.
-  const bool earlier_run = fs::remove(folder_ / kResultFile);
+  const bool earlier_run =
+      fs::remove(folder_ / kResultFile) || fs::exists(folder_ / kCheckpointFile);
   for (const std::string& name : run_files()) {
     if (const auto file = files_.find(name); file != files_.end()) {
       file->second.commit();
@@ -105,6 +120,25 @@ void RunFolder::commit() {
       fs::remove(folder_ / name);
     }
   }
+  fs::remove(folder_ / kCheckpointFile);
+  // A killed run can leave a NAME.PID.part behind.
+  std::vector<std::string> ours = run_files();
+  ours.emplace_back(kCheckpointFile);
+  for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder_), {})) {
+    if (file.extension() == ".part" && std::ranges::count(ours, file.stem().stem().string()) > 0)
+      fs::remove(file);
+  }
+}
+
+void keep(Archive& archive, Json& json) {
+  std::string bytes;
+  if (!archive.reading()) Json::to_cbor(json, bytes);
+  archive("cbor", bytes);
+  if (archive.reading()) json = Json::from_cbor(bytes);
+}
+
+std::string json_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 Json result_header() { return {{"format", kResultFormat}, {"version", version()}}; }
@@ -153,7 +187,11 @@ void for_each_leaf(const Json& json,
 std::string csv_line(const Json& cells) {
   std::string line;
   for (const Json& cell : cells) {
-    if (!cell.is_null()) line += cell.is_string() ? cell.get<std::string>() : cell.dump();
+    if (cell.is_string() || cell.is_structured()) {
+      line += csv_text(cell.is_string() ? cell.get<std::string>() : json_text(cell));
+    } else if (!cell.is_null()) {
+      line += cell.dump();
+    }
     line += ',';
   }
   line.back() = '\n';
@@ -176,6 +214,12 @@ void check_output_folder(const fs::path& folder, bool force) {
     throw bad_input("--out {}: {} is not a folder that can be written; choose another",
                     folder.string(), existing.string());
   }
+  if (!force && fs::exists(folder / kCheckpointFile, ignored)) {
+    throw bad_input(
+        "--out {} holds an unfinished run; add --resume to go on with it, or --force to start "
+        "again",
+        folder.string());
+  }
   const std::vector<std::string> names = run_files();
   const auto held = std::find_if(names.rbegin(), names.rend(), [&](const std::string& name) {
     return fs::exists(folder / name, ignored);
@@ -188,16 +232,35 @@ void check_output_folder(const fs::path& folder, bool force) {
 }
 
 void save_report(const fs::path& folder, const Report& report) {
+  if (report.saved) return;
   const kernels::SerialBlas serial;
   fs::create_directories(folder);
   RunFolder run(folder);
   if (!report.config.root.empty()) {
     const toml::table config = with_own_inputs(report.config, run);
-    run.add("config.toml", [&](std::ostream& out) { out << config << '\n'; });
+    run.add(kConfigFile, [&](std::ostream& out) { out << config << "\n\n" << report.stamp; });
   }
-  run.add_text(kResultFile, report.result.dump(2) + "\n");
+  run.add_text(kResultFile, json_text(report.result, 2) + "\n");
+  if (report.result.contains("points")) {
+    run.add("sweep.csv", [&](std::ostream& out) {
+      SweepTable::write(out, report.result["points"].get_ref<const Json::array_t&>());
+    });
+  }
   if (report.files) report.files(run);
   run.commit();
+}
+
+Json read_result(const fs::path& folder) {
+  const std::string name = (folder / kResultFile).string();
+  Json result = Json::parse(io::read_file(name, available_memory() / 10), nullptr, false);
+  if (!result.is_object() || !result.value("format", Json()).is_number_integer()) {
+    throw bad_input("{} is damaged, or is not a result of warmstart; run it again with --force",
+                    name);
+  }
+  if (result["format"] > kResultFormat)
+    throw bad_input("{} has format {}, from a later release; use that one", name,
+                    result["format"].dump());
+  return result;
 }
 
 }  // namespace warmstart

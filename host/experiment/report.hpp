@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "host/estimate/archive.hpp"
 #include "host/experiment/config.hpp"
 #include "host/io/files.hpp"
 
@@ -12,6 +13,13 @@ namespace warmstart {
 using Json = nlohmann::ordered_json;
 
 inline constexpr int kResultFormat = 1;
+inline constexpr const char* kResultFile = "result.json";
+inline constexpr const char* kConfigFile = "config.toml";
+
+void keep(Archive& archive, Json& json);
+
+/// Bytes that are not UTF-8, as a message about a user's file may have, are replaced.
+std::string json_text(const Json& json, int indent = -1);
 
 /// Files that are written in full and wait to replace an earlier run's.
 class RunFolder {
@@ -36,6 +44,8 @@ struct Report {
   Config config;                          // with its defaults filled in
   std::function<void(RunFolder&)> files;  // adds the command's own
   std::string failure;                    // why the run ended early, if it did
+  std::string stamp = {};                 // ends config.toml
+  bool saved = false;                     // it was read from its folder
 };
 
 /// The start of every result.
@@ -57,7 +67,8 @@ void for_each_leaf(const Json& json,
                    const std::function<void(const std::string&, const Json&)>& visit,
                    const std::string& prefix = "");
 
-/// One line of a CSV file. Null is an empty cell. Strings are this program's own words.
+/// One line of a CSV file. Null is an empty cell. A string that a spreadsheet would take for a
+/// formula gets an apostrophe in front.
 std::string csv_line(const Json& cells);
 
 /// Appends those that are new.
@@ -69,5 +80,8 @@ void check_output_folder(const std::filesystem::path& folder, bool force);
 
 /// Writes every file in full before it replaces any. Files that no run writes stay.
 void save_report(const std::filesystem::path& folder, const Report& report);
+
+/// Throws std::invalid_argument if the folder has no result that this release can read.
+Json read_result(const std::filesystem::path& folder);
 
 }  // namespace warmstart

@@ -120,7 +120,7 @@ void read_distribution(Section& table, Config& config, Agreed& dim, bool relu,
 }
 
 Vector fit_teacher(Section table, const Config& config) {
-  const LabelledFile file(table, "fit", config.folder);
+  const LabelledFile file(table, "fit", config);
   const double cutoff = table.number("cutoff", 1e-10);
   check_cutoff(table, cutoff);
   if (table.has("classes") && file.classes().size() != 2) {
@@ -143,8 +143,7 @@ std::optional<Vector> read_given_teacher(Section& table, const char* key, Config
   if (holds_matrix(table, key, {"random"})) {
     teacher = read_vector(table, key, config);
   } else if (table.has(key) && table.find(key)->is_table() && table.child(key).has("fit")) {
-    teacher = fit_teacher(
-        table.child(key, {"fit", "labels", "classes", "divide", "center", "cutoff"}), config);
+    teacher = fit_teacher(table.child(key, with_file_keys({"fit", "center", "cutoff"})), config);
     config.inputs[table.path(key)] = std::make_shared<Matrix>(teacher);
   } else {
     return std::nullopt;

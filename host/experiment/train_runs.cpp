@@ -4,10 +4,27 @@
 
 #include "host/diffusion/generate.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/session.hpp"
 #include "host/training/measures.hpp"
+#include "host/training/saved.hpp"
 #include "host/training/train.hpp"
 
 namespace warmstart {
+
+void keep(Archive& archive, Generated& generated) {
+  archive("samples", generated.samples);
+  archive("distance", generated.distance);
+  archive("held_out_distance", generated.held_out_distance);
+}
+
+void keep(Archive& archive, TrainRun& run) {
+  archive("start", run.start);
+  archive("model", run.model);
+  archive("phase", run.phase);
+  archive("result", run.result);
+  archive("generated", run.generated);
+}
+
 namespace {
 
 Phase underfit(Phase phase, std::uint64_t steps) {
@@ -37,7 +54,11 @@ class Runner {
       : experiment_(experiment),
         run_(run),
         warnings_(warnings),
-        backend_(backend_for(experiment.estimate, run)) {}
+        backend_(backend_for(experiment.estimate, run)),
+        resumable_(checkpoints_of(run), "training", [this](Archive& archive) {
+          archive("runs", runs);
+          archive("latest", latest_);
+        }) {}
 
   /// Returns false after divergence.
   bool run_start(Index start) {
@@ -85,17 +106,20 @@ class Runner {
         run_.progress(stage, share);
       };
     }
-    with_data_called(phase.table, [&] {
-      entry.result = train_on(*backend_, {phase.data, model, phase.loss}, descent, estimate, run);
-    });
-    model = entry.result.model;
-    merge_warnings(warnings_, entry.result.warnings);
-
-    const bool sound = entry.result.stop != Stop::kDiverged;
-    if (entry.start == 0 && sound && experiment_.sample)
-      entry.generated = generate(model, phase, run);
-    if (entry.start > 0 && sound) entry.result.model = {};
-    runs.push_back(std::move(entry));
+    if (next_ == runs.size()) {  // else a checkpoint has it
+      with_data_called(phase.table, [&] {
+        entry.result = train_on(*backend_, {phase.data, model, phase.loss}, descent, estimate, run);
+      });
+      latest_ = entry.result.model;
+      if (entry.start > 0 && entry.result.stop != Stop::kDiverged) entry.result.model = {};
+      runs.push_back(std::move(entry));
+    }
+    model = latest_;
+    TrainRun& done = runs[next_++];
+    merge_warnings(warnings_, done.result.warnings);
+    const bool sound = done.result.stop != Stop::kDiverged;
+    if (done.start == 0 && sound && experiment_.sample && !done.generated)
+      done.generated = generate(model, phase, run);
     return sound;
   }
 
@@ -120,7 +144,10 @@ class Runner {
   const TrainExperiment& experiment_;
   const RunOptions& run_;
   std::vector<std::string>& warnings_;
-  std::unique_ptr<kernels::Backend> backend_;
+  std::shared_ptr<kernels::Backend> backend_;
+  std::size_t next_ = 0;
+  Model latest_;  // of the last of `runs`
+  Resumable resumable_;
 };
 
 }  // namespace

@@ -149,6 +149,16 @@ Trajectory::Point Trajectory::evaluate(const Vector& parameters) const {
           network_.pull_back(parameters, identity ? residuals : sample_.x.transpose() * residuals)};
 }
 
+Vector Trajectory::place() const {
+  return (Vector(parameters_.size() + 1) << parameters_, substep_).finished();
+}
+
+void Trajectory::go_to(const Vector& place) {
+  parameters_ = place.head(parameters_.size());
+  substep_ = place(parameters_.size());
+  here_ = evaluate(parameters_);
+}
+
 void Trajectory::step(double size) {
   parameters_ -= size * here_.gradient;
   here_ = evaluate(parameters_);

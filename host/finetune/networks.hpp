@@ -51,6 +51,10 @@ class Trajectory {
   /// Follows gradient flow for this long, by Dormand and Prince's pair of orders 5 and 4.
   void flow(double time);
 
+  /// All that the rest of the way depends on.
+  [[nodiscard]] Vector place() const;
+  void go_to(const Vector& place);
+
   [[nodiscard]] const Vector& parameters() const { return parameters_; }
   [[nodiscard]] const Vector& predictor() const { return here_.predictor; }
   [[nodiscard]] double loss() const { return here_.loss; }

@@ -62,12 +62,14 @@ Relu::Relu(kernels::Backend& backend, const Neurons& neurons, const Sample& samp
 }
 
 void Relu::descend(double step_size, std::int64_t steps,
-                   const std::function<void(const Vector&)>& seen) {
+                   const std::function<void(const Vector&)>& seen,
+                   const std::function<void()>& paused) {
   // Long enough to hide a GPU's latency, and short enough for a CPU to report progress.
   const auto longest =
       std::clamp<std::int64_t>((std::int64_t{1} << 34) / width_ / sample_.x.size(), 1, 128);
   Matrix series;
   for (; steps > 0; steps -= series.cols()) {
+    if (paused) paused();
     series.resize(outputs_.size(), std::min(longest, steps));
     network_->descend(step_size, span_of(series));
     for (const auto& outputs : series.colwise()) {
@@ -119,6 +121,21 @@ Movement Relu::movement() {
 void Relu::add_moves(Matrix& weights) {
   read_moves(
       [&](Index first, const Matrix& moves) { weights.middleRows(first, moves.rows()) += moves; });
+}
+
+Matrix Relu::moves() {
+  Matrix all = Matrix::Zero(width_, sample_.x.cols());
+  add_moves(all);
+  return all;
+}
+
+void Relu::set_moves(const Matrix& moves) {
+  for (Index first = 0; first < width_; first += kernels::kMoveBlock) {
+    const Matrix block =
+        moves.middleRows(first, std::min<Index>(kernels::kMoveBlock, width_ - first));
+    network_->write_moves(first, span_of(block));
+  }
+  network_->descend(0, span_of(outputs_));
 }
 
 }  // namespace warmstart::finetune

@@ -37,9 +37,10 @@ class Relu {
   Relu(kernels::Backend& backend, const Neurons& neurons, const Sample& sample,
        bool double_precision);
 
-  /// Takes the steps in short series, and calls `seen` with f(X) after each step.
-  void descend(double step_size, std::int64_t steps,
-               const std::function<void(const Vector&)>& seen);
+  /// Takes the steps in short series, and calls `seen` with f(X) after each step. Before a series
+  /// it calls `paused`, when the network is at the last step seen.
+  void descend(double step_size, std::int64_t steps, const std::function<void(const Vector&)>& seen,
+               const std::function<void()>& paused = {});
 
   [[nodiscard]] const Vector& outputs() const { return outputs_; }
   Vector predict(const Matrix& x);
@@ -51,6 +52,10 @@ class Relu {
 
   /// Turns the weights that training started from into the present ones.
   void add_moves(Matrix& weights);
+
+  /// W(t) - W(0), and the way back to that time.
+  Matrix moves();
+  void set_moves(const Matrix& moves);
 
  private:
   void read_moves(const std::function<void(Index first, const Matrix& moves)>& seen);

@@ -88,16 +88,33 @@ Array parse_idx(std::string bytes, const std::string& name) {
   return array;
 }
 
-Array read_array(const std::filesystem::path& path, std::optional<bool> header, double most_bytes) {
-  std::string bytes = read_file(path, most_bytes);
-  const std::string name = path.string();
+Array parse_array(std::string bytes, const std::string& name, const std::string& member,
+                  const TextLayout& layout, double most_bytes) {
+  if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6"))
+    return parse_npz(bytes, name, member, most_bytes);
+  if (!member.empty()) throw bad_input("{} is not an .npz archive; remove :{}", name, member);
+  if (bytes.starts_with("MATLAB ") && bytes.find("MAT-file") < 20)
+    throw bad_input("{} is a MAT-file; save the matrix with writematrix, or as .npy", name);
   if (bytes.starts_with('\x93')) return parse_npy(std::move(bytes), name);
   if (bytes.starts_with('\0')) return parse_idx(std::move(bytes), name);
-  if (bytes.starts_with("PK\3\4")) {
-    throw bad_input("{} is a zip archive, such as .npz or .xlsx; save the array as .npy or CSV",
-                    name);
-  }
-  return parse_text(std::move(bytes), name, header);
+  return parse_text(std::move(bytes), name, layout);
+}
+
+std::optional<ArrayPath> locate_array(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored)) return ArrayPath{path, ""};
+  const std::string text = path.string();
+  const std::size_t colon = text.rfind(':');
+  if (colon == std::string::npos ||
+      !std::filesystem::is_regular_file(text.substr(0, colon), ignored))
+    return std::nullopt;
+  return ArrayPath{text.substr(0, colon), text.substr(colon + 1)};
+}
+
+Array read_array(const std::filesystem::path& path, const TextLayout& layout, double most_bytes) {
+  const ArrayPath place = locate_array(path).value_or(ArrayPath{path, ""});
+  return parse_array(read_file(place.file, most_bytes), place.file.string(), place.member, layout,
+                     most_bytes);
 }
 
 }  // namespace warmstart::io

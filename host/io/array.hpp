@@ -30,15 +30,39 @@ struct Array {
   void check_length(const std::string& name) const;
 };
 
+/// What settles a text file's doubts. Its content decides what is absent.
+struct TextLayout {
+  std::optional<bool> header = {};  // the first row holds names
+  std::optional<bool> index = {};   // the first column does
+  std::optional<char> decimal = {};
+  std::size_t skip_lines = 0;
+};
+
 Array parse_npy(std::string bytes, const std::string& name);
 Array parse_idx(std::string bytes, const std::string& name);
 
-/// Numbers separated by commas, semicolons, tabs or spaces. `header` says whether the first row
-/// holds names; by default its content decides.
-Array parse_text(std::string bytes, const std::string& name, std::optional<bool> header);
+/// An empty `member` suits an archive of one array.
+Array parse_npz(const std::string& bytes, const std::string& name, const std::string& member,
+                double most_bytes);
 
-/// Any of the above, gzipped or not. The content decides, not the extension.
-Array read_array(const std::filesystem::path& path, std::optional<bool> header, double most_bytes);
+/// Numbers separated by commas, semicolons, tabs or spaces.
+Array parse_text(std::string bytes, const std::string& name, const TextLayout& layout);
+
+/// Any of the above. The content decides, not the extension.
+Array parse_array(std::string bytes, const std::string& name, const std::string& member,
+                  const TextLayout& layout, double most_bytes);
+
+/// "x.npz:name" has a member, unless a file has that whole name.
+struct ArrayPath {
+  std::filesystem::path file;
+  std::string member;
+};
+
+/// Absent if there is no such plain file.
+std::optional<ArrayPath> locate_array(const std::filesystem::path& path);
+
+/// Gzipped or not.
+Array read_array(const std::filesystem::path& path, const TextLayout& layout, double most_bytes);
 
 /// Writes a vector, or a matrix given column by column as Eigen holds it, as float64 in C order.
 void write_npy(std::ostream& out, std::span<const double> values,

@@ -1,5 +1,6 @@
 #include "host/io/files.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -15,7 +16,26 @@ namespace warmstart::io {
 
 namespace fs = std::filesystem;
 
-std::string read_file(const fs::path& path, double most_bytes) {
+namespace {
+
+/// A network file system may report a full disk only here.
+bool reaches_disk(const fs::path& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool done = fsync(file) == 0 || errno == EINVAL;
+  close(file);
+  return done;
+}
+
+}  // namespace
+
+void require_room(const std::string& name, std::uintmax_t size, double most_bytes) {
+  if (static_cast<double>(size) <= most_bytes) return;
+  throw bad_input("{} holds more than the {:.3g} GB that may be read; use a smaller file", name,
+                  most_bytes / 1e9);
+}
+
+void read_blocks(const fs::path& path, const std::function<void(std::string_view)>& take) {
   std::error_code error;
   if (fs::is_directory(path, error)) {
     throw bad_input("{} is a folder; name a file", path.string());
@@ -24,31 +44,28 @@ std::string read_file(const fs::path& path, double most_bytes) {
   if (!file) {
     throw bad_input("cannot open {}: {}; check the path", path.string(), std::strerror(errno));
   }
-  const auto require_room = [&](std::uintmax_t size) {
-    if (static_cast<double>(size) <= most_bytes) return;
-    throw bad_input("{} holds more than the {:.3g} GB that may be read; use a smaller file",
-                    path.string(), most_bytes / 1e9);
-  };
-
-  constexpr unsigned kBlock = 1 << 16;
-  std::string bytes;
-  if (const std::uintmax_t size = fs::file_size(path, error); !error) {
-    require_room(size);
-    bytes.reserve(size + kBlock);
-  }
-  for (int got = 1; got > 0;) {
-    const std::size_t size = bytes.size();
-    require_room(size);
-    bytes.resize(size + kBlock);
-    got = gzread(file.get(), bytes.data() + size, kBlock);
-    bytes.resize(size + std::max(got, 0));
-  }
+  std::string block(1 << 16, '\0');
+  for (int got = 0; (got = gzread(file.get(), block.data(), block.size())) > 0;)
+    take({block.data(), static_cast<std::size_t>(got)});
   int status = Z_OK;
   gzerror(file.get(), &status);
   if (status != Z_OK) {
     throw bad_input("{} is {}; copy or download it again", path.string(),
                     status == Z_BUF_ERROR ? "cut off" : "damaged or unreadable");
   }
+}
+
+std::string read_file(const fs::path& path, double most_bytes) {
+  std::string bytes;
+  std::error_code error;
+  if (const std::uintmax_t size = fs::file_size(path, error); !error) {
+    require_room(path, size, most_bytes);
+    bytes.reserve(size);
+  }
+  read_blocks(path, [&](std::string_view block) {
+    require_room(path, bytes.size() + block.size(), most_bytes);
+    bytes += block;
+  });
   return bytes;
 }
 
@@ -58,7 +75,7 @@ PendingFile::PendingFile(fs::path path, const std::function<void(std::ostream&)>
     std::ofstream out(temporary_, std::ios::binary);
     if (out) write(out);
     out.close();
-    if (!out) {
+    if (!out || !reaches_disk(temporary_)) {
       throw std::runtime_error(
           fmt::format("cannot write {}: {}", path_.string(), std::strerror(errno)));
     }

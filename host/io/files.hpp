@@ -12,8 +12,15 @@ namespace warmstart::io {
 /// or longer than `most_bytes`.
 std::string read_file(const std::filesystem::path& path, double most_bytes);
 
-/// Writes beside `path` and renames on commit(), so that a failure leaves an earlier file whole.
-/// Throws std::runtime_error.
+/// The same without holding them all.
+void read_blocks(const std::filesystem::path& path,
+                 const std::function<void(std::string_view)>& take);
+
+/// Throws std::invalid_argument if `size` is above `most_bytes`.
+void require_room(const std::string& name, std::uintmax_t size, double most_bytes);
+
+/// Writes beside `path` and renames on commit(), so that a failure or a crash leaves an earlier
+/// file whole. Throws std::runtime_error.
 class PendingFile {
  public:
   PendingFile(std::filesystem::path path, const std::function<void(std::ostream&)>& write);

@@ -1,6 +1,8 @@
 // Tables of numbers as text: CSV from spreadsheets, pandas and R, and NumPy's and MATLAB's columns.
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "host/bad_input.hpp"
@@ -27,9 +29,11 @@ std::string_view trim(std::string_view text, std::string_view letters) {
 std::string to_single_bytes(std::string bytes) {
   if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
   const bool big_endian = bytes.starts_with("\xFE\xFF");
-  if (!big_endian && !bytes.starts_with("\xFF\xFE")) return bytes;
+  const bool marked = big_endian || bytes.starts_with("\xFF\xFE");
+  const bool unmarked = bytes.size() >= 4 && bytes[1] == 0 && bytes[2] != 0 && bytes[3] == 0;
+  if (!marked && !unmarked) return bytes;
   std::string text;
-  for (std::size_t i = 2; i + 1 < bytes.size(); i += 2) {
+  for (std::size_t i = marked ? 2 : 0; i + 1 < bytes.size(); i += 2) {
     text.push_back(bytes[big_endian ? i : i + 1] == 0 ? bytes[big_endian ? i + 1 : i] : '?');
   }
   return text;
@@ -45,14 +49,14 @@ bool is_comment(std::string_view line) {
 }
 
 /// Without comments, and without lines that hold only separators.
-std::vector<Line> content_lines(std::string_view text) {
+std::vector<Line> content_lines(std::string_view text, std::size_t skipped) {
   std::vector<Line> lines;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
     const std::string_view line = text.substr(0, end);
     const std::string_view content = trim(line, " \t,;\"\x1A");
     const std::string_view start = trim(line, " \t");
-    if (!content.empty() && !is_comment(start)) lines.push_back({line, number});
+    if (number > skipped && !content.empty() && !is_comment(start)) lines.push_back({line, number});
     text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
   }
   return lines;
@@ -73,92 +77,110 @@ Cells split(std::string_view line, char separator) {
   return cells;
 }
 
+bool all_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == kNone;
+}
+
+/// 1,200 or -12.345: a number whose mark may as well group thousands.
+bool may_be_thousands(std::string_view cell, char mark) {
+  cell = trim(cell, "+-");
+  const std::size_t at = cell.find(mark);
+  return at <= 3 && cell.size() == at + 4 && cell[0] != '0' && all_digits(cell.substr(0, at)) &&
+         all_digits(cell.substr(at + 1));
+}
+
 class TextTable {
  public:
-  TextTable(std::string_view text, std::string name)
-      : name_(std::move(name)), lines_(content_lines(text)) {
+  TextTable(std::string_view text, std::string name, const TextLayout& layout)
+      : name_(std::move(name)), layout_(layout), lines_(content_lines(text, layout.skip_lines)) {
     if (text.find('\0') != kNone) {
-      throw bad_input("{} is not .npy, IDX or text; save it in one of those formats", name_);
+      throw bad_input("{} is not .npy, .npz, IDX or text; save it in one of those formats", name_);
     }
     require_lines();
-    for (const char separator : {';', '\t', ','}) {
-      if (split(trim(lines_.back().text, " \t"), separator).size() > 1) {
-        separator_ = separator;
-        break;
-      }
-    }
+    find_separator();
+    drop_titles();
     // A separator that ends every line makes no column.
     if (std::ranges::all_of(lines_,
                             [&](const Line& line) { return line.text.ends_with(separator_); })) {
       for (Line& line : lines_) line.text.remove_suffix(1);
     }
-  }
-
-  /// Drops a row of names, and notes a column of row names under an empty or missing name.
-  void take_header(std::optional<bool> header) {
-    const Cells first = split(lines_[0].text, separator_);
-    if (!(header ? *header : looks_like_header(first))) return;
-    lines_.erase(lines_.begin());
-    require_lines();
-    const std::size_t width = split(lines_[0].text, separator_).size();
-    const bool quoted_names = trim(lines_[0].text, " ").starts_with('"');
-    if (first[0].empty() || (width == first.size() + 1 && quoted_names)) skipped_ = 1;
-    if (width != first.size() && skipped_ == 0) {
-      throw bad_input(
-          "{}, line {}: {} values stand under {} names; remove any title or row names, and write "
-          "decimals with a point",
-          name_, lines_[0].number, width, first.size());
+    const Cells names = take_header();
+    skipped_ = (layout.index ? *layout.index : has_index(names)) ? 1 : 0;
+    if (!names.empty() && width() != names.size() && width() != names.size() + skipped_) {
+      throw doubt(lines_[0], 1,
+                  fmt::format("{} values stand under {} names", width(), names.size()),
+                  R"(index = true for row names, skip_lines = N for a title, or decimal = ",")");
     }
+    decimal_ = layout.decimal ? *layout.decimal : find_decimal_mark();
   }
 
   [[nodiscard]] Array to_array() const {
-    require_one_decimal_mark();
     Array array;
-    const std::size_t width = split(lines_[0].text, separator_).size();
+    const std::size_t columns = width();
     for (const Line& line : lines_) {
       const Cells cells = split(line.text, separator_);
-      if (cells.size() != width) {
+      if (cells.size() != columns) {
         throw bad_input(
             "{}, line {}: {} values where line {} has {}; make the rows equally long, and check "
-            "that the file is not cut off",
-            name_, line.number, cells.size(), lines_[0].number, width);
+            "that the file is not cut off{}",
+            name_, line.number, cells.size(), lines_[0].number, columns,
+            separator_ == ',' && std::max(columns, cells.size()) == 2
+                ? R"( (for decimal commas, give { file = "...", decimal = "," }))"
+                : "");
       }
-      for (std::size_t j = skipped_; j < width; ++j) {
-        const std::optional<double> value = number(cells[j]);
-        if (!value) {
-          throw bad_input("{}, line {}, column {}: \"{}\" is not a number; correct or remove it",
-                          name_, line.number, j + 1, cells[j].substr(0, 40));
-        }
+      for (std::size_t j = skipped_; j < columns; ++j) {
+        const std::optional<double> value = number(cells[j], decimal_);
+        if (!value || !std::isfinite(*value)) throw not_a_number(line, j, cells[j]);
         array.bytes.append(reinterpret_cast<const char*>(&*value), sizeof(double));
       }
     }
-    array.shape = {std::ssize(lines_), static_cast<std::int64_t>(width - skipped_)};
+    array.shape = {std::ssize(lines_), static_cast<std::int64_t>(columns - skipped_)};
     array.check_length(name_);
     return array;
   }
 
  private:
+  [[nodiscard]] std::size_t width() const { return split(lines_[0].text, separator_).size(); }
+
+  [[nodiscard]] std::invalid_argument doubt(const Line& line, std::size_t column,
+                                            const std::string& what, std::string_view keys) const {
+    return bad_input(
+        R"({}, line {}, column {}: {}; in place of the path, give {{ file = "...", ... }} with {})",
+        name_, line.number, column, what, keys);
+  }
+
+  [[nodiscard]] std::invalid_argument not_a_number(const Line& line, std::size_t j,
+                                                   std::string_view cell) const {
+    const std::string what = cell.empty()
+                                 ? "a value is missing"
+                                 : fmt::format("\"{}\" is not a finite number", cell.substr(0, 40));
+    if (line.number == lines_[0].number && is_word(cell)) {
+      return doubt(line, j + 1, what,
+                   "header = true for column names, index = true for row names, or skip_lines = N "
+                   "for a title");
+    }
+    return bad_input("{}, line {}, column {}: {}; correct it or remove the row", name_, line.number,
+                     j + 1, what);
+  }
+
   void require_lines() const {
     if (lines_.empty()) throw bad_input("{} holds no numbers; give one row a line", name_);
   }
 
-  /// Beside decimal commas, a point groups thousands, and 1.200 must not pass for 1.2.
-  void require_one_decimal_mark() const {
-    const auto first_with = [&](char mark) {
-      return std::ranges::find_if(lines_,
-                                  [&](const Line& line) { return line.text.find(mark) != kNone; });
-    };
-    if (separator_ != ';' || first_with(',') == lines_.end() || first_with('.') == lines_.end())
-      return;
-    throw bad_input(
-        "{}, line {}: a point stands in a file with decimal commas; save it without thousands "
-        "separators",
-        name_, first_with('.')->number);
+  void find_separator() {
+    for (const char separator : {';', '\t', ','}) {
+      if (split(trim(lines_.back().text, " \t"), separator).size() == 1) continue;
+      if (separator == ',' && layout_.decimal == ',' && lines_.back().text.find('"') == kNone)
+        break;
+      separator_ = separator;
+      break;
+    }
   }
 
-  [[nodiscard]] std::optional<double> number(std::string_view cell) const {
+  static std::optional<double> number(std::string_view cell, char decimal) {
     std::string with_point;
-    if (separator_ == ';' && cell.find(',') != kNone) {  // such files have decimal commas
+    if (decimal == ',') {
+      if (cell.find('.') != kNone) return std::nullopt;
       with_point = cell;
       std::replace(with_point.begin(), with_point.end(), ',', '.');
       cell = with_point;
@@ -170,39 +192,135 @@ class TextTable {
     return value;
   }
 
-  /// A row that mixes words and numbers counts as data, so that its typo gets an error.
-  [[nodiscard]] bool looks_like_header(const Cells& first) const {
-    bool words = true;
-    bool counting = true;  // 0, 1, 2, ...: what pandas calls unnamed columns
-    const std::size_t start = first[0].empty() ? 1 : 0;
-    for (std::size_t j = start; j < first.size(); ++j) {
-      const std::string_view cell = first[j];
-      words = words && !number(cell) && cell != "NA" && cell.find_first_of("0123456789+-.#") != 0;
-      counting = counting && cell == std::to_string(j - start);
+  /// A mistyped or missing number is no word, so that it gets an error.
+  static bool is_word(std::string_view cell) {
+    const std::array<std::string_view, 5> missing{"NA", "N/A", "null", "NULL", "None"};
+    return !cell.empty() && !number(cell, '.') && std::ranges::count(missing, cell) == 0 &&
+           cell.find_first_of("0123456789+-.#?") != 0;
+  }
+
+  /// A title starts with a word and does not fill the columns, or stands above a row of names.
+  void drop_titles() {
+    const std::size_t columns = split(lines_.back().text, separator_).size();
+    std::size_t titles = 0;
+    for (; titles + 1 < lines_.size(); ++titles) {
+      const Cells cells = split(lines_[titles].text, separator_);
+      const Cells below = split(lines_[titles + 1].text, separator_);
+      const auto filled = static_cast<std::size_t>(
+          std::ranges::count_if(cells, [](std::string_view cell) { return !cell.empty(); }));
+      if (cells.empty() || !is_word(cells[0])) break;
+      if (looks_like_names(below) && (columns > 1 || titles == 0)) continue;
+      const bool prose = separator_ == ' ' ? cells.size() != columns : filled == 1 && columns > 1;
+      const bool names_but_one =
+          cells.size() + 1 == columns && looks_like_names(cells) &&
+          (separator_ != ' ' || trim(lines_[titles].text, " ").starts_with('"'));
+      // One name over two columns is also what decimal commas or R's row names look like.
+      if (!prose || (names_but_one && (separator_ == ' ' || lines_.back().text.find('.') == kNone ||
+                                       lines_.back().text.starts_with('"'))))
+        break;
     }
-    if (words || (counting && start == 1)) return true;
-    if (counting && lines_.size() > 1 && lines_[1].text.find('.') != kNone) {
+    lines_.erase(lines_.begin(), lines_.begin() + static_cast<std::ptrdiff_t>(titles));
+  }
+
+  /// 0, 1, 2, ...: what pandas calls unnamed columns.
+  static bool counts_up(const Cells& cells, std::size_t start) {
+    for (std::size_t j = start; j < cells.size(); ++j) {
+      if (cells[j] != std::to_string(j - start)) return false;
+    }
+    return cells.size() > start;
+  }
+
+  static bool looks_like_names(const Cells& cells) {
+    if (cells.empty()) return false;
+    const std::size_t start = cells[0].empty() ? 1 : 0;
+    if ((start == 1 || cells[0] == "Unnamed: 0") && counts_up(cells, 1)) return true;
+    return std::all_of(cells.begin() + static_cast<std::ptrdiff_t>(start), cells.end(), is_word);
+  }
+
+  /// Empty if there is none.
+  Cells take_header() {
+    Cells first = split(lines_[0].text, separator_);
+    if (!layout_.header && counts_up(first, 0) && lines_.size() > 1 &&
+        lines_[1].text.find_first_of(separator_ == ',' ? "." : ".,") != kNone) {
+      throw doubt(lines_[0], 1, "0, 1, ... may be column names or data",
+                  "header = true or header = false");
+    }
+    if (!(layout_.header ? *layout_.header : looks_like_names(first))) return {};
+    lines_.erase(lines_.begin());
+    require_lines();
+    return first;
+  }
+
+  [[nodiscard]] bool has_index(const Cells& names) const {
+    if (width() < 2) return false;
+    if (!names.empty() && (names[0].empty() || names[0] == "Unnamed: 0")) return true;
+    if (!names.empty() && width() == names.size() + 1 && trim(lines_[0].text, " ").starts_with('"'))
+      return true;
+    bool words = !names.empty();
+    bool counting = lines_.size() > 2;
+    bool fractions = false;
+    const std::size_t start = split(lines_[0].text, separator_)[0] == "1" && !names.empty() ? 1 : 0;
+    for (std::size_t i = 0; i < lines_.size() && (words || counting); ++i) {
+      const std::string_view first = split(lines_[i].text, separator_).at(0);
+      words = words && is_word(first);
+      counting = counting && first == std::to_string(start + i);
+      fractions =
+          fractions || lines_[i].text.find_first_of(separator_ == ',' ? "." : ".,") != kNone;
+    }
+    if (counting && fractions)
+      throw doubt(lines_[0], 1, "the first column counts the rows, and may be an index or data",
+                  "index = true or index = false");
+    return words;
+  }
+
+  /// Beside one decimal mark the other groups thousands, and 1.200 must not pass for 1.2.
+  [[nodiscard]] char find_decimal_mark() const {
+    struct Use {
+      const Line* first = nullptr;
+      std::size_t column = 0;
+      bool certain = false;
+    } point, comma;
+    for (const Line& line : lines_) {
+      if (separator_ != ';' && line.text.find(separator_ == ',' ? '"' : ',') == kNone) continue;
+      const Cells cells = split(line.text, separator_);
+      for (std::size_t j = skipped_; j < cells.size(); ++j) {
+        for (const auto& [use, mark] : {std::pair{&point, '.'}, {&comma, ','}}) {
+          if (cells[j].find(mark) == kNone) continue;
+          if (use->first == nullptr) *use = {&line, j + 1, false};
+          use->certain = use->certain || !may_be_thousands(cells[j], mark);
+        }
+      }
+    }
+    if (point.first != nullptr && comma.first != nullptr) {
       throw bad_input(
-          "{}, line {}: 0, 1, ... may be column names or data; say which with "
-          "{{ file = \"...\", header = true }} or header = false",
-          name_, lines_[0].number);
+          "{}, line {}, column {}: a point stands in a file with commas in its numbers; save it "
+          "without thousands separators",
+          name_, point.first->number, point.column);
     }
-    return false;
+    // Semicolons go with decimal commas, and other separators with points.
+    if (const Use& unusual = separator_ == ';' ? point : comma;
+        unusual.first != nullptr && !unusual.certain) {
+      const char mark = separator_ == ';' ? '.' : ',';
+      throw doubt(*unusual.first, unusual.column,
+                  fmt::format("\"{}\" may mark decimals or thousands", mark),
+                  fmt::format("decimal = \"{}\", or save it without thousands separators", mark));
+    }
+    return comma.first != nullptr ? ',' : '.';
   }
 
   std::string name_;
+  TextLayout layout_;
   std::vector<Line> lines_;
   char separator_ = ' ';
+  char decimal_ = '.';
   std::size_t skipped_ = 0;
 };
 
 }  // namespace
 
-Array parse_text(std::string bytes, const std::string& name, std::optional<bool> header) {
+Array parse_text(std::string bytes, const std::string& name, const TextLayout& layout) {
   const std::string text = to_single_bytes(std::move(bytes));
-  TextTable table(text, name);
-  table.take_header(header);
-  return table.to_array();
+  return TextTable(text, name, layout).to_array();
 }
 
 }  // namespace warmstart::io

@@ -40,6 +40,31 @@ Stepper::Stepper(Objective& objective, const Descent& descent, const EstimateOpt
   check_stop();
 }
 
+void Stepper::keep(Archive& archive) {
+  DescentState& s = state_;
+  bool in_double = objective_.small().job.double_precision;
+  archive("double", in_double);
+  if (in_double) objective_.use_double();
+  archive("step", s.step);
+  archive("point", s.point);
+  archive("loss", s.at.loss);
+  archive("loss_error", s.at.loss_error);
+  archive("gradient", s.at.gradient);
+  archive("gradient_error", s.at.gradient_error);
+  archive("moments", s.at.moments);
+  archive("step_size", s.step_size);
+  archive("first_loss", s.first_loss);
+  archive("tolerance", s.tolerance);
+  archive("stiffest", s.stiffest);
+  archive("curvature", s.curvature);
+  archive("damping", s.damping);
+  archive("loss_rounding", s.rounding.loss);
+  archive("gradient_rounding", s.rounding.gradient);
+  archive("window_sum", s.window_sum);
+  archive("window_variance", s.window_variance);
+  archive("window_start", s.window_start);
+}
+
 std::uint64_t Stepper::samples_of(std::int64_t step) const {
   return descent_.fresh_samples ? step * estimate_.samples : 0;
 }

@@ -38,6 +38,9 @@ class Stepper {
 
   [[nodiscard]] const DescentState& state() const { return state_; }
 
+  /// Between steps of a descent that has not stopped.
+  void keep(Archive& archive);
+
  private:
   [[nodiscard]] std::uint64_t samples_of(std::int64_t step) const;
   [[nodiscard]] bool noisy() const;

@@ -1,12 +1,12 @@
 // Runs the stepper to its end, and records what happens on the way.
 #include "host/training/train.hpp"
 
-#include <chrono>
-
 #include "host/bad_input.hpp"
 #include "host/diffusion/warnings.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/session.hpp"
 #include "host/training/measures.hpp"
+#include "host/training/saved.hpp"
 #include "host/training/stepper.hpp"
 
 namespace warmstart {
@@ -119,6 +119,11 @@ void check_training(const ProblemSize& size, const Descent& descent,
           "a number of 0 or more, or \"auto\"");
   require(positive(descent.means_rate), "means_rate", "a number above 0");
   require(descent.eigenvalues_every >= 0, "eigenvalues_every", "0 or more");
+  if (estimate.method == Method::kMatrixFree || estimate.stop.any()) {
+    throw bad_input(
+        R"(stopping rules and estimate.method = "matrix-free" are for Hessians; training stops by {}.tolerance)",
+        table);
+  }
   if (estimate.method != Method::kExact && estimate.samples < kFewestSamples) {
     throw bad_input("estimate.samples is {}; a step needs at least {} to know its noise",
                     estimate.samples, kFewestSamples);
@@ -132,7 +137,7 @@ void check_training(const ProblemSize& size, const Descent& descent,
 
 TrainResult train_on(kernels::Backend& backend, const Problem& problem, const Descent& descent,
                      const EstimateOptions& estimate, const RunOptions& run) {
-  const auto start = std::chrono::steady_clock::now();
+  Stopwatch clock;
   const int threads = resolve_threads(run.threads);
   const kernels::SerialBlas serial;
   validate(problem, estimate);
@@ -148,6 +153,11 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
 
   TrainResult result;
   recorder.record(state, result.history);
+  const Resumable resumable(checkpoints_of(run), "descent", [&](Archive& archive) {
+    archive("clock", clock);
+    archive("stepper", stepper);
+    keep_history(archive, result.history);
+  });
   while (!state.stop) {
     if (run.progress) {
       run.progress("training",
@@ -172,7 +182,7 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
     result.warnings.emplace_back(
         "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
   }
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  result.seconds = clock.seconds();
   return result;
 }
 

@@ -104,6 +104,8 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] std::string device() const override { return processor_name() + ", " + set_.name; }
 
+  [[nodiscard]] Pace pace() const override { return {0x1p31, threads_}; }
+
   [[nodiscard]] double host_bytes(const Shape& shape, bool /*double_precision*/) const override {
     const std::size_t values =
         scratch_values<double>(Plan(shape, kBlockRows)) + SumLayout(shape).size;

@@ -45,6 +45,10 @@ class CpuRelu final : public ReluNetwork {
     unpack_moves(&moves_[first * dim_], dim_, moves);
   }
 
+  void write_moves(std::int64_t first, std::span<const double> moves) override {
+    pack_moves(moves, dim_, &moves_[first * dim_]);
+  }
+
   void count_open_pairs(std::span<double> counts) override {
     constexpr std::int64_t kWords = 64;  // a sample's gates on 128 tiles, side by side
     const int count = inputs_.count;

@@ -6,12 +6,13 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend() {
+  explicit CudaBackend(int local_rank) {
     int count = 0;
     check(cudaGetDeviceCount(&count), "find a device");
     if (count == 0) throw std::runtime_error("CUDA found no device");
     cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, 0), "describe the device");
+    check(cudaSetDevice(local_rank % count), "select the device");
+    check(cudaGetDeviceProperties(&properties, local_rank % count), "describe the device");
     device_name_ = properties.name;
     if (properties.major < 8) {
       throw std::runtime_error(device_name_ + " is older than compute capability 8.0");
@@ -30,6 +31,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string name() const override { return "cuda"; }
   [[nodiscard]] std::string device() const override { return device_name_; }
+  [[nodiscard]] Pace pace() const override { return {0x1p37, 8}; }
 
   [[nodiscard]] double host_bytes(const Shape& shape, bool double_precision) const override {
     const std::size_t reused = resources_.scratch.bytes() + resources_.partial.bytes() +
@@ -73,6 +75,6 @@ class CudaBackend final : public Backend {
 }  // namespace warmstart::kernels::gpu
 
 extern "C" __attribute__((visibility("default"))) warmstart::kernels::Backend*
-warmstart_cuda_backend_3() {
-  return new warmstart::kernels::gpu::CudaBackend();
+warmstart_cuda_backend_4(int local_rank) {
+  return new warmstart::kernels::gpu::CudaBackend(local_rank);
 }

@@ -234,6 +234,13 @@ class CudaRelu final : public ReluNetwork {
     unpack_moves(packed.data(), pass_.dim, moves);
   }
 
+  void write_moves(std::int64_t first, std::span<const double> moves) override {
+    std::vector<T> packed(round_up(std::ssize(moves), std::int64_t{kTile} * pass_.dim));
+    pack_moves(moves, pass_.dim, packed.data());
+    thrust::copy(packed.begin(), packed.end(),
+                 thrust::device_pointer_cast(pass_.moves + first * pass_.dim));
+  }
+
   void count_open_pairs(std::span<double> counts) override {
     auto* result = results_.reserve<double>(counts.size());
     thrust::for_each_n(queued(), thrust::counting_iterator<std::int64_t>(0), counts.size(),

@@ -30,4 +30,6 @@
 
 #include "kernels/math/means-inl.hpp"
 
+#include "kernels/math/tangent-inl.hpp"
+
 #include "kernels/math/pipeline-inl.hpp"

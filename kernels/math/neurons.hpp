@@ -79,4 +79,12 @@ void unpack_moves(const T* packed, int dim, std::span<double> moves) {
   }
 }
 
+template <class T>
+void pack_moves(std::span<const double> moves, int dim, T* packed) {
+  const auto count = static_cast<std::int64_t>(moves.size() / dim);
+  for (std::int64_t i = 0; i < std::ssize(moves); ++i) {
+    packed[weight_at(i % count, static_cast<int>(i / count), dim)] = static_cast<T>(moves[i]);
+  }
+}
+
 }  // namespace warmstart::kernels

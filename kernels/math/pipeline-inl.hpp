@@ -30,6 +30,21 @@ struct ModeGradientStage {
   }
 };
 
+struct TangentStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int /*item*/) const {
+    tangent_score(in, col);
+    tangent_residual(in, col);
+  }
+};
+
+struct TangentModeStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int k) const {
+    tangent_mode(in, col, k);
+  }
+};
+
 struct SpreadStage {
   template <class T, class Column>
   WS_INLINE void operator()(const Context<T>& in, Column& col, int a) const {
@@ -90,14 +105,22 @@ void add_chunk(const Plan& plan, Executor& executor) {
 
   executor.launch(DrawStage{}, 1);
   executor.launch(ResidualStage{}, 1);
-  executor.add({r.y, dim, r.w_g, d, sums.gradient, false});
+  if (plan.shape.tangent) {
+    executor.launch(TangentStage{}, 1);
+    executor.add({r.dy, dim, r.w_g, d, sums.gradient, false});
+  }
+  executor.add({r.y, dim, plan.shape.tangent ? r.w_dg : r.w_g, d, sums.gradient, false});
   executor.add({r.x, dim, r.w_jq, d, sums.gradient, false});
   executor.add({r.g, d, r.w_g, d, sums.gg, false});
 
   if (!plan.shape.hessian) {
     executor.add({r.totals + SumLayout::loss, 1, r.weight, 1, SumLayout::loss, false});
     if (!plan.shape.free_means) return;
-    executor.launch(ModeGradientStage{}, k);
+    if (plan.shape.tangent) {
+      executor.launch(TangentModeStage{}, k);
+    } else {
+      executor.launch(ModeGradientStage{}, k);
+    }
     executor.add({r.totals + SumLayout::p, k * d, r.weight, 1, SumLayout::p, false});
     return;
   }

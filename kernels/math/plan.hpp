@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 
 #include "kernels/backend.hpp"
 
@@ -33,9 +34,12 @@ struct Slots {
         gram(at.take(s.latent * s.latent)),
         model(at, s.modes, s.latent),
         teacher(at, s.teacher_modes, s.latent),
+        direction(at.take(s.tangent ? (s.dim + s.modes) * s.latent : 0)),
+        shift_by_mean(at.take(s.tangent ? s.modes : 0)),
         size(at.next) {}
   int basis, data_basis, gram;
   MixtureSlots model, teacher;
+  int direction, shift_by_mean;  // the second is M_k . mu_k, with the stored means
   int size;
 };
 
@@ -67,6 +71,12 @@ struct Rows {
     w_g = at.take(d);
     w_jq = at.take(d);
     totals = at.take(static_cast<int>(SumLayout(s).gradient));
+    if (s.tangent) {
+      dy = at.take(dim);
+      for (int* row : {&dz, &dm, &dg, &dq, &w_dg}) *row = at.take(d);
+      omega_s = at.take(s.modes);
+      kappa = at.take(s.modes);
+    }
     size = at.next;
     if (!s.hessian) return;
 
@@ -98,6 +108,7 @@ struct Rows {
   int j = 0, jg = 0;  // whole d x d matrices
   int w_g = 0, w_jq = 0, w_j = 0, w_s = 0;
   int totals = 0;  // the first sums of SumLayout, in its order
+  int dy = 0, dz = 0, dm = 0, dg = 0, dq = 0, w_dg = 0, omega_s = 0, kappa = 0;  // tangent-inl.hpp
   int gamma = 0, t = 0, phi = 0;
   int rho = 0, w_rho = 0;  // K x d values of rho, then K of a omega
   int w_x = 0, w_yg = 0;

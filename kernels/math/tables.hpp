@@ -72,6 +72,7 @@ class Tables {
     }
     const double variance = pack_mixture(job.model, plan.slots.model, d);
     pack_mixture(job.teacher, plan.slots.teacher, d);
+    if (job.shape.tangent) pack_direction(job, plan.slots);
 
     const double decay = std::exp(-job.t_low);
     const double c = 1 / std::expm1(2 * job.t_low);
@@ -106,6 +107,18 @@ class Tables {
  private:
   /// Stands for log 0. It is finite, so that differences of logits are never NaN.
   static constexpr T kNever = -1e30F;
+
+  void pack_direction(const Job& job, const Slots& slots) {
+    const int d = job.shape.latent;
+    std::copy(job.direction.begin(), job.direction.end(), constants.begin() + slots.direction);
+    for (int k = 0; k < job.shape.modes; ++k) {
+      double overlap = 0;
+      for (int a = 0; a < d; ++a)
+        overlap +=
+            job.direction[(job.shape.dim + k) * d + a] * constants[slots.model.means + k * d + a];
+      constants[slots.shift_by_mean + k] = static_cast<T>(overlap);
+    }
+  }
 
   /// Returns the total variance of the means.
   double pack_mixture(const Mixture& mixture, const MixtureSlots& slots, int d) {

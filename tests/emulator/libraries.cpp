@@ -45,6 +45,7 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return cudaSuccess;
 }
 
+cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "an emulated launch failed"; }
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "invalid arguments"; }

@@ -28,8 +28,8 @@ std::string contents(const std::filesystem::path& file) {
   return text.str();
 }
 
-Matrix read_saved(const std::filesystem::path& file, std::optional<bool> header) {
-  const io::Array array = io::read_array(file, header, 1e6);
+Matrix read_saved(const std::filesystem::path& file, const io::TextLayout& layout) {
+  const io::Array array = io::read_array(file, layout, 1e6);
   return Matrix::NullaryExpr(array.rows(), array.columns(),
                              [&](Eigen::Index i, Eigen::Index j) { return array.at(i, j); });
 }

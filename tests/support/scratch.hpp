@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "host/io/array.hpp"
 #include "warmstart/problem.hpp"
 
 namespace warmstart::test {
@@ -26,7 +27,7 @@ class Scratch : public testing::Test {
 std::string contents(const std::filesystem::path& file);
 
 /// Through the product's readers, for a file of up to 1 MB.
-Matrix read_saved(const std::filesystem::path& file, std::optional<bool> header = {});
+Matrix read_saved(const std::filesystem::path& file, const io::TextLayout& layout = {});
 
 /// A file of tests/data.
 std::filesystem::path data_file(const std::string& name);

@@ -12,10 +12,32 @@
 
 namespace warmstart {
 
-enum class Method { kAuto, kReduced, kDirect, kExact };
+enum class Method { kAuto, kReduced, kDirect, kExact, kMatrixFree };
 enum class Precision { kAuto, kMixed, kDouble };
 enum class BackendChoice { kAuto, kCpu, kCuda };
 enum class Verdict { kConvex, kNonconvex, kUnresolved };
+
+enum class Quantity { kSmallest, kLoss, kGradient };
+
+/// The first rule that is met ends the run. An error is half the width of the quantity's interval.
+struct Stopping {
+  std::optional<double> absolute = {};
+  std::optional<double> relative = {};
+  Quantity quantity = Quantity::kSmallest;
+  bool sign = false;  ///< of the smallest eigenvalue
+  std::optional<double> seconds = {};
+
+  [[nodiscard]] bool any() const { return absolute || relative || sign || seconds; }
+};
+
+/// For the matrix-free method.
+struct SpectrumOptions {
+  std::int64_t count = 2;        ///< eigenvalues at each end
+  double tolerance = 1e-4;       ///< on their residuals, as a share of the Hessian's norm
+  std::int64_t products = 1000;  ///< about the most for each end
+  std::int64_t probes = 8;       ///< random vectors for the trace and the density
+  std::int64_t steps = 24;       ///< nodes of the density from each
+};
 
 struct EstimateOptions {
   Method method = Method::kAuto;
@@ -24,7 +46,11 @@ struct EstimateOptions {
   std::uint64_t seed = 0;
   bool terms = false;       ///< also estimate the squared and cross terms
   bool closed_form = true;  ///< also compute the closed form where it is cheap
+  Stopping stop = {};       ///< with a rule, `samples` is the most that one estimate takes
+  SpectrumOptions spectrum = {};
 };
+
+struct Session;
 
 struct RunOptions {
   BackendChoice backend = BackendChoice::kAuto;
@@ -34,6 +60,7 @@ struct RunOptions {
   std::function<void(const std::string&, double)> progress;
   /// Called before the work starts with the reason, if BackendChoice::kAuto takes the CPU.
   std::function<void(const std::string&)> on_fallback;
+  Session* session = nullptr;  ///< the program's own; leave it null
 };
 
 /// A value and its 95% interval, which is absent when the samples are too few.
@@ -53,6 +80,7 @@ struct Measured {
 struct Eigenvalue {
   double value = 0;
   std::int64_t multiplicity = 1;
+  std::optional<double> residual = {};  ///< |Hv - value v|, for the matrix-free method
 };
 
 /// A symmetric matrix over the parameters, V row by row and then the means, in its reduced form:
@@ -78,6 +106,28 @@ struct ClosedForm {
   double error = 0;  ///< of `smallest`
 };
 
+enum class StopReason { kError, kSign, kSeconds, kSamples, kRounding };
+
+struct Stopped {
+  StopReason reason = StopReason::kSamples;
+  int looks = 0;
+  std::uint64_t samples_drawn = 0;  ///< by all looks; the result rests on the last
+  double student = 0;               ///< standard errors on each side of a 95% interval
+  double error = 0;
+  std::optional<double> target;
+  std::optional<double> samples_needed;  ///< forecasts, where no rule was met
+  std::optional<double> seconds_needed;
+};
+
+struct MatrixFree {
+  Interval largest;
+  Measured trace;
+  Vector nodes;    ///< of the spectral density, ascending
+  Vector weights;  ///< add up to 1
+  std::int64_t products = 0;
+  bool converged = false;
+};
+
 struct HessianResult {
   std::string backend;
   std::string device;
@@ -100,7 +150,9 @@ struct HessianResult {
   std::optional<Curvature> squared;  ///< N in H = 2 (N + M)
   std::optional<Curvature> cross;    ///< M
   std::optional<ClosedForm> exact;
-  std::optional<double> subspace_error;  ///< |VV' - AA'|_F
+  std::optional<Stopped> stopped;
+  std::optional<MatrixFree> matrix_free;  ///< then `hessian` has no matrices, and only the ends
+  std::optional<double> subspace_error;   ///< |VV' - AA'|_F
   std::vector<std::string> warnings;
 
   /// `hessian`, `squared` or `cross` as a whole matrix, which has D^2 d^2 entries or more.

@@ -21,3 +21,8 @@ np.save(HERE / "bad-complex.npy", MATRIX.astype("c8"))
 np.save(HERE / "bad-empty.npy", np.zeros((0, 3)))
 np.save(HERE / "bad-strings.npy", np.array(["a", "b"]))
 np.save(HERE / "bad-records.npy", np.zeros(2, dtype=[("a", "f8")]))
+np.savez(HERE / "one.npz", MATRIX)
+np.savez_compressed(HERE / "two.npz", A=MATRIX.astype("f4"), mu=np.ones(3))
+np.savez(
+    HERE / "bad-sparse.npz", data=[1.0], indices=[0], indptr=[0, 1], shape=[1, 1], format="csr"
+)

@@ -1,0 +1,53 @@
+// A sweep as a table for people: the swept keys and the main figures of each point.
+#include <fmt/format.h>
+
+#include "host/cli/numbers.hpp"
+#include "host/cli/summary.hpp"
+#include "host/experiment/sweep_table.hpp"
+
+namespace warmstart::cli {
+
+std::string sweep_summary(const Json& result) {
+  constexpr std::size_t kMostRows = 50;
+  const Json& points = result["points"];
+  std::vector<Json> rows;
+  for (std::size_t i = 0; i < std::min(kMostRows, points.size()); ++i)
+    rows.push_back(sweep_row(points[i]));
+  std::vector<std::string> names;
+  for (const auto& setting : points[0]["settings"].items()) names.push_back(setting.key());
+  const auto has = [&](const std::string& name) {
+    return std::ranges::any_of(rows,
+                               [&](const Json& row) { return !row.value(name, Json()).is_null(); });
+  };
+  for (const char* name :
+       {"loss.value", "smallest.value", "smallest.low", "smallest.high", "verdict",
+        "pretrain.loss.value", "fewshot.steps", "fewshot.loss.value", "fewshot.subspace_error",
+        "mean_square", "simulated.risk", "theory.risk", "scratch.risk", "error"}) {
+    const std::string mean = fmt::format("curve.{}.value", name);
+    if (has(name)) names.push_back(has(mean) ? mean : name);
+  }
+
+  std::vector<std::string> lines(rows.size() + 1);
+  for (const std::string& name : names) {
+    lines[0] += name;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const Json cell = rows[i].value(name, Json());
+      if (cell.is_number_float())
+        lines[i + 1] += fmt::format("{:.5g}", cell.get<double>());
+      else if (!cell.is_null())
+        lines[i + 1] += (cell.is_string() ? word(cell) : json_text(cell)).substr(0, 40);
+    }
+    const std::size_t width = std::ranges::max(lines, {}, &std::string::size).size() + 2;
+    for (std::string& line : lines) line.resize(width, ' ');
+  }
+  std::string out = fmt::format("{} in {:.2f} s\n\n", counted(std::ssize(points), "point"),
+                                result["seconds"].get<double>());
+  for (const std::string& line : lines)
+    out += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  if (points.size() > rows.size())
+    out +=
+        fmt::format("... and {} more, which --out and --json give\n", points.size() - rows.size());
+  return out;
+}
+
+}  // namespace warmstart::cli

@@ -1,0 +1,13 @@
+// The ends of the spectrum, the trace and the density of a Hessian that is too large to hold.
+#pragma once
+
+#include "host/diffusion/reduction.hpp"
+
+namespace warmstart {
+
+/// Fills the result from `loss` on. `small` is not reduced.
+void analyze_matrix_free(kernels::Backend& backend, SmallProblem small,
+                         const EstimateOptions& estimate, const RunOptions& run, int threads,
+                         HessianResult& result);
+
+}  // namespace warmstart

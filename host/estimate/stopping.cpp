@@ -1,0 +1,125 @@
+#include "host/estimate/stopping.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/estimate/batches.hpp"
+#include "host/estimate/spectrum.hpp"
+#include "host/estimate/statistics.hpp"
+
+namespace warmstart {
+namespace {
+
+constexpr std::uint64_t kFirstLook = 1 << 14;
+
+/// Below this count, a look that rests on a few rare samples cannot end the run.
+constexpr std::uint64_t kTrustedCount = 1 << 26;
+
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+}  // namespace
+
+Looks::Looks(const Stopping& rules, std::uint64_t most_samples)
+    : rules_(rules),
+      most_(most_samples),
+      count_(rules.any() ? std::min(most_samples, kFirstLook) : most_samples) {}
+
+double Looks::student_at(int look) const {
+  if (!on_accuracy()) return kStudent;  // the clock knows nothing of the samples
+  // The shares add up to 1. Most runs end at the second or third look.
+  const double share = look == 1 ? 0.1 : 0.3 / (look <= 3 ? 1 : (look - 3.0) * (look - 2.0));
+  return student_quantile(kBatches - 1, 0.05 * share);
+}
+
+double Looks::target(double size) const {
+  return std::max(rules_.absolute.value_or(0), rules_.relative.value_or(0) * size);
+}
+
+bool Looks::hopeless(const Reading& reading) const {
+  return on_accuracy() && (!rules_.sign || reading.sign_hidden) &&
+         reading.rounding >= 0.9 * target(std::abs(reading.value) + reading.sampling);
+}
+
+double Looks::growth_needed(const Reading& reading) const {
+  double shrink = kNever;
+  if (const double room = target(std::abs(reading.value)) - reading.rounding; room > 0)
+    shrink = reading.sampling / room;
+  if (const Interval& smallest = reading.smallest;
+      rules_.sign && !reading.sign_hidden && smallest.low && smallest.high) {
+    shrink = std::min(
+        shrink, 2 * (*smallest.high - *smallest.low) / std::abs(*smallest.high + *smallest.low));
+  }
+  return std::pow(shrink * student_at(number_ + 1) / student(), 2);
+}
+
+std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
+                                    const Times& times) {
+  Stopped stopped{StopReason::kSamples,
+                  number_,
+                  first_ + taken,
+                  student(),
+                  reading.sampling + reading.rounding,
+                  {},
+                  {},
+                  {}};
+  if (rules_.absolute || rules_.relative) stopped.target = target(std::abs(reading.value));
+  const auto because = [&](StopReason reason) {
+    stopped.reason = reason;
+    return stopped;
+  };
+  if (reading.well_sampled || taken >= std::min(kTrustedCount, most_)) {
+    if (stopped.error <= stopped.target) return because(StopReason::kError);
+    if (rules_.sign && verdict_of(reading.smallest) != Verdict::kUnresolved)
+      return because(StopReason::kSign);
+    if (hopeless(reading)) return because(StopReason::kRounding);
+  }
+
+  const auto count = static_cast<double>(taken);
+  const double rate = count / std::max(times.sampling, 1e-9);
+  const double growth = growth_needed(reading);
+  if (std::isfinite(growth) && growth > 1) {
+    stopped.samples_needed = growth * count;
+    stopped.seconds_needed = growth * count / rate;
+  }
+  if (taken >= most_) return because(StopReason::kSamples);
+
+  // Sixteen batches know the variance to a third, so aim beyond the forecast. One that is far off
+  // gets a cheap look first.
+  const double aimed = std::max(2.0, 1.8 * growth);
+  double next = count * (aimed <= 256 ? aimed : std::min(aimed / 16, rules_.sign ? 16.0 : 64.0));
+  if (!reading.well_sampled) next = std::max(next, 16 * count);
+  if (rules_.seconds) {
+    const double affordable = 0.95 * rate * (*rules_.seconds - times.elapsed - times.analysis);
+    if (affordable <= count) return because(StopReason::kSeconds);
+    if (next > affordable / 4) next = std::min(affordable, std::max(next, aimed * count));
+  }
+  ++number_;
+  first_ += count_;
+  count_ = std::min(most_, static_cast<std::uint64_t>(std::min(next, 2e18)));
+  return std::nullopt;
+}
+
+void Looks::keep(Archive& archive) {
+  archive("number", number_);
+  archive("first", first_);
+  archive("count", count_);
+}
+
+std::string stopping_warning(const Stopped& stopped, Precision precision) {
+  if (stopped.reason == StopReason::kRounding) {
+    return fmt::format(
+        "the stopping rule asks for more than rounding allows, and more samples cannot help; {}",
+        precision == Precision::kMixed ? "use estimate.precision = \"double\""
+                                       : "give a stop.absolute above the error shown");
+  }
+  if (stopped.reason < StopReason::kSeconds || !stopped.samples_needed || !stopped.seconds_needed)
+    return "";
+  return fmt::format(
+      "{} ended the run before its rule was met; that would take about {:.1e} samples and {:.2g} s",
+      stopped.reason == StopReason::kSeconds ? "stop.seconds" : "estimate.samples",
+      *stopped.samples_needed, *stopped.seconds_needed);
+}
+
+}  // namespace warmstart

@@ -1,0 +1,65 @@
+// When to stop sampling. Each look takes fresh samples, whose number the earlier looks choose, so
+// its interval is valid whatever they showed. The looks share the 5% chance of a miss among them.
+#pragma once
+
+#include "host/estimate/archive.hpp"
+#include "kernels/backend.hpp"
+#include "warmstart/hessian.hpp"
+
+namespace warmstart {
+
+/// What a look found.
+struct Reading {
+  double value = 0;     // of the quantity that the rules name
+  double sampling = 0;  // the two parts of its interval's half-width
+  double rounding = 0;
+  Interval smallest;
+  bool sign_hidden = false;  // by rounding
+  bool well_sampled = true;
+};
+
+class Looks {
+ public:
+  /// Without rules there is one look, of all the samples.
+  Looks(const Stopping& rules, std::uint64_t most_samples);
+
+  [[nodiscard]] kernels::Range range() const { return {first_, count_}; }
+  [[nodiscard]] int number() const { return number_; }
+
+  /// Standard errors on each side of this look's intervals.
+  [[nodiscard]] double student() const { return student_at(number_); }
+
+  /// Whether rounding keeps every rule on accuracy from being met.
+  [[nodiscard]] bool hopeless(const Reading& reading) const;
+
+  struct Times {
+    double elapsed, sampling, analysis;  // in all; and this look's two parts
+  };
+
+  /// Either the outcome, or nothing and a move to the next look. `taken` may fall short of the
+  /// range.
+  std::optional<Stopped> judge(const Reading& reading, std::uint64_t taken, const Times& times);
+
+  void keep(Archive& archive);
+
+ private:
+  [[nodiscard]] bool on_accuracy() const {
+    return rules_.absolute || rules_.relative || rules_.sign;
+  }
+  [[nodiscard]] double target(double size) const;
+  [[nodiscard]] double student_at(int look) const;
+
+  /// The factor on the samples that would meet a rule; infinite if none would.
+  [[nodiscard]] double growth_needed(const Reading& reading) const;
+
+  Stopping rules_;
+  std::uint64_t most_;
+  int number_ = 1;
+  std::uint64_t first_ = 0;
+  std::uint64_t count_;
+};
+
+/// Why a run ended without meeting its rule, and what would meet it. Empty if it did.
+std::string stopping_warning(const Stopped& stopped, Precision precision);
+
+}  // namespace warmstart

@@ -1,0 +1,25 @@
+// The checkpoint file, and the settings that a resumed run must share with it.
+#pragma once
+
+#include "host/estimate/archive.hpp"
+#include "host/experiment/config.hpp"
+
+namespace warmstart {
+
+inline constexpr const char* kCheckpointFile = "checkpoint.bin";
+inline constexpr int kCheckpointFormat = 1;
+
+/// Every key's value as text, by dotted name, and the command. A path stands for its file's
+/// content.
+Entries fingerprint(const std::string& command, const Config& config);
+
+/// One line that stands for a fingerprint.
+std::string stamp_of(const Entries& settings);
+
+/// Replaces the file once the new one is whole on disk. Throws Fatal.
+void write_checkpoint(const std::filesystem::path& file, const Entries& settings, Entries state);
+
+/// The state. Throws std::invalid_argument if the file is damaged or has other settings.
+Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings);
+
+}  // namespace warmstart

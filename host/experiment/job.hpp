@@ -1,0 +1,24 @@
+// A command as a user starts it: one point or a sweep, with checkpoints, on one rank or many.
+#pragma once
+
+#include "host/estimate/session.hpp"
+#include "host/experiment/report.hpp"
+
+namespace warmstart {
+
+struct Keeping {
+  std::filesystem::path folder;  // empty: no checkpoints
+  bool resume = false;
+  bool force = false;
+  std::optional<double> seconds;  // between checkpoints
+};
+
+/// `command` is one that takes a FILE. If `run.progress` throws, a checkpoint is written first; it
+/// must throw Fatal to end a sweep. The caller saves the report.
+Report run_job(const std::string& command, Config config, const Keeping& keeping, RunOptions run,
+               Team* team = nullptr);
+
+/// What the ranks above 0 do instead.
+void serve_jobs(Team& team, RunOptions run);
+
+}  // namespace warmstart

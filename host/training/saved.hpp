@@ -1,0 +1,13 @@
+// What a checkpoint holds of training.
+#pragma once
+
+#include "host/estimate/archive.hpp"
+#include "warmstart/train.hpp"
+
+namespace warmstart {
+
+void keep_history(Archive& archive, std::vector<HistoryRow>& history);
+void keep(Archive& archive, Model& model);
+void keep(Archive& archive, TrainResult& result);
+
+}  // namespace warmstart

@@ -1,0 +1,130 @@
+// Hessian-vector products and Lanczos, against whole Hessians on the same samples.
+#include "host/diffusion/directions.hpp"
+#include "host/diffusion/operator.hpp"
+
+#include "tests/support/backends.hpp"
+#include "tests/support/problems.hpp"
+
+namespace warmstart::test {
+namespace {
+
+std::vector<Problem> every_kind_of_hessian() {
+  std::vector<Problem> problems(6, with_free_means(mixture(6, 3, 4)));
+  problems[0].model.free = Free::kBasis;
+  problems[1].model.weights = Vector{{1, 0, 2, 3}};
+  problems[1].data.law = Law::kSubspace;
+  problems[2].model.symmetric = true;
+  problems[2].model.means = problems[2].data.means.topRows(1);
+  problems[3].model.basis = polar_factor(problems[3].model.basis);
+  problems[3].model.constraint = Constraint::kOrthonormal;
+  problems[4].loss = {LossKind::kDenoising, 0.3, 1.5};
+  std::mt19937_64 random(0);
+  problems[5].data = {};
+  problems[5].data.points = gaussian(9, 6, random);
+  problems[5].loss.kind = LossKind::kDenoising;
+  return problems;
+}
+
+TEST_P(EveryBackend, ProductsAreThoseOfTheWholeHessian) {
+  std::mt19937_64 random(1);
+  for (const Problem& problem : every_kind_of_hessian()) {
+    const Matrix whole =
+        dense(on_cpu(problem, {Method::kDirect, Precision::kDouble, 333, 7, false, false}));
+    for (const bool in_double : {true, false}) {
+      SmallProblem small(problem, {});
+      small.job.seed = 7;
+      small.job.double_precision = in_double;
+      const Matrix normals = normal_directions(small);
+      Vector v = gaussian(whole.rows(), 1, random);
+      v -= normals * (normals.transpose() * v);
+      HessianOperator hessian(backend(), small, {0, 333});
+      EXPECT_TRUE(near(hessian.apply(v).col(kBatches), whole * v,
+                       (in_double ? 1e-13 : 2e-5) * norm(whole) * v.norm()));
+    }
+  }
+}
+
+TEST(MatrixFree, TheEndsTraceAndDensityAreThoseOfTheWholeHessian) {
+  std::vector<Problem> problems = every_kind_of_hessian();
+  problems.push_back(with_free_means(mixture(30, 4, 3)));
+  for (const Problem& problem : problems) {
+    EstimateOptions options{Method::kDirect,        Precision::kDouble, 2000, 3, false, false, {},
+                            {2, 1e-8, 3000, 32, 12}};
+    const HessianResult whole = on_cpu(problem, options);
+    options.method = Method::kMatrixFree;
+    const HessianResult result = on_cpu(problem, options);
+    const MatrixFree& extra = result.matrix_free.value();
+    const Vector values = all_eigenvalues(whole);
+    const double scale = values.cwiseAbs().maxCoeff();
+    EXPECT_TRUE(extra.converged);
+    EXPECT_EQ(result.parameters, whole.parameters);
+    EXPECT_TRUE(near(result.gradient, whole.gradient, 1e-12 * scale));
+    EXPECT_TRUE(near(all_eigenvalues(result),
+                     (Vector(4) << values.head(2), values.tail(2)).finished(), 1e-7 * scale));
+    EXPECT_NEAR(extra.trace.value, values.sum(), 4 * extra.trace.standard_error.value());
+    EXPECT_NEAR(extra.weights.sum(), 1, 1e-12);
+    EXPECT_NEAR(extra.weights.dot(extra.nodes) * values.size(), extra.trace.value, 1e-9 * scale);
+    const double spread =
+        std::sqrt(2 * values.array().pow(4).sum() / 32);  // of Hutchinson's estimate
+    EXPECT_NEAR(extra.weights.dot(extra.nodes.cwiseAbs2()) * values.size(), values.squaredNorm(),
+                4 * spread);
+  }
+}
+
+TEST_P(EveryDevice, LanczosFindsTheKnownEndsOfOneGaussian) {
+  for (const Index dim : {8, 20}) {  // solved whole, and by iteration
+    const HessianResult half =
+        estimate(one_gaussian(0.5, dim), 5000, Precision::kAuto, Method::kMatrixFree);
+    EXPECT_TRUE(covers(half.hessian.smallest, -3));
+    EXPECT_EQ(half.hessian.verdict, Verdict::kNonconvex);
+
+    const HessianResult minimum =
+        estimate(one_gaussian(1, dim), 5000, Precision::kMixed, Method::kMatrixFree);
+    EXPECT_TRUE(covers(minimum.hessian.smallest, 0));
+    EXPECT_TRUE(covers(minimum.matrix_free.value().largest, 8));
+    EXPECT_EQ(minimum.modulo_symmetry.value().modes, 10);
+    EXPECT_TRUE(covers(minimum.modulo_symmetry->smallest.value(), 3));
+    EXPECT_TRUE(minimum.matrix_free->nodes.allFinite());
+  }
+}
+
+TEST(MatrixFree, SlowTheBracketKeepsItsCoverage) {
+  const Problem problem = at_time(mixture(26, 2, 2), 1);
+  const double truth = exact(problem).hessian.smallest.value;
+  int covered = 0;
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    covered += covers(on_cpu(problem, {Method::kMatrixFree,
+                                       Precision::kMixed,
+                                       4000,
+                                       seed,
+                                       false,
+                                       false,
+                                       {},
+                                       {2, 1e-4, 1000, 2, 8}})
+                          .hessian.smallest,
+                      truth)
+                   ? 1
+                   : 0;
+  }
+  EXPECT_GE(covered, 90);
+}
+
+TEST(MatrixFree, WithoutAConvergedLowerEndTheVerdictIsNeverConvex) {
+  const HessianResult result = on_cpu(
+      one_gaussian(1, 100, 1),
+      {Method::kMatrixFree, Precision::kMixed, 20'000, 0, false, false, {}, {1, 1e-4, 3, 2, 8}});
+  EXPECT_GT(result.hessian.smallest.value, 2);
+  EXPECT_FALSE(result.hessian.smallest.low);
+  EXPECT_EQ(result.hessian.verdict, Verdict::kUnresolved);
+  EXPECT_TRUE(warns(result, "did not converge"));
+}
+
+TEST(MatrixFree, AHessianOfZerosGivesZeros) {
+  const HessianResult result =
+      on_cpu(at_time(one_gaussian(0, 30, 2), 400), {Method::kMatrixFree, Precision::kAuto, 100});
+  EXPECT_EQ(result.hessian.smallest.value, 0);
+  EXPECT_EQ(result.hessian.verdict, Verdict::kUnresolved);
+}
+
+}  // namespace
+}  // namespace warmstart::test

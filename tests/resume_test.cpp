@@ -1,0 +1,166 @@
+// Runs that are stopped and taken up again must equal unbroken ones.
+#include "host/experiment/job.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/jobs.hpp"
+#include "tests/support/problems.hpp"
+#include "tests/support/program.hpp"
+
+namespace warmstart::test {
+namespace {
+
+class Resume : public Program {
+ protected:
+  /// Stops the job again and again, each time `stride` reports later and on another thread count.
+  void expect_resumes(const std::string& command, const std::string& example,
+                      const Settings& settings, int stride) {
+    const Config config = with_settings(example_config(example), settings);
+    save_report(path("whole"),
+                run_job(command, config, {path("whole"), false, true, {}}, on_threads(2)));
+    std::filesystem::remove_all(path("parts"));
+    int stops = 0;
+    for (bool done = false; !done;) {
+      RunOptions options = on_threads(1 + stops % 3);
+      int reports = 0;
+      options.progress = [&](const std::string& /*stage*/, double /*share*/) {
+        if (++reports > stride * (stops + 1)) throw Fatal("stopped");
+      };
+      try {
+        save_report(path("parts"),
+                    run_job(command, config, {path("parts"), true, false, {}}, options));
+        done = true;
+      } catch (const Fatal&) {
+        ++stops;
+      }
+    }
+    EXPECT_GE(stops, 3);
+    expect_same_run(path("parts"), path("whole"));
+  }
+
+  /// Sends the signal once there is a checkpoint.
+  Outcome signalled(const std::string& arguments, const std::string& signal) {
+    write("stop.sh",
+          "\"$@\" & pid=$!\nwhile [ ! -e parts/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
+          "done\nkill -" +
+              signal + " $pid\nwait $pid");
+    return run(arguments + " --backend cpu --out parts --resume --checkpoint 0.1", "sh stop.sh");
+  }
+};
+
+TEST_F(Resume, SlowHessians) {
+  expect_resumes("hessian", "hessian",
+                 {"estimate.samples=2e7", "estimate.terms=true", "estimate.closed_form=false"}, 1);
+  expect_resumes("hessian", "two-modes", {"stop.relative=2e-3"}, 1);
+  expect_resumes("hessian", "two-modes", {"loss.t=10", "estimate.samples=1e5"}, 1);
+}
+
+TEST_F(Resume, MatrixFreeSpectra) {
+  expect_resumes("hessian", "hessian",
+                 {"estimate.method=matrix-free", "estimate.samples=500", "model.free=all"}, 20);
+}
+
+TEST_F(Resume, Training) {
+  expect_resumes("train", "train",
+                 {"estimate.samples=256", "pretrain.steps=40", "fewshot.steps=20", "starts.count=2",
+                  "starts.underfit_steps=3", "sample.count=8", "sample.steps=5"},
+                 3);
+}
+
+TEST_F(Resume, FineTuning) {
+  expect_resumes("finetune", "finetune-relu",
+                 {"task.repeats=2", "task.count=[4, 9]", "network.width=4200", "pretrain.count=20",
+                  "pretrain.steps=300", "descent.steps=300", "estimate.samples=100"},
+                 1);
+  expect_resumes(
+      "finetune", "finetune-frozen",
+      {"task.repeats=1", "network.init=gaussian", "pretrain.steps=500", "descent.method=flow"}, 1);
+  expect_resumes("finetune", "finetune", {"task.repeats=24", "descent.steps=100"}, 1);
+}
+
+TEST_F(Resume, Sweeps) {
+  expect_resumes("hessian", "two-modes",
+                 {"estimate.samples=1e4", "sweep.loss.t=[-1, 0.5, 1, 2, 3]"}, 1);
+  expect_resumes("train", "train",
+                 {"estimate.samples=256", "pretrain.steps=9", "sweep.fewshot.steps=[3, 6, 9]"}, 2);
+  expect_resumes("landscape", "landscape",
+                 {"estimate.method=direct", "estimate.samples=100", "sweep.loss.t=[1, 2, 3]"}, 100);
+}
+
+TEST_F(Resume, SlowEachCommandSurvivesEachSignal) {
+  for (const std::string job :
+       {"hessian --samples 3e7", "train --samples 1e5 --set pretrain.steps=300",
+        "finetune --set network.kind=relu --set task.repeats=2",
+        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
+    SCOPED_TRACE(job);
+    ASSERT_EQ(run(job + " --backend cpu --out whole --force").status, 0);
+    std::filesystem::remove_all(path("parts"));
+    for (const auto& [signal, status] : {std::pair{"KILL", 137}, {"INT", 130}, {"TERM", 130}}) {
+      std::filesystem::remove_all(path("parts"));
+      EXPECT_EQ(signalled(job, signal).status, status);
+      EXPECT_THAT(run(job + " --out parts").err, testing::HasSubstr("add --resume"));
+      EXPECT_EQ(run(job + " --backend cpu --out parts --resume --threads 3").status, 0);
+      expect_same_run(path("parts"), path("whole"));
+    }
+  }
+}
+
+TEST_F(Resume, OtherSettingsAndDamageAreRefusedByName) {
+  write("mu.csv", "1,0,0,0,0\n0,1,0,0,0\n");
+  const std::string job = "hessian --samples 1e11 --set data.means=mu.csv";
+  ASSERT_EQ(signalled(job, "TERM").status, 130);
+  const std::string whole = contents(path("parts/checkpoint.bin"));
+  expect_refusals("", {{"train --out parts --resume", "(the command) is train", "--force"}});
+  expect_refusals(job + " --out parts --resume",
+                  {{"--set loss.t=0.7", "loss.t is 0.7, and was 0.5", "--force"}});
+  write("mu.csv", "1,0,0,0,0\n0,2,0,0,0\n");
+  expect_refusals(job + " --out parts --resume",
+                  {{"", "data.means is a file with checksum", "change it back"}});
+  EXPECT_TRUE(contents(path("parts/checkpoint.bin")) == whole);
+
+  std::string flipped = whole;
+  flipped[whole.size() / 2] ^= 1;
+  for (const std::string& bytes :
+       {flipped, whole.substr(0, whole.size() - 1), whole.substr(0, 24), std::string()}) {
+    write("parts/checkpoint.bin", bytes);
+    expect_refusals(job + " --out parts --resume", {{"", "checkpoint.bin is damaged", "--force"}});
+  }
+  write("parts/checkpoint.bin", "warmstart checkpoint 2\nanything");
+  expect_refusals(job + " --out parts --resume", {{"", "format 2", "later release"}});
+}
+
+TEST_F(Resume, AFullDiskLeavesTheLastCheckpointWhole) {
+  const std::string job = "hessian --samples 1e11";
+  ASSERT_EQ(signalled(job, "TERM").status, 130);
+  const std::string whole = contents(path("parts/checkpoint.bin"));
+  const Outcome full =
+      run(job + " --backend cpu --out parts --resume --checkpoint 0", "ulimit -f 4 &&");
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.err, testing::HasSubstr("cannot write parts/checkpoint.bin"));
+  EXPECT_TRUE(contents(path("parts/checkpoint.bin")) == whole);
+}
+
+TEST_F(Resume, AFinishedRunIsGivenBackAndNeverReplaced) {
+  const std::string job = "hessian --samples 1e3 --out a --resume --json";
+  const std::string first = run(job).out;
+  EXPECT_EQ(run(job).out, first);  // with the same time
+  expect_refusals(job, {{"--seed 1", "finished run whose settings differ", "--force"}});
+  EXPECT_EQ(contents(path("a/result.json")), first);
+}
+
+TEST_F(Resume, CheckpointsOfFormatOneOpen) {
+  // Another processor wrote them, so they agree with a new run to rounding.
+  for (const auto& [command, pointer] : {std::pair{"hessian", "/points/1/smallest/value"},
+                                         {"train", "/fewshot/loss/value"},
+                                         {"finetune", "/curve/0/simulated/risk/value"}}) {
+    const std::filesystem::path folder = data_file("checkpoints-1") / command;
+    std::filesystem::copy(folder, path(command));
+    const std::string job = fmt::format("{0} {0}/job.toml", command);
+    const nlohmann::json::json_pointer place(pointer);
+    const double wanted = json_of(job).at(place);
+    EXPECT_NEAR(json_of(job + " --resume --out " + command).at(place), wanted,
+                1e-9 * std::abs(wanted))
+        << command;
+  }
+}
+
+}  // namespace
+}  // namespace warmstart::test

@@ -1,0 +1,96 @@
+// Sweeps, against the same points run one by one.
+#include "host/experiment/grid.hpp"
+#include "tests/support/jobs.hpp"
+#include "tests/support/program.hpp"
+
+namespace warmstart::test {
+namespace {
+
+using testing::HasSubstr;
+
+Json axis(const std::string& line) {
+  const Grid grid(parse_config("[sweep]\n" + line, "a file"));
+  Json values;
+  for (std::int64_t i = 0; i < grid.size(); ++i) values.push_back(grid.settings_at(i).front());
+  return values;
+}
+
+TEST(Grid, RangesGiveTheValuesThatAUserWouldType) {
+  EXPECT_EQ(axis("'loss.t' = { from = 0.1, to = 0.5, count = 5 }"),
+            Json({0.1, 0.2, 0.3, 0.4, 0.5}));
+  EXPECT_EQ(axis("loss.t = { from = 0.01, to = 10, count = 4, scale = 'log' }"),
+            Json({0.01, 0.1, 1, 10}));
+  EXPECT_EQ(axis("model.basis = { from = -0.1, to = 0.2, count = 4 }"), Json({-0.1, 0, 0.1, 0.2}));
+  EXPECT_EQ(axis("task.count = { from = 1, to = 10, count = 6, scale = 'log' }"),
+            Json({1, 2, 3, 4, 6, 10}));
+  EXPECT_EQ(axis("loss.t = [[0.1, 2], 1]"), Json::parse("[[0.1, 2], 1]"));
+}
+
+TEST_F(Program, EachPointOfASweepIsThatRunAlone) {
+  const std::vector<std::array<std::string, 3>> sweeps{
+      {"hessian --samples 1e4", "model.basis.noise", "loss.t"},
+      {"train --set pretrain.steps=5 --set fewshot.steps=5", "model.basis.noise", "loss.t"},
+      {"finetune --set descent.steps=5", "task.noise", "task.target.noise"}};
+  for (const auto& [job, first, second] : sweeps) {
+    const std::string base = job.starts_with("train") ? job + " --set model.basis={}" : job;
+    const nlohmann::json points = json_of(fmt::format(
+        "{} --set sweep.{}=[0.1,0.2] --set sweep.{}=[0.3,0.4,0.5]", base, first, second))["points"];
+    ASSERT_EQ(points.size(), 6);
+    for (nlohmann::json point : {points[1], points[5]}) {
+      const nlohmann::json alone = json_of(fmt::format("{} --set {}={} --set {}={}", base, first,
+                                                       point["settings"][first].dump(), second,
+                                                       point["settings"][second].dump()));
+      point.erase("settings");
+      EXPECT_EQ(untimed(point), untimed(alone));
+    }
+  }
+}
+
+TEST_F(Program, AFailedPointIsRecordedAndTheRestGoOn) {
+  write("in/=mu.csv", "1\n-1\n");
+  write("in/bad.csv", "1\n\xE9\n");
+  write("in/a.toml",
+        "\xEF\xBB\xBF[data]\r\ndim = 2\r\n[sweep]\r\n\"data.means\" = ['=1+1', '=mu.csv', "
+        "'bad.csv']\r\n");
+  const Outcome outcome = run("hessian in/a.toml --samples 1e3 --out a");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("2 of 3 points failed"));
+  const Json points = saved_result(path("a"))["points"];
+  EXPECT_THAT(points[0]["error"], HasSubstr("cannot open"));
+  EXPECT_EQ(points[1]["parameters"], 2);
+  const std::string table = contents(path("a/sweep.csv"));
+  EXPECT_EQ(std::ranges::count(table, '\n'), 4);
+  EXPECT_THAT(table, testing::AllOf(testing::StartsWith("data.means,"),
+                                    HasSubstr(",smallest.value,"), HasSubstr("\n'=1+1,")));
+  EXPECT_EQ(untimed(json_of("hessian a/config.toml")["points"][1]),
+            untimed(nlohmann::json(points[1])));
+}
+
+TEST_F(Program, TheTableGrowsWhileASweepRuns) {
+  write("stop.sh",
+        "\"$@\" & pid=$!\nwhile ! grep -qs ^2000, a/sweep.csv && kill -0 $pid; do sleep 0.01; "
+        "done\nkill -9 $pid");
+  run("hessian --backend cpu --set sweep.estimate.samples=[1000,2000,1e13] --out a", "sh stop.sh");
+  EXPECT_EQ(std::ranges::count(contents(path("a/sweep.csv")), '\n'), 3);
+}
+
+TEST_F(Program, BadSweepsAreRefusedWithARemedy) {
+  expect_refusals(
+      "hessian --out a",
+      {{"--set sweep.loss.tt=[1,2]", "loss.tt", "did you mean t"},
+       {"--set sweep.t=[1]", "sweep.t names no key", "loss.t"},
+       {"--set sweep.loss.t=[]", "sweep.loss.t", "a list of values"},
+       {"--set sweep.loss.t={from=1,to=2}", "count is missing", "from, to and count"},
+       {"--set sweep.loss.t={from=0,to=2,count=3,scale=\\\"log\\\"}", "log scale", "not 0"}});
+  EXPECT_FALSE(std::filesystem::exists(path("a")));
+  EXPECT_FALSE(
+      json_of("hessian --samples 100 --set sweep.loss.t=[1,2] --set loss.t=3").contains("points"));
+}
+
+TEST(Csv, TextCannotBecomeAFormulaOrAnotherCell) {
+  EXPECT_EQ(csv_line({"=a", " @b", "-c", -1, "d,\"e\"", "f;=g", nullptr, Json({1, 2})}),
+            "'=a,' @b,'-c,-1,\"d,\"\"e\"\"\",\"f;=g\",,\"[1,2]\"\n");
+}
+
+}  // namespace
+}  // namespace warmstart::test
