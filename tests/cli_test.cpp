@@ -126,7 +126,7 @@ TEST_F(Program, BadInputExitsWithTwoAndNamesTheKey) {
       {"--set model.symmetric=true", "model.symmetric", "one row"},
       {"--set model.basis=pca", "model.basis", "finite data"},
       {"--set data.basis=cut.npy", "cut.npy", "cut off"},
-      {"--set data.basis=nan.csv", "nan.csv", "row 1, column 2"},
+      {"--set data.basis=nan.csv", "nan.csv", "line 1, column 2"},
       {"--set data.points=nan.csv", "data.points", "remove"},
       {"points.toml --set loss.kind=score", "loss.kind", "denoising"},
       {"points.toml --set model.basis=pca --set model.means=[[1,1]]", "pca", "more points"},
@@ -154,10 +154,11 @@ TEST_F(Program, WithoutAGpuAutoSaysWhyAndCudaIsAnError) {
   EXPECT_THAT(required.err, HasSubstr("--backend cpu"));
 }
 
-TEST_F(Program, InterruptExitsWith130AndSavesNothing) {
+TEST_F(Program, InterruptExitsWith130AndSavesOnlyACheckpoint) {
   EXPECT_EQ(run("hessian --samples 1e15 --out a", "timeout --preserve-status -s INT 1").status,
             130);
-  EXPECT_FALSE(std::filesystem::exists(path("a")));
+  EXPECT_TRUE(std::filesystem::exists(path("a/checkpoint.bin")));
+  EXPECT_FALSE(std::filesystem::exists(path("a/result.json")));
 }
 
 TEST_F(Program, SummaryShowsTheClosedFormBesideTheEstimate) {

@@ -119,6 +119,19 @@ TEST(MatrixFree, WithoutAConvergedLowerEndTheVerdictIsNeverConvex) {
   EXPECT_TRUE(warns(result, "did not converge"));
 }
 
+TEST(MatrixFree, SlowAutoChoosesItWhenTheHessianWouldTakeTerabytes) {
+  std::mt19937_64 random(0);
+  Problem problem;
+  problem.data.points = gaussian(2600, 2000, random);
+  problem.model.basis = gaussian(2000, 64, random) / 50;
+  problem.model.means = gaussian(64, 64, random);
+  problem.loss.kind = LossKind::kDenoising;
+  const HessianResult result = on_cpu(
+      problem, {Method::kAuto, Precision::kMixed, 64, 0, false, false, {}, {1, 1e-4, 3, 2, 8}});
+  EXPECT_EQ(result.method, Method::kMatrixFree);
+  EXPECT_EQ(result.parameters, 128'000);
+}
+
 TEST(MatrixFree, AHessianOfZerosGivesZeros) {
   const HessianResult result =
       on_cpu(at_time(one_gaussian(0, 30, 2), 400), {Method::kMatrixFree, Precision::kAuto, 100});

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 
 #include "host/cli/commands.hpp"
@@ -11,13 +12,21 @@ namespace warmstart::cli {
 namespace {
 
 std::atomic<OnSignal> signal_action = OnSignal::kExit;
-std::atomic<bool> signalled = false;
+std::atomic<std::int64_t> first_signal = 0;  // in milliseconds
+
+/// `timeout`, a launcher and a scheduler may each pass on the same request.
+bool insists(int signal) {
+  const std::int64_t now = std::chrono::duration_cast<std::chrono::milliseconds>(
+                               std::chrono::steady_clock::now().time_since_epoch())
+                               .count();
+  std::int64_t first = 0;
+  return !first_signal.compare_exchange_strong(first, now) && signal == SIGINT && now - first > 500;
+}
 
 void on_signal(int signal) {
   const OnSignal action = signal_action;
   if (action == OnSignal::kIgnore) return;
-  // A launcher and a scheduler may each send a SIGTERM.
-  if (action == OnSignal::kCheckpoint && (!signalled.exchange(true) || signal == SIGTERM)) return;
+  if (action == OnSignal::kCheckpoint && !insists(signal)) return;
   if (action == OnSignal::kLinger) {
     sleep(20);
   } else {
@@ -36,6 +45,6 @@ void handle_signals(OnSignal action) {
   std::signal(SIGXFSZ, SIG_IGN);  // a write past a quota then fails with a message
 }
 
-bool interrupted() { return signalled; }
+bool interrupted() { return first_signal != 0; }
 
 }  // namespace warmstart::cli

@@ -7,6 +7,7 @@
 
 #include "host/diffusion/generate.hpp"
 #include "host/diffusion/hessian.hpp"
+#include "host/diffusion/operator.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/report.hpp"
 #include "host/finetune/relu.hpp"
@@ -83,6 +84,16 @@ double relu_error(kernels::Backend& backend, Precision precision) {
   return (network.outputs() - wanted).norm() / wanted.norm();
 }
 
+/// Against the whole Hessian on the same samples.
+double product_error(kernels::Backend& backend, const Problem& problem, const Matrix& whole,
+                     Precision precision) {
+  SmallProblem small(problem, Matrix());
+  small.job.double_precision = precision == Precision::kDouble;
+  const Vector v = random_normal(whole.rows(), 1, 0, Purpose::kDirections).normalized();
+  const Matrix products = HessianOperator(backend, std::move(small), {0, kSamples}).apply(v);
+  return (products.col(kBatches) - whole * v).norm() / spectral_norm(whole);
+}
+
 /// `cpu` is the back end to compare with on the same samples, or null.
 void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
                    std::vector<Check>& checks) {
@@ -105,6 +116,10 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
         distance(dense(backend, all, Method::kReduced, precision),
                  dense(backend, all, Method::kExact, Precision::kDouble)),
         kSamplingLimit);
+    add("a product against the whole Hessian",
+        product_error(backend, all, dense(backend, all, Method::kDirect, Precision::kDouble),
+                      precision),
+        precision == Precision::kMixed ? 2e-5 : 1e-13);
     add("a ReLU step against its formula", relu_error(backend, precision),
         precision == Precision::kMixed ? 1e-5 : 1e-13);
     if (cpu == nullptr) continue;

@@ -297,6 +297,11 @@ class TextTable {
           "without thousands separators",
           name_, point.first->number, point.column);
     }
+    if (comma.first != nullptr && separator_ == ' ' && width() == 1 &&
+        comma.first->text.find('"') == kNone) {
+      throw doubt(*comma.first, 1, "a comma may mark decimals, or the last row is cut off",
+                  R"(decimal = ",")");
+    }
     // Semicolons go with decimal commas, and other separators with points.
     if (const Use& unusual = separator_ == ';' ? point : comma;
         unusual.first != nullptr && !unusual.certain) {
