@@ -9,6 +9,7 @@ dependencies:
   - gxx=13
   - cmake>=3.25
   - ninja
+  - python>=3.11
   - eigen=3.4
   - spectralib
   - openblas

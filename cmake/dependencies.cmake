@@ -1,33 +1,60 @@
 # The libraries that the program needs. ./dev installs them on Debian and Ubuntu; environment.yml
 # lists them for conda.
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(ZLIB REQUIRED)
-find_package(PNG REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-find_package(spectra 1.0 REQUIRED)
-find_package(hwy 1.0 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(tomlplusplus REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(CLI11 REQUIRED)
+
+# Every missing library is named at once, by its package on Debian and Ubuntu.
+set(missing "")
+macro(need_package debian name)
+  find_package(${name} ${ARGN} QUIET)
+  if(NOT ${name}_FOUND)
+    list(APPEND missing ${debian})
+  endif()
+endmacro()
+macro(need_file debian kind variable)
+  cmake_language(CALL find_${kind} ${variable} ${ARGN})
+  if(NOT ${variable})
+    list(APPEND missing ${debian})
+  endif()
+endmacro()
+
+need_package(zlib1g-dev ZLIB)
+need_package(libpng-dev PNG)
+need_package(libeigen3-dev Eigen3 3.4 NO_MODULE)
+need_package(libspectra-dev spectra 1.0)
+need_package(libhwy-dev hwy 1.0)
+need_package(libfmt-dev fmt)
+need_package(libtomlplusplus-dev tomlplusplus)
+need_package(nlohmann-json3-dev nlohmann_json)
+need_package(libcli11-dev CLI11)
+if(WARMSTART_PYTHON)
+  need_package(python3-dev Python 3.11 COMPONENTS Interpreter Development.Module)
+endif()
+# libzip's own CMake files ask for its command-line tools, which Debian ships apart.
+need_file(libzip-dev library ZIP_LIBRARY zip)
+need_file(libzip-dev path ZIP_INCLUDE zip.h)
+need_file(libopenblas-dev library OPENBLAS_LIBRARY openblas)
+need_file(libopenblas-dev path OPENBLAS_INCLUDE openblas_config.h PATH_SUFFIXES openblas)
+need_file(liblapacke-dev path LAPACKE_INCLUDE lapacke.h HINTS ${OPENBLAS_INCLUDE})
+if(missing)
+  list(REMOVE_DUPLICATES missing)
+  list(JOIN missing " " missing)
+  message(FATAL_ERROR "warmstart needs libraries that are missing or too old. On Debian or Ubuntu:\n"
+                      "  sudo apt install ${missing}\n"
+                      "Without root, use the conda environment in environment.yml.")
+endif()
 
 if(WARMSTART_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI COMPONENTS CXX)
 endif()
 
-# libzip's own CMake files ask for its command-line tools, which Debian ships apart.
-find_library(ZIP_LIBRARY zip REQUIRED)
-find_path(ZIP_INCLUDE zip.h REQUIRED)
 add_library(warmstart_zip INTERFACE)
 target_include_directories(warmstart_zip SYSTEM INTERFACE ${ZIP_INCLUDE})
 target_link_libraries(warmstart_zip INTERFACE ${ZIP_LIBRARY})
 
-find_library(OPENBLAS_LIBRARY openblas REQUIRED)
-find_path(OPENBLAS_INCLUDE openblas_config.h PATH_SUFFIXES openblas REQUIRED)
-find_path(LAPACKE_INCLUDE lapacke.h HINTS ${OPENBLAS_INCLUDE} REQUIRED)
 add_library(warmstart_blas INTERFACE)
-target_include_directories(warmstart_blas SYSTEM INTERFACE ${OPENBLAS_INCLUDE} ${LAPACKE_INCLUDE})
+target_include_directories(warmstart_blas SYSTEM INTERFACE
+                           "$<BUILD_INTERFACE:${OPENBLAS_INCLUDE};${LAPACKE_INCLUDE}>")
 target_link_libraries(warmstart_blas INTERFACE ${OPENBLAS_LIBRARY})
 
 # Most builds of OpenBLAS hold LAPACK's C interface. Debian ships it apart.

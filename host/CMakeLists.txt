@@ -47,7 +47,8 @@ add_library(warmstart STATIC
   training/stepper.cpp
   training/train.cpp)
 add_library(warmstart::warmstart ALIAS warmstart)
-target_include_directories(warmstart PUBLIC include)
+target_include_directories(warmstart PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:include>)
 target_compile_features(warmstart PUBLIC cxx_std_20)
 # Eigen's allocator follows the compiler's flags unless its alignment is fixed, and a caller built
 # with other flags frees our matrices.
@@ -55,8 +56,8 @@ target_compile_definitions(warmstart PUBLIC EIGEN_MAX_ALIGN_BYTES=64 EIGEN_DONT_
                            PRIVATE WARMSTART_VERSION="${PROJECT_VERSION}"
                                    WARMSTART_MODULE_FOLDER="../lib/warmstart")
 target_link_libraries(warmstart PUBLIC Eigen3::Eigen
-                      PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX Spectra::Spectra
-                              ${CMAKE_DL_LIBS})
+                      PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX
+                              $<BUILD_INTERFACE:Spectra::Spectra> ${CMAKE_DL_LIBS})
 
 add_library(warmstart_experiment STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp
@@ -84,6 +85,7 @@ add_library(warmstart_experiment STATIC
   experiment/matrix_config.cpp
   experiment/pairs_command.cpp
   experiment/problem_config.cpp
+  experiment/progress.cpp
   experiment/relu_run.cpp
   experiment/report.cpp
   experiment/sample_command.cpp
@@ -99,7 +101,20 @@ add_library(warmstart_experiment STATIC
   io/npy.cpp
   io/npz.cpp
   io/png.cpp
-  io/text.cpp)
+  io/text.cpp
+  pages/finetune_page.cpp
+  pages/hessian_page.cpp
+  pages/pages.cpp
+  pages/parts.cpp
+  pages/sweep_page.cpp
+  pages/train_page.cpp
+  report/canvas.cpp
+  report/cell.cpp
+  report/heat_map.cpp
+  report/page.cpp
+  report/plot.cpp
+  report/scale.cpp
+  report/table.cpp)
 target_compile_definitions(warmstart_experiment PRIVATE
   WARMSTART_BUILD="$<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(warmstart_experiment
@@ -111,7 +126,6 @@ add_executable(warmstart_cli
   cli/finetune_summary.cpp
   cli/main.cpp
   cli/numbers.cpp
-  cli/progress.cpp
   cli/signals.cpp
   cli/summary.cpp
   cli/sweep_summary.cpp)

@@ -245,7 +245,6 @@ class SerialBlas {
   SerialBlas& operator=(const SerialBlas&) = delete;
 
  private:
-  int blas_threads_;
   int openmp_threads_;
 };
 

@@ -23,6 +23,7 @@ add_executable(warmstart-tests
   property_test.cpp
   ranks_test.cpp
   relu_test.cpp
+  report_test.cpp
   resume_test.cpp
   rounding_test.cpp
   sample_test.cpp
@@ -70,3 +71,8 @@ endif()
 
 # Listed when the tests run, because the instruction sets depend on the machine.
 gtest_discover_tests(warmstart-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+
+if(WARMSTART_PYTHON)
+  add_test(NAME Python.SlowPackageAndManual WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+           COMMAND ${Python_EXECUTABLE} -m pytest -q -o pythonpath=${PROJECT_BINARY_DIR}/python)
+endif()

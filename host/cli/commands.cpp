@@ -1,17 +1,18 @@
 #include "host/cli/commands.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstdio>
 
-#include "host/bad_input.hpp"
-#include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
 #include "host/cli/summary.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/examples.hpp"
 #include "host/experiment/job.hpp"
+#include "host/experiment/progress.hpp"
+#include "host/pages/pages.hpp"
 
 namespace warmstart::cli {
 namespace {
@@ -22,19 +23,28 @@ void print(std::string_view text) {
   }
 }
 
-std::string_view example_text(const std::string& name) {
-  Names known;
-  for (const Example& example : examples()) {
-    if (example.name == name || name == std::string(example.name) + ".toml") return example.text;
-    known.push_back(example.name);
+/// Draws on standard error if that is a terminal.
+class ProgressBar {
+ public:
+  explicit ProgressBar(bool wanted) : enabled_(wanted && isatty(STDERR_FILENO) != 0) {}
+  ~ProgressBar() {
+    if (enabled_) std::fputs(kEraseLine, stderr);
   }
-  throw bad_input("there is no example {}; {}", name, suggestion(name, known));
-}
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
 
-BackendChoice backend_choice(const std::string& name) {
-  if (name == "cpu") return BackendChoice::kCpu;
-  return name == "cuda" ? BackendChoice::kCuda : BackendChoice::kAuto;
-}
+  void update(const std::string& stage, double share) {
+    if (!enabled_) return;
+    if (const auto text = line_.update(stage, share))
+      std::fputs((kEraseLine + *text).c_str(), stderr);
+  }
+
+ private:
+  static constexpr const char* kEraseLine = "\r\x1b[K";
+
+  bool enabled_;
+  ProgressLine line_;
+};
 
 using Summary = std::string (*)(const Json&);
 
@@ -58,7 +68,7 @@ int deliver(const Report& report, Summary summary, const Flags& flags) {
   if (!flags.out.empty()) {
     try {
       handle_signals(OnSignal::kIgnore);
-      save_report(flags.out, report);
+      pages::save_with_page(flags.out, report);
     } catch (const std::exception&) {
       unsaved = std::current_exception();
     }
@@ -73,7 +83,8 @@ int deliver(const Report& report, Summary summary, const Flags& flags) {
     fmt::print(stderr, "warning: {}\n", warning.get<std::string>());
   }
   if (unsaved) std::rethrow_exception(unsaved);
-  if (!flags.out.empty() && !flags.quiet) fmt::print(stderr, "Saved in {}\n", flags.out);
+  if (!flags.out.empty() && !flags.quiet)
+    fmt::print(stderr, "Saved in {}; open its {}\n", flags.out, report::kPageFile);
   if (!report.failure.empty()) throw std::runtime_error(report.failure);
   return 0;
 }
@@ -110,6 +121,12 @@ int run_claims(const std::string& paper, const Flags& flags) {
   return deliver(
       run_with_progress(flags, [&](const RunOptions& run) { return claims_command(paper, run); }),
       claims_summary, flags);
+}
+
+int run_report(const Flags& flags) {
+  report::write_page(flags.out, pages::page_of(pages::open_run(flags.out)));
+  if (!flags.quiet) print((std::filesystem::path(flags.out) / report::kPageFile).string() + "\n");
+  return 0;
 }
 
 int run_example(const std::string& name) {

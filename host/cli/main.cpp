@@ -19,7 +19,7 @@ namespace {
 constexpr const char* kExamples = R"(Examples:
   warmstart hessian                          run the embedded example
   warmstart example hessian > my.toml        start a file of your own
-  warmstart hessian my.toml --out runs/a     save the result, gradient and Hessian
+  warmstart hessian my.toml --out runs/a     save the result and arrays, and write a report
   warmstart hessian my.toml --set loss.t=0.1 --samples 1e8 --json
   warmstart train --out runs/b               pretrain, fine-tune, and save the model and history
   warmstart finetune                         does a source task beat starting from scratch?
@@ -100,6 +100,10 @@ int run(int argc, char** argv, Team* team) {
       ->type_name("");
   add_output(claims);
 
+  CLI::App& report = *app.add_subcommand("report", "Write DIR/report.html, its figures and tables");
+  report.add_option("DIR", flags.out, "A folder that --out wrote")->required()->type_name("");
+  report.add_flag("--quiet", flags.quiet, "Print nothing");
+
   CLI::App& example = *app.add_subcommand("example", "List the embedded experiments, or print one");
   example.add_option("NAME", name, "The one to print")->type_name("");
 
@@ -123,6 +127,7 @@ int run(int argc, char** argv, Team* team) {
     return kBadInput;
   }
   if (example) return run_example(name);
+  if (report) return run_report(flags);
   if (doctor) return run_doctor(flags);
   if (claims) return run_claims(name, flags);
 

@@ -5,14 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/report/cell.hpp"
+
 namespace warmstart::cli {
 namespace {
 
-/// The place value of an error's second digit: the last one worth printing.
-double last_place(double value, double error) {
-  const double finest = std::max({error, 1e-6 * std::abs(value), 1e-300});
-  return std::pow(10.0, std::floor(std::log10(finest)) - 1);
-}
+using report::last_place;
 
 /// `value` down to the digit at `place`.
 std::string digits(double value, double place) {

@@ -1,6 +1,10 @@
 #include "host/diffusion/operator.hpp"
 
+#include <mutex>
+
 #include "host/diffusion/assembly.hpp"
+#include "host/diffusion/directions.hpp"
+#include "host/estimate/machine.hpp"
 
 namespace warmstart {
 namespace {
@@ -50,6 +54,45 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
     products.col(b) = length * assemble_gradient(small_, moments);
   }
   return products;
+}
+
+std::function<Vector(const Vector&)> product_of(std::shared_ptr<const HessianResult> result,
+                                                Problem problem, int threads) {
+  if (!result->matrix_free) {
+    return [result](const Vector& v) {
+      const kernels::SerialBlas serial;
+      return reduced_product(result->span, result->hessian, v);
+    };
+  }
+  struct Replay {
+    Problem problem;
+    std::mutex mutex;
+    std::unique_ptr<kernels::Backend> backend;
+    std::optional<HessianOperator> hessian;
+    Matrix normals;
+  };
+  const auto replay = std::make_shared<Replay>();
+  replay->problem = std::move(problem);
+  return [result, replay, threads](const Vector& v) {
+    const kernels::SerialBlas serial;
+    const std::scoped_lock lock(replay->mutex);
+    if (!replay->hessian) {
+      SmallProblem small(replay->problem, Matrix());
+      small.job.seed = result->seed;
+      small.job.double_precision = result->precision == Precision::kDouble;
+      replay->normals = normal_directions(small);
+      replay->backend =
+          open_backend(result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu,
+                       threads)
+              .backend;
+      replay->hessian.emplace(*replay->backend, std::move(small),
+                              kernels::Range{0, result->samples});
+    }
+    const auto tangent = [&](const Vector& u) -> Vector {
+      return u - replay->normals * (replay->normals.transpose() * u);
+    };
+    return tangent(replay->hessian->apply(tangent(v)).col(kBatches));
+  };
 }
 
 }  // namespace warmstart

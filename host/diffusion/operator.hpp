@@ -28,4 +28,10 @@ class HessianOperator {
   std::vector<Matrix> multipliers_;  // of the constraint, for each column of a product
 };
 
+/// v -> H v in full coordinates, for any method. Under the orthonormal constraint H is projected on
+/// the tangent space. For a matrix-free result the first call opens a back end. Threads may share
+/// it.
+std::function<Vector(const Vector&)> product_of(std::shared_ptr<const HessianResult> result,
+                                                Problem problem, int threads);
+
 }  // namespace warmstart

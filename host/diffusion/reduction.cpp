@@ -139,6 +139,20 @@ Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& sm
   return errors;
 }
 
+Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vector& v) {
+  if (span.size() == 0) return curvature.core * v;
+  const Index latent = curvature.spare.rows();
+  const Index means = v.size() - span.rows() * latent;
+  const Eigen::Map<const Matrix> transposed(v.data(), latent, span.rows());
+  const Matrix inside = times(transposed, span);
+  Vector small(inside.size() + means);
+  small << inside.reshaped(), v.tail(means);
+  Vector product = lift(span, latent, curvature.core * small);
+  product.head(transposed.size()) +=
+      times(curvature.spare, transposed - outer(inside, span)).reshaped();
+  return product;
+}
+
 Matrix HessianResult::dense(const Curvature& curvature) const {
   if (matrix_free)
     throw std::invalid_argument(

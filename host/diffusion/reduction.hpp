@@ -45,6 +45,9 @@ Vector normalized_weights(const Vector& weights, Index modes);
 /// A vector over the core's parameters, in full coordinates.
 Vector lift(const Matrix& span, Index latent, const Vector& small);
 
+/// The product with a vector in full coordinates.
+Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vector& v);
+
 /// For each full coordinate, the standard error of the mean of the lifted columns.
 Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& small, int threads);
 

@@ -1,3 +1,4 @@
+#include "host/diffusion/operator.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/problem_config.hpp"
@@ -156,11 +157,14 @@ PointExperiment load_hessian_experiment(Config& config, int threads) {
 }
 
 Report hessian_command(Config config, const RunOptions& run) {
-  const PointExperiment experiment = load_hessian_experiment(config, resolve_threads(run.threads));
+  const int threads = resolve_threads(run.threads);
+  PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
-  return {hessian_json(experiment, *result), std::move(config),
-          [result](RunFolder& folder) { add_hessian_files(*result, folder); }, ""};
+  Report report{hessian_json(experiment, *result), std::move(config),
+                [result](RunFolder& folder) { add_hessian_files(*result, folder); }, ""};
+  report.product = product_of(result, std::move(experiment.problem), threads);
+  return report;
 }
 
 }  // namespace warmstart

@@ -5,6 +5,7 @@
 #include "host/estimate/shared_sums.hpp"
 #include "host/experiment/checkpoint.hpp"
 #include "host/experiment/commands.hpp"
+#include "host/experiment/examples.hpp"
 #include "host/experiment/sweep.hpp"
 
 namespace warmstart {
@@ -71,6 +72,22 @@ std::optional<Report> finished_run(const fs::path& folder, const std::string& st
 
 }  // namespace
 
+BackendChoice backend_choice(const std::string& name) {
+  if (name == "cpu") return BackendChoice::kCpu;
+  if (name == "cuda") return BackendChoice::kCuda;
+  if (name == "auto") return BackendChoice::kAuto;
+  throw bad_input("there is no backend {}; give auto, cpu or cuda", name);
+}
+
+std::string_view example_text(const std::string& name) {
+  Names known;
+  for (const Example& example : examples()) {
+    if (example.name == name || name == std::string(example.name) + ".toml") return example.text;
+    known.push_back(example.name);
+  }
+  throw bad_input("there is no example {}; {}", name, suggestion(name, known));
+}
+
 Report run_command(const std::string& command, Config config, const RunOptions& run) {
   if (command == "hessian") return hessian_command(std::move(config), run);
   if (command == "train") return train_command(std::move(config), run);
@@ -121,7 +138,7 @@ void serve_jobs(Team& team, RunOptions run) {
   PointServer points;
   team.serve([&](const Entries& request) {
     // Another kind of device than rank 0's would give other bits.
-    run.backend = request.at("backend") == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu;
+    run.backend = backend_choice(request.at("backend"));
     const auto backend = backend_for({}, run);
     return request.contains("point") ? points.answer(request, run) : sums.answer(*backend, request);
   });

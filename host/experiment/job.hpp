@@ -13,6 +13,12 @@ struct Keeping {
   std::optional<double> seconds;  // between checkpoints
 };
 
+/// From "auto", "cpu" or "cuda". Throws std::invalid_argument otherwise.
+BackendChoice backend_choice(const std::string& name);
+
+/// An embedded experiment file. Throws std::invalid_argument if there is none of that name.
+std::string_view example_text(const std::string& name);
+
 /// `command` is one that takes a FILE. If `run.progress` throws, a checkpoint is written first; it
 /// must throw Fatal to end a sweep. The caller saves the report.
 Report run_job(const std::string& command, Config config, const Keeping& keeping, RunOptions run,

@@ -153,7 +153,8 @@ Matrix from_file(Section& section, std::string_view key, const Config& config) {
                        config, name);
   }
   const io::Array array = load(config, section.text(key), name);
-  return convert(array, all_rows(array), section.text(key), name);
+  const std::string file = section.text(key);
+  return convert(array, all_rows(array), config.arrays.contains(file) ? "the array" : file, name);
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iomanip>
 #include <sstream>
 
 #include "host/bad_input.hpp"
@@ -12,6 +11,7 @@
 #include "host/experiment/checkpoint.hpp"
 #include "host/experiment/sweep_table.hpp"
 #include "host/io/array.hpp"
+#include "host/report/page.hpp"
 #include "kernels/backend.hpp"
 
 namespace warmstart {
@@ -19,7 +19,41 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Every file that some command writes. They appear in this order.
+/// Copies each matrix that came from a file into the run, which then repeats wherever it is moved.
+toml::table with_own_inputs(const Config& config, RunFolder& folder) {
+  toml::table root = config.root;
+  for (const auto& input : config.inputs) {
+    const std::string name = fmt::format("input.{}.npy", input.first);
+    folder.add_matrix(name, *input.second);
+    const std::size_t dot = input.first.rfind('.');
+    root.at_path(input.first.substr(0, dot))
+        .as_table()
+        ->insert_or_assign(input.first.substr(dot + 1), name);
+  }
+  return root;
+}
+
+void add_all_files(const Report& report, RunFolder& run) {
+  const kernels::SerialBlas serial;
+  if (!report.config.root.empty()) {
+    const std::string config = (std::ostringstream() << with_own_inputs(report.config, run)).str();
+    // A sweep has no inputs of its own, and names the arrays that it was given.
+    for (const auto& array : report.config.arrays) {
+      if (config.find(array.first) != std::string::npos) run.add_matrix(array.first, *array.second);
+    }
+    run.add_text(kConfigFile, config + "\n\n" + report.stamp);
+  }
+  run.add_text(kResultFile, json_text(report.result, 2) + "\n");
+  if (report.result.contains("points")) {
+    run.add("sweep.csv", [&](std::ostream& out) {
+      SweepTable::write(out, report.result["points"].get_ref<const Json::array_t&>());
+    });
+  }
+  if (report.files) report.files(run);
+}
+
+}  // namespace
+
 std::vector<std::string> run_files() {
   std::vector<std::string> names{"input.radius.directions.npy", "input.scan.x.direction.npy",
                                  "input.scan.y.direction.npy"};
@@ -56,38 +90,22 @@ std::vector<std::string> run_files() {
                              "landscape.csv",
                              "density.csv",
                              "sweep.csv",
+                             report::kPageFile,
                              kConfigFile,
                              kResultFile});
   return names;
 }
 
-/// Copies each matrix that came from a file into the run, which then repeats wherever it is moved.
-toml::table with_own_inputs(const Config& config, RunFolder& folder) {
-  toml::table root = config.root;
-  for (const auto& input : config.inputs) {
-    const std::string name = fmt::format("input.{}.npy", input.first);
-    folder.add_matrix(name, *input.second);
-    const std::size_t dot = input.first.rfind('.');
-    root.at_path(input.first.substr(0, dot))
-        .as_table()
-        ->insert_or_assign(input.first.substr(dot + 1), name);
-  }
-  return root;
-}
-
-std::string csv_text(std::string text) {
-  if (const std::size_t first = text.find_first_not_of(' ');
-      first != std::string::npos && text.find_first_of("=+-@\t\r\n") == first)
-    text.insert(0, "'");
-  // Where a semicolon is the separator, one outside quotes would start a cell.
-  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
-  return (std::ostringstream() << std::quoted(text, '"', '"')).str();
-}
-
-}  // namespace
-
 void RunFolder::add(const std::string& name, const std::function<void(std::ostream&)>& write) {
-  if (std::ranges::count(run_files(), name) == 0) throw std::logic_error("unlisted file " + name);
+  if (!name.starts_with("input.") && std::ranges::count(run_files(), name) == 0)
+    throw std::logic_error("unlisted file " + name);
+  if (folder_.empty()) {
+    if (name.starts_with("input.")) return;  // the caller has those
+    std::ostringstream bytes;
+    write(bytes);
+    held[name] = std::move(bytes).str();
+    return;
+  }
   files_.try_emplace(name, folder_ / name, write);
 }
 
@@ -114,12 +132,12 @@ void RunFolder::commit() {
   const bool earlier_run =
       fs::remove(folder_ / kResultFile) || fs::exists(folder_ / kCheckpointFile);
   for (const std::string& name : run_files()) {
-    if (const auto file = files_.find(name); file != files_.end()) {
-      file->second.commit();
-    } else if (earlier_run) {
-      fs::remove(folder_ / name);
-    }
+    if (earlier_run && !files_.contains(name)) fs::remove(folder_ / name);
   }
+  for (auto& file : files_) {
+    if (file.first != kResultFile) file.second.commit();
+  }
+  files_.at(kResultFile).commit();
   fs::remove(folder_ / kCheckpointFile);
   // A killed run can leave a NAME.PID.part behind.
   std::vector<std::string> ours = run_files();
@@ -188,7 +206,7 @@ std::string csv_line(const Json& cells) {
   std::string line;
   for (const Json& cell : cells) {
     if (cell.is_string() || cell.is_structured()) {
-      line += csv_text(cell.is_string() ? cell.get<std::string>() : json_text(cell));
+      line += report::escape_csv(cell.is_string() ? cell.get<std::string>() : json_text(cell));
     } else if (!cell.is_null()) {
       line += cell.dump();
     }
@@ -233,21 +251,16 @@ void check_output_folder(const fs::path& folder, bool force) {
 
 void save_report(const fs::path& folder, const Report& report) {
   if (report.saved) return;
-  const kernels::SerialBlas serial;
   fs::create_directories(folder);
   RunFolder run(folder);
-  if (!report.config.root.empty()) {
-    const toml::table config = with_own_inputs(report.config, run);
-    run.add(kConfigFile, [&](std::ostream& out) { out << config << "\n\n" << report.stamp; });
-  }
-  run.add_text(kResultFile, json_text(report.result, 2) + "\n");
-  if (report.result.contains("points")) {
-    run.add("sweep.csv", [&](std::ostream& out) {
-      SweepTable::write(out, report.result["points"].get_ref<const Json::array_t&>());
-    });
-  }
-  if (report.files) report.files(run);
+  add_all_files(report, run);
   run.commit();
+}
+
+std::map<std::string, std::string> files_in_memory(const Report& report) {
+  RunFolder run("");
+  add_all_files(report, run);
+  return std::move(run.held);
 }
 
 Json read_result(const fs::path& folder) {

@@ -21,7 +21,11 @@ void keep(Archive& archive, Json& json);
 /// Bytes that are not UTF-8, as a message about a user's file may have, are replaced.
 std::string json_text(const Json& json, int indent = -1);
 
-/// Files that are written in full and wait to replace an earlier run's.
+/// Every file that some command writes.
+std::vector<std::string> run_files();
+
+/// Files that are written in full and wait to replace an earlier run's. Without a folder they stay
+/// in `held`.
 class RunFolder {
  public:
   explicit RunFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -33,6 +37,8 @@ class RunFolder {
 
   /// Puts the files in place, and removes those of an earlier run that this one lacks.
   void commit();
+
+  std::map<std::string, std::string> held;
 
  private:
   std::filesystem::path folder_;
@@ -46,6 +52,8 @@ struct Report {
   std::string failure;                    // why the run ended early, if it did
   std::string stamp = {};                 // ends config.toml
   bool saved = false;                     // it was read from its folder
+  std::function<Vector(const Vector&)> product =
+      {};  // of the Hessian, if there is one, and a vector
 };
 
 /// The start of every result.
@@ -80,6 +88,9 @@ void check_output_folder(const std::filesystem::path& folder, bool force);
 
 /// Writes every file in full before it replaces any. Files that no run writes stay.
 void save_report(const std::filesystem::path& folder, const Report& report);
+
+/// What save_report() would write, by name.
+std::map<std::string, std::string> files_in_memory(const Report& report);
 
 /// Throws std::invalid_argument if the folder has no result that this release can read.
 Json read_result(const std::filesystem::path& folder);

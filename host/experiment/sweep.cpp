@@ -30,13 +30,15 @@ Json run_point(const std::string& command, const Grid& grid, std::int64_t index,
 
 /// A sweep's files can differ from point to point, so its saved settings refer to them where they
 /// are.
-void pin_paths(toml::node& node, const std::filesystem::path& folder) {
-  if (auto* text = node.as_string(); text != nullptr && io::locate_array(folder / text->get())) {
+void pin_paths(toml::node& node, const Config& config) {
+  const std::filesystem::path& folder = config.folder;
+  if (auto* text = node.as_string(); text != nullptr && !config.arrays.contains(text->get()) &&
+                                     io::locate_array(folder / text->get())) {
     *text = std::filesystem::absolute(folder / text->get()).lexically_normal().string();
   } else if (toml::table* table = node.as_table()) {
-    for (auto&& entry : *table) pin_paths(entry.second, folder);
+    for (auto&& entry : *table) pin_paths(entry.second, config);
   } else if (toml::array* list = node.as_array()) {
-    for (toml::node& entry : *list) pin_paths(entry, folder);
+    for (toml::node& entry : *list) pin_paths(entry, config);
   }
 }
 
@@ -177,7 +179,7 @@ class Sweep {
 
 Report run_sweep(const std::string& command, Config config, const std::filesystem::path& folder,
                  const RunOptions& run) {
-  pin_paths(config.root, config.folder);
+  pin_paths(config.root, config);
   config.cache = std::make_shared<InputCache>();
   Report report{Sweep(command, config, folder, run).run(), {}, {}, ""};
   config.cache.reset();

@@ -3,6 +3,8 @@
 #include <cblas.h>
 #include <omp.h>
 
+#include <mutex>
+
 #include "kernels/backend.hpp"
 
 namespace warmstart::kernels {
@@ -19,14 +21,26 @@ void cpu::multiply_rows(const double* left, int left_rows, const double* right, 
               stride, right, stride, 0, result, right_rows);
 }
 
+namespace {
+
+/// The setting is the process's, and callers' threads may overlap, so the last to leave puts it
+/// back.
+std::mutex serial_mutex;
+int serial_users = 0;
+int blas_threads = 1;
+
+}  // namespace
+
 // An OpenBLAS built on OpenMP changes OpenMP's default too, so both are put back.
-SerialBlas::SerialBlas()
-    : blas_threads_(openblas_get_num_threads()), openmp_threads_(omp_get_max_threads()) {
+SerialBlas::SerialBlas() : openmp_threads_(omp_get_max_threads()) {
+  const std::scoped_lock lock(serial_mutex);
+  if (serial_users++ == 0) blas_threads = openblas_get_num_threads();
   openblas_set_num_threads(1);
 }
 
 SerialBlas::~SerialBlas() {
-  openblas_set_num_threads(blas_threads_);
+  const std::scoped_lock lock(serial_mutex);
+  if (--serial_users == 0) openblas_set_num_threads(blas_threads);
   omp_set_num_threads(openmp_threads_);
 }
 

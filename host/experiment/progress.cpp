@@ -1,15 +1,11 @@
-#include "host/cli/progress.hpp"
+#include "host/experiment/progress.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cmath>
-#include <cstdio>
 
-namespace warmstart::cli {
+namespace warmstart {
 namespace {
-
-constexpr const char* kEraseLine = "\r\x1b[K";
 
 std::string duration_text(double seconds) {
   if (seconds < 100) return fmt::format("{:.0f} s", std::ceil(seconds));
@@ -20,20 +16,13 @@ std::string duration_text(double seconds) {
 
 }  // namespace
 
-ProgressBar::ProgressBar(bool wanted) : enabled_(wanted && isatty(STDERR_FILENO) != 0) {}
-
-ProgressBar::~ProgressBar() {
-  if (!stage_.empty()) std::fputs(kEraseLine, stderr);
-}
-
-void ProgressBar::update(const std::string& stage, double share) {
-  if (!enabled_) return;
+std::optional<std::string> ProgressLine::update(const std::string& stage, double share) {
   const Clock::time_point now = Clock::now();
   if (stage != stage_ || share < share_) {
     stage_ = stage;
     started_ = now;
   } else if (now - drawn_ < std::chrono::milliseconds(100)) {
-    return;
+    return std::nullopt;
   }
   drawn_ = now;
   share_ = share;
@@ -46,7 +35,7 @@ void ProgressBar::update(const std::string& stage, double share) {
                        std::string(static_cast<std::size_t>(share * kWidth), '#'), kWidth,
                        100 * share, duration_text(spent * (1 - share) / share));
   }
-  std::fputs((kEraseLine + line).c_str(), stderr);
+  return line;
 }
 
-}  // namespace warmstart::cli
+}  // namespace warmstart

@@ -1,0 +1,130 @@
+#include "host/bad_input.hpp"
+#include "host/estimate/machine.hpp"
+#include "host/experiment/checkpoint.hpp"
+#include "host/pages/parts.hpp"
+
+namespace warmstart::pages {
+namespace {
+
+void fill_claims(const SavedRun& run, Page& page) {
+  Table verdicts{"claims",
+                 "Each verdict is computed from the figures below.",
+                 {"claim", "statement", "verdict"}};
+  std::vector<Table> details;
+  int holding = 0;
+  for (const Json& claim : at(run.result, "claims")) {
+    const std::string name = text(claim, "name");
+    verdicts.rows.push_back({name, text(claim, "statement"), text(claim, "verdict")});
+    holding += text(claim, "verdict") == "holds" ? 1 : 0;
+    Table& table = details.emplace_back(Table{text(claim, "paper") + "-" + name,
+                                              name + ": " + text(claim, "statement"),
+                                              {"figure", "published", "ours"}});
+    for (const Json& figure : at(claim, "figures")) {
+      table.rows.push_back({text(figure, "label"), text(figure, "published"),
+                            Cell::with_error(number(figure, "value"), number(figure, "error"))});
+    }
+  }
+  page.finding =
+      fmt::format("Of {} statements, {} hold as they stand.", verdicts.rows.size(), holding);
+  const std::string paper = text(run.result.at("claims").front(), "paper");
+  page.command = "warmstart claims" +
+                 (paper == text(run.result.at("claims").back(), "paper") ? " " + paper : "");
+  page.add(std::move(verdicts));
+  for (Table& table : details) page.add(std::move(table));
+}
+
+struct Kind {
+  const char* member;  // that only this command's result has, or no earlier one's
+  const char* command;
+  const char* title;
+  void (*fill)(const SavedRun&, Page&);
+};
+
+const Kind& kind_of(const Json& result) {
+  static const std::vector<Kind> kKinds{{"claims", "claims", "The papers' claims", fill_claims},
+                                        {"eigenvalues", "hessian", "Hessian", fill_hessian},
+                                        {"verdict", "landscape", "Landscape", fill_landscape},
+                                        {"mean_square", "sample", "Samples", fill_sample},
+                                        {"repeats", "finetune", "Fine-tuning", fill_finetune},
+                                        {"pretrain", "train", "Training", fill_train},
+                                        {"fewshot", "train", "Training", fill_train}};
+  for (const Kind& kind : kKinds) {
+    if (result.contains(kind.member)) return kind;
+  }
+  throw bad_input("{} is the result of no command; run it again with --force", kResultFile);
+}
+
+std::string method_text(const Json& result, const Json& first) {
+  std::string line;
+  const auto add = [&](const std::string& value, const char* pattern) {
+    if (!value.empty())
+      line += (line.empty() ? "" : ", ") + fmt::format(fmt::runtime(pattern), value);
+  };
+  add(text(result, "version"), "warmstart {}");
+  if (&result == &first) {
+    add(text(result, "method"), "{} method");
+    if (number(result, "samples") > 0)
+      add(shown(result, "samples"),
+          result.contains("network") ? "{} held-out inputs" : "{} samples an estimate");
+    add(text(result, "precision"), "{} precision");
+    add(text(result, "seed"), "seed {}");
+  }
+  add(Cell::number(number(result, "seconds"), 3).plain(), "{} s");
+  add(text(first, "device"), "{}");
+  return line + ".";
+}
+
+Page make_page(const SavedRun& run) {
+  const Json& points = at(run.result, "points");
+  const auto sound = std::find_if(points.begin(), points.end(),
+                                  [](const Json& point) { return point.contains("format"); });
+  const Json& first = sound == points.end() ? run.result : *sound;
+  const Kind& kind = kind_of(first);
+  Page page;
+  page.title = kind.title + std::string(points.empty() ? "" : " sweep");
+  page.method = method_text(run.result, first);
+  page.command = fmt::format("warmstart {} {}", kind.command, kConfigFile);
+  // A settings file that an editor has saved in another encoding must not spoil the page.
+  page.settings = Json::parse(json_text(run.file(kConfigFile).value_or("")));
+  if (run.result.contains("failure")) page.warnings.push_back(text(run.result, "failure"));
+  for (const Json& warning : at(run.result, "warnings")) page.warnings.push_back(text(warning));
+  points.empty() ? kind.fill(run, page) : fill_sweep({points}, page);
+  return page;
+}
+
+}  // namespace
+
+SavedRun open_run(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / kResultFile)) {
+    throw bad_input("{} holds {}", folder.string(),
+                    std::filesystem::exists(folder / kCheckpointFile)
+                        ? "an unfinished run; finish it with --resume"
+                        : "no result.json; give a folder that --out wrote");
+  }
+  return {read_result(folder), [folder](const std::string& name) -> std::optional<std::string> {
+            if (!std::filesystem::exists(folder / name)) return std::nullopt;
+            return io::read_file(folder / name, available_memory() / 1.5);
+          }};
+}
+
+Page page_of(const SavedRun& run) try {
+  const kernels::SerialBlas serial;
+  return make_page(run);
+} catch (const Json::exception& error) {
+  throw bad_input("{} is damaged ({}); run it again with --force", kResultFile, error.what());
+}
+
+void save_with_page(const std::filesystem::path& folder, const Report& report) {
+  if (report.saved && std::filesystem::exists(folder / report::kPageFile)) return;
+  report::remove_page(folder);
+  save_report(folder, report);
+  try {
+    report::write_page(folder, page_of(open_run(folder)));
+  } catch (const std::exception& error) {
+    throw std::runtime_error(
+        fmt::format("the run is saved, but its report is not: {}; try warmstart report {}",
+                    error.what(), folder.string()));
+  }
+}
+
+}  // namespace warmstart::pages

@@ -1,0 +1,171 @@
+// warmstart._core: runs a command as the program does, and hands over its result and files.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "host/experiment/commands.hpp"
+#include "host/experiment/job.hpp"
+#include "host/experiment/progress.hpp"
+#include "host/experiment/sweep_table.hpp"
+#include "host/pages/pages.hpp"
+
+namespace warmstart {
+namespace {
+
+namespace nb = nanobind;
+namespace fs = std::filesystem;
+using namespace nb::literals;
+
+using Input = nb::ndarray<const double, nb::ndim<2>, nb::f_contig, nb::device::cpu>;
+using Draw = std::function<void(const std::string&)>;
+
+/// Carries Python's exception through a sweep, which would record any other as one point's error.
+struct Raised : Fatal {
+  explicit Raised(std::exception_ptr cause) : Fatal("interrupted"), cause(std::move(cause)) {}
+  std::exception_ptr cause;
+};
+
+template <class Value, class Storage>
+nb::ndarray<nb::numpy, Value, nb::ndim<1>> hand_over(Storage values) {
+  auto* kept = new Storage(std::move(values));
+  const nb::capsule owner(kept, [](void* held) noexcept { delete static_cast<Storage*>(held); });
+  return {kept->data(), {static_cast<std::size_t>(kept->size())}, owner};
+}
+
+struct Finished {
+  pages::SavedRun run;
+  std::vector<std::string> names;
+  std::function<Vector(const Vector&)> product;
+};
+
+Finished open_folder(const fs::path& folder) {
+  Finished finished{pages::open_run(fs::absolute(folder)), {}, {}};
+  for (const std::string& name : run_files()) {
+    if (fs::exists(folder / name)) finished.names.push_back(name);
+  }
+  return finished;
+}
+
+Finished hold(const Report& report) {
+  const auto files = std::make_shared<std::map<std::string, std::string>>(files_in_memory(report));
+  Finished finished{{report.result,
+                     [files](const std::string& name) {
+                       return files->contains(name) ? std::optional(files->at(name)) : std::nullopt;
+                     }},
+                    {},
+                    report.product};
+  for (const auto& file : *files) finished.names.push_back(file.first);
+  return finished;
+}
+
+/// Call without the GIL. `draw` gets the progress, and is Python's chance to raise
+/// KeyboardInterrupt.
+Finished run_released(const std::function<Report(const RunOptions&)>& job, RunOptions run,
+                      const Draw& draw, const fs::path& out) try {
+  ProgressLine bar;
+  run.progress = [&](const std::string& stage, double share) {
+    const std::optional<std::string> line = bar.update(stage, share);
+    if (!line) return;
+    const nb::gil_scoped_acquire gil;
+    try {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      draw(*line);
+    } catch (const nb::python_error&) {
+      throw Raised(std::current_exception());
+    }
+  };
+  const Report report = job(run);
+  if (!out.empty()) pages::save_with_page(out, report);
+  return report.saved ? open_folder(out) : hold(report);
+} catch (const Raised& raised) {
+  std::rethrow_exception(raised.cause);
+}
+
+Finished run_file(const std::string& command, const std::optional<fs::path>& file, bool embedded,
+                  const std::vector<std::string>& tables, const std::vector<std::string>& settings,
+                  const std::map<std::string, Input>& arrays, const std::string& backend,
+                  int threads, const std::optional<fs::path>& out, bool resume, bool force,
+                  const Draw& draw) {
+  const nb::gil_scoped_release released;
+  Config config = file ? read_config(*file)
+                       : parse_config(embedded ? example_text(command) : "", "the example");
+  for (const std::string& table : tables) config.root.insert(table, toml::table{});
+  for (const std::string& setting : settings) apply_setting(config, setting);
+  for (const auto& entry : arrays) {
+    const Input& array = entry.second;
+    config.arrays[entry.first] = std::make_shared<Matrix>(Matrix::Map(
+        array.data(), static_cast<Index>(array.shape(0)), static_cast<Index>(array.shape(1))));
+  }
+  const Keeping keeping{out.value_or(""), resume, force, {}};
+  return run_released(
+      [&](const RunOptions& run) { return run_job(command, std::move(config), keeping, run); },
+      {backend_choice(backend), threads, {}, {}}, draw, keeping.folder);
+}
+
+Finished run_claims(const std::string& paper, int threads, const Draw& draw) {
+  const nb::gil_scoped_release released;
+  return run_released([&](const RunOptions& run) { return claims_command(paper, run); },
+                      {BackendChoice::kCpu, threads, {}, {}}, draw, "");
+}
+
+void bind_page(nb::module_& module) {
+  nb::class_<report::Drawing>(module, "Drawing")
+      .def_ro("name", &report::Drawing::name)
+      .def_ro("caption", &report::Drawing::caption)
+      .def_ro("svg", &report::Drawing::svg);
+  nb::class_<report::Page>(module, "Page")
+      .def_ro("finding", &report::Page::finding)
+      .def_ro("figures", &report::Page::figures, nb::rv_policy::copy)
+      .def("fragment", &report::Page::fragment)
+      .def("files", &report::Page::files);
+}
+
+void bind_finished(nb::module_& module) {
+  nb::class_<Finished>(module, "Finished")
+      .def_ro("names", &Finished::names)
+      .def_prop_ro("has_product",
+                   [](const Finished& self) { return static_cast<bool>(self.product); })
+      .def("result", [](const Finished& self) { return json_text(self.run.result); })
+      .def("page", [](const Finished& self) { return pages::page_of(self.run); })
+      .def("file",
+           [](const Finished& self, const std::string& name) {
+             std::optional<std::string> bytes = self.run.file(name);
+             if (!bytes) throw nb::value_error((name + " has gone from the run's folder").c_str());
+             return hand_over<std::uint8_t>(std::move(*bytes));
+           })
+      .def("rows",
+           [](const Finished& self) {
+             Json rows = Json::array();
+             for (const Json& point : self.run.result.at("points"))
+               rows.push_back(sweep_row(point));
+             return json_text(rows);
+           })
+      .def("product", [](const Finished& self, const Input& v) {
+        Vector product;
+        {
+          const nb::gil_scoped_release released;
+          product = self.product(Vector::Map(v.data(), static_cast<Index>(v.size())));
+        }
+        return hand_over<double>(std::move(product));
+      });
+}
+
+}  // namespace
+}  // namespace warmstart
+
+NB_MODULE(_core, module) {
+  using namespace warmstart;
+  bind_page(module);
+  bind_finished(module);
+  module.attr("version") = version();
+  module.def("example", [](const std::string& name) { return std::string(example_text(name)); });
+  module.def("load", open_folder);
+  module.def("claims", run_claims);
+  module.def("run", run_file, "command"_a, "file"_a.none(), "embedded"_a, "tables"_a, "settings"_a,
+             "arrays"_a, "backend"_a, "threads"_a, "out"_a.none(), "resume"_a, "force"_a, "draw"_a);
+}

@@ -1,0 +1,204 @@
+"""Monte Carlo Hessians, training and fine-tuning beside their theory, with honest intervals.
+
+Each function runs the command of its name. A table of the experiment file is a dict, and any matrix
+may be an array::
+
+    r = warmstart.hessian(data={"basis": A, "means": mu}, model={"basis": V}, loss={"t": 0.5})
+    r.smallest.low, r.verdict, r.hessian
+
+They all take:
+
+file
+    A TOML experiment, whose keys the dicts override. Without it and without a table that describes
+    the data or the model, the dicts override the command's embedded example.
+sweep
+    Lists of values by dotted key. The result then has `points`, and `to_frame()` tabulates them.
+backend, threads
+    "auto", "cpu" or "cuda"; and the CPU threads, 0 for all.
+out, resume, force
+    A folder for the run, its checkpoints and its report, as with --out, --resume and --force.
+progress
+    Whether to show a bar. By default one appears on a terminal or in a notebook after a second.
+
+Bad input raises ValueError, and a failure while running RuntimeError. Other threads run meanwhile,
+and Ctrl-C stops the call.
+"""
+
+import tomllib
+import warnings
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, TypedDict, Unpack
+
+from warmstart import _core
+from warmstart._progress import Progress
+from warmstart._result import Figure, Record, Result
+from warmstart._settings import Settings
+
+__all__ = [
+    "Figure",
+    "Record",
+    "Result",
+    "RunWarning",
+    "claims",
+    "example",
+    "finetune",
+    "hessian",
+    "landscape",
+    "load",
+    "sample",
+    "train",
+]
+__version__ = _core.version
+
+_Path = str | PathLike[str]
+_Table = Mapping[str, Any] | None
+
+
+class RunWarning(UserWarning):
+    """One of a result's `warnings`."""
+
+
+class _Common(TypedDict, total=False):
+    estimate: _Table
+    sweep: _Table
+    backend: str
+    threads: int
+    out: _Path | None
+    resume: bool
+    force: bool
+    progress: bool | None
+
+
+class _Diffusion(_Common, total=False):
+    model: _Table
+    loss: _Table
+
+
+class _Hessian(_Diffusion, total=False):
+    data: _Table
+    stop: _Table
+    spectrum: _Table
+
+
+class _Landscape(_Diffusion, total=False):
+    data: _Table
+    radius: _Table
+    scan: _Table
+
+
+class _Train(_Diffusion, total=False):
+    source: _Table
+    target: _Table
+    pretrain: _Table
+    fewshot: _Table
+    starts: _Table
+    sample: _Table
+
+
+class _Sample(_Diffusion, total=False):
+    data: _Table
+    sample: _Table
+
+
+class _Finetune(_Common, total=False):
+    task: _Table
+    network: _Table
+    pretrain: _Table
+    descent: _Table
+    theory: _Table
+    pairs: _Table
+
+
+def hessian(file: _Path | None = None, **arguments: Unpack[_Hessian]) -> Result:
+    """The expected loss, gradient and Hessian spectrum of `model` on `data`, and a verdict.
+
+    The result has `loss`, `smallest`, `verdict`, `eigenvalues`, `gradient`, `operator` and, up to
+    4,096 parameters, `hessian`. help(warmstart) lists the options.
+    """
+    return _run("hessian", file, **arguments)
+
+
+def landscape(file: _Path | None = None, **arguments: Unpack[_Landscape]) -> Result:
+    """How far a point's verdict lasts (`radius`), and the verdicts over a line or plane (`scan`)."""
+    return _run("landscape", file, **arguments)
+
+
+def train(file: _Path | None = None, **arguments: Unpack[_Train]) -> Result:
+    """Pretraining on `source`, then few-shot training on `target`.
+
+    The result has `pretrain`, `fewshot`, `basis`, `means` and `history`. If descent diverges, the
+    RuntimeError's `result` holds the last sound state.
+    """
+    return _run("train", file, **arguments)
+
+
+def sample(file: _Path | None = None, **arguments: Unpack[_Sample]) -> Result:
+    """Noisy points of `data`, or points that `model` generates, as the rows of `samples`."""
+    return _run("sample", file, **arguments)
+
+
+def finetune(file: _Path | None = None, **arguments: Unpack[_Finetune]) -> Result:
+    """Linear, deep linear or ReLU fine-tuning: `simulated` beside `theory` and `scratch`."""
+    return _run("finetune", file, **arguments)
+
+
+def claims(paper: str = "", *, threads: int = 0, progress: bool | None = None) -> Result:
+    """Checks the statements of the paper "diffusion" or "finetuning", or by default of both."""
+    if paper not in ("", "diffusion", "finetuning"):
+        raise ValueError(f'there is no paper {paper}; give "diffusion" or "finetuning"')
+    with Progress(progress) as bar:
+        return Result(_core.claims(paper, threads, bar.draw))
+
+
+def load(folder: _Path) -> Result:
+    """A run that `out` or the command line's --out saved. Its arrays are read on first use."""
+    return Result(_core.load(folder))
+
+
+def example(name: str) -> dict[str, Any]:
+    """The tables of an embedded experiment, to change and pass on: `hessian(**example("sweep"))`."""
+    return tomllib.loads(_core.example(name))
+
+
+def _run(
+    command: str,
+    file: _Path | None,
+    *,
+    backend: str = "auto",
+    threads: int = 0,
+    out: _Path | None = None,
+    resume: bool = False,
+    force: bool = False,
+    progress: bool | None = None,
+    **given: Any,
+) -> Result:
+    if resume and (out is None or force):
+        raise ValueError("resume needs out, and excludes force")
+    tables = {name: table for name, table in given.items() if table is not None}
+    embedded = tables.keys().isdisjoint({"data", "source", "target", "model", "task", "pairs"})
+    settings = Settings(tables)
+    with Progress(progress) as bar:
+        result = Result(
+            _core.run(
+                command,
+                file,
+                embedded,
+                list(tables),
+                settings.lines,
+                settings.arrays,
+                backend,
+                threads,
+                out,
+                resume,
+                force,
+                bar.draw,
+            )
+        )
+    for sentence in result["warnings"]:
+        warnings.warn(sentence, RunWarning, stacklevel=3)
+    if "failure" in result:
+        error = RuntimeError(result["failure"])
+        vars(error)["result"] = result
+        raise error
+    return result

@@ -1,0 +1,92 @@
+"""From dicts and arrays to the settings that the command line's --set takes."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Shorter arrays are written out, because keys such as loss.t take a list and no file.
+_MOST_INLINE = 256
+
+
+class Settings:
+    """`lines` are table.key=VALUE, and `arrays` hold the matrices that they name."""
+
+    def __init__(self, tables: Mapping[str, Any]) -> None:
+        self.lines: list[str] = []
+        self.arrays: dict[str, NDArray[np.float64]] = {}
+        # Setting a key takes it out of the sweep, so the sweep comes last.
+        for name, table in sorted(tables.items(), key=lambda item: item[0] == "sweep"):
+            if not isinstance(table, Mapping):
+                raise ValueError(f"{name} is not an option or a table; give a table as a dict")
+            for key, value in table.items():
+                if value is not None:
+                    self.lines.append(f"{name}.{key}={self._text(f'{name}.{key}', value, table)}")
+
+    def _text(self, key: str, value: Any, siblings: Mapping[str, Any]) -> str:
+        if isinstance(value, str | os.PathLike):
+            return json.dumps(os.fspath(value), ensure_ascii=False)
+        if isinstance(value, Mapping):
+            entries = (
+                f"{json.dumps(str(name))} = {self._text(f'{key}.{name}', inner, value)}"
+                for name, inner in value.items()
+                if inner is not None
+            )
+            return "{" + ", ".join(entries) + "}"
+        if isinstance(value, int | float):
+            return _number(value)
+        needs_file = key.endswith((".file", ".fit")) or (
+            key.endswith(".labels") and ("file" in siblings or "fit" in siblings)
+        )
+        if isinstance(value, list | tuple | range) and not needs_file:
+            return self._list(key, value)
+        array = _real_array(key, value)
+        if array.ndim == 0:
+            return _number(array.item())
+        if key.startswith("sweep.") and key.count("[") == 0:
+            return self._list(key, array)
+        if array.ndim > 2:
+            array = array.reshape(len(array), math.prod(array.shape[1:]))
+        if array.size <= _MOST_INLINE and (array.size == 0 or not needs_file):
+            return self._list(key, (array + 0 if array.dtype == bool else array).tolist())
+        name = f"input.{''.join(c if c.isalnum() or c in '._' else '-' for c in key)}.npy"
+        self.arrays[name] = np.asfortranarray(array.reshape(len(array), -1), dtype=np.float64)
+        return json.dumps(name)
+
+    def _list(self, key: str, values: Any) -> str:
+        # A list of arrays is a matrix's rows, except as the values of a swept key.
+        swept = key.startswith("sweep.") and "[" not in key
+        items = (
+            item if swept or not hasattr(item, "tolist") else _real_array(key, item).tolist()
+            for item in values
+        )
+        return "[" + ", ".join(self._text(f"{key}[{i}]", v, {}) for i, v in enumerate(items)) + "]"
+
+
+def _number(value: float) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(int(value)) if abs(value) < 2**63 else f'"{value}"'  # TOML's integers end there
+    return repr(float(value))
+
+
+def _real_array(key: str, value: Any) -> NDArray[Any]:
+    if hasattr(value, "detach"):  # a PyTorch tensor, wherever it lives
+        value = value.detach().cpu()
+        value = value.double() if value.is_floating_point() else value
+    if np.ma.is_masked(value):
+        raise ValueError(f"{key} has masked entries; fill them or remove their rows")
+    array = np.asarray(value)
+    if array.dtype.kind in "biu" or (array.dtype.kind == "U" and key.startswith("sweep.")):
+        return array
+    if array.dtype.kind in "fOV" and value is not None:  # V is how bfloat16 shows
+        try:
+            return array.astype(np.float64, copy=False)
+        except (TypeError, ValueError):
+            pass
+    raise ValueError(f"{key} is a {type(value).__name__} of {array.dtype}; give real numbers")
