@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "host/cli/numbers.hpp"
+#include "host/experiment/commands.hpp"
 
 namespace warmstart::cli {
 namespace {
@@ -247,10 +248,7 @@ std::string claims_summary(const Json& result) {
     if (claim["paper"] != paper) {
       if (!out.empty()) out += "\n";
       paper = claim["paper"];
-      out += paper == "diffusion" ? "Few-shot diffusion. Unless stated: D = 2, d = 1, means +-4, "
-                                    "every entry of A 0.12, t = 2,\nthe subspace law.\n"
-                                  : "Fine-tuning with linear teachers. ReLU networks: d = 10, n = "
-                                    "20, inputs on the sphere.\n";
+      out += claims_setting(paper) + "\n";
       out += fmt::format(kLine, "", "published", "ours");
     }
     out += fmt::format("\n{}: {}\n", word(claim["name"]), word(claim["statement"]));

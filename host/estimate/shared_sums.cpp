@@ -78,15 +78,22 @@ class SharedBackend final : public kernels::Backend {
     const auto report = [&] {
       if (progress) progress(done * ranges.size() / start(1));
     };
+    std::vector<bool> answered(ranks);
+    const auto take = [&](const Team::Answer& answer) {
+      Vector part;
+      Archive::from(answer.entries)("sums", part);
+      Vector::Map(&sums[start(answer.from) * size], part.size()) += part;
+      answered[answer.from] = true;
+    };
     own_->add_samples(job, ranges.first(start(1)), sums.first(start(1) * size),
                       [&](std::uint64_t samples) {
                         done = samples;
+                        // Another rank's error must not wait for this one's share.
+                        if (const auto answer = team_.poll(Ranks::kAny)) take(*answer);
                         report();
                       });
     for (int rank = 1; rank < ranks; ++rank) {
-      Vector part;
-      Archive::from(team_.wait(rank, report).entries)("sums", part);
-      Vector::Map(&sums[start(rank) * size], part.size()) += part;
+      if (!answered[rank]) take(team_.wait(rank, report));
     }
   }
 

@@ -3,6 +3,13 @@
 
 namespace warmstart {
 
+std::string claims_setting(const std::string& paper) {
+  return paper == "diffusion" ? "Few-shot diffusion. Unless stated: D = 2, d = 1, means +-4, every "
+                                "entry of A 0.12, t = 2,\nthe subspace law."
+                              : "Fine-tuning with linear teachers. ReLU networks: d = 10, n = 20, "
+                                "inputs on the sphere.";
+}
+
 Report claims_command(const std::string& paper, const RunOptions& run) {
   Json result = result_header();
   for (const std::string name : {"diffusion", "finetuning"}) {

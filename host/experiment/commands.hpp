@@ -32,4 +32,7 @@ Report run_command(const std::string& command, Config config, const RunOptions& 
 /// An empty `paper` stands for both.
 Report claims_command(const std::string& paper, const RunOptions& run);
 
+/// What a paper's claims are checked on.
+std::string claims_setting(const std::string& paper);
+
 }  // namespace warmstart

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <sstream>
 
@@ -33,10 +34,27 @@ toml::table with_own_inputs(const Config& config, RunFolder& folder) {
   return root;
 }
 
+/// toml++ prints 0.3 as 0.29999999999999999. The shortest digits give the same number.
+std::string settings_text(const toml::table& root) {
+  const std::string text = (std::ostringstream() << root).str();
+  std::string out;
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find_first_of(" ,\n'\"", start), text.size());
+    if (text[end] == '\'' || text[end] == '"') end = std::min(text.find('\n', end), text.size());
+    double value = 0;
+    const bool real = end - start > 16 && text.find('.', start) < end &&
+                      std::from_chars(&text[start], &text[end], value).ptr == &text[end] &&
+                      value != std::round(value);
+    out +=
+        real ? fmt::format("{}", value) + text.substr(end, 1) : text.substr(start, end + 1 - start);
+  }
+  return out;
+}
+
 void add_all_files(const Report& report, RunFolder& run) {
   const kernels::SerialBlas serial;
   if (!report.config.root.empty()) {
-    const std::string config = (std::ostringstream() << with_own_inputs(report.config, run)).str();
+    const std::string config = settings_text(with_own_inputs(report.config, run));
     // A sweep has no inputs of its own, and names the arrays that it was given.
     for (const auto& array : report.config.arrays) {
       if (config.find(array.first) != std::string::npos) run.add_matrix(array.first, *array.second);

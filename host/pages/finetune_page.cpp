@@ -47,7 +47,7 @@ void add_learning_curve(const Json& result, Page& page) {
 
 void add_depths(const Json& result, const Json& last, Page& page) {
   Plot plot{{"depth"},
-            {"risk"},
+            {"risk", Spacing::kLinear},
             {{"limit of the flow", Mark::kMarkedLine}, {"simulated", Mark::kPoints, 1}}};
   for (const auto& limit : at(result, "limits").items()) {
     const auto x = static_cast<double>(plot.x.names.size());
@@ -71,6 +71,7 @@ void add_descent(const SavedRun& run, Page& page) {
                    {"forecast from the kernel", Mark::kDashed, 6},
                    {"", Mark::kDashed, 6}};
   } else {
+    plot.x = {"step", Spacing::kSymlog, {}, 1};
     plot.series = {{"descent"}, {"its limit", Mark::kDashed, 6}};
   }
   Plot loss{{"step", Spacing::kLinear}, {"training loss"}, {{}}};

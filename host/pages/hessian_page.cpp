@@ -37,7 +37,7 @@ Plot spectrum_plot(const Json& result) {
 Plot lower_end_plot(const Json& result) {
   Series lowest{"eigenvalues", Mark::kPoints};
   for (const Json& eigenvalue : at(result, "eigenvalues")) {
-    for (int k = 0; k < number(eigenvalue, "multiplicity") && lowest.x.size() < 30; ++k)
+    for (int k = 0; k < number(eigenvalue, "multiplicity") && lowest.x.size() < 8; ++k)
       lowest.add(static_cast<double>(lowest.x.size()) + 1, number(eigenvalue, "value"));
   }
   Series smallest{"smallest, with its 95% interval", Mark::kPoints, 1};
@@ -95,8 +95,9 @@ void fill_hessian(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   page.finding = verdict_sentence(result, "at this point");
   if (!at(result, "modulo_symmetry.smallest").is_null())
-    page.finding +=
-        " " + verdict_sentence(at(result, "modulo_symmetry"), "once rotations are left out");
+    page.finding += fmt::format(" Without the rotations that keep the loss it is {}, so {}.",
+                                shown(result, "modulo_symmetry.smallest"),
+                                text(result, "modulo_symmetry.verdict"));
   if (result.contains("lanczos")) {
     Series ends{"", Mark::kPoints};
     add_point(ends, 0, result, "smallest");
@@ -110,8 +111,8 @@ void fill_hessian(const SavedRun& run, Page& page) {
     page.add("spectrum",
              fmt::format("All {} eigenvalues of the expected Hessian.", text(result, "parameters")),
              spectrum_plot(result));
-    if (number(result, "parameters") > 100)
-      page.add("lower-end", "The lowest thirty.", lower_end_plot(result));
+    if (number(result, "parameters") > 8)
+      page.add("lower-end", "The lowest eight.", lower_end_plot(result));
   }
   page.add("density",
            result.contains("density") ? "The spectral density, by stochastic Lanczos quadrature."

@@ -1,6 +1,7 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/checkpoint.hpp"
+#include "host/experiment/commands.hpp"
 #include "host/pages/parts.hpp"
 
 namespace warmstart::pages {
@@ -15,6 +16,9 @@ void fill_claims(const SavedRun& run, Page& page) {
   for (const Json& claim : at(run.result, "claims")) {
     const std::string name = text(claim, "name");
     verdicts.rows.push_back({name, text(claim, "statement"), text(claim, "verdict")});
+    if (const std::string setting = claims_setting(text(claim, "paper"));
+        !page.method.ends_with(setting))
+      page.method += " " + setting;
     holding += text(claim, "verdict") == "holds" ? 1 : 0;
     Table& table = details.emplace_back(Table{text(claim, "paper") + "-" + name,
                                               name + ": " + text(claim, "statement"),

@@ -1,6 +1,7 @@
 // The page of a sweep: curves against one key, and maps over two.
+#include <fmt/ranges.h>
+
 #include <cmath>
-#include <numeric>
 
 #include "host/pages/parts.hpp"
 
@@ -162,9 +163,12 @@ class SweepPage {
   [[nodiscard]] std::string verdict_counts() const {
     std::map<std::string, int> counts;
     for (std::size_t i = 0; i < points_.size(); ++i) ++counts[verdict(i)];
+    std::vector<std::string> parts;
+    for (const auto& count : counts) {
+      if (!count.first.empty()) parts.push_back(fmt::format("{} at {}", count.first, count.second));
+    }
     std::string words = fmt::format(
-        "Of {} points, {} is convex at {}, nonconvex at {} and unresolved at {}{}.", points_.size(),
-        given_.subject, counts["convex"], counts["nonconvex"], counts["unresolved"],
+        "Of {} points, {} is {}{}.", points_.size(), given_.subject, fmt::join(parts, ", "),
         has("modulo_symmetry.smallest") ? ", once rotations are left out" : "");
     if (curves_.size() > 1 || !keys_[0].numeric) return words;
     std::vector<std::size_t> resolved = curves_[0];
@@ -270,6 +274,11 @@ class SweepPage {
       miss.add(
           n, std::abs(number(points_[i], "smallest.value") - number(points_[i], "exact.smallest")));
     }
+    const double slope =
+        std::log(width.y.back() / width.y.front()) / std::log(width.x.back() / width.x.front());
+    if (std::isfinite(slope))
+      page_.finding += fmt::format(" The interval's width goes as N to the power {}.",
+                                   Cell::number(slope, 2).plain());
     const std::size_t middle = width.x.size() / 2;
     for (int k = 0; k <= 64; ++k) {
       const double n = width.x.front() * std::pow(width.x.back() / width.x.front(), k / 64.0);

@@ -15,6 +15,7 @@ std::string phase_title(const std::string& phase) {
 /// Through the last step that stands above the sampling noise, since the rate holds late in a run.
 Series predicted_rate(const Series& gradient, double noise, double rate) {
   Series guide{fmt::format("predicted rate, {:.4g} a step", rate), Mark::kDashed, Series::kGuide};
+  if (std::isnan(rate)) return guide;
   std::size_t last = 0;
   while (last + 1 < gradient.y.size() && gradient.y[last + 1] > 3 * noise) ++last;
   for (const double step : gradient.x)
@@ -26,7 +27,7 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   Plot loss{{"step", Spacing::kLinear}, {"loss"}};
   Plot errors{{"step", Spacing::kLinear}, {"distance from the truth"}};
   Series gradient{"gradient norm"};
-  Series noise{"its standard error", Mark::kLine, 5};
+  Series noise{"standard error", Mark::kLine, 5};
   std::vector<std::string> models;
   Row::for_each(run, "history.csv", [&](const Row& row) {
     if (row.text("phase") != phase || row.number("start") != 0) return;
@@ -58,9 +59,9 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   page.add(phase + "-loss", title + ": the loss.", loss);
   page.add(
       phase + "-gradient",
-      title +
-          ": the gradient, with the linear rate that the final Hessian predicts where it is "
-          "positive definite.",
+      title + (guide.x.empty()
+                   ? ": the gradient."
+                   : ": the gradient, with the linear rate that the final Hessian predicts."),
       {{"step", Spacing::kLinear}, {"gradient norm", Spacing::kLog}, {noise, gradient, guide}});
   page.add(phase + "-errors", title + ": the errors of the subspace and of the means.", errors);
 }

@@ -26,8 +26,8 @@ constexpr const char* kStyle = R"(<style>
 .warmstart figure { margin: 1.2em 0; max-width: 100%; overflow-x: auto; }
 .warmstart .figures figcaption { width: 0; min-width: 100%; }
 .warmstart svg { max-width: 100%; height: auto; }
-.warmstart table { border-collapse: collapse; margin-top: 0.4em; border-block: 2px solid; }
-.warmstart th, .warmstart td { padding: 0.2em 0.8em; text-align: left; vertical-align: top; }
+.warmstart table { font-size: 14px; border-collapse: collapse; margin-top: 0.4em; border-block: 2px solid; }
+.warmstart th, .warmstart td { padding: 0.2em 0.6em; text-align: left; vertical-align: top; }
 .warmstart th { border-bottom: 1px solid; }
 .warmstart tr:nth-child(even) { background: #8888880f; }
 .warmstart .n { white-space: nowrap; font-variant-numeric: tabular-nums; }
