@@ -14,6 +14,7 @@ dependencies:
   - spectralib
   - openblas
   - libhwy
+  - libboost-headers
   - zlib
   - libzip
   - libpng

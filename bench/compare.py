@@ -6,6 +6,7 @@ Exits with status 1 if a ratio misses its target or the error does not fall as N
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -19,10 +20,12 @@ HERE = Path(__file__).parent
 
 # Over the fastest peer. The GPU's are for an H100 or H200.
 TARGETS = {
-    "cpu": {"tiny": 8, "small": 8, "medium": 8, "large": 8},
-    "cuda": {"tiny": 15, "small": 25, "medium": 30, "large": 60},
+    "cpu": {"tiny": 10, "small": 15, "medium": 15, "large": 30},
+    "cuda": {"tiny": 15, "small": 25, "medium": 80, "large": 150},
 }
-DESCENT_TARGETS = {
+DIRECT_TARGETS = {"cpu": {"medium": 2, "large": 2}, "cuda": {"medium": 6, "large": 4}}
+NEIGHBOURS = {"8-6-5": "8-5-5", "8-5-7": "8-5-5", "11-5-5": "8-5-5", "18-9-16": "16-8-16"}
+DESCENT_TARGETS: dict[str, dict[str, float]] = {
     "cpu": {"small": 5, "medium": 5, "narrow": 5, "wide": 0},
     "cuda": {"small": 5, "medium": 5, "narrow": 2, "wide": 1.5},
 }
@@ -35,12 +38,17 @@ def run_benchmarks(program: Path, pattern: str, repeats: int) -> dict[str, Any]:
     return report
 
 
-def our_rate(program: Path, name: str) -> float:
-    runs = run_benchmarks(program, f"^{name}/", 3)["benchmarks"]
-    rates = [run["items_per_second"] for run in runs if run["run_type"] == "iteration"]
-    return float(statistics.median(rates))
+def ours(program: Path, name: str, repeats: int = 3) -> dict[str, float]:
+    """The median of each counter. `rate` is items a second, and `operations` multiply-adds."""
+    runs = run_benchmarks(program, f"^{name}/", repeats)["benchmarks"]
+    runs = [run for run in runs if run["run_type"] == "iteration"]
+    keys = {"items_per_second", "work", "samples", "seconds"} & runs[0].keys()
+    found = {key: float(statistics.median(run[key] for run in runs)) for key in keys}
+    rate = found.get("items_per_second", 0)
+    return found | {"rate": rate, "operations": rate * found.get("work", 0)}
 
 
+@functools.cache
 def peer_rate(peer: str, workload: str, backend: str) -> float:
     """In a process of its own, so that one framework's threads and memory never slow another."""
     command = [sys.executable, "-W", "ignore", str(HERE / "peers.py"), peer, workload, backend]
@@ -51,48 +59,88 @@ def judged(ratio: float, target: float) -> str:
     return f"{ratio:.1f}x | {f'{target}x' if target else ''}{'' if ratio >= target else ' MISSED'}"
 
 
+def table(title: str, *columns: str) -> None:
+    print(f"\n{title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def compare_speed(program: Path, backend: str, workloads: list[str]) -> bool:
-    print("Hessian samples a second. `direct` is the kernels alone, without the reduction.\n")
-    print(f"| Workload | {' | '.join(PEERS)} | warmstart | Ratio | Target | direct | Ratio |")
-    print("|---" * (6 + len(PEERS)) + "|")
+    title = "Hessian samples a second. `direct` is the kernels alone, without the reduction."
+    table(title, "Workload", *PEERS, "warmstart", "Ratio", "Target", "direct", "Ratio", "Target")
     met = True
     for workload in filter(WORKLOADS.__contains__, workloads):
         peers = [peer_rate(peer, workload, backend) for peer in PEERS]
-        ours = our_rate(program, f"hessian/{backend}/{workload}")
-        direct = our_rate(program, f"sums/{backend}/{workload}/direct")
-        ratio, target = ours / max(peers), TARGETS[backend][workload]
-        met &= ratio >= target
-        cells = [workload, *(f"{rate:.2e}" for rate in (*peers, ours)), judged(ratio, target)]
-        cells += [f"{direct:.2e}", f"{direct / max(peers):.1f}x"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        cells = [f"{rate:.2e}" for rate in peers]
+        for name, target in [
+            (f"hessian/{backend}/{workload}", TARGETS[backend][workload]),
+            (f"sums/{backend}/{workload}/direct", DIRECT_TARGETS[backend].get(workload, 0)),
+        ]:
+            rate = ours(program, name)["rate"]
+            met &= rate >= target * max(peers)
+            cells += [f"{rate:.2e}", judged(rate / max(peers), target)]
+        row(workload, *cells)
     return met
 
 
+def compare_accuracy(program: Path, backend: str, workloads: list[str]) -> None:
+    """These two do not reduce, so a peer needs as many samples as Philox does."""
+    title = "Samples and seconds to 0.1% on the smallest eigenvalue."
+    table(title, "Workload", "Fastest peer", "philox", "sobol", "Ratio")
+    for workload in filter(("tiny", "small").__contains__, workloads):
+        runs = [ours(program, f"accuracy/{backend}/{workload}/{s}", 1) for s in ("philox", "sobol")]
+        peer = runs[0]["samples"] / max(peer_rate(peer, workload, backend) for peer in PEERS)
+        cells = (f"{run['samples']:.1e} in {run['seconds']:.2g} s" for run in runs)
+        row(workload, f"{peer:.2g} s", *cells, f"{peer / runs[1]['seconds']:.0f}x")
+
+
+def show_variants(program: Path, backend: str, workloads: list[str]) -> None:
+    variants = ("reduced", "sobol", "double", "all")
+    ceiling = ours(program, "ceiling/cpu")["operations"] if backend == "cpu" else 0
+    title = "Samples a second of the kernels alone."
+    shares = ("Share, reduced", "Share, direct") if ceiling else ()
+    if ceiling:
+        title += f" Shares are of BLAS's {ceiling:.2e} multiply-adds a second."
+    table(title, "Workload", *variants, *shares)
+    for workload in filter(WORKLOADS.__contains__, workloads):
+        runs = [ours(program, f"sums/{backend}/{workload}/{v}", 1) for v in (*variants, "direct")]
+        cells = [f"{run['rate']:.2e}" for run in runs[:-1]]
+        cells += [f"{runs[i]['operations'] / ceiling:.0%}" for i in (0, -1) if ceiling]
+        row(workload, *cells)
+
+
+def check_neighbours(program: Path, backend: str) -> bool:
+    table("Cost of an operation beside a tuned shape; the limit is 3x.", "D-d-K", "Beside", "Cost")
+    shapes = {*NEIGHBOURS, *NEIGHBOURS.values()}
+    speed = {name: ours(program, f"shape/{backend}/{name}", 1)["operations"] for name in shapes}
+    for name, tuned in NEIGHBOURS.items():
+        row(name, tuned, f"{speed[tuned] / speed[name]:.2f}x")
+    return all(speed[tuned] <= 3 * speed[name] for name, tuned in NEIGHBOURS.items())
+
+
 def compare_training(program: Path, backend: str, workloads: list[str]) -> bool:
-    print("\nDescent steps a second.\n\n| Workload | jax.grad | warmstart | Ratio | Target |")
-    print("|---" * 5 + "|")
+    table("Descent steps a second.", "Workload", "jax.grad", "warmstart", "Ratio", "Target")
     met = True
     for workload, target in DESCENT_TARGETS[backend].items():
         if workload not in workloads:
             continue
         peer = peer_rate("jax.grad", workload, backend)
         job = "relu" if workload in RELU_WORKLOADS else "train"
-        ours = our_rate(program, f"{job}/{backend}/{workload}")
-        met &= ours >= target * peer
-        print(
-            f"| {workload} | {peer:.4g} | {ours:.4g} | {judged(ours / peer, target)} |", flush=True
-        )
+        rate = ours(program, f"{job}/{backend}/{workload}")["rate"]
+        met &= rate >= target * peer
+        row(workload, f"{peer:.4g}", f"{rate:.4g}", judged(rate / peer, target))
     return met
 
 
 def check_convergence(runs: list[dict[str, Any]]) -> bool:
-    print("\nRelative error of the Hessian against the closed form.\n")
     counts = sorted(key for key in runs[0] if key.startswith("error@"))
-    print(f"| Problem | {' | '.join(key.removeprefix('error@') for key in counts)} | Slope |")
-    print("|---" * (2 + len(counts)) + "|")
+    columns = (key.removeprefix("error@") for key in counts)
+    table("Relative error of the Hessian against the closed form.", "Problem", *columns, "Slope")
     for run in runs:
-        errors = " | ".join(f"{run[key]:.1e}" for key in counts)
-        print(f"| {run['name'].split('/')[2]} | {errors} | {run['slope']:.3f} |")
+        errors = (f"{run[key]:.1e}" for key in counts)
+        row(run["name"].split("/")[2], *errors, f"{run['slope']:.3f}")
     return all(abs(run["slope"] + 0.5) < 0.1 for run in runs)
 
 
@@ -112,9 +160,12 @@ def main() -> int:
         parser.error("there is no usable GPU; `warmstart doctor` says why")
     convergence = run_benchmarks(options.program, f"^convergence/{backend}/", 1)
     context = convergence["context"]
-    print(f"{context[backend]}; {context['threads']} CPU threads; {context['blas']}\n")
+    print(f"{context[backend]}; {context['threads']} CPU threads; {context['blas']}")
     workloads = options.workloads or every
     fast = compare_speed(options.program, backend, workloads)
+    compare_accuracy(options.program, backend, workloads)
+    show_variants(options.program, backend, workloads)
+    fast &= check_neighbours(options.program, backend)
     fast &= compare_training(options.program, backend, workloads)
     return 0 if check_convergence(convergence["benchmarks"]) and fast else 1
 

@@ -1,10 +1,14 @@
 // Speed on each back end, and convergence to the closed forms. Benchmarks are named
 //   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
-//   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double or all parameters
+//   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double, all (parameters),
+//   sobol shape/BACKEND/D-d-K            the same on shapes beside the tuned ones
+//   accuracy/BACKEND/WORKLOAD/HOW  samples and seconds for 0.1% on the smallest eigenvalue
+//   ceiling/cpu                    float32 multiply-adds a second in BLAS
 //   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
 //   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
 #include <benchmark/benchmark.h>
+#include <cblas.h>
 #include <fmt/format.h>
 
 #include <chrono>
@@ -16,7 +20,9 @@
 #include "host/diffusion/reduction.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/parallel.hpp"
 #include "host/estimate/random.hpp"
+#include "host/estimate/session.hpp"
 #include "host/finetune/relu.hpp"
 #include "host/training/train.hpp"
 
@@ -58,10 +64,71 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
   SmallProblem small(
       problem, variant == "direct" ? Matrix() : relevant_span(problem.model.basis, problem.data));
   small.job.double_precision = variant == "double";
-  std::vector<double> sums(kernels::SumLayout(small.job.shape).size * kBatches);
-  time_items(state, 2, [&](std::uint64_t samples) {
-    backend->add_samples(small.job, split_into_batches(samples), sums, {});
+  if (variant == "sobol") choose_samples(small.job, Sampler::kSobol, 0);
+  // A few seconds give huge sums so few samples that clearing sixteen sets would be most of the
+  // work.
+  const std::int64_t size = kernels::SumLayout(small.job.shape).size;
+  const std::uint64_t sets = size > 1'000'000 ? 1 : kBatches;
+  std::vector<double> sums(size * sets);
+  time_items(state, sets == 1 ? 8 : 2, [&](std::uint64_t samples) {
+    std::vector<kernels::Range> ranges(sets);
+    for (std::uint64_t b = 0; b < sets; ++b) ranges[b] = {b << 32, (samples + b) / sets};
+    backend->add_samples(small.job, ranges, sums, {});
   });
+  state.counters["work"] = kernels::work_per_sample(small.job.shape);
+}
+
+/// Raises the samples by factors of 2^(1/2) until the smallest eigenvalue's root mean square error
+/// over 32 seeds is 0.1% of it. The truth is a Sobol estimate from 2^26 samples.
+void time_to_accuracy(benchmark::State& state, kernels::Backend* backend, const Workload& workload,
+                      Sampler sampler) {
+  constexpr int kSeeds = 32;
+  const Problem problem = workload.problem();
+  const auto smallest = [&](Sampler points, double samples, std::uint64_t seed) {
+    const EstimateOptions options{Method::kAuto,
+                                  Precision::kMixed,
+                                  static_cast<std::uint64_t>(samples),
+                                  seed,
+                                  false,
+                                  false,
+                                  {},
+                                  {},
+                                  points};
+    return hessian_on(*backend, problem, options).hessian.smallest.value;
+  };
+  const double truth = smallest(Sampler::kSobol, 0x1p26, kSeeds);
+  while (state.KeepRunning()) {
+    double error = 1;
+    for (int power = 20; error > 1e-3; power += error > 4e-3 ? 4 : 1) {
+      const double samples = std::exp2(power / 2.0);
+      const Stopwatch clock;
+      double squares = 0;
+      for (int seed = 0; seed < kSeeds; ++seed)
+        squares += std::pow(smallest(sampler, samples, seed) / truth - 1, 2);
+      error = std::sqrt(squares / kSeeds);
+      state.counters["samples"] = samples;
+      state.counters["seconds"] = clock.seconds() / kSeeds;
+    }
+  }
+}
+
+void blas_ceiling(benchmark::State& state) {
+  constexpr int kSize = 1024;
+  const int threads = resolve_threads(0);
+  const kernels::SerialBlas serial;
+  time_items(
+      state, 2,
+      [&](std::uint64_t products) {
+        parallel_for(threads, threads, [&](Index /*thread*/) {
+          const std::vector<float> a(std::size_t{kSize} * kSize, 1);
+          std::vector<float> c(a.size());
+          for (std::uint64_t i = 0; i < products; ++i)
+            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, kSize, kSize, kSize, 1, a.data(),
+                        kSize, a.data(), kSize, 1, c.data(), kSize);
+        });
+      },
+      4);
+  state.counters["work"] = threads * std::pow(kSize, 3);
 }
 
 /// peers.py takes as many samples a step.
@@ -137,10 +204,23 @@ void add_benchmarks(kernels::Backend* backend) {
     add(fmt::format("hessian/{}/{}", on, workload.name), whole_estimate, backend, workload);
   }
   for (const Workload& workload : kWorkloads) {
-    for (const std::string variant : {"reduced", "direct", "double", "all"}) {
+    for (const std::string variant : {"reduced", "direct", "double", "all", "sobol"}) {
       add(fmt::format("sums/{}/{}/{}", on, workload.name, variant), sums_alone, backend, workload,
           variant);
     }
+  }
+  for (const Workload& shape : {Workload{"8-5-5", 8, 5, 5},
+                                {"8-6-5", 8, 6, 5},
+                                {"8-5-7", 8, 5, 7},
+                                {"11-5-5", 11, 5, 5},
+                                {"16-8-16", 16, 8, 16},
+                                {"18-9-16", 18, 9, 16}}) {
+    add(fmt::format("shape/{}/{}", on, shape.name), sums_alone, backend, shape, "direct");
+  }
+  for (const Workload& workload : {kWorkloads[0], kWorkloads[1]}) {
+    const std::string name = fmt::format("accuracy/{}/{}/", on, workload.name);
+    add(name + "philox", time_to_accuracy, backend, workload, Sampler::kPhilox);
+    add(name + "sobol", time_to_accuracy, backend, workload, Sampler::kSobol);
   }
   for (const Workload& workload : {kWorkloads[1], kWorkloads[2]}) {
     add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload);
@@ -166,6 +246,7 @@ int main(int argc, char** argv) try {
   const OpenBackend gpu = open_backend(BackendChoice::kAuto, threads);
   benchmark::AddCustomContext("threads", std::to_string(threads));
   benchmark::AddCustomContext("blas", kernels::blas_description());
+  bench::add("ceiling/cpu", bench::blas_ceiling);
   bench::add_benchmarks(cpu.get());
   if (gpu.fallback_reason.empty()) {
     bench::add_benchmarks(gpu.backend.get());

@@ -1,5 +1,7 @@
 add_library(warmstart_cpu STATIC
-  cpu/backend.cpp cpu/blas.cpp cpu/chunk.cpp cpu/random.cpp cpu/relu.cpp cpu/tiles.cpp)
+  cpu/backend.cpp cpu/blas.cpp cpu/chunk.cpp cpu/random.cpp cpu/relu.cpp cpu/sobol.cpp
+  cpu/tiles.cpp)
+target_include_directories(warmstart_cpu SYSTEM PRIVATE ${BOOST_INCLUDE})
 target_include_directories(warmstart_cpu PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(warmstart_cpu PRIVATE hwy::hwy OpenMP::OpenMP_CXX warmstart_blas)
 # Lanes are members of a struct, which rules out vectors of unknown size; Arm uses NEON. SSSE3 is not

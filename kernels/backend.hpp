@@ -112,8 +112,14 @@ struct Job {
   double t_low = 0;
   double t_high = 0;
   std::uint64_t seed = 0;
-  std::vector<double> draws;  // if not empty, record i replaces the random draws of sample i
+  std::vector<double> draws;         // if not empty, record i replaces the random draws of sample i
+  std::vector<std::uint32_t> sobol;  // if not empty, from sobol_tables()
 };
+
+/// With Sobol tables, sample 2^32 b + i is point i of the b-th of this many scrambled sequences.
+inline constexpr int kSobolSequences = 16;
+
+std::vector<std::uint32_t> sobol_tables(const Shape& shape, std::uint64_t seed);
 
 /// Samples first, first + 1, ..., first + count - 1.
 struct Range {
@@ -194,7 +200,7 @@ class Backend {
 /// What the CUDA module exports under kModuleEntry. It throws std::runtime_error without a usable
 /// device. Raise the suffix with any change to this file, so that a stale module is refused.
 using ModuleEntry = Backend* (*)(int local_rank);  // takes that device, modulo their number
-inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_4";
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_5";
 
 /// The instruction sets that this build and this processor share, best first.
 std::vector<std::string> cpu_instruction_sets();
@@ -223,6 +229,7 @@ enum class Purpose : std::uint32_t {
   kHeldOut = 16,
   kWeights = 17,
   kRowOrder = 18,
+  kScramble = 19,
 };
 
 /// The uniform numbers in (0, 1) that pick a sample's mode and time.

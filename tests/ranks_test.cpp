@@ -16,7 +16,7 @@ class Mpi : public Program {
 
   static std::string launcher(int ranks) {
     return fmt::format(
-        "timeout -k 5 100 '{}' --allow-run-as-root --oversubscribe --bind-to none -np {}",
+        "timeout -k 5 300 '{}' --allow-run-as-root --oversubscribe --bind-to none -np {}",
         TEST_MPIRUN, ranks);
   }
 
@@ -37,6 +37,7 @@ class Mpi : public Program {
 TEST_F(Mpi, SlowSamplesAreSharedWithTheSameBits) {
   expect_same_bits("hessian --samples 30000001", {2, 3, 18});
   expect_same_bits("hessian --samples 13", {3});
+  expect_same_bits("hessian --samples 1e6 --set estimate.sampler=sobol", {3});
   expect_same_bits("hessian --set stop.absolute=1e-2 --set model.free=all --set data.count=9", {2});
   expect_same_bits("hessian --samples 1e3 --set estimate.method=matrix-free", {3});
   expect_same_bits("train --set pretrain.steps=30 --set fewshot.steps=10", {2, 3});

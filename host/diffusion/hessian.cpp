@@ -41,7 +41,7 @@ class Run {
         run_(run),
         threads_(threads),
         looks_(estimate.stop, estimate.samples) {
-    small_.job.seed = estimate.seed;
+    choose_samples(small_.job, estimate.sampler, estimate.seed);
   }
 
   void sample_into(HessianResult& result, Stopwatch& clock) {
@@ -219,6 +219,7 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   result.backend = backend.name();
   result.device = backend.device();
   result.seed = estimate.seed;
+  result.sampler = estimate.sampler;
   result.method = estimate.method;
   const ProblemSize size = size_of(problem);
   const bool automatic = estimate.method == Method::kAuto;

@@ -262,7 +262,7 @@ void analyze_matrix_free(kernels::Backend& backend, SmallProblem small,
                          const EstimateOptions& estimate, const RunOptions& run, int threads,
                          HessianResult& result) {
   Journal journal(run);
-  small.job.seed = estimate.seed;
+  choose_samples(small.job, estimate.sampler, estimate.seed);
   result.samples = estimate.samples;
   const auto attempt = [&](Precision precision) {
     small.job.double_precision = precision == Precision::kDouble;

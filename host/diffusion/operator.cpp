@@ -78,7 +78,7 @@ std::function<Vector(const Vector&)> product_of(std::shared_ptr<const HessianRes
     const std::scoped_lock lock(replay->mutex);
     if (!replay->hessian) {
       SmallProblem small(replay->problem, Matrix());
-      small.job.seed = result->seed;
+      choose_samples(small.job, result->sampler, result->seed);
       small.job.double_precision = result->precision == Precision::kDouble;
       replay->normals = normal_directions(small);
       replay->backend =

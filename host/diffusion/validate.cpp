@@ -237,6 +237,11 @@ void validate_settings(const Loss& loss, Law law, bool points, const EstimateOpt
   if (estimate.samples < 1 || estimate.samples > kMostSamples) {
     throw bad_input("estimate.samples is {}; give 1 to 1e18", estimate.samples);
   }
+  if (estimate.sampler == Sampler::kSobol && estimate.samples > kMostSobolSamples) {
+    throw bad_input(
+        R"(estimate.samples is {}, and the Sobol sequences end at {}; lower it, or set estimate.sampler = "philox")",
+        estimate.samples, kMostSobolSamples);
+  }
   validate_stopping(estimate);
   validate_spectrum(estimate);
   if (estimate.method == Method::kExact && estimate.precision == Precision::kMixed) {

@@ -28,6 +28,12 @@ std::int64_t pieces_at_once(const kernels::Pace& pace, const kernels::Shape& sha
 
 }  // namespace
 
+void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed) {
+  job.seed = seed;
+  job.sobol = sampler == Sampler::kSobol ? kernels::sobol_tables(job.shape, seed)
+                                         : std::vector<std::uint32_t>();
+}
+
 std::vector<kernels::Range> split_into_batches(std::uint64_t samples) {
   std::vector<kernels::Range> ranges(kBatches);
   for (int b = 0; b < kBatches; ++b) ranges[b] = even_share({0, samples}, kBatches, b);
@@ -52,6 +58,13 @@ Vector Batches::mean(int first, int last) const {
 const Batches& Summation::run(kernels::Backend& backend, const kernels::Job& job,
                               kernels::Range samples, const kernels::Progress& progress,
                               const std::function<bool()>& enough) {
+  static_assert(kBatches == kernels::kSobolSequences);
+  // Other Sobol samples are other scrambles of the same points.
+  if (!job.sobol.empty() && samples.first > 0) {
+    kernels::Job other = job;
+    choose_samples(other, Sampler::kSobol, job.seed + samples.first * 0x9E3779B97F4A7C15);
+    return run(backend, other, {0, samples.count}, progress, enough);
+  }
   const kernels::Pace pace = backend.pace();
   const double batch = std::ceil(static_cast<double>(samples.count) / kBatches);
   if (rounds_ == 0) {
@@ -65,8 +78,9 @@ const Batches& Summation::run(kernels::Backend& backend, const kernels::Job& job
   while (done_ < rounds_ * kBatches) {
     std::vector<kernels::Range> pieces;
     for (std::int64_t i = done_; i < std::min(done_ + at_once, rounds_ * kBatches); ++i) {
-      pieces.push_back(
-          even_share(even_share(samples, kBatches, i % kBatches), rounds_, i / kBatches));
+      kernels::Range whole = even_share(samples, kBatches, i % kBatches);
+      if (!job.sobol.empty()) whole.first = static_cast<std::uint64_t>(i % kBatches) << 32;
+      pieces.push_back(even_share(whole, rounds_, i / kBatches));
     }
     sums.setZero(batches_.sums.rows(), std::ssize(pieces));
     const std::uint64_t before = batches_.count();

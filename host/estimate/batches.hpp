@@ -8,6 +8,7 @@
 
 #include "host/estimate/archive.hpp"
 #include "kernels/backend.hpp"
+#include "warmstart/hessian.hpp"
 
 namespace warmstart {
 
@@ -18,6 +19,11 @@ inline constexpr double kStudent = 2.131449545559323;
 
 /// With fewer samples the batch means are too far from normal for any interval.
 inline constexpr std::uint64_t kFewestSamples = 64;
+
+inline constexpr std::uint64_t kMostSobolSamples = std::uint64_t{kBatches} << 32;
+
+/// Sets the job's seed and any Sobol tables.
+void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed);
 
 /// Samples 0 to samples - 1 in kBatches consecutive ranges, whose lengths differ by at most one.
 std::vector<kernels::Range> split_into_batches(std::uint64_t samples);

@@ -1,5 +1,7 @@
 #include "host/estimate/shared_sums.hpp"
 
+#include "host/estimate/batches.hpp"
+
 namespace warmstart {
 
 void keep(Archive& archive, kernels::Range& range) {
@@ -41,6 +43,9 @@ void keep(Archive& archive, kernels::Job& job) {
   archive("t_high", job.t_high);
   archive("seed", job.seed);
   archive("draws", job.draws);
+  bool sobol = !job.sobol.empty();
+  archive("sobol", sobol);
+  if (archive.reading()) choose_samples(job, sobol ? Sampler::kSobol : Sampler::kPhilox, job.seed);
 }
 
 namespace {

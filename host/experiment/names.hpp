@@ -43,6 +43,7 @@ inline Names names_of(LossKind /*tag*/) { return {"score", "denoising"}; }
 inline Names names_of(Method /*tag*/) {
   return {"auto", "reduced", "direct", "exact", "matrix-free"};
 }
+inline Names names_of(Sampler /*tag*/) { return {"philox", "sobol"}; }
 inline Names names_of(Scale /*tag*/) { return {"linear", "log"}; }
 inline Names names_of(Quantity /*tag*/) { return {"smallest", "loss", "gradient"}; }
 inline Names names_of(StopReason /*tag*/) {

@@ -4,6 +4,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/diffusion/generate.hpp"
+#include "host/estimate/batches.hpp"
 #include "host/experiment/matrix_config.hpp"
 
 namespace warmstart {
@@ -280,10 +281,10 @@ EstimateOptions read_estimate(Section& root, std::uint64_t samples, const Names&
   EstimateOptions options;
   options.method = table.choice("method", options.method);
   options.precision = table.choice("precision", options.precision);
-  if (table.ensure("sampler", "philox").value_or(std::string()) != "philox") {
-    throw table.wrong("sampler", "\"philox\"");
-  }
-  options.samples = table.whole("samples", samples);
+  options.sampler = table.choice("sampler", options.sampler);
+  options.samples = table.whole("samples", options.sampler == Sampler::kSobol
+                                               ? std::min(samples, kMostSobolSamples)
+                                               : samples);
   options.seed = table.whole("seed", options.seed);
   options.closed_form = false;
   return options;

@@ -187,7 +187,7 @@ Json run_json(const std::string& backend, const std::string& device, Method meth
                {"device", device},
                {"method", name_of(method)},
                {"precision", name_of(precision)},
-               {"sampler", exact ? Json() : Json("philox")},
+               {"sampler", exact ? Json() : Json(name_of(estimate.sampler))},
                {"seed", estimate.seed},
                {"samples", exact ? 0 : estimate.samples}});
   return json;

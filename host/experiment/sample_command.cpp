@@ -27,7 +27,8 @@ Report sample_command(Config config, const RunOptions& run) {
   Section root(config.root, "", {"data", "model", "loss", "estimate", "sample"});
   Section table = root.child("sample", {"count", "from", "t", "steps", "denoise", "image"});
   const Origin from = table.choice("from", root.has("data") ? Origin::kData : Origin::kModel);
-  const std::uint64_t seed = read_estimate(root, 1, {"terms", "closed_form"}).seed;
+  const EstimateOptions estimate = read_estimate(root, 1, {"terms", "closed_form"});
+  const std::uint64_t seed = estimate.seed;
   const Loss loss = read_loss(root, false);
   if (run.backend == BackendChoice::kCuda) open_backend(run.backend, 1);
 
@@ -61,6 +62,9 @@ Report sample_command(Config config, const RunOptions& run) {
 
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::string> warnings;
+  if (estimate.sampler == Sampler::kSobol)
+    warnings.emplace_back(
+        "these samples are independent draws; estimate.sampler has no effect on them");
   const Data truth = data ? data->make(dimensions) : Data();
   const auto samples = std::make_shared<Matrix>();
   if (from == Origin::kData) {

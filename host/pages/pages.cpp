@@ -71,6 +71,7 @@ std::string method_text(const Json& result, const Json& first) {
       add(shown(result, "samples"),
           result.contains("network") ? "{} held-out inputs" : "{} samples an estimate");
     add(text(result, "precision"), "{} precision");
+    add(text(result, "sampler"), "{} sampler");
     add(text(result, "seed"), "seed {}");
   }
   add(Cell::number(number(result, "seconds"), 3).plain(), "{} s");

@@ -27,7 +27,7 @@ Objective::Objective(kernels::Backend& backend, const Problem& problem, const Ma
       small_(problem, span_),
       scales_(Vector::Constant(small_.core_size(), std::sqrt(means_rate))) {
   scales_.head(small_.basis.size()).setOnes();
-  small_.job.seed = estimate.seed;
+  choose_samples(small_.job, estimate.sampler, estimate.seed);
   small_.job.double_precision = exact() || estimate.precision == Precision::kDouble;
   small_.job.shape.hessian = false;
   require_memory(backend.host_bytes(small_.job.shape, true) +

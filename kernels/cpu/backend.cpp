@@ -114,7 +114,6 @@ class CpuBackend final : public Backend {
 
   void add_samples(const Job& job, std::span<const Range> ranges, std::span<double> sums,
                    const Progress& progress) override {
-    const SerialBlas serial;
     if (job.double_precision) {
       single_ = {};
       add(job, ranges, sums, progress, wide_, set_.add_double);
@@ -139,7 +138,7 @@ class CpuBackend final : public Backend {
     const Context<T> context{
         plan,
         tables.settings(centres.table(centres.values.data(), centres.thresholds.data()),
-                        tables.draws.data()),
+                        tables.draws.data(), job.sobol.empty() ? nullptr : job.sobol.data()),
         tables.constants.data()};
     const std::uint64_t step = part_samples<T>(job.shape);
 

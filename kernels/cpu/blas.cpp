@@ -1,5 +1,4 @@
-#include "kernels/cpu/blas.hpp"
-
+// What the rest of the program needs to know of OpenBLAS.
 #include <cblas.h>
 #include <omp.h>
 
@@ -8,18 +7,6 @@
 #include "kernels/backend.hpp"
 
 namespace warmstart::kernels {
-
-void cpu::multiply_rows(const float* left, int left_rows, const float* right, int right_rows,
-                        int length, int stride, float* result) {
-  cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, left_rows, right_rows, length, 1, left,
-              stride, right, stride, 0, result, right_rows);
-}
-
-void cpu::multiply_rows(const double* left, int left_rows, const double* right, int right_rows,
-                        int length, int stride, double* result) {
-  cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, left_rows, right_rows, length, 1, left,
-              stride, right, stride, 0, result, right_rows);
-}
 
 namespace {
 

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "kernels/cpu/blas.hpp"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/chunk.cpp"
 #include <hwy/foreach_target.h>
@@ -48,19 +46,20 @@ class Executor {
   }
 
   void add(const Product& product) const {
-    if (std::min(product.left_rows, product.right_rows) < kBlasWidth) {
+    if (product.left_rows < kStripRows || product.right_rows < kStripColumns) {
       add_on_lanes(product, chunk_.scratch, padded_, chunk_.sums);
     } else {
       T* buffer = chunk_.scratch + std::ptrdiff_t{chunk_.context->plan.rows.size} * kRowStride<T>;
-      add_with_blas(product, chunk_.scratch, padded_, buffer, chunk_.sums);
+      add_in_strips(product, chunk_.scratch, padded_, buffer, chunk_.sums);
     }
   }
 
  private:
   static constexpr int kLanes = Lanes<T>::kCount;
 
-  /// The narrowest product that BLAS does faster: wider lanes move the balance.
-  static constexpr int kBlasWidth = 4 * Lanes<float>::kCount;
+  /// The smallest product that repays copying its right factor and padding that to whole vectors.
+  static constexpr int kStripRows = 64;
+  static constexpr int kStripColumns = std::max(32, 4 * Lanes<float>::kCount);
 
   Chunk<T> chunk_;
   int padded_;

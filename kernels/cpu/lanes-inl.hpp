@@ -37,6 +37,10 @@ WS_INLINE Lanes<T> maximum(Lanes<T> a, Lanes<T> b) {
   return Lanes<T>(hn::Max(a.v, b.v));
 }
 template <class T>
+WS_INLINE Lanes<T> if_negative(Lanes<T> test, Lanes<T> yes, Lanes<T> no) {
+  return Lanes<T>(hn::IfThenElse(hn::Lt(test.v, Lanes<T>(0).v), yes.v, no.v));
+}
+template <class T>
 WS_INLINE Lanes<T> sqrt(Lanes<T> a) {
   return Lanes<T>(hn::Sqrt(a.v));
 }
@@ -77,6 +81,24 @@ WS_INLINE Words<T> operator^(Words<T> a, Words<T> b) {
   return Words<T>(hn::Xor(a.v, b.v));
 }
 
+template <class T>
+WS_INLINE Words<T> operator+(Words<T> a, Words<T> b) {
+  return Words<T>(hn::Add(a.v, b.v));
+}
+template <class T>
+WS_INLINE Words<T> operator*(Words<T> a, Words<T> b) {
+  return Words<T>(hn::Mul(a.v, b.v));
+}
+
+/// Swaps the halves of ever shorter groups of bits.
+template <int kHalf = 16, class T>
+WS_INLINE Words<T> reverse_bits(Words<T> a) {
+  const auto mask = Words<T>(0xFFFFFFFFU / ((1U << kHalf) + 1)).v;
+  a.v = hn::Or(hn::ShiftLeft<kHalf>(hn::And(a.v, mask)), hn::And(hn::ShiftRight<kHalf>(a.v), mask));
+  if constexpr (kHalf > 1) return reverse_bits<kHalf / 2>(a);
+  return a;
+}
+
 /// Both halves of the 64-bit product. Highway widens only the even lanes, so it takes two.
 template <class T>
 WS_INLINE void multiply_wide(Words<T> a, std::uint32_t b, Words<T>& high, Words<T>& low) {
@@ -115,6 +137,16 @@ class LaneColumn {
 
   WS_INLINE Word position() const {
     return Word(hn::Add(Word(static_cast<std::uint32_t>(index_)).v, hn::Iota(WordTag(), 0)));
+  }
+
+  WS_INLINE std::uint32_t sequence() const { return index_ >> 32; }
+
+  WS_INLINE Word sobol_point(const std::uint32_t* table) const {
+    const auto first = static_cast<std::uint32_t>(index_);
+    const auto carried = hn::TestBit((position() ^ Word(first)).v, Word(256).v);
+    const auto upper = hn::IfThenElse(carried, Word(SobolLayout::upper_bytes(table, first + 256)).v,
+                                      Word(SobolLayout::upper_bytes(table, first)).v);
+    return Word(hn::Xor(upper, hn::LoadU(WordTag(), table + (first & 255))));
   }
 
   WS_INLINE Real live() const {

@@ -26,6 +26,7 @@ inline auto queued() { return thrust::cuda::par_nosync; }
 __device__ __forceinline__ void sync_warp() { __syncwarp(); }
 __device__ __forceinline__ void sync_block() { __syncthreads(); }
 __device__ __forceinline__ int count_bits(unsigned word) { return __popc(word); }
+__device__ __forceinline__ unsigned reverse_bits(unsigned word) { return __brev(word); }
 
 __device__ __forceinline__ float exp(float a) { return __expf(a); }
 __device__ __forceinline__ float log(float a) { return __logf(a); }

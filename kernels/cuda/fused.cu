@@ -133,6 +133,7 @@ struct Fused {
     float table[plan().slots.size];
   };
 
+  template <bool kSobol>
   WS_INLINE static void add_sample(const Parameters& parameters, std::uint64_t index, bool live,
                                    Sums& sums, Tile& tile, int lane) {
     constexpr Plan kPlan = plan();
@@ -142,7 +143,11 @@ struct Fused {
     ThreadColumn<float, float*, kTensorCores ? Multiplier::kMma : Multiplier::kPlain> col(v, index,
                                                                                           live);
 
-    draw(in, col);
+    if constexpr (kSobol) {
+      draw_sobol(in, col);
+    } else {
+      draw(in, col);
+    }
     ResidualStage{}(in, col, 0);
     sums.gradient.add(v + kRows.y, v + kRows.w_g, tile, lane);
     sums.gradient.add(v + kRows.x, v + kRows.w_jq, tile, lane);
@@ -177,7 +182,7 @@ void scatter(const Part& /*part*/, const double*& in, double* sums) {
 }
 
 /// `out` is [warp][slot][lane]. Every thread makes `steps` steps, since mma needs the whole warp.
-template <class F>
+template <class F, bool kSobol>
 __global__ void __launch_bounds__(kBlockThreads)
     add_fused(const __grid_constant__ typename F::Parameters parameters, Range range, int steps,
               double* out) {
@@ -188,8 +193,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   for (int start = 0; start < steps; start += kStepsPerFlush) {
     typename F::Sums sums;
     for (int step = start; step < steps && step < start + kStepsPerFlush; ++step) {
-      F::add_sample(parameters, range.first + offset, offset < range.count, sums,
-                    tiles[threadIdx.x / kWarp], lane);
+      F::template add_sample<kSobol>(parameters, range.first + offset, offset < range.count, sums,
+                                     tiles[threadIdx.x / kWarp], lane);
       offset += std::uint64_t{gridDim.x} * kBlockThreads;
     }
     double* own = out + std::size_t{thread / kWarp} * F::kSlots * kWarp + lane;
@@ -233,8 +238,9 @@ bool try_shape(Resources& device, const Request& request) {
   const Tables<float> tables(request.job, kPlan);
   typename F::Parameters parameters{device.upload_settings(request.job, tables), {}};
   std::copy(tables.constants.begin(), tables.constants.end(), parameters.table);
+  const auto kernel = request.job.sobol.empty() ? add_fused<F, false> : add_fused<F, true>;
   int resident = 0;
-  check(resident_blocks(add_fused<F>, kBlockThreads, &resident), "size the fused kernel");
+  check(resident_blocks(kernel, kBlockThreads, &resident), "size the fused kernel");
 
   std::uint64_t done = 0;
   for (std::size_t b = 0; b < request.ranges.size(); ++b) {
@@ -248,8 +254,8 @@ bool try_shape(Resources& device, const Request& request) {
     for (std::uint64_t start = 0; start < range.count; start += threads * kStepsPerLaunch) {
       const Range part{range.first + start,
                        std::min(threads * kStepsPerLaunch, range.count - start)};
-      check(launch(add_fused<F>, dim3(static_cast<unsigned>(blocks)), dim3(kBlockThreads),
-                   parameters, part, static_cast<int>((part.count - 1) / threads + 1), out),
+      check(launch(kernel, dim3(static_cast<unsigned>(blocks)), dim3(kBlockThreads), parameters,
+                   part, static_cast<int>((part.count - 1) / threads + 1), out),
             "launch the fused kernel");
       check(cudaDeviceSynchronize(), "run the fused kernel");
       done += part.count;

@@ -110,13 +110,14 @@ struct Resources {
   int multiprocessors = 0;
   cublasHandle_t blas = nullptr;
   std::tuple<DeviceCentres<float>, DeviceCentres<double>> centres;
-  Buffer constants, draws;
+  Buffer constants, draws, sobol;
   Buffer scratch, partial, totals, result;
 
   template <class T>
   Settings<T> upload_settings(const Job& job, const Tables<T>& tables) {
     return tables.settings(std::get<DeviceCentres<T>>(centres).table(job),
-                           draws.upload(tables.draws));
+                           draws.upload(tables.draws),
+                           job.sobol.empty() ? nullptr : sobol.upload(job.sobol));
   }
 };
 

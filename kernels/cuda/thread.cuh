@@ -33,6 +33,11 @@ WS_INLINE void sin_cos(double angle, double& sine, double& cosine) {
   ::sincos(angle, &sine, &cosine);
 }
 
+template <class T>
+WS_INLINE T if_negative(T test, T yes, T no) {
+  return test < 0 ? yes : no;
+}
+
 /// Who multiplies the bulk factors: plain arithmetic, mma, or cuBLAS on tensor cores.
 enum class Multiplier { kPlain, kMma, kCublas };
 
@@ -66,6 +71,10 @@ class ThreadColumn {
   }
 
   WS_INLINE Word position() const { return static_cast<Word>(index_); }
+  WS_INLINE Word sequence() const { return static_cast<Word>(index_ >> 32); }
+  WS_INLINE Word sobol_point(const Word* table) const {
+    return table[position() & 255] ^ SobolLayout::upper_bytes(table, position());
+  }
   WS_INLINE T live() const { return live_ ? 1 : 0; }
   WS_INLINE T uniform(Word word) const { return mul_add(T(word), T(0x1p-32), T(0x1p-33)); }
 

@@ -12,11 +12,12 @@ WS_INLINE void for_tiles(int count, const Body& body) {
   const int whole = count / kWidest * kWidest;
   WS_UNROLL
   for (int first = 0; first < whole; first += kWidest) body(Width<kWidest>{}, first);
+  const int rest = count - whole;
   if constexpr (kWidest > 4) {
-    if ((count & 4) != 0) body(Width<4>{}, whole);
+    if ((rest & 4) != 0) body(Width<4>{}, whole);
   }
-  if ((count & 2) != 0) body(Width<2>{}, count & ~3);
-  if ((count & 1) != 0) body(Width<1>{}, count - 1);
+  if ((rest & 2) != 0) body(Width<2>{}, whole + (rest & 4));
+  if ((rest & 1) != 0) body(Width<1>{}, count - 1);
 }
 
 /// A matrix of constants whose entry (out, in) is values[out * out_stride + in * in_stride].

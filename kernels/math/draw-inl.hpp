@@ -32,20 +32,25 @@ WS_INLINE void draw_normal_pair(const Context<T>& in, Column& col, int first,
   if (first + 1 < count) col.set(in.plan.rows.normals + first + 1, radius * cosine);
 }
 
+template <class T, class Column>
+WS_INLINE void pick_centre(const Context<T>& in, Column& col, typename Column::Word word) {
+  const int width = in.plan.shape.centre_width();
+  col.fetch(in.plan.rows.centre, width, word, [&](std::uint32_t bits) WS_LAMBDA {
+    const CentreTable<T>& table = in.settings.centres;
+    return table.values + std::uint64_t{pick(bits, table.count, table.thresholds)} * width;
+  });
+}
+
 /// Fills the weight, time, normals and centre from the random stream.
 template <class T, class Column>
 WS_INLINE void draw(const Context<T>& in, Column& col) {
   using Real = typename Column::Real;
   const Settings<T>& set = in.settings;
   const Rows& r = in.plan.rows;
-  const int width = in.plan.shape.centre_width();
 
   typename Column::Word words[4];
   col.random(set.seed, 0, words);
-  col.fetch(r.centre, width, words[0], [&](std::uint32_t word) WS_LAMBDA {
-    const CentreTable<T>& table = set.centres;
-    return table.values + std::uint64_t{pick(word, table.count, table.thresholds)} * width;
-  });
+  pick_centre(in, col, words[0]);
   col.set(r.time, mul_add(col.uniform(words[1]), Real(set.t_width), Real(set.t_low)));
   col.set(r.weight, col.live());
   draw_normal_pair(in, col, 0, words[2], words[3]);

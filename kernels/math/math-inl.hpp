@@ -6,7 +6,8 @@
 //   WS_INLINE, WS_LAMBDA   attributes that force inlining of functions and of lambdas
 //   WS_UNROLL              a pragma that unrolls a loop whose count is known
 //   WS_UNROLL_TILE         the same, for a loop over at most 8 registers
-//   mul_add, maximum, exp, expm1, log, sqrt, sin_cos   on its Real type
+//   mul_add, maximum, exp, expm1, log, sqrt, sin_cos, if_negative   on its Real type
+//   reverse_bits, ^, + and *   on its Word type
 //
 // and passes a Column, which is one sample, or one sample a lane:
 //
@@ -16,6 +17,8 @@
 //   random(seed, block, w) block `block` of the sample's Philox stream
 //   uniform(word)          (word + 1/2) / 2^32
 //   position(), live()     the low word of the sample's index; 1, or 0 past the range's end
+//   sequence()             the high word of the index, where all live lanes share it
+//   sobol_point(table)     the unscrambled point at position(), from a SobolLayout
 //   fetch(row, n, word, f) copies n values from the address f(word) into rows from `row` on
 //
 // Real may be a pack of lanes, so nothing here branches on one.
@@ -23,6 +26,8 @@
 #include "kernels/math/algebra-inl.hpp"
 
 #include "kernels/math/draw-inl.hpp"
+
+#include "kernels/math/sobol-inl.hpp"
 
 #include "kernels/math/residual-inl.hpp"
 

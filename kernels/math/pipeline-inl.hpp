@@ -6,10 +6,12 @@
 struct DrawStage {
   template <class T, class Column>
   WS_INLINE void operator()(const Context<T>& in, Column& col, int /*item*/) const {
-    if (in.settings.draws == nullptr) {
-      draw(in, col);
-    } else {
+    if (in.settings.draws != nullptr) {
       recall(in, col);
+    } else if (in.settings.sobol != nullptr) {
+      draw_sobol(in, col);
+    } else {
+      draw(in, col);
     }
   }
 };

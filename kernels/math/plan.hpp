@@ -131,6 +131,23 @@ struct CentreTable {
   std::uint32_t count;
 };
 
+/// Later normals come from Philox.
+inline constexpr int kSobolNormals = 126;
+
+/// One coordinate's table. A point's digits, in reverse order, are the XOR of an entry for each
+/// byte of its index. The lowest byte's entries stand twice, so that a vector may be loaded from
+/// any.
+struct SobolLayout {
+  static constexpr int byte(int n) { return n == 0 ? 0 : 256 * (n + 1); }
+  static constexpr int keys = 1280;  // two for each sequence
+  static constexpr int size = keys + 2 * kSobolSequences;
+
+  static constexpr std::uint32_t upper_bytes(const std::uint32_t* table, std::uint32_t index) {
+    return table[byte(1) + (index >> 8 & 255)] ^ table[byte(2) + (index >> 16 & 255)] ^
+           table[byte(3) + (index >> 24)];
+  }
+};
+
 /// The part of a job that does not change the layout.
 template <class T>
 struct Settings {
@@ -141,7 +158,8 @@ struct Settings {
   std::uint32_t draw_count;
   std::uint64_t seed;
   CentreTable<T> centres;
-  const T* draws;  // null for random draws
+  const T* draws;              // null for random draws
+  const std::uint32_t* sobol;  // null for Philox
 };
 
 template <class T>

@@ -93,11 +93,13 @@ class Tables {
     settings_.seed = job.seed;
   }
 
-  /// The settings, given where the kernel finds the centres and `draws`.
-  Settings<T> settings(const CentreTable<T>& centres, const T* draws_at) const {
+  /// The settings, given where the kernel finds the centres, `draws` and any Sobol tables.
+  Settings<T> settings(const CentreTable<T>& centres, const T* draws_at,
+                       const std::uint32_t* sobol_at) const {
     Settings<T> result = settings_;
     result.centres = centres;
     result.draws = draws.empty() ? nullptr : draws_at;
+    result.sobol = sobol_at;
     return result;
   }
 

@@ -176,7 +176,7 @@ def test_divergence_raises_and_keeps_the_last_state():
 
 
 def test_bad_input_raises_the_command_lines_message():
-    for table, key, value in [("loss", "t", -1), ("estimate", "sampels", 5), ("data", "dim", 2)]:
+    for table, key, value in [("loss", "t", -1), ("estimate", "sampels", 5), ("loss", "kind", "x")]:
         arguments = [PROGRAM, "hessian", "--quiet", "--set", f"{table}.{key}={value}"]
         said = subprocess.run(arguments, capture_output=True, text=True).stderr
         with pytest.raises(ValueError) as caught:

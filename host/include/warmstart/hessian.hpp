@@ -14,6 +14,7 @@ namespace warmstart {
 
 enum class Method { kAuto, kReduced, kDirect, kExact, kMatrixFree };
 enum class Precision { kAuto, kMixed, kDouble };
+enum class Sampler { kPhilox, kSobol };
 enum class BackendChoice { kAuto, kCpu, kCuda };
 enum class Verdict { kConvex, kNonconvex, kUnresolved };
 
@@ -48,6 +49,7 @@ struct EstimateOptions {
   bool closed_form = true;  ///< also compute the closed form where it is cheap
   Stopping stop = {};       ///< with a rule, `samples` is the most that one estimate takes
   SpectrumOptions spectrum = {};
+  Sampler sampler = Sampler::kPhilox;
 };
 
 struct Session;
@@ -135,6 +137,7 @@ struct HessianResult {
   Precision precision = Precision::kAuto;  ///< likewise
   std::uint64_t samples = 0;               ///< 0 for the exact method
   std::uint64_t seed = 0;
+  Sampler sampler = Sampler::kPhilox;
   double seconds = 0;
   std::int64_t parameters = 0;
 

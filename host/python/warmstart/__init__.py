@@ -120,7 +120,7 @@ def hessian(file: _Path | None = None, **arguments: Unpack[_Hessian]) -> Result:
 
 
 def landscape(file: _Path | None = None, **arguments: Unpack[_Landscape]) -> Result:
-    """How far a point's verdict lasts (`radius`), and the verdicts over a line or plane (`scan`)."""
+    """How far a point's verdict lasts (`radius`), and verdicts over a line or plane (`scan`)."""
     return _run("landscape", file, **arguments)
 
 
@@ -157,7 +157,7 @@ def load(folder: _Path) -> Result:
 
 
 def example(name: str) -> dict[str, Any]:
-    """The tables of an embedded experiment, to change and pass on: `hessian(**example("sweep"))`."""
+    """The tables of an embedded experiment, to pass on: `hessian(**example("sweep"))`."""
     return tomllib.loads(_core.example(name))
 
 

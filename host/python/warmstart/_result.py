@@ -123,7 +123,9 @@ def _columns(stream: io.BytesIO) -> NDArray[Any]:
             columns.append(np.array([float(cell or "nan") for cell in cells]))
         except ValueError:
             columns.append(np.array(cells))
-    return np.asarray(np.rec.fromarrays(columns, names=names))
+    return np.asarray(
+        np.rec.fromarrays(columns, [(n, c.dtype) for n, c in zip(names, columns, strict=True)])
+    )
 
 
 def _optional(module: str, feature: str) -> Any:

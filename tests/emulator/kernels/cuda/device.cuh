@@ -49,6 +49,11 @@ inline auto queued() { return thrust::device; }
 
 void sync_warp();
 void sync_block();
+inline unsigned reverse_bits(unsigned word) {
+  unsigned result = 0;
+  for (int bit = 0; bit < 32; ++bit, word /= 2) result = 2 * result + word % 2;
+  return result;
+}
 inline int count_bits(unsigned word) { return std::popcount(word); }
 void mma(float (&c)[4], float a0, float a1, float a2, float a3, float b0, float b1);
 
