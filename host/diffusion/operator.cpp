@@ -56,7 +56,7 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
   return products;
 }
 
-std::function<Vector(const Vector&)> product_of(std::shared_ptr<const HessianResult> result,
+std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const HessianResult>& result,
                                                 Problem problem, int threads) {
   if (!result->matrix_free) {
     return [result](const Vector& v) {

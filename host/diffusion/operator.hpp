@@ -31,7 +31,7 @@ class HessianOperator {
 /// v -> H v in full coordinates, for any method. Under the orthonormal constraint H is projected on
 /// the tangent space. For a matrix-free result the first call opens a back end. Threads may share
 /// it.
-std::function<Vector(const Vector&)> product_of(std::shared_ptr<const HessianResult> result,
+std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const HessianResult>& result,
                                                 Problem problem, int threads);
 
 }  // namespace warmstart

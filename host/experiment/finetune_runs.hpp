@@ -7,6 +7,7 @@
 
 namespace warmstart {
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the destructor of Json allocates
 struct DrawOutcome {
   Json result;
   std::vector<std::string> warnings;  // the same words for every draw that has the cause

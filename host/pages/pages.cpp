@@ -45,14 +45,14 @@ struct Kind {
 };
 
 const Kind& kind_of(const Json& result) {
-  static const std::vector<Kind> kKinds{{"claims", "claims", "The papers' claims", fill_claims},
-                                        {"eigenvalues", "hessian", "Hessian", fill_hessian},
-                                        {"verdict", "landscape", "Landscape", fill_landscape},
-                                        {"mean_square", "sample", "Samples", fill_sample},
-                                        {"repeats", "finetune", "Fine-tuning", fill_finetune},
-                                        {"pretrain", "train", "Training", fill_train},
-                                        {"fewshot", "train", "Training", fill_train}};
-  for (const Kind& kind : kKinds) {
+  static const std::vector<Kind> kinds{{"claims", "claims", "The papers' claims", fill_claims},
+                                       {"eigenvalues", "hessian", "Hessian", fill_hessian},
+                                       {"verdict", "landscape", "Landscape", fill_landscape},
+                                       {"mean_square", "sample", "Samples", fill_sample},
+                                       {"repeats", "finetune", "Fine-tuning", fill_finetune},
+                                       {"pretrain", "train", "Training", fill_train},
+                                       {"fewshot", "train", "Training", fill_train}};
+  for (const Kind& kind : kinds) {
     if (result.contains(kind.member)) return kind;
   }
   throw bad_input("{} is the result of no command; run it again with --force", kResultFile);

@@ -32,11 +32,11 @@ void split_line(std::string_view& text, std::vector<std::string_view>& cells) {
 }  // namespace
 
 const Json& at(const Json& json, std::string_view name) {
-  static const Json kNull;
+  static const Json null;
   if (name.empty()) return json;
   const std::string first(name.substr(0, name.find('.')));
   const auto found = json.find(first);
-  return found == json.end() ? kNull
+  return found == json.end() ? null
                              : at(*found, name.substr(std::min(name.size(), first.size() + 1)));
 }
 

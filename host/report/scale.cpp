@@ -11,7 +11,7 @@ namespace {
 /// Far enough inside the range of double for differences and margins.
 bool usable(double value) { return std::abs(value) < 1e300; }
 
-std::string signed_label(std::string text) {
+std::string signed_label(const std::string& text) {
   return text.starts_with('-') ? "−" + text.substr(1) : text;
 }
 

@@ -35,10 +35,10 @@ std::vector<std::uint32_t> unscrambled_tables() {
 }  // namespace
 
 std::vector<std::uint32_t> sobol_tables(const Shape& shape, std::uint64_t seed) {
-  static const std::vector<std::uint32_t> kTables = unscrambled_tables();
+  static const std::vector<std::uint32_t> unscrambled = unscrambled_tables();
   const std::ptrdiff_t coordinates = std::min(kSobolCoordinates, 2 + shape.latent + shape.dim);
-  std::vector<std::uint32_t> tables(kTables.begin(),
-                                    kTables.begin() + coordinates * SobolLayout::size);
+  std::vector<std::uint32_t> tables(unscrambled.begin(),
+                                    unscrambled.begin() + coordinates * SobolLayout::size);
   for (std::ptrdiff_t i = 0; i < coordinates * kSobolSequences; ++i) {
     const Choices random = draw_on_host(seed, Purpose::kScramble, i, {});
     std::uint32_t* keys = &tables[i / kSobolSequences * SobolLayout::size + SobolLayout::keys +
