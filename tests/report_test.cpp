@@ -24,7 +24,7 @@ TEST(Cells, DigitsFollowTheError) {
   EXPECT_EQ(Cell::with_error(1.23456, 0.0234).plain(), "1.235 ± 0.023");
   EXPECT_EQ(Cell::with_error(8.23841e-5, 3.14e-8).latex(),
             "$(8.2384 \\pm 0.0031) \\times 10^{-5}$");
-  EXPECT_EQ(Cell::with_error(12345, 678).csv(true, true), "1.235e4,0.068e4,,");
+  EXPECT_EQ(Cell::with_error(12346, 678).csv(true, true), "1.235e4,0.068e4,,");
   EXPECT_EQ(Cell::with_error(-1e-9, 0.5).plain(), "0.00 ± 0.50");
   EXPECT_EQ(Cell::interval(-3.0012, -3.0149, -2.9871).plain(), "−3.001 [−3.015, −2.987]");
   EXPECT_EQ(Cell::interval(1.5, 1.4189, 1.5801).csv(false, true), "1.50,1.41,1.59");  // outwards

@@ -56,10 +56,11 @@ Scale::Scale(std::vector<double> values, const std::vector<double>& ends, Spacin
   low_ = forward(std::ranges::min(values));
   high_ = forward(std::ranges::max(values));
   double margin = 0.04 * (high_ - low_);
-  if (margin <= 1e-12 * std::abs(high_) + 1e-300)
-    margin = spacing_ == Spacing::kLinear && std::abs(high_) > 1e-290 ? 0.1 * std::abs(high_) : 1;
-  low_ -= margin;
-  high_ += margin;
+  const bool linear = spacing_ == Spacing::kLinear;
+  if (margin <= 1e-12 * std::abs(high_) + (linear ? 1e-300 : 1e-12))
+    margin = linear && std::abs(high_) > 1e-290 ? 0.1 * std::abs(high_) : 1;
+  low_ = std::max(low_ - margin, forward(-1e305));
+  high_ = std::min(high_ + margin, forward(1e305));
 }
 
 bool Scale::shows(double value) const {
