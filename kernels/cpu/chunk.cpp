@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/chunk.cpp"
@@ -35,14 +36,15 @@ class Executor {
       : chunk_(chunk), padded_((chunk.count + kLanes - 1) / kLanes * kLanes) {}
 
   template <class Stage>
-  HWY_NOINLINE void launch(Stage stage, int items) const {
-    // Vector stores may alias anything; local copies spare the reloads after each.
-    const Chunk<T> chunk = chunk_;
-    const Context<T> context = *chunk.context;
-    for (int i = 0; i < chunk.count; i += kLanes) {
-      LaneColumn<T> column(chunk.scratch + i, chunk.first + i, chunk.count - i);
-      for (int item = 0; item < items; ++item) stage(context, column, item);
+  void launch(Stage stage, int items) const {
+    if constexpr (sizeof(T) == 4 && kEveryHessianHas<Stage>) {
+      const Plan& plan = chunk_.context->plan;
+      if (plan.shape.dim == 2 && plan.shape.latent == 1 && plan.slots.model.modes == 2 &&
+          plan.slots.teacher.modes == 2) {
+        return run<true>(stage, items);
+      }
     }
+    run<false>(stage, items);
   }
 
   void add(const Product& product) const {
@@ -55,6 +57,30 @@ class Executor {
   }
 
  private:
+  template <class Stage>
+  static constexpr bool kEveryHessianHas =
+      std::is_same_v<Stage, DrawStage> || std::is_same_v<Stage, ResidualStage> ||
+      std::is_same_v<Stage, SpreadStage> || std::is_same_v<Stage, CurvatureStage> ||
+      std::is_same_v<Stage, ExpandStage>;
+
+  /// Two modes on a line reduce to D = 2, where running the loops costs more than their arithmetic.
+  /// With kTwoModes the compiler knows those sizes.
+  template <bool kTwoModes, class Stage>
+  HWY_NOINLINE void run(Stage stage, int items) const {
+    // Vector stores may alias anything; local copies spare the reloads after each.
+    const Chunk<T> chunk = chunk_;
+    Context<T> context = *chunk.context;
+    if constexpr (kTwoModes) {
+      Plan& plan = context.plan;
+      plan.shape.latent = 1;
+      plan.shape.dim = plan.shape.modes = plan.slots.model.modes = plan.slots.teacher.modes = 2;
+    }
+    for (int i = 0; i < chunk.count; i += kLanes) {
+      LaneColumn<T> column(chunk.scratch + i, chunk.first + i, chunk.count - i);
+      for (int item = 0; item < items; ++item) stage(context, column, item);
+    }
+  }
+
   static constexpr int kLanes = Lanes<T>::kCount;
 
   /// The smallest product that repays copying its right factor and padding that to whole vectors.

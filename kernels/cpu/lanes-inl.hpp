@@ -114,7 +114,7 @@ WS_INLINE void multiply_wide(Words<T> a, std::uint32_t b, Words<T>& high, Words<
   const auto even = hn::MulEven(a.v, factor);
   const auto odd = hn::MulEven(shifted, factor);
   high.v = hn::OddEven(hn::BitCast(narrow, odd), hn::BitCast(narrow, hn::ShiftRight<32>(even)));
-  low.v = hn::Mul(a.v, factor);
+  low.v = hn::OddEven(hn::BitCast(narrow, hn::ShiftLeft<32>(odd)), hn::BitCast(narrow, even));
 #endif
 }
 
