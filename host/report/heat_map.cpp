@@ -119,7 +119,8 @@ void draw_colour_bar(Canvas& canvas, const Box& bar, const Colours& colours,
                      const std::vector<Tick>& ticks) {
   constexpr int kSlices = 60;
   for (int i = 0; i < kSlices; ++i) {
-    canvas.rectangle({bar.left, bar.y((i + 1.0) / kSlices), bar.right, bar.y(1.0 * i / kSlices)},
+    // Slices overlap, or rounding would leave gaps between them.
+    canvas.rectangle({bar.left, bar.top, bar.right, bar.y(1.0 * i / kSlices)},
                      solid(colours.at((i + 0.5) / kSlices)));
   }
   canvas.rectangle(bar, R"(fill="none" stroke="#222")");
