@@ -83,7 +83,12 @@ class Recorder {
 
     result.rate.fitted = fitted_rate(result.history, descent_.fresh_samples && !objective_.exact());
     if (!descent_.predict_rate || state.step == 0 || state.point.size() > kCheapHessian) return;
-    const std::optional<Extremes> extremes = objective_.extremes(state.point, kUnseen);
+    std::optional<Extremes> extremes;
+    try {
+      extremes = objective_.extremes(state.point, kUnseen);
+    } catch (const std::invalid_argument&) {
+      return;  // quadrature may afford every gradient and not the Hessian
+    }
     if (!extremes || extremes->slowest <= 0) return;
     result.rate.condition_number = extremes->fastest / extremes->slowest;
     result.rate.predicted = std::max(std::abs(1 - state.step_size * extremes->slowest),
