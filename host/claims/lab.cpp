@@ -45,10 +45,9 @@ TrainResult Lab::descend(const Problem& problem, const Descent& descent) const {
   return train(problem, descent, {Method::kExact}, run_);
 }
 
-TrainResult Lab::minimize(const Problem& problem, double means_rate) const {
+TrainResult Lab::minimize(const Problem& problem) const {
   Descent descent;
   descent.tolerance = 1e-300;
-  descent.means_rate = means_rate;
   descent.predict_rate = false;
   return descend(problem, descent);
 }

@@ -27,7 +27,7 @@ class Lab {
   [[nodiscard]] TrainResult descend(const Problem& problem, const Descent& descent) const;
 
   /// Descends until the gradient is within rounding of zero.
-  [[nodiscard]] TrainResult minimize(const Problem& problem, double means_rate = 1) const;
+  [[nodiscard]] TrainResult minimize(const Problem& problem) const;
 
   /// The subspace error at the minimum. Its error is the change over the run's second half.
   [[nodiscard]] Figure error_at_minimum(const std::string& label, const Problem& problem) const;
