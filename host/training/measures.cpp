@@ -42,6 +42,18 @@ double align(const Matrix& means, const Matrix& truth, std::vector<Index> order)
   }
 }
 
+/// The slope of the least-squares line.
+double fitted_slope(const std::vector<double>& x, const std::vector<double>& y) {
+  const double centre = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(x.size());
+  double covariance = 0;
+  double variance = 0;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    covariance += (x[i] - centre) * y[i];
+    variance += (x[i] - centre) * (x[i] - centre);
+  }
+  return covariance / variance;
+}
+
 }  // namespace
 
 /// The Hungarian method with potentials. Column n is a dummy that holds the row being added.
@@ -92,17 +104,6 @@ double means_error(const Matrix& means, const Matrix& truth, const Matrix& overl
     if (cost.allFinite()) best = std::min(best, align(means, truth, cheapest_assignment(cost)));
   }
   return best / std::sqrt(static_cast<double>(means.rows()));
-}
-
-double fitted_slope(const std::vector<double>& x, const std::vector<double>& y) {
-  const double centre = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(x.size());
-  double covariance = 0;
-  double variance = 0;
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    covariance += (x[i] - centre) * y[i];
-    variance += (x[i] - centre) * (x[i] - centre);
-  }
-  return covariance / variance;
 }
 
 std::optional<double> fitted_rate(const std::vector<HistoryRow>& history, bool noisy) {

@@ -14,9 +14,6 @@ std::vector<Index> cheapest_assignment(const Matrix& cost);
 /// from.
 double means_error(const Matrix& means, const Matrix& truth, const Matrix& overlap);
 
-/// The slope of the least-squares line.
-double fitted_slope(const std::vector<double>& x, const std::vector<double>& y);
-
 /// The factor by which the gradient shrank each step, over the later half of the steps on which it
 /// stood clear of its sampling error. Needs a few such steps.
 std::optional<double> fitted_rate(const std::vector<HistoryRow>& history, bool noisy);

@@ -77,9 +77,7 @@ Moments Objective::moments_at(const Vector& point, std::uint64_t first, bool hes
     Quadrature rules = integrate_or_refuse(small_, threads_, {});
     return {std::move(rules.fine), {}, std::move(rules.coarse)};
   }
-  Batches batches = sum_batches(backend_, small_.job, {first, estimate_.samples});
-  Vector mean = batches.mean(0, kBatches);
-  return {std::move(mean), std::move(batches), {}};
+  return moments_of(sum_batches(backend_, small_.job, {first, estimate_.samples}));
 }
 
 Evaluation Objective::evaluate(const Vector& point, std::uint64_t first) {
