@@ -1,8 +1,6 @@
 // The settings and measurements that the diffusion claims share.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <functional>
 
 #include "host/claims/figures.hpp"

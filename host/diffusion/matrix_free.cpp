@@ -2,8 +2,6 @@
 // and its upper end judges the lowest Ritz vector on fresh samples.
 #include "host/diffusion/matrix_free.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "host/diffusion/directions.hpp"

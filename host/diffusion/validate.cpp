@@ -1,7 +1,5 @@
 #include "host/diffusion/validate.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 

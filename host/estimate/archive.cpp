@@ -1,6 +1,7 @@
 #include "host/estimate/archive.hpp"
 
 #include <bit>
+#include <cstring>
 
 #include "host/bad_input.hpp"
 

@@ -2,7 +2,6 @@
 // and reads a type: a member keep(Archive&), or a free keep(Archive&, T&).
 #pragma once
 
-#include <cstring>
 #include <functional>
 #include <map>
 #include <optional>

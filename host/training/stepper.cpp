@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "host/diffusion/generate.hpp"
+#include "host/estimate/random.hpp"
 
 namespace warmstart {
 namespace {
