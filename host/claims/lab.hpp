@@ -49,7 +49,7 @@ Figure expectation(const std::string& label, const Problem& problem,
 /// paper calls its mean alpha in Eq. 13 and lambda_sq in Eq. 27.
 Figure mean_least_eigenvalue(const std::string& label, const Problem& problem);
 
-// Sections 5 and 6 of the paper: what a bad and a good pretrained model do.
+// What a bad and a good pretrained model do, and the tables of eigenvalues.
 Claim wrong_means_move_the_minimum(const Lab& lab);
 Claim error_grows_with_the_means(const Lab& lab);
 Claim gradient_is_small_near_zero(const Lab& lab);

@@ -5,7 +5,8 @@
 
 namespace warmstart {
 
-/// Fills the result from `loss` on. `small` is not reduced.
+/// Fills the result's precision, samples, seconds and parameters, and what it computes from `loss`
+/// on. `small` is not reduced.
 void analyze_matrix_free(kernels::Backend& backend, SmallProblem small,
                          const EstimateOptions& estimate, const RunOptions& run, int threads,
                          HessianResult& result);

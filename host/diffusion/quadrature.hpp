@@ -8,6 +8,7 @@
 namespace warmstart {
 
 /// Two rules agree when their Hessians differ by less than this share of the Hessian's norm.
+/// A job without the Hessian compares gradients, against the size of their terms.
 inline constexpr double kQuadratureTolerance = 1e-9;
 
 struct Quadrature {

@@ -97,8 +97,7 @@ void add_teacher_warning(const SmallProblem& small, std::vector<std::string>& wa
   if (!small.job.teacher.weights.empty() && orthonormality_error(small.data_basis) > 1e-4) {
     warnings.emplace_back(
         "the columns of the data's basis are not orthonormal, so the score loss's target is a "
-        "teacher "
-        "model and not the data's true score");
+        "teacher model and not the data's true score");
   }
 }
 

@@ -37,12 +37,13 @@ struct Batches {
   [[nodiscard]] std::uint64_t count() const;
 };
 
-/// Sums that can be left and taken up again. Each batch is cut into as many pieces, by the job and
-/// the kind of device alone. A piece is summed from zero and then added to its batch, in order, so
-/// the bits are the same whoever sums it and whenever.
+/// Sums that can be left and taken up again. Every batch is cut into the same number of pieces,
+/// which follows from the shape, the sample count and the kind of device alone. A piece is summed
+/// from zero and then added to its batch, in order, so the bits are the same whoever sums it and
+/// whenever.
 class Summation {
  public:
-  /// Goes on until all is done, or `enough` says so where every batch has had as many pieces.
+  /// Goes on until all is done or `enough` says so, and ends with equally many pieces a batch.
   /// If `progress` throws, only the pieces in hand are lost.
   const Batches& run(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,
                      const kernels::Progress& progress, const std::function<bool()>& enough = {});

@@ -127,8 +127,8 @@ OpenBackend open_backend(BackendChoice choice, int threads) {
 std::shared_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
                                               const RunOptions& run) {
   const int threads = resolve_threads(run.threads);
-  const bool exact =
-      estimate.method == Method::kExact;  // on the CPU, though a missing GPU is still an error
+  // The exact method runs on the CPU, but asking for a GPU that is missing is still an error.
+  const bool exact = estimate.method == Method::kExact;
   if (exact && run.backend != BackendChoice::kCuda) return kernels::make_cpu_backend(threads);
   Session alone;
   Session& session = run.session != nullptr ? *run.session : alone;

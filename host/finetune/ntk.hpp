@@ -11,7 +11,8 @@ namespace warmstart::finetune {
 /// H-infinity of the rows of x, which need not have unit length.
 Matrix infinite_kernel(const Matrix& x, int threads);
 
-/// Each row that points the same way as an earlier one, after the first of those. From 0.
+/// (j, i) for each row i that points the same way as an earlier row, the first of which is j.
+/// Rows count from 0.
 std::vector<std::pair<Index, Index>> parallel_rows(const Matrix& x);
 
 class Kernel {

@@ -15,8 +15,8 @@ struct Neurons {
   Vector signs;
 };
 
-/// Weights N(0, deviation^2) and even signs. Neuron r depends on the seed and first + r alone, so a
-/// wider network extends a narrower one.
+/// Weights N(0, deviation^2), and signs +1 or -1 with equal chance. Neuron r depends on the seed
+/// and first + r alone, so a wider network extends a narrower one.
 Neurons random_neurons(Index width, Index dim, double deviation, std::uint64_t seed,
                        std::uint64_t first, int threads);
 

@@ -33,7 +33,7 @@ class Stepper {
   Stepper(Objective& objective, const Descent& descent, const EstimateOptions& estimate,
           Vector start);
 
-  /// Moves once, or sets `stop` and stays.
+  /// Moves once, or stays and either sets `stop` or changes to float64.
   void step();
 
   [[nodiscard]] const DescentState& state() const { return state_; }
