@@ -141,6 +141,17 @@ TEST_F(Files, TextFromCommonProgramsGivesTheSameMatrix) {
   }
 }
 
+TEST_F(Files, TheUnicodeMinusIsAMinus) {
+  // A first row of negative numbers must not pass for names.
+  const Matrix wanted{{-1, -0.25}, {3, 4}};
+  for (const std::string& text :
+       {"−1,−2.5e−1\n3,4\n"s, "\xEF\xBB\xBF−1;−0,25\r\n3;4\r\n"s, "x y\n−1 −.25\n3 4"s}) {
+    EXPECT_TRUE(near(read_saved(write("table", text)), wanted, 0)) << text;
+  }
+  for (const std::string& utf16 : {"\xFF\xFE\x12\x22\x37\0"s, "\xFE\xFF\x22\x12\0\x37"s})
+    EXPECT_TRUE(near(read_saved(write("table", utf16)), Matrix::Constant(1, 1, -7), 0));
+}
+
 TEST_F(Files, DoubtfulTextIsRefusedWithItsPlace) {
   const auto refusal_of = [&](const std::string& text) { return refusal(write("table", text)); };
   EXPECT_THAT(refusal_of("1,2\n3,x\n"), HasSubstr("line 2, column 2"));

@@ -3,7 +3,6 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 
 #include "host/bad_input.hpp"
 #include "host/io/array.hpp"
@@ -25,16 +24,31 @@ std::string_view trim(std::string_view text, std::string_view letters) {
   return text.substr(first, text.find_last_not_of(letters) - first + 1);
 }
 
-/// Numbers are ASCII, so any other UTF-16 unit may become a question mark.
+/// Typeset tables, and the numbers of some locales, have U+2212 for a minus.
+std::string with_ascii_minus(std::string utf8) {
+  constexpr std::string_view kMinus = "\xE2\x88\x92";
+  std::size_t length = 0;
+  for (std::size_t i = 0; i < utf8.size(); ++length) {
+    const bool minus = std::string_view(utf8).substr(i).starts_with(kMinus);
+    utf8[length] = minus ? '-' : utf8[i];
+    i += minus ? kMinus.size() : 1;
+  }
+  utf8.resize(length);
+  return utf8;
+}
+
+/// Numbers are ASCII but for U+2212, so any other UTF-16 unit may become a question mark.
 std::string to_single_bytes(std::string bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
+  if (bytes.starts_with("\xEF\xBB\xBF")) return with_ascii_minus(bytes.substr(3));
   const bool big_endian = bytes.starts_with("\xFE\xFF");
   const bool marked = big_endian || bytes.starts_with("\xFF\xFE");
   const bool unmarked = bytes.size() >= 4 && bytes[1] == 0 && bytes[2] != 0 && bytes[3] == 0;
-  if (!marked && !unmarked) return bytes;
+  if (!marked && !unmarked) return with_ascii_minus(std::move(bytes));
   std::string text;
   for (std::size_t i = marked ? 2 : 0; i + 1 < bytes.size(); i += 2) {
-    text.push_back(bytes[big_endian ? i : i + 1] == 0 ? bytes[big_endian ? i + 1 : i] : '?');
+    const char high = bytes[big_endian ? i : i + 1];
+    const char low = bytes[big_endian ? i + 1 : i];
+    text.push_back(high == 0 ? low : (high == 0x22 && low == 0x12 ? '-' : '?'));
   }
   return text;
 }
