@@ -93,6 +93,17 @@ TEST_F(Program, AFullDiskKeepsTheEarlierRunAndPrintsTheResult) {
   EXPECT_EQ(contents(path("a/result.json")), first);
 }
 
+TEST_F(Program, AFolderThatCannotBeWrittenIsRefusedBeforeTheWork) {
+  std::filesystem::create_directory_symlink(path("unmounted/disk"), path("link"));
+  const std::string too_long(300, 'x');
+  for (const std::string folder : {"/proc", "/proc/runs/a", "link", "link/a", too_long.c_str()}) {
+    const Outcome outcome = run("hessian --samples 100 --out " + folder);
+    EXPECT_EQ(outcome.status, 2) << folder;
+    EXPECT_EQ(outcome.out, "") << folder;
+    EXPECT_THAT(outcome.err, HasSubstr("not a folder that can be written"));
+  }
+}
+
 TEST_F(Program, BadInputExitsWithTwoAndNamesTheKey) {
   write("cut.npy", contents(data_file("arrays/matrix-f8.npy")).substr(0, 150));
   write("nan.csv", "1,nan\n");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <sstream>
 
 #include "host/bad_input.hpp"
@@ -68,6 +69,16 @@ void add_all_files(const Report& report, RunFolder& run) {
     });
   }
   if (report.files) report.files(run);
+}
+
+/// By trying, since permissions say nothing of /proc or a quota, and root passes them all.
+bool takes_new_files(const fs::path& folder) {
+  std::string probe = folder / ".warmstart-XXXXXX";
+  const int file = mkstemp(probe.data());
+  if (file < 0) return false;
+  close(file);
+  unlink(probe.c_str());
+  return true;
 }
 
 }  // namespace
@@ -243,10 +254,12 @@ void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::s
 void check_output_folder(const fs::path& folder, bool force) {
   std::error_code ignored;
   fs::path existing = fs::absolute(folder, ignored);
-  while (existing.has_relative_path() && !fs::exists(existing, ignored)) {
+  // No folder can be made in place of a broken link, or under a name that cannot be looked up.
+  while (existing.has_relative_path() &&
+         fs::symlink_status(existing, ignored).type() == fs::file_type::not_found) {
     existing = existing.parent_path();
   }
-  if (!fs::is_directory(existing, ignored) || access(existing.c_str(), W_OK | X_OK) != 0) {
+  if (!takes_new_files(existing)) {
     throw bad_input("--out {}: {} is not a folder that can be written; choose another",
                     folder.string(), existing.string());
   }

@@ -83,7 +83,7 @@ std::string csv_line(const Json& cells);
 void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more);
 
 /// Throws std::invalid_argument if `folder` cannot be written, or holds an earlier run and `force`
-/// is not set. Changes nothing, so it can run before the work.
+/// is not set. Leaves nothing behind, so it can run before the work.
 void check_output_folder(const std::filesystem::path& folder, bool force);
 
 /// Writes every file in full before it replaces any. Files that no run writes stay.
