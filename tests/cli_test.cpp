@@ -91,6 +91,7 @@ TEST_F(Program, AFullDiskKeepsTheEarlierRunAndPrintsTheResult) {
   EXPECT_THAT(full.err, HasSubstr("cannot write"));
   EXPECT_THAT(full.out, HasSubstr("verdict"));
   EXPECT_EQ(contents(path("a/result.json")), first);
+  EXPECT_TRUE(std::filesystem::exists(path("a/report.html")));
 }
 
 TEST_F(Program, AFolderThatCannotBeWrittenIsRefusedBeforeTheWork) {

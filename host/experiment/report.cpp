@@ -285,6 +285,7 @@ void save_report(const fs::path& folder, const Report& report) {
   fs::create_directories(folder);
   RunFolder run(folder);
   add_all_files(report, run);
+  report::remove_page(folder);  // the earlier run's, which must outlive a failure above
   run.commit();
 }
 

@@ -121,7 +121,6 @@ Page page_of(const SavedRun& run) try {
 
 void save_with_page(const std::filesystem::path& folder, const Report& report) {
   if (report.saved && std::filesystem::exists(folder / report::kPageFile)) return;
-  report::remove_page(folder);
   save_report(folder, report);
   try {
     report::write_page(folder, page_of(open_run(folder)));
