@@ -83,6 +83,12 @@ TEST_F(Program, AnEarlierRunIsKeptUnlessForced) {
   EXPECT_EQ(contents(path("a/notes.txt")), "mine");
 }
 
+TEST_F(Program, ACheckpointDoesNotMakeTheUsersFilesAnEarlierRun) {
+  write("a/means.npy", "mine");
+  json_of("hessian --samples 1e6 --out a --resume --checkpoint 0");
+  EXPECT_EQ(contents(path("a/means.npy")), "mine");
+}
+
 TEST_F(Program, AFullDiskKeepsTheEarlierRunAndPrintsTheResult) {
   json_of("hessian --samples 100 --out a");
   const std::string first = contents(path("a/result.json"));

@@ -157,11 +157,13 @@ void RunFolder::add_vector(const std::string& name, const Vector& values) {
 
 void RunFolder::commit() {
   // The result goes first and comes last, so a folder that has one is never a mix of two runs.
-  // Without an earlier result, a file under one of these names is the user's own.
-  const bool earlier_run =
-      fs::remove(folder_ / kResultFile) || fs::exists(folder_ / kCheckpointFile);
+  // Without an earlier result, a file under one of these names is the user's own, except the table
+  // that an unfinished sweep leaves.
+  const bool earlier_run = fs::remove(folder_ / kResultFile);
+  const bool unfinished = fs::exists(folder_ / kCheckpointFile);
   for (const std::string& name : run_files()) {
-    if (earlier_run && !files_.contains(name)) fs::remove(folder_ / name);
+    const bool stale = earlier_run || (unfinished && name == "sweep.csv");
+    if (stale && !files_.contains(name)) fs::remove(folder_ / name);
   }
   for (auto& file : files_) {
     if (file.first != kResultFile) file.second.commit();
