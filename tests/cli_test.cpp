@@ -89,6 +89,14 @@ TEST_F(Program, ACheckpointDoesNotMakeTheUsersFilesAnEarlierRun) {
   EXPECT_EQ(contents(path("a/means.npy")), "mine");
 }
 
+TEST_F(Program, ASweepKeepsTheEarlierRunsFilesThatItReads) {
+  write("mu.csv", "1,0,0,0,0\n0,1,0,0,0\n");
+  json_of("hessian --samples 100 --set data.means=mu.csv --out a");
+  json_of("hessian a/config.toml --set sweep.loss.t=[1,2] --out a --force");
+  EXPECT_FALSE(std::filesystem::exists(path("a/gradient.npy")));
+  EXPECT_EQ(json_of("hessian a/config.toml")["points"].size(), 2);
+}
+
 TEST_F(Program, AFullDiskKeepsTheEarlierRunAndPrintsTheResult) {
   json_of("hessian --samples 100 --out a");
   const std::string first = contents(path("a/result.json"));

@@ -71,6 +71,20 @@ void add_all_files(const Report& report, RunFolder& run) {
   if (report.files) report.files(run);
 }
 
+/// Whether any string in `node` is a path of `file`.
+bool names_file(const toml::node& node, const fs::path& file) {
+  if (const toml::table* table = node.as_table()) {
+    return std::ranges::any_of(*table,
+                               [&](const auto& entry) { return names_file(entry.second, file); });
+  }
+  if (const toml::array* list = node.as_array()) {
+    return std::ranges::any_of(*list,
+                               [&](const toml::node& entry) { return names_file(entry, file); });
+  }
+  std::error_code ignored;
+  return node.is_string() && fs::equivalent(node.as_string()->get(), file, ignored);
+}
+
 /// By trying, since permissions say nothing of /proc or a quota, and root passes them all.
 bool takes_new_files(const fs::path& folder) {
   std::string probe = folder / ".warmstart-XXXXXX";
@@ -155,7 +169,7 @@ void RunFolder::add_vector(const std::string& name, const Vector& values) {
   });
 }
 
-void RunFolder::commit() {
+void RunFolder::commit(const toml::table& needed) {
   // The result goes first and comes last, so a folder that has one is never a mix of two runs.
   // Without an earlier result, a file under one of these names is the user's own, except the table
   // that an unfinished sweep leaves.
@@ -163,7 +177,9 @@ void RunFolder::commit() {
   const bool unfinished = fs::exists(folder_ / kCheckpointFile);
   for (const std::string& name : run_files()) {
     const bool stale = earlier_run || (unfinished && name == "sweep.csv");
-    if (stale && !files_.contains(name)) fs::remove(folder_ / name);
+    const fs::path file = folder_ / name;
+    if (stale && !files_.contains(name) && fs::exists(file) && !names_file(needed, file))
+      fs::remove(file);
   }
   for (auto& file : files_) {
     if (file.first != kResultFile) file.second.commit();
@@ -288,7 +304,9 @@ void save_report(const fs::path& folder, const Report& report) {
   RunFolder run(folder);
   add_all_files(report, run);
   report::remove_page(folder);  // the earlier run's, which must outlive a failure above
-  run.commit();
+  // A sweep has no copies of its input files, which may be the earlier run's.
+  const toml::table& settings = report.config.root;
+  run.commit(settings.contains("sweep") ? settings : toml::table());
 }
 
 std::map<std::string, std::string> files_in_memory(const Report& report) {

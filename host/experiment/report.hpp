@@ -35,8 +35,9 @@ class RunFolder {
   void add_matrix(const std::string& name, const Matrix& values);
   void add_vector(const std::string& name, const Vector& values);
 
-  /// Puts the files in place, and removes those of an earlier run that this one lacks.
-  void commit();
+  /// Puts the files in place, and removes those of an earlier run that this one lacks, unless a
+  /// path in `needed` names them.
+  void commit(const toml::table& needed);
 
   std::map<std::string, std::string> held;
 
