@@ -21,6 +21,7 @@ std::optional<std::string> ProgressLine::update(const std::string& stage, double
   if (stage != stage_ || share < share_) {
     stage_ = stage;
     started_ = now;
+    first_share_ = share;
   } else if (now - drawn_ < std::chrono::milliseconds(100)) {
     return std::nullopt;
   }
@@ -28,12 +29,12 @@ std::optional<std::string> ProgressLine::update(const std::string& stage, double
   share_ = share;
 
   std::string line = stage + " ...";
-  if (share > 0 && now > started_) {
+  if (share > first_share_ && now > started_) {
     constexpr int kWidth = 24;
     const double spent = std::chrono::duration<double>(now - started_).count();
     line = fmt::format("{} [{:<{}}] {:3.0f}%, {} left", stage,
                        std::string(static_cast<std::size_t>(share * kWidth), '#'), kWidth,
-                       100 * share, duration_text(spent * (1 - share) / share));
+                       100 * share, duration_text(spent * (1 - share) / (share - first_share_)));
   }
   return line;
 }

@@ -17,6 +17,7 @@ class ProgressLine {
 
   std::string stage_;
   double share_ = 0;
+  double first_share_ = 0;  // at started_; a resumed stage starts above 0
   Clock::time_point started_;
   Clock::time_point drawn_;
 };
