@@ -1,6 +1,6 @@
 // Many Hessians around one point: the convex radius, and scans over a line or a plane. Every point
 // uses the same random numbers, so the curves are smooth.
-#include <chrono>
+#include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/diffusion/generate.hpp"
@@ -8,6 +8,7 @@
 #include "host/diffusion/landscape.hpp"
 #include "host/diffusion/validate.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/session.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/matrix_config.hpp"
 
@@ -84,7 +85,7 @@ class Explorer {
   }
 
   Json explore(const RunOptions& run) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch clock;
     run_ = run;
     backend_ = backend_for(experiment_.estimate, run);
     const HessianResult centre = measure(experiment_.problem.model, experiment_.problem.loss.kind);
@@ -95,8 +96,7 @@ class Explorer {
     result["verdict"] = name_of(telling_verdict(centre));
     if (directions.size() > 0) result["radius"] = radii(telling_verdict(centre));
     if (!axes_.empty()) result["scan"] = scan();
-    result["seconds"] =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    result["seconds"] = clock.seconds();
     result["warnings"] = experiment_.warnings;
     return result;
   }

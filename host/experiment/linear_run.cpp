@@ -91,8 +91,6 @@ class Descents {
   Resumable resumable_;
 };
 
-Json vector_json(const Vector& v) { return std::vector<double>(v.begin(), v.end()); }
-
 std::string depth_name(double depth) { return fmt::format("{:.0f}", depth); }
 
 /// The layers that fine-tuning starts from, where they are simulated one by one.
@@ -177,7 +175,7 @@ class LinearDraw {
   [[nodiscard]] Json describe(const Vector& predictor) const {
     Json json = {{"risk", to_json(task_.risk(predictor))},
                  {"loss", (sample_.x * predictor - sample_.y).squaredNorm() / 2}};
-    if (shown_) json["predictor"] = vector_json(predictor);
+    if (shown_) json["predictor"] = flatten(predictor);
     return json;
   }
 
@@ -278,7 +276,7 @@ class LinearDraw {
       json["best_with_g"] = expected.minCoeff();
     }
     if (shown_)
-      json.update({{"by_rank", vector_json(measured)}, {"by_rank_with_g", vector_json(expected)}});
+      json.update({{"by_rank", flatten(measured)}, {"by_rank_with_g", flatten(expected)}});
     return json;
   }
 

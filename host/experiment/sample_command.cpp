@@ -1,7 +1,8 @@
-#include <chrono>
+#include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"
+#include "host/estimate/session.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/problem_config.hpp"
 #include "host/experiment/sample_config.hpp"
@@ -60,7 +61,7 @@ Report sample_command(Config config, const RunOptions& run) {
   options = read_sample_options(table, options, size.dim);
   if (from == Origin::kData) table.erase("t");
 
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch clock;
   std::vector<std::string> warnings;
   if (estimate.sampler == Sampler::kSobol)
     warnings.emplace_back(
@@ -76,15 +77,14 @@ Report sample_command(Config config, const RunOptions& run) {
   }
 
   Json result = result_header();
-  result.update(
-      {{"backend", "cpu"},
-       {"from", name_of(from)},
-       {"count", options.count},
-       {"dim", size.dim},
-       {"seed", seed},
-       {"seconds", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()},
-       {"mean_square", samples->squaredNorm() / static_cast<double>(options.count)},
-       {"warnings", warnings}});
+  result.update({{"backend", "cpu"},
+                 {"from", name_of(from)},
+                 {"count", options.count},
+                 {"dim", size.dim},
+                 {"seed", seed},
+                 {"seconds", clock.seconds()},
+                 {"mean_square", samples->squaredNorm() / static_cast<double>(options.count)},
+                 {"warnings", warnings}});
   const auto files = [samples, options](RunFolder& folder) {
     folder.add_matrix("samples.npy", *samples);
     const Index shown = std::min<Index>(samples->rows(), 256);

@@ -78,7 +78,7 @@ void add_descent(const SavedRun& run, Page& page) {
   Row::for_each(run, "history.csv", [&](const Row& row) {
     const double step = row.number("step");
     const int scratch = row.text("run") == "scratch" ? 1 : 0;
-    plot.series[scratch && relu ? 1 : 0].add(step, row.number(relu ? "residual" : "risk"));
+    plot.series[scratch].add(step, row.number(relu ? "residual" : "risk"));
     plot.series[relu ? 2 + scratch : 1].add(
         step, relu ? row.number("predicted") : number(run.result, "theory.risk"));
     loss.series[0].add(step, row.number("loss"));
