@@ -1,6 +1,7 @@
 // What each command does once its flags are parsed. Each returns the exit status.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 

@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <iostream>
 #include <new>
-#include <optional>
 
 #include "host/cli/commands.hpp"
 #include "host/cli/signals.hpp"

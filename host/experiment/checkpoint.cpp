@@ -3,7 +3,7 @@
 
 #include <zlib.h>
 
-#include <bit>
+#include <cstring>
 
 #include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"

@@ -1,7 +1,5 @@
 #include "host/experiment/curve.hpp"
 
-#include <cmath>
-
 namespace warmstart {
 namespace {
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/estimate/machine.hpp"
 #include "host/experiment/matrix_config.hpp"
 
 namespace warmstart {

@@ -1,8 +1,9 @@
 #include "host/experiment/sample_config.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "host/bad_input.hpp"
 #include "host/experiment/problem_config.hpp"
 #include "host/io/png.hpp"
 

@@ -1,8 +1,9 @@
 #include "host/experiment/sweep.hpp"
 
+#include <fmt/format.h>
+
 #include <sstream>
 
-#include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/estimate/team.hpp"
 #include "host/experiment/commands.hpp"

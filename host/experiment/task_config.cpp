@@ -1,7 +1,5 @@
 #include "host/experiment/task_config.hpp"
 
-#include <cmath>
-
 #include "host/bad_input.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/estimate/random.hpp"

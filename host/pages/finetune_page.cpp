@@ -1,6 +1,4 @@
 // The pages of `finetune`: simulation as points, and theory as lines.
-#include <cmath>
-
 #include "host/pages/parts.hpp"
 
 namespace warmstart::pages {

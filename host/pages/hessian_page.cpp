@@ -1,6 +1,4 @@
 // The pages of `hessian` and `landscape`.
-#include <cmath>
-
 #include "host/pages/parts.hpp"
 
 namespace warmstart::pages {

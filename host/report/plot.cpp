@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <optional>
 
 #include "host/report/canvas.hpp"
 #include "host/report/figure.hpp"
