@@ -1,5 +1,5 @@
-// Each command, from its file to its report. All check every key, shape and limit before they
-// generate a matrix, and throw std::invalid_argument for bad input.
+// Each command, from its file to its report. All check their keys, shapes and limits before the
+// work, and throw std::invalid_argument for bad input.
 #pragma once
 
 #include "host/experiment/report.hpp"

@@ -23,8 +23,8 @@ struct Config {
   toml::table root;
   std::filesystem::path folder;                                 // relative paths start here
   std::map<std::string, std::shared_ptr<const Matrix>> inputs;  // read from files, by dotted key
-  std::map<std::string, std::shared_ptr<const Matrix>> arrays =
-      {};                                  // in memory, by the paths that stand for them
+  /// Matrices that the caller holds in memory, by the made-up paths that stand for them in `root`.
+  std::map<std::string, std::shared_ptr<const Matrix>> arrays = {};
   std::shared_ptr<InputCache> cache = {};  // spares a sweep from reading its files at every point
 };
 

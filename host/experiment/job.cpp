@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr double kCheckpointSeconds = 30;
 
-/// Writes checkpoints whenever the run reports progress and one is due.
+/// Writes a checkpoint when the run reports progress and one is due, or when that report throws.
 class Keeper {
  public:
   Keeper(const Keeping& keeping, Entries settings)

@@ -53,8 +53,9 @@ struct Report {
   std::string failure;                    // why the run ended early, if it did
   std::string stamp = {};                 // ends config.toml
   bool saved = false;                     // it was read from its folder
-  std::function<Vector(const Vector&)> product =
-      {};  // of the Hessian, if there is one, and a vector
+
+  /// Multiplies a vector by the Hessian, if the run has one.
+  std::function<Vector(const Vector&)> product = {};
 };
 
 /// The start of every result.
@@ -90,7 +91,7 @@ void check_output_folder(const std::filesystem::path& folder, bool force);
 /// Writes every file in full before it replaces any. Files that no run writes stay.
 void save_report(const std::filesystem::path& folder, const Report& report);
 
-/// What save_report() would write, by name.
+/// What save_report() would write, by name, less the copies of inputs.
 std::map<std::string, std::string> files_in_memory(const Report& report);
 
 /// Throws std::invalid_argument if the folder has no result that this release can read.

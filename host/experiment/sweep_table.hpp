@@ -10,7 +10,7 @@ Json sweep_row(const Json& point);
 
 class SweepTable {
  public:
-  /// An empty `file` keeps the table in memory alone.
+  /// With an empty `file`, add() does nothing.
   explicit SweepTable(std::filesystem::path file) : file_(std::move(file)) {}
 
   /// Appends the row, or writes the file anew if the columns have grown. `points` has the new one,

@@ -38,7 +38,7 @@ void fill_claims(const SavedRun& run, Page& page) {
 }
 
 struct Kind {
-  const char* member;  // that only this command's result has, or no earlier one's
+  const char* member;  // a result is of the first kind whose member it has
   const char* command;
   const char* title;
   void (*fill)(const SavedRun&, Page&);

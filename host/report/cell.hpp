@@ -6,14 +6,16 @@
 
 namespace warmstart::report {
 
-/// The place value of an error's second digit: the last one worth printing.
+/// The place value of an error's second digit: the last one worth printing. An error counts as at
+/// least a millionth of the value.
 double last_place(double value, double error);
 
 /// For HTML and SVG, in text and in attributes.
 std::string escape_xml(std::string_view text);
 std::string escape_latex(std::string_view text);
 
-/// One that a spreadsheet would take for a formula gets an apostrophe in front.
+/// Quotes a cell that needs it. One that a spreadsheet would take for a formula gets an apostrophe
+/// in front.
 std::string escape_csv(std::string text);
 
 /// NaN stands for whatever is missing.
