@@ -19,7 +19,8 @@ endif()
 
 # A module, loaded at run time, so that the program starts where no CUDA library is installed.
 if(WARMSTART_HAS_CUDA)
-  add_library(warmstart-cuda MODULE cuda/backend.cu cuda/fused.cu cuda/relu.cu cuda/staged.cu)
+  add_library(warmstart-cuda MODULE
+    cuda/backend.cu cuda/curvature.cu cuda/fused.cu cuda/moments.cu cuda/relu.cu cuda/staged.cu)
   target_include_directories(warmstart-cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(warmstart-cuda PRIVATE CUDA::cudart_static CUDA::cublas)
   target_compile_options(warmstart-cuda PRIVATE --expt-relaxed-constexpr -lineinfo

@@ -132,8 +132,9 @@ using Progress = std::function<void(std::uint64_t)>;
 
 /// How much work a back end wants at once.
 struct Pace {
-  double piece_work;  // multiply-adds in a piece of a batch. The bits depend on it.
-  int threads;        // pieces that keep it busy
+  double piece_work;     // multiply-adds in a piece of a batch. The bits depend on it.
+  double piece_samples;  // the fewest samples in one, likewise
+  int threads;           // pieces that keep it busy
   int ranks = 1;
 };
 
@@ -200,7 +201,7 @@ class Backend {
 /// What the CUDA module exports under kModuleEntry. It throws std::runtime_error without a usable
 /// device. Raise the suffix with any change to this file, so that a stale module is refused.
 using ModuleEntry = Backend* (*)(int local_rank);  // takes that device, modulo their number
-inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_5";
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_6";
 
 /// The instruction sets that this build and this processor share, best first.
 std::vector<std::string> cpu_instruction_sets();

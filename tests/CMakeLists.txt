@@ -28,6 +28,7 @@ add_executable(warmstart-tests
   rounding_test.cpp
   sample_test.cpp
   scale_test.cpp
+  shapes_test.cpp
   sobol_test.cpp
   stopping_test.cpp
   structure_test.cpp

@@ -71,39 +71,13 @@ TEST(Batches, CoverEverySampleOnce) {
   for (const std::uint64_t samples :
        {13ULL, 16ULL, (1ULL << 32) + 7, 1'000'000'000'000'000'000ULL}) {
     std::uint64_t next = 0;
-    for (const kernels::Range& range : split_into_batches(samples)) {
+    for (int b = 0; b < kBatches; ++b) {
+      const kernels::Range range = even_share({0, samples}, kBatches, b);
       EXPECT_EQ(range.first, next);
       EXPECT_LE(range.count - samples / kBatches, 1);
       next += range.count;
     }
     EXPECT_EQ(next, samples);
-  }
-}
-
-/// Each fused shape with and without spare modes, every tile width, both kinds of product, and
-/// left factors that need several windows.
-TEST_P(EveryBackend, EveryKernelShapeAgreesWithFloat64OnTheCpu) {
-  struct Case {
-    Index dim, latent, modes;
-    bool free_means;
-  };
-  for (const Case& shape :
-       {Case{1, 1, 2, false}, Case{2, 1, 1, false}, Case{2, 1, 2, false}, Case{2, 1, 7, false},
-        Case{4, 2, 3, false}, Case{8, 5, 5, false}, Case{8, 5, 5, true}, Case{11, 7, 9, true},
-        Case{15, 15, 17, false}, Case{130, 2, 3, false}}) {
-    SCOPED_TRACE(testing::Message() << shape.dim << " " << shape.latent << " " << shape.modes);
-    Problem problem = mixture(shape.dim, shape.latent, shape.modes);
-    problem.model.free = shape.free_means ? Free::kAll : Free::kBasis;
-    SmallProblem small(problem, {});
-    const kernels::Range range{7, 20'001};
-    const Vector mixed = sum_range(backend(), small, range);
-    small.job.double_precision = true;
-    const Vector wanted = sum_range(*kernels::make_cpu_backend(2), small, range);
-    const Matrix hessian = assemble_hessian(small, wanted)[0];
-    const Vector gradient = assemble_gradient(small, wanted);
-    EXPECT_NEAR(mixed(0), wanted(0), 2e-5 * wanted(0));
-    EXPECT_TRUE(near(assemble_gradient(small, mixed), gradient, 2e-5 * gradient.norm()));
-    EXPECT_TRUE(near(assemble_hessian(small, mixed)[0], hessian, 2e-5 * norm(hessian)));
   }
 }
 
@@ -118,15 +92,6 @@ TEST_P(EveryBackend, EverySettingOfASmallShapeAgreesWithFloat64OnTheCpu) {
     const Matrix wanted = dense(on_cpu(problem, {Method::kAuto, Precision::kDouble, 20'000, 1}));
     EXPECT_TRUE(
         near(dense(estimate(problem, 20'000, Precision::kMixed)), wanted, 2e-5 * norm(wanted)));
-  }
-}
-
-TEST_P(EveryBackend, ARangeGivesTheSameBitsAloneAndAmongOthers) {
-  const SmallProblem small(mixture(3, 2, 2), {});
-  const Batches batches = sum_batches(backend(), small.job, {0, 40'007});
-  for (const int b : {0, 15}) {
-    EXPECT_TRUE(
-        near(sum_range(backend(), small, split_into_batches(40'007)[b]), batches.sums.col(b), 0));
   }
 }
 

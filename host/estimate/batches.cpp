@@ -11,12 +11,6 @@ namespace {
 /// Bounds what ranks exchange, and so also the number of them that can share one estimate.
 constexpr double kMostRounds = 256;
 
-kernels::Range even_share(kernels::Range whole, std::uint64_t parts, std::uint64_t index) {
-  const std::uint64_t longer = whole.count % parts;
-  return {whole.first + index * (whole.count / parts) + std::min(index, longer),
-          whole.count / parts + (index < longer ? 1 : 0)};
-}
-
 /// Enough to keep every thread busy, within 256 MB of sums.
 std::int64_t pieces_at_once(const kernels::Pace& pace, const kernels::Shape& shape, double length) {
   const double wanted =
@@ -34,10 +28,10 @@ void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed) {
                                          : std::vector<std::uint32_t>();
 }
 
-std::vector<kernels::Range> split_into_batches(std::uint64_t samples) {
-  std::vector<kernels::Range> ranges(kBatches);
-  for (int b = 0; b < kBatches; ++b) ranges[b] = even_share({0, samples}, kBatches, b);
-  return ranges;
+kernels::Range even_share(kernels::Range whole, std::uint64_t parts, std::uint64_t index) {
+  const std::uint64_t longer = whole.count % parts;
+  return {whole.first + index * (whole.count / parts) + std::min(index, longer),
+          whole.count / parts + (index < longer ? 1 : 0)};
 }
 
 std::uint64_t Batches::count() const {
@@ -68,7 +62,8 @@ const Batches& Summation::run(kernels::Backend& backend, const kernels::Job& job
   const kernels::Pace pace = backend.pace();
   const double batch = std::ceil(static_cast<double>(samples.count) / kBatches);
   if (rounds_ == 0) {
-    const double shortest = std::max(pace.piece_work / kernels::work_per_sample(job.shape), 0x1p15);
+    const double shortest =
+        std::max(pace.piece_work / kernels::work_per_sample(job.shape), pace.piece_samples);
     rounds_ = static_cast<std::int64_t>(std::clamp(std::ceil(batch / shortest), 1.0, kMostRounds));
     batches_.sums.setZero(kernels::SumLayout(job.shape).size, kBatches);
   }

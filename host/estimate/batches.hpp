@@ -25,8 +25,8 @@ inline constexpr std::uint64_t kMostSobolSamples = std::uint64_t{kBatches} << 32
 /// Sets the job's seed and any Sobol tables.
 void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed);
 
-/// Samples 0 to samples - 1 in kBatches consecutive ranges, whose lengths differ by at most one.
-std::vector<kernels::Range> split_into_batches(std::uint64_t samples);
+/// One of `parts` consecutive ranges that cover `whole`, and whose lengths differ by at most one.
+kernels::Range even_share(kernels::Range whole, std::uint64_t parts, std::uint64_t index);
 
 struct Batches {
   std::array<std::uint64_t, kBatches> counts{};

@@ -104,7 +104,7 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] std::string device() const override { return processor_name() + ", " + set_.name; }
 
-  [[nodiscard]] Pace pace() const override { return {0x1p31, threads_}; }
+  [[nodiscard]] Pace pace() const override { return {0x1p31, 0x1p15, threads_}; }
 
   [[nodiscard]] double host_bytes(const Shape& shape, bool /*double_precision*/) const override {
     const std::size_t values =

@@ -56,6 +56,11 @@ class Executor {
     }
   }
 
+  void add_basis_moments() const {
+    launch_curvature(chunk_.context->plan, *this);
+    add_through_window(chunk_.context->plan, *this);
+  }
+
  private:
   template <class Stage>
   static constexpr bool kEveryHessianHas =

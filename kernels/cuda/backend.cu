@@ -18,8 +18,9 @@ class CudaBackend final : public Backend {
       throw std::runtime_error(device_name_ + " is older than compute capability 8.0");
     }
     resources_.multiprocessors = properties.multiProcessorCount;
+    resources_.shared_bytes = properties.sharedMemPerBlockOptin;
     // One small kernel shows at once whether this build has code for the device.
-    clear(resources_.result.reserve<double>(1), 1);
+    resources_.result.zeros<double>(1);
     check(cudaDeviceSynchronize(), "run a kernel");
   }
 
@@ -31,11 +32,15 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string name() const override { return "cuda"; }
   [[nodiscard]] std::string device() const override { return device_name_; }
-  [[nodiscard]] Pace pace() const override { return {0x1p37, 8}; }
+
+  /// The host copies and adds every piece's sums. However many those are, that takes as long as the
+  /// device's work on some 10^5 samples, so pieces must be much longer.
+  [[nodiscard]] Pace pace() const override { return {0x1p37, 0x1p22, 8}; }
 
   [[nodiscard]] double host_bytes(const Shape& shape, bool double_precision) const override {
     const std::size_t reused = resources_.scratch.bytes() + resources_.partial.bytes() +
-                               resources_.totals.bytes() + resources_.result.bytes();
+                               resources_.totals.bytes() + resources_.bulk_totals.bytes() +
+                               resources_.result.bytes();
     require_room(staged_bytes(shape, double_precision), reused, "data.latent_dim or the modes");
     return 8.0 * static_cast<double>(std::max<std::int64_t>(SumLayout(shape).size, 1 << 25));
   }
@@ -75,6 +80,6 @@ class CudaBackend final : public Backend {
 }  // namespace warmstart::kernels::gpu
 
 extern "C" __attribute__((visibility("default"))) warmstart::kernels::Backend*
-warmstart_cuda_backend_5(int local_rank) {
+warmstart_cuda_backend_6(int local_rank) {
   return new warmstart::kernels::gpu::CudaBackend(local_rank);
 }

@@ -19,16 +19,6 @@ constexpr int kOwn = 4;                // tiles a block, and a thread's own fact
 constexpr int kCommon = 16;            // factors that a warp's threads share
 
 template <class T>
-struct alignas(16) Four {
-  T at[kOwn];
-};
-
-template <class T>
-WS_INLINE Four<T> load_four(const T* values) {
-  return *reinterpret_cast<const Four<T>*>(values);
-}
-
-template <class T>
 WS_INLINE void add_outer(T (&sums)[kOwn][kCommon], const Four<T>& own, const T* common) {
   WS_UNROLL
   for (int first = 0; first < kCommon; first += kOwn) {
@@ -269,10 +259,11 @@ class CudaRelu final : public ReluNetwork {
     pass.shares = shares_.reserve<T>(static_cast<std::size_t>(blocks) * pass.padded_count);
     auto* results = results_.reserve<double>(outputs.size());
     for (std::size_t first = 0; first < outputs.size(); first += pass.count) {
-      check(launch(pass_kernel<T>, blocks, kThreads, pass), "start a ReLU step");
+      check(launch(pass_kernel<T>, {dim3(blocks), dim3(kThreads)}, pass), "start a ReLU step");
       const Finish<T> finish{pass.shares,     blocks, pass.count,       pass.padded_count,
                              results + first, labels, device_residuals_};
-      check(launch(finish_kernel<T>, (pass.count - 1) / kFinishSamples + 1, kThreads, finish),
+      check(launch(finish_kernel<T>, {dim3((pass.count - 1) / kFinishSamples + 1), dim3(kThreads)},
+                   finish),
             "add a ReLU network's outputs");
     }
     download(results, outputs);

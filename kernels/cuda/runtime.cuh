@@ -1,4 +1,4 @@
-// Checked calls, device buffers, and the ordered reduction that both kernel designs use.
+// Checked calls, device buffers, and the ordered reduction that all kernels use.
 #pragma once
 
 #include <cublas_v2.h>
@@ -63,7 +63,7 @@ class Buffer {
   template <class T>
   T* upload(const std::vector<T>& values) {
     T* memory = reserve<T>(values.size());
-    thrust::copy(values.begin(), values.end(), thrust::device_pointer_cast(memory));
+    thrust::copy_n(values.data(), values.size(), thrust::device_pointer_cast(memory));
     return memory;
   }
 
@@ -108,10 +108,12 @@ class DeviceCentres {
 /// What a back end keeps between jobs.
 struct Resources {
   int multiprocessors = 0;
+  std::size_t shared_bytes = 0;  // the most that a block may ask for
   cublasHandle_t blas = nullptr;
   std::tuple<DeviceCentres<float>, DeviceCentres<double>> centres;
   Buffer constants, draws, sobol;
-  Buffer scratch, partial, totals, result;
+  Buffer tasks, factors, sum_rows;
+  Buffer scratch, partial, totals, bulk_totals, result;
 
   template <class T>
   Settings<T> upload_settings(const Job& job, const Tables<T>& tables) {
@@ -121,45 +123,60 @@ struct Resources {
   }
 };
 
-inline void clear(double* values, std::size_t count) {
-  thrust::fill_n(queued(), values, count, 0.0);
+/// Ranges that share a launch, so that a short job needs few.
+inline constexpr int kMostRanges = 16;
+
+/// Float64 sums on the device: for each range, `groups` vectors that are yet to be added up.
+struct Totals {
+  double* values;
+  std::int64_t groups, length;
+
+  [[nodiscard]] Totals from(std::int64_t offset) const { return {values + offset, groups, length}; }
+};
+
+inline Totals zero_totals(Buffer& buffer, int ranges, std::int64_t groups, std::int64_t length) {
+  return {buffer.zeros<double>(ranges * groups * length), groups, length};
 }
 
-/// `in` holds `sets` sets of `vectors` vectors, and `out` as many sets of `groups`. Adds vector v
-/// to group v % groups of its set. One thread adds one element's terms in order, so there are no
-/// atomics and the bits repeat.
+/// For each range, `in` holds `vectors` vectors. Adds vector v to group v % groups of its range.
+/// One thread adds one element's terms in order, so there are no atomics and the bits repeat.
 template <class T>
 struct Fold {
   const T* in;
-  std::int64_t sets, vectors, length;
-  double* out;
-  std::int64_t groups, out_stride;
+  std::int64_t ranges, vectors, length;
+  Totals out;
+  const int* rows = nullptr;  // if given, the n-th `width` elements go to row rows[n] of a group
+  int width = 0;
 
   __host__ __device__ void operator()(std::int64_t i) const {
     const std::int64_t element = i % length;
-    const std::int64_t set = i / length % sets;
-    const std::int64_t group = i / length / sets;
-    const T* first = in + set * vectors * length + element;
+    const std::int64_t range = i / length % ranges;
+    const std::int64_t group = i / length / ranges;
+    const T* first = in + range * vectors * length + element;
     double sum = 0;
-    for (std::int64_t v = group; v < vectors; v += groups) sum += first[v * length];
-    out[(set * groups + group) * out_stride + element] += sum;
+    for (std::int64_t v = group; v < vectors; v += out.groups) sum += first[v * length];
+    const std::int64_t place =
+        rows == nullptr ? element : std::int64_t{rows[element / width]} * width + element % width;
+    out.values[(range * out.groups + group) * out.length + place] += sum;
   }
 };
 
 template <class T>
 void fold(const Fold<T>& task) {
   thrust::for_each_n(queued(), thrust::counting_iterator<std::int64_t>(0),
-                     task.sets * std::min(task.groups, task.vectors) * task.length, task);
+                     task.ranges * std::min(task.out.groups, task.vectors) * task.length, task);
 }
 
-/// Adds up each set's device vectors, waits, and returns the sums one after another.
-inline std::vector<double> totals_on_host(Resources& device, const double* in, std::int64_t sets,
-                                          std::int64_t vectors, std::int64_t length) {
-  std::vector<double> totals(sets * length);
-  auto* result = device.result.zeros<double>(totals.size());
-  fold<double>({in, sets, vectors, length, result, 1, length});
-  download(result, std::span(totals));
-  return totals;
+/// Adds up each range's groups, waits, and returns the sums one after another.
+inline std::vector<double> totals_on_host(Resources& device, Totals totals, int ranges) {
+  if (totals.groups > 1) {
+    const Totals result = zero_totals(device.result, ranges, 1, totals.length);
+    fold<double>({totals.values, ranges, totals.groups, totals.length, result});
+    totals = result;
+  }
+  std::vector<double> values(ranges * totals.length);
+  download(totals.values, std::span(values));
+  return values;
 }
 
 }  // namespace warmstart::kernels::gpu

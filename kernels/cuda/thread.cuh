@@ -11,8 +11,10 @@
 #define WS_LAMBDA __attribute__((always_inline))
 #ifdef __CUDA_ARCH__
 #define WS_UNROLL _Pragma("unroll")
+#define WS_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define WS_UNROLL
+#define WS_KEEP_LOOP
 #endif
 #define WS_UNROLL_TILE WS_UNROLL
 
@@ -21,7 +23,6 @@ namespace warmstart::kernels::gpu {
 WS_INLINE float mul_add(float a, float b, float c) { return fmaf(a, b, c); }
 WS_INLINE float maximum(float a, float b) { return fmaxf(a, b); }
 WS_INLINE float expm1(float a) { return expm1f(a); }
-WS_INLINE float sqrt(float a) { return sqrtf(a); }
 
 WS_INLINE double mul_add(double a, double b, double c) { return ::fma(a, b, c); }
 WS_INLINE double maximum(double a, double b) { return ::fmax(a, b); }
@@ -36,6 +37,19 @@ WS_INLINE void sin_cos(double angle, double& sine, double& cosine) {
 template <class T>
 WS_INLINE T if_negative(T test, T yes, T no) {
   return test < 0 ? yes : no;
+}
+
+inline constexpr int kWarp = 32;
+
+/// Neighbours in memory, for one wide load or store.
+template <class T>
+struct alignas(16) Four {
+  T at[4];
+};
+
+template <class T>
+WS_INLINE Four<T> load_four(const T* values) {
+  return *reinterpret_cast<const Four<T>*>(values);
 }
 
 /// Who multiplies the bulk factors: plain arithmetic, mma, or cuBLAS on tensor cores.

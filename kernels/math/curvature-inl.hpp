@@ -25,12 +25,13 @@ WS_INLINE void posterior_spread(const Context<T>& in, Column& col, int a) {
     }
     WS_UNROLL
     for (int k = 0; k < in.plan.shape.modes; ++k) {
-      const Real own = Real(means[k * d + a]) - own_mean;
+      const T* mode = means + k * d;
+      const Real own = Real(mode[a]) - own_mean;
       const Real plain = col.get(r.omega + k) * own;
       const Real tilted = col.get(r.omega_h + k) * own;
       WS_UNROLL_TILE
       for (int o = 0; o < kWidth; ++o) {
-        const Real other = Real(means[k * d + first + o]) - mean[o];
+        const Real other = Real((mode + first)[o]) - mean[o];
         second[o] = mul_add(plain, other, second[o]);
         third[o] = mul_add(tilted, other, third[o]);
       }
@@ -99,6 +100,7 @@ WS_INLINE void influence(const Context<T>& in, Column& col) {
 constexpr int xx_window(int first) { return first == 0 ? 0 : SumLayout::xx_row(first); }
 
 /// The left factors of coordinate i, in a window that starts at coordinate `first`.
+/// cuda/factors.cuh lists the same ones.
 template <class T, class Column>
 WS_INLINE void expand(const Context<T>& in, Column& col, int first, int i) {
   using Real = typename Column::Real;
@@ -109,7 +111,7 @@ WS_INLINE void expand(const Context<T>& in, Column& col, int first, int i) {
   const Real x = col.get(r.x + i);
   const Real y = col.get(r.y + i);
 
-  if (i == 0) col.set_operand(r.xx, col.get(r.outside));
+  if (i == 0) col.set_operand(r.xx, col.get(r.outside) * col.get(r.outside));
   WS_UNROLL
   for (int j = 0; j <= i; ++j) {
     const Real other = col.get(r.x + j);

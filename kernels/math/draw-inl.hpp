@@ -99,7 +99,7 @@ WS_INLINE void diffuse(const Context<T>& in, Column& col) {
   const Real ambient = set.subspace_law ? Real(0) : sigma;
   col.set(r.decay, decay);
   col.set(r.c, c);
-  col.set(r.outside, ambient * ambient);
+  col.set(r.outside, ambient);
 
   const Real late_decay = set.subspace_law ? Real(1) : decay;
   const Real target_scale = mul_add(decay, c, decay);

@@ -11,6 +11,7 @@ WS_INLINE void mode_gradient(const Context<T>& in, Column& col, int k) {
   const Real decay = col.get(r.decay);
   const Real w = decay * col.get(r.omega + k);
   const Real h = col.get(r.h + k);
+  WS_UNROLL
   for (int a = 0; a < d; ++a) {
     const Real offset = col.get(r.z + a) - decay * Real(mean[a]);
     col.set(r.totals + SumLayout::p + k * d + a, w * mul_add(h, offset, col.get(r.q + a)));

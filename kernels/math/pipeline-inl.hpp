@@ -1,7 +1,8 @@
 // The staged plan: the order of formulas and products for a chunk of samples. See math-inl.hpp.
 //
 // An executor runs launch(stage, n) as stage(context, column, item) for every sample and every
-// item below n, in any order, and add(product) as plan.hpp describes.
+// item below n, in any order, and add(product) as plan.hpp describes. Its add_basis_moments() has
+// the effect of launch_curvature() and then add_through_window().
 
 struct DrawStage {
   template <class T, class Column>
@@ -78,9 +79,16 @@ struct ModeStage {
   }
 };
 
-/// Adds the moments by the basis. The left factors grow as D^2, so they pass through a window.
 template <class Executor>
-void add_basis_moments(const Plan& plan, const SumLayout& sums, Executor& executor) {
+void launch_curvature(const Plan& plan, Executor& executor) {
+  executor.launch(SpreadStage{}, plan.shape.latent);
+  executor.launch(CurvatureStage{}, plan.shape.latent);
+}
+
+/// Adds xx_s and yx_j. Their left factors grow as D^2, so they pass through a window of rows.
+template <class Executor>
+void add_through_window(const Plan& plan, Executor& executor) {
+  const SumLayout sums(plan.shape);
   const int dim = plan.shape.dim;
   const int d = plan.shape.latent;
   const Rows& r = plan.rows;
@@ -127,10 +135,7 @@ void add_chunk(const Plan& plan, Executor& executor) {
     return;
   }
 
-  executor.launch(SpreadStage{}, d);
-  executor.launch(CurvatureStage{}, d);
-  add_basis_moments(plan, sums, executor);
-
+  executor.add_basis_moments();
   if (plan.shape.free_means) {
     executor.launch(ModeStage{}, k);
     executor.add({r.gamma, k * d * d, r.w_yg, dim + d, sums.gamma_yg, true});

@@ -12,6 +12,13 @@ namespace warmstart::kernels {
 struct Cursor {
   int next = 0;
   constexpr int take(int count) { return (next += count) - count; }
+
+  /// Matrices of constants start at multiples of this, so that a GPU can load four at a time.
+  static constexpr int kAlignment = 4;
+  constexpr int take_aligned(int count) {
+    next = (next + kAlignment - 1) / kAlignment * kAlignment;
+    return take(count);
+  }
 };
 
 /// Offsets of one mixture's constants. Its means are stored less their weighted centre, which
@@ -20,7 +27,7 @@ struct MixtureSlots {
   constexpr MixtureSlots(Cursor& at, int count, int latent)
       : modes(count),
         centre(at.take(latent)),
-        means(at.take(count * latent)),
+        means(at.take_aligned(count * latent)),
         log_weight(at.take(count)),
         half_norm(at.take(count)) {}
   int modes, centre, means, log_weight, half_norm;
@@ -29,9 +36,9 @@ struct MixtureSlots {
 /// Offsets in the table of constants.
 struct Slots {
   constexpr explicit Slots(const Shape& s, Cursor at = {})
-      : basis(at.take(s.dim * s.latent)),
-        data_basis(at.take(s.points ? 0 : s.dim * s.latent)),
-        gram(at.take(s.latent * s.latent)),
+      : basis(at.take_aligned(s.dim * s.latent)),
+        data_basis(at.take_aligned(s.points ? 0 : s.dim * s.latent)),
+        gram(at.take_aligned(s.latent * s.latent)),
         model(at, s.modes, s.latent),
         teacher(at, s.teacher_modes, s.latent),
         direction(at.take(s.tangent ? (s.dim + s.modes) * s.latent : 0)),
@@ -101,7 +108,7 @@ struct Rows {
   }
 
   int weight = 0, time = 0, normals = 0, centre = 0;  // one record of Job::draws
-  int decay = 0, c = 0, outside = 0;                  // a, c, the variance outside the space
+  int decay = 0, c = 0, outside = 0;                  // a, c, the deviation of x outside the space
   int x = 0, y = 0, g = 0, q = 0, cq = 0;
   int z = 0, mean = 0;  // z and the posterior's time-0 mean, less the mixture's centre
   int omega = 0, h = 0, omega_h = 0;

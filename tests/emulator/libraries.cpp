@@ -37,6 +37,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   std::strncpy(prop->name, "an emulated GPU", sizeof(prop->name));
   prop->major = 9;
   prop->multiProcessorCount = 2;
+  prop->sharedMemPerBlockOptin = warmstart::kernels::gpu::kSharedBytes;
   return cudaSuccess;
 }
 

@@ -2,6 +2,8 @@
 #include "kernels/cuda/device.cuh"
 
 #include "kernels/cuda/backend.cu"
+#include "kernels/cuda/curvature.cu"
 #include "kernels/cuda/fused.cu"
+#include "kernels/cuda/moments.cu"
 #include "kernels/cuda/relu.cu"
 #include "kernels/cuda/staged.cu"

@@ -1,8 +1,11 @@
 // Threads as coroutines, and the barriers and warp-wide instructions between them.
+#undef _FORTIFY_SOURCE  // it forbids a jump to another stack
 #include <ucontext.h>
 
-#include <array>
-#include <cstdlib>
+#include <algorithm>
+#include <csetjmp>
+#include <cstdint>
+#include <cstring>
 #include <deque>
 #include <vector>
 
@@ -13,28 +16,35 @@ namespace {
 
 constexpr unsigned kLanes = 32;
 
-struct Fragments {
-  float a[16][8];
-  float b[8][8];
+/// One lane's operands of one mma.
+struct Fragment {
+  float* c;
+  float a[4], b[2];
+};
+
+struct Copy {
+  void* to;
+  const void* from;
+  std::size_t bytes;
 };
 
 enum class State { kRunning, kAtWarpBarrier, kAtBlockBarrier, kFinished };
 
 struct Lane {
-  ucontext_t context{};
+  sigjmp_buf place{};
   std::vector<char> stack = std::vector<char>(1 << 16);
   State state = State::kRunning;
-  unsigned products = 0;
+  std::vector<Fragment> products;
+  std::vector<Copy> copies;
 };
 
 struct Block {
   std::deque<Lane> lanes;
-  ucontext_t scheduler{};
+  sigjmp_buf scheduler{};
   unsigned current = 0;
-  bool scheduled = false;
-  bool met_barrier = false;
   std::function<void()> thread;
-  std::array<Fragments, 2> fragments{};  // by turns: a lane may be one product ahead of another
+  std::vector<unsigned char> memory;
+  bool faulted = false;
 };
 
 Block& running() {
@@ -42,22 +52,68 @@ Block& running() {
   return instance;
 }
 
-void enter_thread(unsigned index) {
-  threadIdx = {index % blockDim.x, index / blockDim.x, 0};
-  running().current = index;
+/// Unlike swapcontext, this makes no system call.
+void jump(sigjmp_buf from, sigjmp_buf to) {
+  if (sigsetjmp(from, 0) == 0) siglongjmp(to, 1);
 }
 
-void lane_main() {
-  running().thread();
-  running().lanes[running().current].state = State::kFinished;
-}
-
-void wait_at(State barrier) {
+void wait_at(State state) {
   Block& b = running();
-  if (!b.scheduled) std::abort();
-  b.met_barrier = true;
-  b.lanes[b.current].state = barrier;
-  swapcontext(&b.lanes[b.current].context, &b.scheduler);
+  b.lanes[b.current].state = state;
+  jump(b.lanes[b.current].place, b.scheduler);
+}
+
+/// A lane lives on, and takes one thread of each block.
+void lane_main() {
+  for (;;) {
+    wait_at(State::kFinished);
+    running().thread();
+    running().faulted |= !running().lanes[running().current].copies.empty();
+  }
+}
+
+void add_lane() {
+  Block& b = running();
+  b.current = b.lanes.size();
+  std::vector<char>& stack = b.lanes.emplace_back().stack;
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {stack.data(), 0, stack.size()};
+  context.uc_link = nullptr;
+  makecontext(&context, lane_main, 0);
+  if (sigsetjmp(b.scheduler, 0) == 0) setcontext(&context);
+}
+
+float truncated(float value) { return __uint_as_float(__float_as_uint(value) & ~0x1FFFU); }
+
+/// Carries out a warp's queued products. Returns whether every lane had asked for as many.
+bool multiply(unsigned first) {
+  Lane* lanes[kLanes];
+  for (unsigned i = 0; i < kLanes; ++i) {
+    lanes[i] = &running().lanes[first + i];
+    if (lanes[i]->products.size() != lanes[0]->products.size()) return false;
+  }
+  for (std::size_t n = 0; n < lanes[0]->products.size(); ++n) {
+    float a[16][8];
+    float b[8][8];
+    for (unsigned i = 0; i < kLanes; ++i) {
+      const Fragment& f = lanes[i]->products[n];
+      for (unsigned j = 0; j < 4; ++j) a[i / 4 + j % 2 * 8][i % 4 + j / 2 * 4] = truncated(f.a[j]);
+      for (unsigned j = 0; j < 2; ++j) b[i % 4 + j * 4][i / 4] = truncated(f.b[j]);
+    }
+    float c[16][8] = {};
+    for (unsigned row = 0; row < 16; ++row) {
+      for (unsigned k = 0; k < 8; ++k) {
+        for (unsigned column = 0; column < 8; ++column) c[row][column] += a[row][k] * b[k][column];
+      }
+    }
+    for (unsigned i = 0; i < kLanes; ++i) {
+      for (unsigned j = 0; j < 4; ++j)
+        lanes[i]->products[n].c[j] += c[i / 4 + j / 2 * 8][i % 4 * 2 + j % 2];
+    }
+  }
+  for (Lane* lane : lanes) lane->products.clear();
+  return true;
 }
 
 /// Runs to the block's next barrier or to the end. Gives kRunning if the lanes part ways.
@@ -65,64 +121,51 @@ State run_warp(unsigned first) {
   Block& b = running();
   for (;;) {
     for (unsigned i = first; i < first + kLanes; ++i) {
-      enter_thread(i);
-      swapcontext(&b.scheduler, &b.lanes[i].context);
+      threadIdx = {i % blockDim.x, i / blockDim.x, 0};
+      b.current = i;
+      jump(b.scheduler, b.lanes[i].place);
       if (b.lanes[i].state != b.lanes[first].state) return State::kRunning;
     }
+    if (!multiply(first)) return State::kRunning;
     if (b.lanes[first].state != State::kAtWarpBarrier) return b.lanes[first].state;
   }
-}
-
-void prepare(Lane& lane) {
-  getcontext(&lane.context);
-  lane.context.uc_stack = {lane.stack.data(), 0, lane.stack.size()};
-  lane.context.uc_link = &running().scheduler;
-  makecontext(&lane.context, lane_main, 0);
-  lane.products = 0;
 }
 
 /// Whether every thread met the same barriers. Warps run backwards, so that a stage cannot lean on
 /// the order of its items.
 bool run_block(unsigned threads) {
-  Block& b = running();
-  for (bool started = false;; started = true) {
+  for (;;) {
     State last = State::kRunning;
     for (unsigned end = threads; end > 0; end -= kLanes) {
-      for (unsigned i = end - kLanes; i < end && !started; ++i) {
-        if (b.scheduled) {
-          prepare(b.lanes[i]);
-        } else {
-          enter_thread(i);
-          b.thread();
-        }
-      }
-      const State state = b.scheduled ? run_warp(end - kLanes) : State::kFinished;
+      const State state = run_warp(end - kLanes);
       if (state == State::kRunning || (end < threads && state != last)) return false;
       last = state;
-      b.scheduled = b.met_barrier;  // without barriers, plain calls are much faster
     }
     if (last == State::kFinished) return true;
   }
 }
 
-float truncated(float value) { return __uint_as_float(__float_as_uint(value) & ~0x1FFFU); }
-
 }  // namespace
 
-cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread) {
-  const unsigned threads = block.x * block.y;
-  if (grid.x == 0 || threads == 0 || threads > 1024 || threads % kLanes != 0) {
+cudaError_t run_grid(const Grid& grid, const std::function<void()>& thread) {
+  const unsigned threads = grid.threads.x * grid.threads.y;
+  if (grid.blocks.x == 0 || threads == 0 || threads > 1024 || threads % kLanes != 0 ||
+      grid.shared_bytes > kSharedBytes) {
     return cudaErrorInvalidConfiguration;
   }
-  gridDim = grid;
-  blockDim = block;
+  gridDim = grid.blocks;
+  blockDim = grid.threads;
   Block& b = running();
-  b.lanes.resize(std::max<std::size_t>(b.lanes.size(), threads));
+  while (b.lanes.size() < threads) add_lane();
   b.thread = thread;
-  b.scheduled = true;
-  b.met_barrier = false;
-  for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
-    if (!run_block(threads)) return cudaErrorLaunchFailure;
+  b.faulted = false;
+  b.memory = std::vector<unsigned char>(grid.shared_bytes);
+  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+    std::ranges::fill(b.memory, 0xFF);
+    if (!run_block(threads) || b.faulted) {
+      b.lanes.clear();  // some stand in the middle of a thread
+      return cudaErrorLaunchFailure;
+    }
   }
   return cudaSuccess;
 }
@@ -130,25 +173,36 @@ cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread)
 void sync_warp() { wait_at(State::kAtWarpBarrier); }
 void sync_block() { wait_at(State::kAtBlockBarrier); }
 
-void mma(float (&c)[4], float a0, float a1, float a2, float a3, float b0, float b1) {
+void* block_memory() { return running().memory.data(); }
+
+void start_copy(void* to, const void* from, std::size_t bytes) {
   Block& b = running();
-  const unsigned g = b.current % kLanes / 4;
-  const unsigned t = b.current % 4;
-  Fragments& f = b.fragments[b.lanes[b.current].products++ % 2];
-  f.a[g][t] = a0;
-  f.a[g + 8][t] = a1;
-  f.a[g][t + 4] = a2;
-  f.a[g + 8][t + 4] = a3;
-  f.b[t][g] = b0;
-  f.b[t + 4][g] = b1;
-  sync_warp();
-  for (unsigned i = 0; i < 4; ++i) {
-    float sum = 0;
-    for (unsigned k = 0; k < 8; ++k) {
-      sum += truncated(f.a[g + i / 2 * 8][k]) * truncated(f.b[k][2 * t + i % 2]);
-    }
-    c[i] += sum;
+  const auto address = [](const void* pointer) {
+    return reinterpret_cast<std::uintptr_t>(pointer);
+  };
+  if (address(to) < address(b.memory.data()) ||
+      address(to) + bytes > address(b.memory.data()) + b.memory.size() ||
+      (address(to) | address(from)) % bytes != 0) {
+    b.faulted = true;
+    return;
   }
+  std::memset(to, 0xFF, bytes);
+  b.lanes[b.current].copies.push_back({to, from, bytes});
+}
+
+void finish_copies() {
+  std::vector<Copy>& copies = running().lanes[running().current].copies;
+  for (const Copy& copy : copies) std::memcpy(copy.to, copy.from, copy.bytes);
+  copies.clear();
+}
+
+void Accumulator::add(float a0, float a1, float a2, float a3, float b0, float b1) {
+  running().lanes[running().current].products.push_back({c_, {a0, a1, a2, a3}, {b0, b1}});
+}
+
+float Accumulator::get(int i) const {
+  if (!running().lanes[running().current].products.empty()) sync_warp();
+  return c_[i];
 }
 
 }  // namespace warmstart::kernels::gpu

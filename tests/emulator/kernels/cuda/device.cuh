@@ -28,15 +28,22 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 
 namespace warmstart::kernels::gpu {
 
+struct Grid {
+  dim3 blocks, threads;
+  std::size_t shared_bytes = 0;
+};
+
+/// The least that a supported device gives a block.
+inline constexpr std::size_t kSharedBytes = 99 * 1024;
+
 /// Runs `thread` for every thread of the grid. Each lane runs on to its next barrier before the
 /// next lane moves, and each warp to the block's next barrier, so a missing barrier gives a wrong
 /// answer.
-cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
+cudaError_t run_grid(const Grid& grid, const std::function<void()>& thread);
 
 template <class... Parameters, class... Arguments>
-cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, dim3 block,
-                   const Arguments&... arguments) {
-  return run_grid(grid, block, [&] { kernel(arguments...); });
+cudaError_t launch(void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
+  return run_grid(grid, [&] { kernel(arguments...); });
 }
 
 template <class Kernel>
@@ -55,10 +62,35 @@ inline unsigned reverse_bits(unsigned word) {
   return result;
 }
 inline int count_bits(unsigned word) { return std::popcount(word); }
-void mma(float (&c)[4], float a0, float a1, float a2, float a3, float b0, float b1);
+
+/// Each block finds it full of NaN.
+void* block_memory();
+template <class T>
+T* shared_memory() {
+  return static_cast<T*>(block_memory());
+}
+
+/// Leaves NaN at `to` until finish_copies(), so that a read too early or too late shows.
+void start_copy(void* to, const void* from, std::size_t bytes);
+template <int kBytes>
+void start_copy(void* to, const void* from) {
+  start_copy(to, from, kBytes);
+}
+void finish_copies();
+
+/// Products wait in a queue until the whole warp stands at a barrier; get() makes one if need be.
+class Accumulator {
+ public:
+  void add(float a0, float a1, float a2, float a3, float b0, float b1);
+  [[nodiscard]] float get(int i) const;
+
+ private:
+  mutable float c_[4] = {};
+};
 
 inline float exp(float a) { return std::exp(a); }
 inline float log(float a) { return std::log(a); }
+inline float sqrt(float a) { return std::sqrt(a); }
 inline void sin_cos(float angle, float& sine, float& cosine) { sincosf(angle, &sine, &cosine); }
 
 }  // namespace warmstart::kernels::gpu
