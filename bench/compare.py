@@ -11,6 +11,7 @@ import json
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,10 @@ DESCENT_TARGETS: dict[str, dict[str, float]] = {
     "cpu": {"small": 5, "medium": 5, "narrow": 5, "wide": 0},
     "cuda": {"small": 5, "medium": 5, "narrow": 2, "wide": 1.5},
 }
+
+# A whole command, and the most seconds from its start to its exit.
+LARGE = "--set data.dim=256 --set data.latent_dim=16 --set data.means.modes=32 --samples 1e8"
+COMMANDS = {"cpu": ("hessian", 2), "cuda": (f"hessian {LARGE} --set model.basis.noise=0.3", 3)}
 
 
 def run_benchmarks(program: Path, pattern: str, repeats: int) -> dict[str, Any]:
@@ -98,16 +103,13 @@ def compare_accuracy(program: Path, backend: str, workloads: list[str]) -> None:
 
 def show_variants(program: Path, backend: str, workloads: list[str]) -> None:
     variants = ("reduced", "sobol", "double", "all")
-    ceiling = ours(program, "ceiling/cpu")["operations"] if backend == "cpu" else 0
-    title = "Samples a second of the kernels alone."
-    shares = ("Share, reduced", "Share, direct") if ceiling else ()
-    if ceiling:
-        title += f" Shares are of BLAS's {ceiling:.2e} multiply-adds a second."
-    table(title, "Workload", *variants, *shares)
+    ceiling = peer_rate("ceiling", "product", backend)
+    title = f"Samples a second of the kernels alone, and shares of {ceiling:.2e} multiply-adds."
+    table(title, "Workload", *variants, "Share, reduced", "Share, direct")
     for workload in filter(WORKLOADS.__contains__, workloads):
         runs = [ours(program, f"sums/{backend}/{workload}/{v}", 1) for v in (*variants, "direct")]
         cells = [f"{run['rate']:.2e}" for run in runs[:-1]]
-        cells += [f"{runs[i]['operations'] / ceiling:.0%}" for i in (0, -1) if ceiling]
+        cells += [f"{runs[i]['operations'] / ceiling:.0%}" for i in (0, -1)]
         row(workload, *cells)
 
 
@@ -132,6 +134,20 @@ def compare_training(program: Path, backend: str, workloads: list[str]) -> bool:
         met &= rate >= target * peer
         row(workload, f"{peer:.4g}", f"{rate:.4g}", judged(rate / peer, target))
     return met
+
+
+def check_command(program: Path, backend: str) -> bool:
+    arguments, limit = COMMANDS[backend]
+    command = [str(program.with_name("warmstart")), *arguments.split(), "--backend", backend]
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        times.append(time.perf_counter() - start)
+    seconds = statistics.median(times)
+    table("Seconds from start to exit.", "Command", "Time", "Target")
+    row(arguments, f"{seconds:.2f}", f"{limit}{'' if seconds < limit else ' MISSED'}")
+    return seconds < limit
 
 
 def check_convergence(runs: list[dict[str, Any]]) -> bool:
@@ -167,6 +183,7 @@ def main() -> int:
     show_variants(options.program, backend, workloads)
     fast &= check_neighbours(options.program, backend)
     fast &= compare_training(options.program, backend, workloads)
+    fast &= check_command(options.program, backend)
     return 0 if check_convergence(convergence["benchmarks"]) and fast else 1
 
 

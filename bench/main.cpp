@@ -1,14 +1,12 @@
 // Speed on each back end, and convergence to the closed forms. Benchmarks are named
 //   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
-//   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double, all (parameters),
-//   sobol shape/BACKEND/D-d-K            the same on shapes beside the tuned ones
+//   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double, all or sobol
+//   shape/BACKEND/D-d-K            the same on shapes beside the tuned ones
 //   accuracy/BACKEND/WORKLOAD/HOW  samples and seconds for 0.1% on the smallest eigenvalue
-//   ceiling/cpu                    float32 multiply-adds a second in BLAS
 //   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
 //   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
 #include <benchmark/benchmark.h>
-#include <cblas.h>
 #include <fmt/format.h>
 
 #include <chrono>
@@ -20,7 +18,6 @@
 #include "host/diffusion/reduction.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/estimate/machine.hpp"
-#include "host/estimate/parallel.hpp"
 #include "host/estimate/random.hpp"
 #include "host/estimate/session.hpp"
 #include "host/finetune/relu.hpp"
@@ -110,25 +107,6 @@ void time_to_accuracy(benchmark::State& state, kernels::Backend* backend, const 
       state.counters["seconds"] = clock.seconds() / kSeeds;
     }
   }
-}
-
-void blas_ceiling(benchmark::State& state) {
-  constexpr int kSize = 1024;
-  const int threads = resolve_threads(0);
-  const kernels::SerialBlas serial;
-  time_items(
-      state, 2,
-      [&](std::uint64_t products) {
-        parallel_for(threads, threads, [&](Index /*thread*/) {
-          const std::vector<float> a(std::size_t{kSize} * kSize, 1);
-          std::vector<float> c(a.size());
-          for (std::uint64_t i = 0; i < products; ++i)
-            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, kSize, kSize, kSize, 1, a.data(),
-                        kSize, a.data(), kSize, 1, c.data(), kSize);
-        });
-      },
-      4);
-  state.counters["work"] = threads * std::pow(kSize, 3);
 }
 
 /// peers.py takes as many samples a step.
@@ -246,7 +224,7 @@ int main(int argc, char** argv) try {
   const OpenBackend gpu = open_backend(BackendChoice::kAuto, threads);
   benchmark::AddCustomContext("threads", std::to_string(threads));
   benchmark::AddCustomContext("blas", kernels::blas_description());
-  bench::add("ceiling/cpu", bench::blas_ceiling);
+
   bench::add_benchmarks(cpu.get());
   if (gpu.fallback_reason.empty()) {
     bench::add_benchmarks(gpu.backend.get());

@@ -39,6 +39,16 @@ TEST(Scale, SlowMoreThanTwoToThe32SamplesTakeNoMoreMemory) {
   EXPECT_NEAR(result.loss.standard_error.value(), error, 0.6 * error);
 }
 
+TEST_P(EveryDevice, SlowATrillionSamplesAgreeWithQuadrature) {
+  if (backend().name() == "cpu") GTEST_SKIP() << "this takes hours on a CPU";
+  const Problem problem = mixture(2, 1, 2);
+  const HessianResult result = estimate(problem, 1'000'000'000'000);
+  const HessianResult truth = exact(problem);
+  EXPECT_TRUE(covers(result.hessian.smallest, truth.hessian.smallest.value));
+  EXPECT_NEAR(result.loss.value, truth.loss.value,
+              5 * result.loss.standard_error.value() + result.loss.rounding);
+}
+
 TEST(Scale, SlowAMillionNeuronsFitTwoGigabytes) {
   peak_megabytes();
   const Json result = finetuned({"network.width=1048576", "task.count=1024", "task.inputs.dim=32",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/diffusion/assembly.hpp"
 #include "host/diffusion/generate.hpp"
 #include "host/diffusion/hessian.hpp"
 #include "host/diffusion/operator.hpp"
@@ -51,12 +52,13 @@ Problem two_modes(Index dim, Index latent, Free free) {
   return problem;
 }
 
-/// Every fused kernel, and every kind of data, loss and time.
+/// Every fused kernel, each d that has its own stages, and every kind of data, loss and time.
 std::vector<Problem> one_of_each_path() {
-  std::vector<Problem> problems{two_modes(7, 3, Free::kAll),   two_modes(1, 1, Free::kBasis),
-                                two_modes(2, 1, Free::kBasis), two_modes(2, 1, Free::kBasis),
-                                two_modes(4, 2, Free::kBasis), two_modes(8, 5, Free::kBasis),
-                                two_modes(20, 9, Free::kBasis)};
+  std::vector<Problem> problems{two_modes(7, 3, Free::kAll),    two_modes(1, 1, Free::kBasis),
+                                two_modes(2, 1, Free::kBasis),  two_modes(2, 1, Free::kBasis),
+                                two_modes(4, 2, Free::kBasis),  two_modes(8, 5, Free::kBasis),
+                                two_modes(20, 9, Free::kBasis), two_modes(16, 8, Free::kBasis),
+                                two_modes(18, 16, Free::kBasis)};
   problems[1].data.law = Law::kSubspace;
   problems[2].model.means = random_normal(6, 1, 0, Purpose::kModelMeans);
   problems[4].data.weights = Vector{{1, 3}};
@@ -94,6 +96,24 @@ double product_error(kernels::Backend& backend, const Problem& problem, const Ma
   return (products.col(kBatches) - whole * v).norm() / spectral_norm(whole);
 }
 
+/// Training takes kernels that leave out the Hessian.
+double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precision precision) {
+  Vector errors(5);
+  Index next = 0;
+  for (const auto& size : {std::pair(1, 1), {2, 1}, {4, 2}, {8, 5}, {16, 8}}) {
+    SmallProblem small(two_modes(size.first, size.second, Free::kAll), Matrix());
+    small.job.shape.hessian = false;
+    const auto gradient = [&](kernels::Backend& on, bool wide) {
+      small.job.double_precision = wide;
+      return assemble_gradient(small, sum_batches(on, small.job, {0, kSamples}).mean(0, kBatches));
+    };
+    const Vector wanted = gradient(cpu, true);
+    errors(next++) =
+        (gradient(backend, precision == Precision::kDouble) - wanted).norm() / wanted.norm();
+  }
+  return errors.maxCoeff<Eigen::PropagateNaN>();
+}
+
 /// `cpu` is the back end to compare with on the same samples, or null.
 void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
                    std::vector<Check>& checks) {
@@ -129,6 +149,8 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
                                        dense(*cpu, problem, Method::kDirect, Precision::kDouble)));
     }
     add("same samples as the CPU", worst, precision == Precision::kMixed ? 2e-5 : 1e-13);
+    add("gradients as on the CPU", gradient_error(backend, *cpu, precision),
+        precision == Precision::kMixed ? 2e-5 : 1e-13);
   }
 }
 
