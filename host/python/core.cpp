@@ -79,8 +79,12 @@ Finished run_released(const std::function<Report(const RunOptions&)>& job, RunOp
       throw Raised(std::current_exception());
     }
   };
-  const Report report = job(run);
-  if (!out.empty()) pages::save_with_page(out, report);
+  Report report = job(run);
+  try {
+    if (!out.empty()) pages::save_with_page(out, report);
+  } catch (const std::runtime_error& error) {
+    report.result["failure"] = error.what();  // the package raises it, with the result attached
+  }
   return report.saved ? open_folder(out) : hold(report);
 } catch (const Raised& raised) {
   std::rethrow_exception(raised.cause);

@@ -220,3 +220,12 @@ def test_another_thread_runs_meanwhile_and_ctrl_c_stops_a_sweep(tmp_path, capsys
 def test_warnings_reach_python():
     with pytest.warns(warmstart.RunWarning, match="interval"):
         assert warmstart.hessian(estimate={"samples": 13}).smallest.low is None
+
+
+def test_a_result_that_cannot_be_saved_comes_with_the_error(tmp_path):
+    (tmp_path / "gradient.npy" / "in the way").mkdir(parents=True)
+    with pytest.raises(RuntimeError, match="gradient.npy") as raised:
+        warmstart.hessian(estimate={"samples": 1e3}, out=tmp_path, force=True)
+    assert_array_equal(
+        raised.value.result.hessian, warmstart.hessian(estimate={"samples": 1e3}).hessian
+    )
