@@ -32,6 +32,31 @@ TEST_F(Program, JsonHasTheDocumentedNamesAndTheFilesAgreeWithIt) {
   EXPECT_NEAR(saved("a/b/gradient_stderr.npy").norm(), r["gradient"]["stderr"], 1e-12);
 }
 
+TEST_F(Program, ANumberKnownToItsUnitsIsPrintedWithoutTenths) {
+  const std::string command = "hessian --samples 2e4 --set loss.t=[0.01,2]";
+  const json smallest = json_of(command)["smallest"];
+  const double low = smallest["low"];
+  const double high = smallest["high"];
+  ASSERT_THAT(high - low, AllOf(testing::Ge(10), testing::Lt(100)));
+  EXPECT_THAT(run(command).out,
+              HasSubstr(std::to_string(std::lround(smallest["value"].get<double>())) + " in [" +
+                        std::to_string(std::lround(std::floor(low))) + ", " +
+                        std::to_string(std::lround(std::ceil(high))) + "]"));
+}
+
+TEST_F(Program, LandscapeAndSampleTakeASavedHessiansFile) {
+  const json point = json_of("hessian --samples 1e3 --out a");
+  EXPECT_EQ(json_of("landscape a/config.toml --set radius.directions=1")["verdict"],
+            point["verdict"]);
+  EXPECT_THAT(run("sample a/config.toml --samples 50").err, HasSubstr("sample.count"));
+}
+
+TEST_F(Program, AnExamplesNameInPlaceOfAFileSaysHowToGetIt) {
+  const Outcome outcome = run("finetune examples/finetune-depth.toml");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("warmstart example finetune-depth >"));
+}
+
 TEST_F(Program, WhatCannotBeEstimatedIsNull) {
   const json r = json_of("hessian --samples 13");
   EXPECT_TRUE(r["smallest"].at("low").is_null() && r["loss"].at("stderr").is_null());

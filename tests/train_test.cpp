@@ -268,5 +268,14 @@ TEST(Measures, NearestDistanceIsAMeanOverRows) {
               1e-12);
 }
 
+TEST(Train, SlowADescentOutlivesAHessianThatQuadratureCannotAfford) {
+  Problem problem = one_gaussian(0.9, 1, 1);
+  problem.data.latents = Vector::LinSpaced(4000, -1, 1);
+  problem.model = {Matrix{{0.9}}, Vector::LinSpaced(1000, -0.5, 0.5), {}, false, Free::kAll};
+  const TrainResult result = train_exactly(at_time(problem, 0.5), fixed_steps(1, 0.01));
+  EXPECT_EQ(result.steps(), 1);
+  EXPECT_FALSE(result.rate.predicted.has_value());
+}
+
 }  // namespace
 }  // namespace warmstart::test

@@ -54,7 +54,7 @@ Report run_with_progress(const Flags& flags, const std::function<Report(const Ru
               [&](const std::string& stage, double share) {
                 if (interrupted())
                   throw Interrupted(
-                      "interrupted; the same command with --resume goes on from here");
+                      "interrupted; the same command with --resume goes on from what was saved");
                 bar.update(stage, share);
               },
               [&](const std::string& reason) {

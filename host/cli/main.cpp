@@ -135,6 +135,8 @@ int run(int argc, char** argv, Team* team) {
     const CLI::Option& option = *command.get_option("--" + key);
     if (option) flags.settings.push_back("estimate." + key + "=" + option.as<std::string>());
   }
+  if (command.get_name() == "sample" && command.count("--samples") > 0)
+    std::cerr << "warning: sample ignores --samples; use --set sample.count=N\n";
   return run_experiment(command.get_name(), flags, team);
 }
 

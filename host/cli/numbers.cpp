@@ -18,6 +18,8 @@ std::string digits(double value, double place) {
   const auto count = static_cast<int>(std::floor(std::log10(std::abs(value) / place) + 1e-9)) + 1;
   std::string text = fmt::format("{:#.{}g}", value, std::max(count, 1));
   if (const std::size_t dot = text.find(".e"); dot != std::string::npos) text.erase(dot, 1);
+  // With the units as the last digit, some releases of fmt add a false ".0".
+  if (place > 0.5 && text.find('e') == std::string::npos) text = text.substr(0, text.find('.'));
   if (text.ends_with('.')) text.pop_back();
   return text;
 }

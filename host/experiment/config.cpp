@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "host/bad_input.hpp"
+#include "host/experiment/examples.hpp"
 #include "host/io/files.hpp"
 
 namespace warmstart {
@@ -74,6 +75,14 @@ Config parse_config(std::string_view text, const std::string& name) {
 }
 
 Config read_config(const std::filesystem::path& file) {
+  std::error_code ignored;
+  for (const Example& example : examples()) {
+    if (example.name != file.stem().string() || std::filesystem::exists(file, ignored)) continue;
+    throw bad_input(
+        "cannot open {}; check the path, or write that example to a file with "
+        "`warmstart example {} > my.toml`",
+        file.string(), example.name);
+  }
   Config config = parse_config(io::read_file(file, kMostFileBytes), file.string());
   config.folder = file.parent_path();
   return config;

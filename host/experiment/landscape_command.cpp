@@ -233,8 +233,9 @@ std::string scan_csv(const Json& points) {
 Report landscape_command(Config config, const RunOptions& run) {
   Section root(config.root, "", {"data", "model", "loss", "estimate", "radius", "scan"});
   const kernels::SerialBlas serial;
-  Explorer explorer(read_point(root, config, 100'000, {}, resolve_threads(run.threads)), root,
-                    config);
+  Explorer explorer(
+      read_point(root, config, 100'000, {"terms", "closed_form"}, resolve_threads(run.threads)),
+      root, config);
   Json result = explorer.explore(run);
   const auto files = [directions = std::move(explorer.directions),
                       csv = result.contains("scan") ? scan_csv(result["scan"])

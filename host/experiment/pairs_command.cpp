@@ -25,6 +25,7 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
   PairsProtocol protocol;
   table.ensure("cutoff", 1e-3);
   table.ensure("count", toml::array{10, 20, 30});
+  const bool own_ranks = table.has("ranks");
   table.ensure("ranks", toml::array{2, 10});
   protocol.cutoffs = table.numbers("cutoff");
   for (const double cutoff : protocol.cutoffs) check_cutoff(table, cutoff);
@@ -50,6 +51,11 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
                                            sizes[0] + sizes[1]));
   }
   const Index dim = protocol.classes[0].cols();
+  if (!own_ranks && dim < 10) {
+    table.erase("ranks");
+    table.ensure("ranks", toml::array{std::min<std::int64_t>(2, dim)});
+    protocol.ranks = table.sizes("ranks");
+  }
   if (protocol.ranks.back() > dim)
     throw table.wrong("ranks", fmt::format("ranks up to the dimension, {}", dim));
   const double tasks = static_cast<double>(labels.size() * (labels.size() - 1)) / 2;
