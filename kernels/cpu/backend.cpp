@@ -45,6 +45,10 @@ std::string processor_name() {
   return "CPU";
 }
 
+/// The window on the left factors fits the L2 cache. At large D it takes 2D rows instead,
+/// because each window packs the right factors again.
+Plan plan_for(const Shape& shape) { return {shape, std::max(256, 2 * shape.dim)}; }
+
 template <class T>
 std::size_t scratch_values(const Plan& plan) {
   return std::size_t{kRowStride<T>} * plan.rows.size + kProductValues;
@@ -107,8 +111,7 @@ class CpuBackend final : public Backend {
   [[nodiscard]] Pace pace() const override { return {0x1p31, 0x1p15, threads_}; }
 
   [[nodiscard]] double host_bytes(const Shape& shape, bool /*double_precision*/) const override {
-    const std::size_t values =
-        scratch_values<double>(Plan(shape, kBlockRows)) + SumLayout(shape).size;
+    const std::size_t values = scratch_values<double>(plan_for(shape)) + SumLayout(shape).size;
     return 8.0 * static_cast<double>(values) * threads_;
   }
 
@@ -131,7 +134,7 @@ class CpuBackend final : public Backend {
   template <class T>
   void add(const Job& job, std::span<const Range> ranges, std::span<double> sums,
            const Progress& progress, Kept<T>& kept, void (*add_chunk)(const Chunk<T>&)) const {
-    const Plan plan(job.shape, kBlockRows);
+    const Plan plan = plan_for(job.shape);
     const Tables<T> tables(job, plan);
     PackedCentres<T>& centres = kept.centres;
     centres.update(job);

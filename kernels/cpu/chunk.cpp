@@ -16,7 +16,7 @@
 #define WS_LAMBDA HWY_ATTR __attribute__((always_inline))
 #define WS_INLINE HWY_INLINE
 #define WS_UNROLL
-#define WS_UNROLL_TILE _Pragma("GCC unroll 8")
+#define WS_UNROLL_TILE _Pragma("GCC unroll 12")
 
 HWY_BEFORE_NAMESPACE();
 namespace warmstart::kernels::cpu::HWY_NAMESPACE {

@@ -17,8 +17,7 @@ inline constexpr int kChunk = 1024 / sizeof(T);
 template <class T>
 inline constexpr int kRowStride = kChunk<T> + 64 / sizeof(T);
 
-/// Rows in the window on the left factors, and values in the buffer for a packed right factor.
-inline constexpr int kBlockRows = 256;
+/// Values in the buffer for a packed right factor.
 inline constexpr int kProductValues = 1 << 16;
 
 template <class T>

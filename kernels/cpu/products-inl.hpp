@@ -46,9 +46,10 @@ void add_on_lanes(const Product& p, const T* rows, int samples, double* sums) {
 }
 
 /// Adds kRows x `columns` sums, from left rows and kVectors vectors of packed right factors.
+/// Inlined, it shares registers with its caller's loops, and GCC spills sums in the inner one.
 template <int kRows, int kVectors, class T>
-WS_INLINE void add_strip(const T* left, const T* strip, int samples, int columns, double* sums,
-                         std::ptrdiff_t width) {
+HWY_NOINLINE void add_strip(const T* left, const T* strip, int samples, int columns, double* sums,
+                            std::ptrdiff_t width) {
   constexpr int kLanes = Lanes<T>::kCount;
   const typename Lanes<T>::Tag tag;
   hn::Vec<decltype(tag)> total[kRows][kVectors];
@@ -92,6 +93,7 @@ WS_INLINE void add_strip(const T* left, const T* strip, int samples, int columns
 template <class T>
 void add_in_strips(const Product& p, const T* rows, int samples, T* buffer, double* sums) {
   constexpr int kWidth = 2 * Lanes<T>::kCount;
+  constexpr int kHeight = Lanes<float>::kCount < 16 ? 6 : 12;  // for 16 or 32 registers
   constexpr int kBlock = kProductValues / kChunk<T>;
   for (int first = 0; first < p.right_rows; first += kBlock) {
     const int columns = std::min(kBlock, p.right_rows - first);
@@ -106,7 +108,7 @@ void add_in_strips(const Product& p, const T* rows, int samples, T* buffer, doub
           strip(n)[i * kWidth + j] = source[j * kRowStride<T> + i];
       }
     }
-    for_tiles<6>(p.left_rows, [&](auto height, int m) WS_LAMBDA {
+    for_tiles<kHeight>(p.left_rows, [&](auto height, int m) WS_LAMBDA {
       constexpr int kRows = decltype(height)::value;
       const T* left = rows + std::ptrdiff_t{p.left + m} * kRowStride<T>;
       double* line = sums + p.offset + std::ptrdiff_t{m} * p.right_rows + first;

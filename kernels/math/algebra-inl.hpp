@@ -13,10 +13,13 @@ WS_INLINE void for_tiles(int count, const Body& body) {
   WS_UNROLL
   for (int first = 0; first < whole; first += kWidest) body(Width<kWidest>{}, first);
   const int rest = count - whole;
-  if constexpr (kWidest > 4) {
-    if ((rest & 4) != 0) body(Width<4>{}, whole);
+  if constexpr (kWidest > 8) {
+    if ((rest & 8) != 0) body(Width<8>{}, whole);
   }
-  if ((rest & 2) != 0) body(Width<2>{}, whole + (rest & 4));
+  if constexpr (kWidest > 4) {
+    if ((rest & 4) != 0) body(Width<4>{}, whole + (rest & 8));
+  }
+  if ((rest & 2) != 0) body(Width<2>{}, count - (rest & 3));
   if ((rest & 1) != 0) body(Width<1>{}, count - 1);
 }
 
