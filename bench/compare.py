@@ -103,7 +103,10 @@ def compare_accuracy(program: Path, backend: str, workloads: list[str]) -> None:
 
 def show_variants(program: Path, backend: str, workloads: list[str]) -> None:
     variants = ("reduced", "sobol", "double", "all")
-    ceiling = peer_rate("ceiling", "product", backend)
+    if backend == "cpu":
+        ceiling = ours(program, "peak/cpu", 1)["rate"]
+    else:
+        ceiling = peer_rate("ceiling", "product", backend)
     title = f"Samples a second of the kernels alone, and shares of {ceiling:.2e} multiply-adds."
     table(title, "Workload", *variants, "Share, reduced", "Share, direct")
     for workload in filter(WORKLOADS.__contains__, workloads):

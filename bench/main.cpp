@@ -6,6 +6,7 @@
 //   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
 //   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
+//   peak/cpu                       the most multiply-adds a second
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
 
@@ -13,6 +14,7 @@
 #include <cmath>
 #include <functional>
 
+#include "bench/peak.hpp"
 #include "bench/workloads.hpp"
 #include "host/diffusion/hessian.hpp"
 #include "host/diffusion/reduction.hpp"
@@ -167,6 +169,10 @@ void convergence(benchmark::State& state, kernels::Backend* backend, const Workl
   }
 }
 
+void peak(benchmark::State& state, int threads) {
+  while (state.KeepRunning()) state.counters["items_per_second"] = peak_multiply_adds(threads);
+}
+
 template <class... Arguments>
 void add(const std::string& name, Arguments... arguments) {
   benchmark::RegisterBenchmark(name.c_str(), arguments...)
@@ -225,6 +231,7 @@ int main(int argc, char** argv) try {
   benchmark::AddCustomContext("threads", std::to_string(threads));
   benchmark::AddCustomContext("blas", kernels::blas_description());
 
+  bench::add("peak/cpu", bench::peak, threads);
   bench::add_benchmarks(cpu.get());
   if (gpu.fallback_reason.empty()) {
     bench::add_benchmarks(gpu.backend.get());

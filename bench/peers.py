@@ -5,7 +5,7 @@
 prints that peer's Hessian samples a second. The figure includes drawing the samples, leaves out
 compilation, and is the median of three timings at the best of several chunk sizes. Matrix products
 use each framework's fastest float32 mode. The peer jax.grad gives descent steps a second instead,
-and `ceiling product` the multiply-adds a second of a large matrix product.
+and `ceiling product` the multiply-adds a second of a large matrix product (TF32 on a GPU).
 """
 
 from __future__ import annotations
@@ -178,22 +178,17 @@ def median_seconds(estimator: Estimator) -> float:
     return statistics.median(seconds[1:])
 
 
-def product_rate(device: str) -> float:
-    """Multiply-adds a second in a large product: float32 on a CPU, and TF32 on a GPU."""
-    size = 2048 if device == "cpu" else 8192
-    matrix: Array = np.random.default_rng(0).standard_normal((size, size), np.float32)
-    if device == "cpu":
-        return size**3 / median_seconds(lambda: matrix @ matrix)
+def product_rate(size: int = 8192) -> float:
     import jax.numpy as jnp
 
-    matrix = jnp.asarray(matrix)
+    matrix = jnp.asarray(np.random.default_rng(0).standard_normal((size, size), np.float32))
     return size**3 / median_seconds(lambda: (matrix @ matrix).block_until_ready())
 
 
 def items_per_second(peer: str, workload: str, device: str) -> float:
     os.environ["JAX_PLATFORMS"] = device
     if peer == "ceiling":
-        return product_rate(device)
+        return product_rate()
     if workload in RELU_WORKLOADS:
         steps = 2 if (workload, device) == ("wide", "cpu") else STEPS
         return steps / median_seconds(relu_descent(*RELU_WORKLOADS[workload], steps))

@@ -60,8 +60,9 @@ class WarpTile {
   /// Adds the step that starts `start` samples into the slab, with the sample `first`.
   WS_INLINE void add(int start, std::uint64_t first) {
     const unsigned right = own_samples(threadIdx.x % kWarp / 4);
-    WS_KEEP_LOOP  // unrolled, it spills registers
-        for (int half = 0; half < 8; half += 4) {
+    // Unrolled, this spills registers.
+    WS_KEEP_LOOP
+    for (int half = 0; half < 8; half += 4) {
       const auto load = [&](unsigned bytes) WS_LAMBDA {
         const unsigned turn = sizeof(float) * ((start & kWarp) + half);
         return load_four(reinterpret_cast<const float*>(shared_memory<char>() + (turn + bytes)));
