@@ -19,7 +19,7 @@ std::string digits(double value, double place) {
   std::string text = fmt::format("{:#.{}g}", value, std::max(count, 1));
   if (const std::size_t dot = text.find(".e"); dot != std::string::npos) text.erase(dot, 1);
   // With the units as the last digit, some releases of fmt add a false ".0".
-  if (place > 0.5 && text.find('e') == std::string::npos) text = text.substr(0, text.find('.'));
+  if (place > 0.5 && text.ends_with(".0")) text.pop_back();
   if (text.ends_with('.')) text.pop_back();
   return text;
 }
