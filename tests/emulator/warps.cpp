@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/cuda/device.cuh"
+#include "tests/emulator/tensor_core.hpp"
 
 namespace warmstart::kernels::gpu {
 namespace {
@@ -84,8 +85,6 @@ void add_lane() {
   if (sigsetjmp(b.scheduler, 0) == 0) setcontext(&context);
 }
 
-float truncated(float value) { return __uint_as_float(__float_as_uint(value) & ~0x1FFFU); }
-
 /// Carries out a warp's queued products. Returns whether every lane had asked for as many.
 bool multiply(unsigned first) {
   Lane* lanes[kLanes];
@@ -98,18 +97,18 @@ bool multiply(unsigned first) {
     float b[8][8];
     for (unsigned i = 0; i < kLanes; ++i) {
       const Fragment& f = lanes[i]->products[n];
-      for (unsigned j = 0; j < 4; ++j) a[i / 4 + j % 2 * 8][i % 4 + j / 2 * 4] = truncated(f.a[j]);
-      for (unsigned j = 0; j < 2; ++j) b[i % 4 + j * 4][i / 4] = truncated(f.b[j]);
-    }
-    float c[16][8] = {};
-    for (unsigned row = 0; row < 16; ++row) {
-      for (unsigned k = 0; k < 8; ++k) {
-        for (unsigned column = 0; column < 8; ++column) c[row][column] += a[row][k] * b[k][column];
-      }
-    }
-    for (unsigned i = 0; i < kLanes; ++i) {
       for (unsigned j = 0; j < 4; ++j)
-        lanes[i]->products[n].c[j] += c[i / 4 + j / 2 * 8][i % 4 * 2 + j % 2];
+        a[i / 4 + j % 2 * 8][i % 4 + j / 2 * 4] = emulator::to_tf32(f.a[j]);
+      for (unsigned j = 0; j < 2; ++j) b[i % 4 + j * 4][i / 4] = emulator::to_tf32(f.b[j]);
+    }
+    for (unsigned row = 0; row < 16; ++row) {
+      const auto sum = [&](unsigned column) -> float& {
+        return lanes[row % 8 * 4 + column / 2]->products[n].c[row / 8 * 2 + column % 2];
+      };
+      float c[8];
+      for (unsigned column = 0; column < 8; ++column) c[column] = sum(column);
+      emulator::tensor_core_add(a[row], b, c);
+      for (unsigned column = 0; column < 8; ++column) sum(column) = c[column];
     }
   }
   for (Lane* lane : lanes) lane->products.clear();
