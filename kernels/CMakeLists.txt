@@ -23,7 +23,9 @@ if(WARMSTART_HAS_CUDA)
     cuda/backend.cu cuda/curvature.cu cuda/fused.cu cuda/moments.cu cuda/relu.cu cuda/staged.cu)
   target_include_directories(warmstart-cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(warmstart-cuda PRIVATE CUDA::cudart_static CUDA::cublas)
-  target_compile_options(warmstart-cuda PRIVATE --expt-relaxed-constexpr -lineinfo
+  # --fmad=false is -ffp-contract=off for the device. Without it ptxas fuses the subtraction in the
+  # residual at d = 1, which is then not zero at the truth.
+  target_compile_options(warmstart-cuda PRIVATE --expt-relaxed-constexpr --fmad=false -lineinfo
                          $<$<BOOL:${WARMSTART_WERROR}>:--Werror=all-warnings>)
   target_link_options(warmstart-cuda PRIVATE LINKER:--no-undefined)
   set_target_properties(warmstart-cuda PROPERTIES CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
