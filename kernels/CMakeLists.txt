@@ -20,7 +20,8 @@ endif()
 # A module, loaded at run time, so that the program starts where no CUDA library is installed.
 if(WARMSTART_HAS_CUDA)
   add_library(warmstart-cuda MODULE
-    cuda/backend.cu cuda/curvature.cu cuda/fused.cu cuda/moments.cu cuda/relu.cu cuda/staged.cu)
+    cuda/backend.cu cuda/curvature.cu cuda/fused.cu cuda/moments.cu cuda/relu.cu cuda/runtime.cu
+    cuda/staged.cu cuda/thin.cu)
   target_include_directories(warmstart-cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(warmstart-cuda PRIVATE CUDA::cudart_static CUDA::cublas)
   # --fmad=false is -ffp-contract=off for the device. Without it ptxas fuses the subtraction in the

@@ -21,7 +21,7 @@ class CudaBackend final : public Backend {
     resources_.shared_bytes = properties.sharedMemPerBlockOptin;
     // One small kernel shows at once whether this build has code for the device.
     resources_.result.zeros<double>(1);
-    check(cudaDeviceSynchronize(), "run a kernel");
+    wait();
   }
 
   ~CudaBackend() override {
@@ -48,9 +48,7 @@ class CudaBackend final : public Backend {
   void add_samples(const Job& job, std::span<const Range> ranges, std::span<double> sums,
                    const Progress& progress) override {
     const Request request{job, ranges, sums, progress};
-    if (try_fused(resources_, request)) return;
-    if (resources_.blas == nullptr) check(cublasCreate(&resources_.blas), "start");
-    run_staged(resources_, request);
+    if (!try_fused(resources_, request)) run_staged(resources_, request);
   }
 
   std::unique_ptr<ReluNetwork> open_relu(const ReluJob& job) override {

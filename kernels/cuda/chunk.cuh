@@ -6,30 +6,38 @@
 
 namespace warmstart::kernels::gpu {
 
-/// Samples in one float32 accumulator. Tensor cores truncate as they add, so their bias grows with
-/// the slab. Thin products take short slabs because they have little other parallelism.
+/// Samples in one float32 accumulator of a bulk product. Tensor cores truncate as they add, so
+/// their bias grows with the slab.
 inline constexpr int kBulkSlab = 2048;
-inline constexpr int kThinSlab = 256;
+
+/// What a piece is filled up to if it has no bulk product.
+inline constexpr int kShortSlab = 256;
 
 /// Values in the buffer that receives the slabs of a product.
 inline constexpr std::int64_t kPartialValues = 1 << 25;
 
-/// Scratch memory is [row][sample], so that every access of a warp is coalesced.
-/// A row holds one piece of each range, all of one length: whole slabs, filled up with samples of
-/// weight 0.
+/// Scratch memory is [range][row][sample], so that every access of a warp is coalesced. It holds
+/// one piece of each range, all of one length: whole slabs, filled up with samples of weight 0.
+/// *Places* number the samples of all pieces in turn.
 template <class T>
 struct Chunk {
   T* scratch;
   int ranges;
+  int rows;
   int length;
   Range pieces[kMostRanges];
 
-  [[nodiscard]] constexpr int stride() const { return ranges * length; }
-  [[nodiscard]] constexpr T* row(int index) const {
-    return scratch + std::int64_t{index} * stride();
+  [[nodiscard]] constexpr int places() const { return ranges * length; }
+
+  /// From one row to the next.
+  [[nodiscard]] constexpr std::int64_t stride() const { return length; }
+
+  /// Row 0 of the sample at place i.
+  [[nodiscard]] constexpr T* column(int i) const {
+    return scratch + i / length * stride() * rows + i % length;
   }
 
-  /// The samples from place i of a row to the end of their piece.
+  /// The samples from place i to the end of their piece.
   [[nodiscard]] constexpr Range from(int i) const {
     const Range piece = pieces[i / length];
     const auto offset = static_cast<unsigned>(i % length);
@@ -87,5 +95,13 @@ WS_INLINE Context<T> with_latent(Context<T> in) {
 template <class T>
 bool try_curvature_on_chip(const Resources& device, const Context<T>& context,
                            const Chunk<T>& chunk);
+
+/// The groups that add_thin_product() fills for pieces of this length.
+int thin_groups(int length);
+
+/// Adds a product that is not a bulk one, in true float32 or float64. `totals` starts at its
+/// offset.
+template <class T>
+void add_thin_product(const Product& product, const Chunk<T>& chunk, const Totals& totals);
 
 }  // namespace warmstart::kernels::gpu

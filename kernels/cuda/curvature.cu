@@ -57,11 +57,12 @@ __global__ void __launch_bounds__(kMostCurvatureWarps* kWarp, 2)
   const int warp = static_cast<int>(threadIdx.y);
   const int warps = static_cast<int>(blockDim.y);
   T* own = shared_memory<T>() + threadIdx.x;
+  const Strided<T, std::int64_t> stored{chunk.column(i), chunk.stride()};
 
   WS_UNROLL
   for (const Move& move : plan.inputs) {
     for (int row = warp; row < move.count; row += warps)
-      start_copy<sizeof(T)>(own + (move.on_chip + row) * kWarp, chunk.row(move.in_chunk + row) + i);
+      start_copy<sizeof(T)>(own + (move.on_chip + row) * kWarp, &stored[move.in_chunk + row]);
   }
   finish_copies();
   sync_block();
@@ -75,7 +76,7 @@ __global__ void __launch_bounds__(kMostCurvatureWarps* kWarp, 2)
   WS_UNROLL
   for (const Move& move : plan.outputs) {
     for (int row = warp; row < move.count; row += warps)
-      chunk.row(move.in_chunk + row)[i] = own[(move.on_chip + row) * kWarp];
+      stored[move.in_chunk + row] = own[(move.on_chip + row) * kWarp];
   }
 }
 
@@ -90,7 +91,7 @@ bool try_curvature_on_chip(const Resources& device, const Context<T>& context,
   const auto kernel =
       for_latent(context, [](auto d) { return &find_curvature<T, decltype(d)::value>; });
   const dim3 block(kWarp, std::min(context.plan.shape.latent, kMostCurvatureWarps));
-  check(launch(kernel, {dim3(chunk.stride() / kWarp), block, bytes}, plan, chunk),
+  check(launch(kernel, {dim3(chunk.places() / kWarp), block, bytes}, plan, chunk),
         "launch the curvature kernel");
   return true;
 }

@@ -5,7 +5,6 @@
 #include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
 #include <curand_kernel.h>
-#include <thrust/execution_policy.h>
 
 namespace warmstart::kernels::gpu {
 
@@ -29,9 +28,6 @@ template <class Kernel>
 cudaError_t resident_blocks(Kernel kernel, int threads, int* blocks) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, 0);
 }
-
-/// Thrust's algorithms queue on the default stream and do not wait.
-inline auto queued() { return thrust::cuda::par_nosync; }
 
 __device__ __forceinline__ void sync_warp() { __syncwarp(); }
 __device__ __forceinline__ void sync_block() { __syncthreads(); }

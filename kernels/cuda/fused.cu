@@ -17,72 +17,74 @@ constexpr int kBlockThreads = kWarp * kBlockWarps;
 constexpr int kStepsPerFlush = 64;
 constexpr int kStepsPerLaunch = 256 * kStepsPerFlush;
 
+/// The host waits for the device only to report this many samples, and at the end.
+constexpr std::uint64_t kSamplesPerReport = 1 << 28;
+
 /// A thread takes at least this many samples if it can, since its flush costs as much as several.
 constexpr int kFewestSteps = 32;
 
-/// 16 factors of 32 samples. Rows of 36 keep the 16-byte loads free of bank conflicts.
-using Tile = float[16][36];
+/// 16 factors of 32 samples, two factors to a row. The padding keeps the 16-byte loads free of bank
+/// conflicts.
+using Tile = float[8][2 * kWarp + 4];
 
-WS_INLINE void load_eight(const float* from, float (&to)[8]) {
-  WS_UNROLL
-  for (int half = 0; half < 8; half += 4) {
-    const Four<float> values = load_four(from + half);
-    WS_UNROLL
-    for (int i = 0; i < 4; ++i) to[half + i] = values.at[i];
-  }
-}
+struct alignas(8) Pair {
+  float top, bottom;
+};
 
 /// A kLeft x kRight product summed over a warp's samples, spread over its lanes' registers.
 template <int kLeft, int kRight>
 struct WarpProduct {
   static constexpr int kDown = (kLeft + 15) / 16;
   static constexpr int kAcross = (kRight + 7) / 8;
-  static constexpr int kSlots = kDown * kAcross * 4;
   static_assert(kRight <= 16, "the right factors must fit one tile");
 
-  /// Which entry of the product a lane's slot holds, or -1 for padding.
-  static int entry(int slot, int lane) {
-    const int m = slot / (4 * kAcross) * 16 + slot % 4 / 2 * 8 + lane / 4;
-    const int n = slot / 4 % kAcross * 8 + lane % 4 * 2 + slot % 2;
-    return m < kLeft && n < kRight ? m * kRight + n : -1;
-  }
-
-  /// A lane loads 8 consecutive samples, not those that the fragment layout names. Both factors are
-  /// permuted alike, so the sum is the same. Stale rows of the tile reach only padding.
+  /// Lane 4g + t multiplies the samples 16h + 4t + j, for h < 2 and j < 4, not those that the
+  /// fragment layout names. Both factors are permuted alike, so the sum is the same. Left factors g
+  /// and g + 8 alternate in a row, so that one load puts a fragment into the four neighbouring
+  /// registers that mma needs. Stale values in the tile reach only padding.
   WS_INLINE void add(const float* left, const float* right, Tile& tile, int lane) {
-    const int row = lane / 4;
-    const int sample = lane % 4 * 8;
-    float b[kAcross][8];
+    const float* own = &tile[lane / 4][lane % 4 * 8];
+    const int place = lane % 16 / 4 * 8 + lane / 16 * 4 + lane % 4;
+    Four<float> b[kAcross][2];
     sync_warp();
     WS_UNROLL
-    for (int n = 0; n < kRight; ++n) tile[n][lane] = right[n];
+    for (int n = 0; n < kRight; ++n) tile[n % 8][n / 8 * kWarp + place] = right[n];
     sync_warp();
     WS_UNROLL
-    for (int n = 0; n < kAcross; ++n) load_eight(&tile[8 * n + row][sample], b[n]);
+    for (int i = 0; i < 2 * kAcross; ++i)
+      b[i / 2][i % 2] = load_four(own + i / 2 * kWarp + i % 2 * 4);
     WS_UNROLL
     for (int m = 0; m < kDown; ++m) {
       sync_warp();
       WS_UNROLL
-      for (int i = 0; i < 16; ++i) {
-        if (16 * m + i < kLeft) tile[i][lane] = left[16 * m + i];
+      for (int i = 16 * m; i < 16 * m + 8; ++i) {
+        if (i < kLeft)
+          *reinterpret_cast<Pair*>(&tile[i % 8][2 * lane]) = {left[i],
+                                                              left[i + 8 < kLeft ? i + 8 : i]};
       }
       sync_warp();
-      float top[8];
-      float bottom[8];
-      load_eight(&tile[row][sample], top);
-      load_eight(&tile[row + 8][sample], bottom);
       WS_UNROLL
-      for (int k = 0; k < 8; k += 2) {
+      for (int k = 0; k < 4; ++k) {
+        const Four<float> a = load_four(own + k / 2 * kWarp + k % 2 * 4);
         WS_UNROLL
         for (int n = 0; n < kAcross; ++n) {
-          sums[m * kAcross + n].add(top[k], bottom[k], top[k + 1], bottom[k + 1], b[n][k],
-                                    b[n][k + 1]);
+          const float* two = b[n][k / 2].at + k % 2 * 2;
+          sums[m * kAcross + n].add(a.at[0], a.at[1], a.at[2], a.at[3], two[0], two[1]);
         }
       }
     }
   }
 
-  WS_INLINE float slot(int index) const { return sums[index / 4].get(index % 4); }
+  /// Adds the product to the warp's float64 sums. Each entry is one lane's.
+  WS_INLINE void flush(double* out, Tile& /*tile*/, int lane) const {
+    WS_UNROLL
+    for (int slot = 0; slot < 4 * kDown * kAcross; ++slot) {
+      const int m = slot / (4 * kAcross) * 16 + slot % 4 / 2 * 8 + lane / 4;
+      const int n = slot / 4 % kAcross * 8 + lane % 4 * 2 + slot % 2;
+      const float sum = sums[slot / 4].get(slot % 4);
+      if (m < kLeft && n < kRight) out[m * kRight + n] += sum;
+    }
+  }
 
   Accumulator sums[kDown * kAcross];
 };
@@ -91,8 +93,6 @@ struct WarpProduct {
 template <int kLeft, int kRight, bool kLower = false>
 struct ThreadProduct {
   static constexpr int kSlots = kLeft * kRight;
-
-  static int entry(int slot, int /*lane*/) { return slot; }
 
   WS_INLINE void add(const float* left, const float* right, Tile& /*tile*/, int /*lane*/) {
     WS_UNROLL
@@ -103,16 +103,33 @@ struct ThreadProduct {
     }
   }
 
-  WS_INLINE float slot(int index) const { return sums[index]; }
+  /// Sixteen entries at a time cross the tile, where one lane adds up each.
+  WS_INLINE void flush(double* out, Tile& tile, int lane) const {
+    WS_UNROLL
+    for (int first = 0; first < kSlots; first += 16) {
+      sync_warp();
+      WS_UNROLL
+      for (int i = 0; i < 16; ++i) {
+        if (first + i < kSlots) tile[i % 8][i / 8 * kWarp + lane] = sums[first + i];
+      }
+      sync_warp();
+      if (lane >= 16 || first + lane >= kSlots) continue;
+      double total = out[first + lane];
+      WS_UNROLL
+      for (int i = 0; i < kWarp; i += 4) {
+        const Four<float> v = load_four(&tile[lane % 8][lane / 8 * kWarp + i]);
+        total += (v.at[0] + v.at[1]) + (v.at[2] + v.at[3]);
+      }
+      out[first + lane] = total;
+    }
+  }
 
   float sums[kSlots] = {};
 };
 
 /// Stands for a product that a job does not need.
 struct NoProduct {
-  static constexpr int kSlots = 0;
-  static int entry(int /*slot*/, int /*lane*/) { return -1; }
-  WS_INLINE static float slot(int /*index*/) { return 0; }
+  WS_INLINE static void flush(double* /*out*/, Tile& /*tile*/, int /*lane*/) {}
 };
 
 /// A Hessian has frozen means here. A gradient is always by all parameters, which costs little.
@@ -136,10 +153,17 @@ struct Fused {
     ThreadProduct<kLatent, kLatent, true> gg;
     Bulk<SumLayout::xx_row(kDim)> xx_s;
     Bulk<SumLayout::yx_row(kDim, kLatent)> yx_j;
+
+    /// `out` is laid out by SumLayout.
+    WS_INLINE void flush(double* out, Tile& tile, int lane) const {
+      constexpr SumLayout kLayout(plan().shape);
+      totals.flush(out, tile, lane);
+      gradient.flush(out + kLayout.gradient, tile, lane);
+      gg.flush(out + kLayout.gg, tile, lane);
+      xx_s.flush(out + kLayout.xx_s, tile, lane);
+      yx_j.flush(out + kLayout.yx_j, tile, lane);
+    }
   };
-  static constexpr int kSlots = decltype(Sums::totals)::kSlots + decltype(Sums::gradient)::kSlots +
-                                decltype(Sums::gg)::kSlots + decltype(Sums::xx_s)::kSlots +
-                                decltype(Sums::yx_j)::kSlots;
 
   /// Passed by value, so that the constants are operands straight from the parameter bank.
   struct Parameters {
@@ -184,33 +208,14 @@ struct Fused {
   }
 };
 
-/// Adds a product's slots to a lane's float64 sums, and moves on to the next product's.
-template <class Part>
-WS_INLINE void flush(const Part& part, double*& out) {
-  WS_UNROLL
-  for (int slot = 0; slot < Part::kSlots; ++slot, out += kWarp) *out += part.slot(slot);
-}
-
-/// The reverse on the host: from [slot][lane] to the first `count` entries of the product.
-template <class Part>
-void scatter(const Part& /*part*/, const double*& in, double* sums,
-             std::int64_t count = Part::kSlots * kWarp) {
-  for (int slot = 0; slot < Part::kSlots; ++slot) {
-    for (int lane = 0; lane < kWarp; ++lane, ++in) {
-      if (const int entry = Part::entry(slot, lane); entry >= 0 && entry < count)
-        sums[entry] += *in;
-    }
-  }
-}
-
 /// The ranges of one launch, which get equally many blocks.
 struct FusedRanges {
   Range ranges[kMostRanges];
   unsigned blocks;
 };
 
-/// `out` is [warp][slot][lane]. A range's threads all make the same steps, since mma needs the
-/// whole warp.
+/// `out` holds the sums of each warp in turn. A range's threads all make the same steps, since mma
+/// needs the whole warp.
 template <class F, bool kSobol>
 __global__ void __launch_bounds__(kBlockThreads)
     add_fused(const __grid_constant__ typename F::Parameters parameters,
@@ -229,32 +234,20 @@ __global__ void __launch_bounds__(kBlockThreads)
       offset += threads;
     }
     const std::size_t warp = blockIdx.x * kBlockWarps + threadIdx.x / kWarp;
-    double* own = out + warp * F::kSlots * kWarp + lane;
-    flush(sums.totals, own);
-    flush(sums.gradient, own);
-    flush(sums.gg, own);
-    flush(sums.xx_s, own);
-    flush(sums.yx_j, own);
+    constexpr std::int64_t kSize = SumLayout(F::plan().shape).size;
+    sums.flush(out + warp * kSize, tiles[threadIdx.x / kWarp], lane);
   }
 }
 
-/// Adds the warps' sums in two levels, so that no thread has a long list.
-template <class F>
-void collect(Resources& device, const Totals& warps, int ranges, const SumLayout& layout,
-             double* sums) {
-  const Totals groups =
-      zero_totals(device.totals, ranges, std::min<std::int64_t>(warps.groups, 64), warps.length);
-  fold<double>({warps.values, ranges, warps.groups, warps.length, groups});
-  const std::vector<double> totals = totals_on_host(device, groups, ranges);
-
-  const typename F::Sums parts;
-  const double* in = totals.data();
-  for (int b = 0; b < ranges; ++b, sums += layout.size) {
-    scatter(parts.totals, in, sums, layout.gradient);  // the job may want fewer means, or none
-    scatter(parts.gradient, in, sums + layout.gradient);
-    scatter(parts.gg, in, sums + layout.gg);
-    scatter(parts.xx_s, in, sums + layout.xx_s);
-    scatter(parts.yx_j, in, sums + layout.yx_j);
+/// Adds what the kernel summed to the request's sums. The job may want fewer means, or none.
+void add_to_request(const std::vector<double>& found, const SumLayout& planned,
+                    const Request& request) {
+  const SumLayout layout(request.job.shape);
+  for (std::size_t b = 0; b < request.ranges.size(); ++b) {
+    const double* in = &found[b * planned.size];
+    double* sums = &request.sums[b * layout.size];
+    for (std::int64_t i = 0; i < layout.size; ++i)
+      sums[i] += in[i < layout.gradient ? i : i - layout.gradient + planned.gradient];
   }
 }
 
@@ -273,8 +266,15 @@ void run_fused(Resources& device, const Request& request) {
     return static_cast<unsigned>(
         std::clamp<std::uint64_t>(range.count / (kBlockThreads * kFewestSteps), 1, room));
   };
-  const SumLayout layout(request.job.shape);
-  std::uint64_t done = 0;
+  const SumLayout planned(F::plan().shape);
+  std::vector<double> found(request.ranges.size() * planned.size);
+  auto* result = device.result.reserve<double>(found.size());
+  std::uint64_t queued = 0;
+  std::uint64_t reported = 0;
+  const auto report = [&] {
+    reported = queued;
+    if (request.progress) request.progress(reported);
+  };
   for (std::span<const Range> next = request.ranges; !next.empty();) {
     FusedRanges work{{}, blocks_for(next[0])};
     const int most =
@@ -284,23 +284,27 @@ void run_fused(Resources& device, const Request& request) {
     const std::uint64_t longest = std::ranges::max(next.first(count), {}, &Range::count).count;
     const std::uint64_t part = std::uint64_t{work.blocks} * kBlockThreads * kStepsPerLaunch;
     const Totals warps =
-        zero_totals(device.partial, count, work.blocks * kBlockWarps, F::kSlots * kWarp);
+        zero_totals(device.partial, count, work.blocks * kBlockWarps, planned.size);
     for (std::uint64_t start = 0; start < longest; start += part) {
+      if (queued - reported >= kSamplesPerReport) {
+        wait();
+        report();
+      }
       for (int b = 0; b < count; ++b) {
         work.ranges[b] = {next[b].first + start,
                           std::min(part, next[b].count - std::min(start, next[b].count))};
-        done += work.ranges[b].count;
+        queued += work.ranges[b].count;
       }
       check(launch(kernel, {dim3(count * work.blocks), dim3(kBlockThreads)}, parameters, work,
                    warps.values),
             "launch the fused kernel");
-      check(cudaDeviceSynchronize(), "run the fused kernel");
-      if (request.progress) request.progress(done);
     }
-    collect<F>(device, warps, count, layout,
-               &request.sums[(request.ranges.size() - next.size()) * layout.size]);
+    add_groups(device, warps, count, result + (request.ranges.size() - next.size()) * planned.size);
     next = next.subspan(count);
   }
+  download(result, std::span(found));
+  add_to_request(found, planned, request);
+  report();
 }
 
 /// Runs the job if it has this D and d, and at most these modes.

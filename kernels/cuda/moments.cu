@@ -32,14 +32,14 @@ struct MomentLaunch {
   float* out;                      // [slab][factor][right factor]
 };
 
-/// Starts to copy the step at place i of `count` rows. Eight threads take a row.
+/// Starts to copy `count` rows of the step `start` samples into a slab. Eight threads take a row.
 template <class RowOf>
-WS_INLINE void fetch_rows(const Chunk<float>& chunk, int i, int count, const RowOf& row_of,
-                          int first_shared_row) {
-  const int sample = i + static_cast<int>(threadIdx.x % 8) * 4;
+WS_INLINE void fetch_rows(const Strided<float, std::int64_t>& slab, int start, int count,
+                          const RowOf& row_of, int first_shared_row) {
+  const int sample = start + static_cast<int>(threadIdx.x % 8) * 4;
   float* to = shared_memory<float>() + first_shared_row * kRowLength + (sample & (2 * kWarp - 1));
   for (int n = static_cast<int>(threadIdx.x / 8); n < count; n += static_cast<int>(blockDim.x / 8))
-    start_copy<16>(to + n * kRowLength, chunk.row(row_of(n)) + sample);
+    start_copy<16>(to + n * kRowLength, &slab[row_of(n)] + sample);
 }
 
 template <int kAcross>
@@ -137,16 +137,16 @@ __global__ void __launch_bounds__(MomentTask::kFactors)
   const int first_factor = static_cast<int>(threadIdx.x / kWarp) * kWarp;
   const bool busy = first_factor < task.count;
   const Range samples = chunk.from(slab * kBulkSlab);
+  const Strided<float, std::int64_t> stored{chunk.column(slab * kBulkSlab), chunk.stride()};
   const int live = static_cast<int>(std::min(samples.count, std::uint64_t{kBulkSlab}));
 
   // Rows past `columns` hold anything, and reach only padding.
   const auto fetch = [&](int start) WS_LAMBDA {
     if (start >= live) return;
-    const int i = slab * kBulkSlab + start;
     const auto right_row = [&](int n) WS_LAMBDA { return first_right + n; };
     const auto source_row = [&](int n) WS_LAMBDA { return task.sources[n]; };
-    fetch_rows(chunk, i, columns, right_row, 0);
-    fetch_rows(chunk, i, source_count, source_row, kColumns + 1);
+    fetch_rows(stored, start, columns, right_row, 0);
+    fetch_rows(stored, start, source_count, source_row, kColumns + 1);
   };
   fetch(0);
   for (unsigned i = threadIdx.x; i < kRowLength; i += blockDim.x)
@@ -203,7 +203,7 @@ void BasisMoments::add(const Chunk<float>& chunk, float* partial, const Totals& 
   const MomentKernel kernel = moment_kernel((tiles - 1) / ((tiles - 1) / kMostTilesAcross + 1) + 1);
   const int strips = (tiles - 1) / kernel.tiles_across + 1;
   const std::size_t shared_bytes = kRowBytes * (8 * kernel.tiles_across + 1 + sources_);
-  const int slabs = chunk.stride() / kBulkSlab;
+  const int slabs = chunk.places() / kBulkSlab;
 
   // A chunk has three rows for each entry of J, which keeps it short enough for one task to fit.
   const auto most_tasks =

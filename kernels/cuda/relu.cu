@@ -4,8 +4,6 @@
 //
 // Both products are 4 x 16 outer products in a thread's registers, on the plain floating-point
 // units: the moves are smaller than TF32 resolves.
-#include <thrust/iterator/counting_iterator.h>
-
 #include "kernels/cuda/paths.cuh"
 #include "kernels/cuda/thread.cuh"
 #include "kernels/math/neurons.hpp"
@@ -173,21 +171,25 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const Finish<T> f) {
   if (f.labels != nullptr) f.residuals[i] = static_cast<T>(sum - f.labels[i]);
 }
 
-struct CountPair {
-  const std::uint32_t* gates;
-  std::int64_t tiles, count, padded_count, padding;
-  double* counts;
-
-  __device__ void operator()(std::int64_t pair) const {
-    const std::int64_t i = pair / count;
-    const std::int64_t j = pair % count;
-    std::int64_t shared = -padding;
-    for (std::int64_t t = 0; j <= i && t < tiles; ++t) {
-      shared += count_bits(gates[t * padded_count + i] & gates[t * padded_count + j]);
-    }
-    counts[pair] = static_cast<double>(shared);
-  }
+struct Gates {
+  const std::uint32_t* words;
+  std::int64_t tiles, count, padded_count;
+  std::int64_t padding;  // neurons that only fill the last tiles, and are always open
 };
+
+/// A thread counts the neurons that are open on both samples of one pair.
+__global__ void __launch_bounds__(kThreads) count_kernel(const Gates gates, double* counts) {
+  const std::int64_t pair = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t i = pair / gates.count;
+  const std::int64_t j = pair % gates.count;
+  if (i >= gates.count) return;
+  std::int64_t shared = -gates.padding;
+  for (std::int64_t t = 0; j <= i && t < gates.tiles; ++t) {
+    const std::uint32_t* words = gates.words + t * gates.padded_count;
+    shared += count_bits(words[i] & words[j]);
+  }
+  counts[pair] = static_cast<double>(shared);
+}
 
 template <class T>
 class CudaRelu final : public ReluNetwork {
@@ -227,15 +229,15 @@ class CudaRelu final : public ReluNetwork {
   void write_moves(std::int64_t first, std::span<const double> moves) override {
     std::vector<T> packed(round_up(std::ssize(moves), std::int64_t{kTile} * pass_.dim));
     pack_moves(moves, pass_.dim, packed.data());
-    thrust::copy(packed.begin(), packed.end(),
-                 thrust::device_pointer_cast(pass_.moves + first * pass_.dim));
+    upload(packed, pass_.moves + first * pass_.dim);
   }
 
   void count_open_pairs(std::span<double> counts) override {
     auto* result = results_.reserve<double>(counts.size());
-    thrust::for_each_n(queued(), thrust::counting_iterator<std::int64_t>(0), counts.size(),
-                       CountPair{pass_.gates, tiles_, pass_.count, pass_.padded_count,
-                                 tiles_ * kTile - width_, result});
+    const Gates gates{pass_.gates, tiles_, pass_.count, pass_.padded_count,
+                      tiles_ * kTile - width_};
+    const auto blocks = static_cast<unsigned>((counts.size() - 1) / kThreads + 1);
+    check(launch(count_kernel, {dim3(blocks), dim3(kThreads)}, gates, result), "count open gates");
     download(result, counts);
   }
 

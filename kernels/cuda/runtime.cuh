@@ -2,14 +2,9 @@
 #pragma once
 
 #include <cublas_v2.h>
-#include <thrust/copy.h>
-#include <thrust/device_malloc_allocator.h>
-#include <thrust/device_vector.h>
-#include <thrust/fill.h>
-#include <thrust/for_each.h>
-#include <thrust/iterator/counting_iterator.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -35,57 +30,63 @@ inline void check(cublasStatus_t status, const char* action) {
   }
 }
 
-/// After a fault every CUDA call fails, freeing too. Thrust's own allocator would then end the
-/// process from a destructor, and the message about the fault would be lost.
-struct QuietAllocator : thrust::device_malloc_allocator<unsigned char> {
-  void deallocate(pointer memory, size_type /*count*/) noexcept {
-    try {
-      thrust::device_free(memory);
-    } catch (const std::exception&) {
-      // The next checked call reports it.
-    }
-  }
-};
+/// Queues the copy behind the kernels. `values` may be changed as soon as this returns.
+template <class T>
+void upload(const std::vector<T>& values, T* memory) {
+  if (values.empty()) return;
+  check(cudaMemcpyAsync(memory, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice),
+        "copy to the device");
+}
 
-/// Device memory that only grows, so that a series of jobs allocates once. Thrust throws on errors.
+/// Waits for everything that is queued.
+inline void wait() { check(cudaStreamSynchronize(nullptr), "run a kernel"); }
+
+/// Waits for the queued kernels.
+template <class T>
+void download(const T* memory, std::span<T> values) {
+  check(cudaMemcpyAsync(values.data(), memory, values.size_bytes(), cudaMemcpyDeviceToHost),
+        "run a kernel and fetch its result");
+  wait();
+}
+
+/// Device memory that only grows, so that a series of jobs allocates once.
 class Buffer {
  public:
   /// Room for `count` values, with no promise about their contents.
   template <class T>
   T* reserve(std::size_t count) {
-    if (count * sizeof(T) > bytes_.size()) {
-      release();
-      bytes_.resize(count * sizeof(T));
-    }
-    return reinterpret_cast<T*>(thrust::raw_pointer_cast(bytes_.data()));
+    grow(count * sizeof(T));
+    return static_cast<T*>(memory_.get());
   }
 
   template <class T>
   T* upload(const std::vector<T>& values) {
     T* memory = reserve<T>(values.size());
-    thrust::copy_n(values.data(), values.size(), thrust::device_pointer_cast(memory));
+    gpu::upload(values, memory);
     return memory;
   }
 
   template <class T>
   T* zeros(std::size_t count) {
+    static_assert(sizeof(T) % 4 == 0);
     T* memory = reserve<T>(count);
-    thrust::fill_n(queued(), memory, count, T{0});
+    clear_words(count * sizeof(T) / 4);
     return memory;
   }
 
-  void release() { decltype(bytes_)().swap(bytes_); }
-  [[nodiscard]] std::size_t bytes() const { return bytes_.size(); }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
  private:
-  thrust::device_vector<unsigned char, QuietAllocator> bytes_;
-};
+  struct Free {
+    void operator()(void* memory) const noexcept;
+  };
 
-/// Waits for the queued kernels.
-template <class T>
-void download(const T* memory, std::span<T> values) {
-  thrust::copy_n(thrust::device_pointer_cast(memory), values.size(), values.data());
-}
+  void grow(std::size_t bytes);
+  void clear_words(std::size_t count);
+
+  std::unique_ptr<void, Free> memory_;
+  std::size_t bytes_ = 0;
+};
 
 /// The last job's centres, on the device.
 template <class T>
@@ -108,12 +109,12 @@ class DeviceCentres {
 /// What a back end keeps between jobs.
 struct Resources {
   int multiprocessors = 0;
-  std::size_t shared_bytes = 0;  // the most that a block may ask for
-  cublasHandle_t blas = nullptr;
+  std::size_t shared_bytes = 0;   // the most that a block may ask for
+  cublasHandle_t blas = nullptr;  // until a job needs it
   std::tuple<DeviceCentres<float>, DeviceCentres<double>> centres;
   Buffer constants, draws, sobol;
   Buffer tasks, factors, sum_rows;
-  Buffer scratch, partial, totals, bulk_totals, result;
+  Buffer scratch, partial, totals, bulk_totals, fewer_groups, result;
 
   template <class T>
   Settings<T> upload_settings(const Job& job, const Tables<T>& tables) {
@@ -132,6 +133,7 @@ struct Totals {
   std::int64_t groups, length;
 
   [[nodiscard]] Totals from(std::int64_t offset) const { return {values + offset, groups, length}; }
+  [[nodiscard]] Totals of_range(int range) const { return from(range * groups * length); }
 };
 
 inline Totals zero_totals(Buffer& buffer, int ranges, std::int64_t groups, std::int64_t length) {
@@ -147,36 +149,15 @@ struct Fold {
   Totals out;
   const int* rows = nullptr;  // if given, the n-th `width` elements go to row rows[n] of a group
   int width = 0;
-
-  __host__ __device__ void operator()(std::int64_t i) const {
-    const std::int64_t element = i % length;
-    const std::int64_t range = i / length % ranges;
-    const std::int64_t group = i / length / ranges;
-    const T* first = in + range * vectors * length + element;
-    double sum = 0;
-    for (std::int64_t v = group; v < vectors; v += out.groups) sum += first[v * length];
-    const std::int64_t place =
-        rows == nullptr ? element : std::int64_t{rows[element / width]} * width + element % width;
-    out.values[(range * out.groups + group) * out.length + place] += sum;
-  }
+  bool replace = false;  // overwrites `out`, which then needs no clearing
 };
 
+/// For float and double.
 template <class T>
-void fold(const Fold<T>& task) {
-  thrust::for_each_n(queued(), thrust::counting_iterator<std::int64_t>(0),
-                     task.ranges * std::min(task.out.groups, task.vectors) * task.length, task);
-}
+void fold(const Fold<T>& task);
 
-/// Adds up each range's groups, waits, and returns the sums one after another.
-inline std::vector<double> totals_on_host(Resources& device, Totals totals, int ranges) {
-  if (totals.groups > 1) {
-    const Totals result = zero_totals(device.result, ranges, 1, totals.length);
-    fold<double>({totals.values, ranges, totals.groups, totals.length, result});
-    totals = result;
-  }
-  std::vector<double> values(ranges * totals.length);
-  download(totals.values, std::span(values));
-  return values;
-}
+/// Adds up each range's groups, and writes the sums to `out` on the device, one after another.
+/// Groups of zeros at the end change no bit.
+void add_groups(Resources& device, Totals totals, int ranges, double* out);
 
 }  // namespace warmstart::kernels::gpu

@@ -19,7 +19,8 @@ struct Sizes {
   explicit Sizes(const Shape& shape)
       : plan(shape, sizeof(T) == 8 ? 8192 : 0),
         sums(shape),
-        slab(shape.hessian ? kBulkSlab : kThinSlab) {
+        slab(shape.hessian ? kBulkSlab : kShortSlab),
+        blas(shape.hessian && (shape.free_means || sizeof(T) == 8)) {
     const auto fitting = static_cast<std::int64_t>((1ULL << 30) / (sizeof(T) * plan.rows.size));
     samples = static_cast<int>(std::clamp<std::int64_t>(fitting, slab, 1 << 20) / slab * slab);
     ranges = static_cast<int>(std::clamp<std::int64_t>((1 << 25) / sums.size, 1, kMostRanges));
@@ -31,11 +32,13 @@ struct Sizes {
   }
 
   /// How many of these ranges pass through the stages together. Only short ones do, and in one
-  /// chunk, so that a range is cut in the same places whatever stands beside it.
+  /// chunk, so that a range is cut in the same places whatever stands beside it. cuBLAS must also
+  /// find its rows equally long.
   [[nodiscard]] int together(std::span<const Range> next) const {
     int count = 1;
     std::uint64_t longest = next[0].count;
     for (; count < std::min<std::int64_t>(ranges, std::ssize(next)); ++count) {
+      if (blas && whole_slabs(next[count].count) != whole_slabs(longest)) break;
       longest = std::max(longest, next[count].count);
       if ((count + 1) * whole_slabs(longest) > samples) break;
     }
@@ -50,13 +53,15 @@ struct Sizes {
 
   [[nodiscard]] double bytes() const {
     const double values = 1.0 * samples * plan.rows.size + kPartialValues;
-    return sizeof(T) * values + 8.0 * ranges * (sums.size + (1 << 19)) +
+    const double thin = 1.0 * (thin_groups(samples) + ranges) * sums.xx_s;
+    return sizeof(T) * values + 8.0 * (thin + 1.0 * ranges * (sums.size + (1 << 19))) +
            (plan.shape.hessian ? BasisMoments::bytes(plan.shape) : 0);
   }
 
   Plan plan;
   SumLayout sums;
-  int slab;     // the longest that any product uses
+  int slab;     // pieces are filled up to a multiple of this
+  bool blas;    // whether any product goes to cuBLAS
   int samples;  // in one chunk, at most
   int ranges;   // in one chunk, at most
 };
@@ -68,9 +73,13 @@ __global__ void __launch_bounds__(kStageThreads, kLatent > 0 ? 2 : 0)
               Stage stage, int items) {
   const Context<T> in = with_latent<kLatent>(context);
   const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
-  auto column = column_of(chunk, i, chunk.scratch + i, std::int64_t{chunk.stride()});
-  for (unsigned item = threadIdx.y; item < static_cast<unsigned>(items); item += blockDim.y) {
-    stage(in, column, static_cast<int>(item));
+  auto column = column_of(chunk, i, chunk.column(i), chunk.stride());
+  if constexpr (std::is_same_v<Stage, ResidualStage> || std::is_same_v<Stage, TangentStage>) {
+    // These have one item. Around them a loop would hoist hundreds of addresses, and spill them.
+    stage(in, column, 0);
+  } else {
+    for (unsigned item = threadIdx.y; item < static_cast<unsigned>(items); item += blockDim.y)
+      stage(in, column, static_cast<int>(item));
   }
 }
 
@@ -81,7 +90,10 @@ class Executor {
       : device_(device),
         sizes_(job.shape),
         context_(upload_context(device, job, sizes_.plan)),
-        partial_(device.partial.reserve<T>(kPartialValues)) {}
+        partial_(job.shape.hessian ? device.partial.reserve<T>(kPartialValues) : nullptr) {
+    chunk_.rows = sizes_.plan.rows.size;
+    if (sizes_.blas && device.blas == nullptr) check(cublasCreate(&device.blas), "start");
+  }
 
   /// Takes as many of the ranges as go together, and returns their number.
   int add_ranges(std::span<const Range> ranges, std::span<double> sums,
@@ -89,12 +101,11 @@ class Executor {
     const int count = chunk_.ranges = sizes_.together(ranges);
     const std::uint64_t longest = std::ranges::max(ranges.first(count), {}, &Range::count).count;
     const int length = sizes_.whole_slabs(longest);
-    chunk_.scratch =
-        device_.scratch.reserve<T>(std::size_t{1} * count * length * sizes_.plan.rows.size);
+    chunk_.scratch = device_.scratch.reserve<T>(std::size_t{1} * count * length * chunk_.rows);
 
     const std::int64_t thin = sizes_.sums.xx_s;
     const std::int64_t bulk = sizes_.sums.size - thin;
-    thin_ = zero_totals(device_.totals, count, Sizes<T>::groups(thin, length / kThinSlab), thin);
+    thin_ = zero_totals(device_.totals, count, thin_groups(length), thin);
     if (bulk > 0)
       bulk_ =
           zero_totals(device_.bulk_totals, count, Sizes<T>::groups(bulk, length / kBulkSlab), bulk);
@@ -124,33 +135,14 @@ class Executor {
     unsigned height = 1;
     while (height < 8 && 2 * height <= static_cast<unsigned>(items)) height *= 2;
     const dim3 block(kStageThreads / height, height);
-    check(gpu::launch(kernel, {dim3(chunk_.stride() / block.x), block}, context_, chunk_, stage,
+    check(gpu::launch(kernel, {dim3(chunk_.places() / block.x), block}, context_, chunk_, stage,
                       items),
           "launch a stage");
   }
 
   void add(const Product& p) const {
-    constexpr cudaDataType kType = kFloat ? CUDA_R_32F : CUDA_R_64F;
-    const cublasComputeType_t single = p.bulk ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-    const Totals totals = p.bulk ? bulk_.from(p.offset - sizes_.sums.xx_s) : thin_.from(p.offset);
-    const int slab = p.bulk ? kBulkSlab : kThinSlab;
-    const std::int64_t slabs = chunk_.stride() / slab;
-    const auto most_rows = static_cast<int>(kPartialValues / (slabs * p.right_rows));
-    const T one = 1;
-    const T zero = 0;
-    for (int m = 0; m < p.left_rows; m += most_rows) {
-      const int rows = std::min(most_rows, p.left_rows - m);
-      const std::int64_t length = std::int64_t{rows} * p.right_rows;
-      // In cuBLAS's column-major terms the result is right' x left.
-      check(cublasGemmStridedBatchedEx(
-                device_.blas, CUBLAS_OP_T, CUBLAS_OP_N, p.right_rows, rows, slab, &one,
-                chunk_.row(p.right), kType, chunk_.stride(), slab, chunk_.row(p.left + m), kType,
-                chunk_.stride(), slab, &zero, partial_, kType, p.right_rows, length,
-                static_cast<int>(slabs), kFloat ? single : CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT),
-            "multiply");
-      fold<T>({partial_, chunk_.ranges, slabs / chunk_.ranges, length,
-               totals.from(std::int64_t{m} * p.right_rows)});
-    }
+    if (!p.bulk) return add_thin_product(p, chunk_, thin_.from(p.offset));
+    for (int b = 0; b < chunk_.ranges; ++b) add_by_blas(p, b);
   }
 
   void add_basis_moments() {
@@ -171,8 +163,40 @@ class Executor {
     return {plan, device.upload_settings(job, tables), device.constants.upload(tables.constants)};
   }
 
+  /// cuBLAS picks its kernel, and so its order of summation, from all the sizes of a call. Each
+  /// range therefore gets calls of its own, in which no size depends on the other ranges.
+  void add_by_blas(const Product& p, int range) const {
+    constexpr cudaDataType kType = kFloat ? CUDA_R_32F : CUDA_R_64F;
+    constexpr auto kCompute = kFloat ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_64F;
+    const Totals totals = bulk_.of_range(range).from(p.offset - sizes_.sums.xx_s);
+    const T* piece = chunk_.column(range * chunk_.length);
+    const std::int64_t slabs = chunk_.length / kBulkSlab;
+    const auto most_rows = static_cast<int>(kPartialValues / (slabs * p.right_rows));
+    const T one = 1;
+    const T zero = 0;
+    for (int m = 0; m < p.left_rows; m += most_rows) {
+      const int rows = std::min(most_rows, p.left_rows - m);
+      const std::int64_t length = std::int64_t{rows} * p.right_rows;
+      // In cuBLAS's column-major terms the result is right' x left.
+      check(cublasGemmStridedBatchedEx(device_.blas, CUBLAS_OP_T, CUBLAS_OP_N, p.right_rows, rows,
+                                       kBulkSlab, &one, piece + p.right * chunk_.stride(), kType,
+                                       chunk_.length, kBulkSlab,
+                                       piece + (p.left + m) * chunk_.stride(), kType, chunk_.length,
+                                       kBulkSlab, &zero, partial_, kType, p.right_rows, length,
+                                       static_cast<int>(slabs), kCompute, CUBLAS_GEMM_DEFAULT),
+            "multiply");
+      fold<T>({partial_, 1, slabs, length, totals.from(std::int64_t{m} * p.right_rows)});
+    }
+  }
+
   void collect(const Totals& totals, double* sums) const {
-    const std::vector<double> found = totals_on_host(device_, totals, chunk_.ranges);
+    std::vector<double> found(chunk_.ranges * totals.length);
+    double* added = totals.values;
+    if (totals.groups > 1) {
+      added = device_.result.reserve<double>(found.size());
+      add_groups(device_, totals, chunk_.ranges, added);
+    }
+    download(added, std::span(found));
     for (int b = 0; b < chunk_.ranges; ++b) {
       for (std::int64_t i = 0; i < totals.length; ++i)
         sums[b * sizes_.sums.size + i] += found[b * totals.length + i];

@@ -2,31 +2,64 @@
 #include <cblas.h>
 #include <cublas_v2.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "kernels/cuda/device.cuh"
+#include "tests/emulator/tensor_core.hpp"
+#include "tests/emulator/traffic.hpp"
 
 namespace {
 
-/// A column-major matrix in float64, cut to TF32 first if asked.
-std::vector<double> widened(const void* values, cudaDataType type, long long start, int rows,
-                            int columns, int stride, bool tf32) {
-  std::vector<double> copy;
-  for (long long j = 0; j < columns; ++j) {
-    for (long long i = start + j * stride; i < start + j * stride + rows; ++i) {
-      if (type == CUDA_R_64F) {
-        copy.push_back(static_cast<const double*>(values)[i]);
-      } else {
-        const unsigned bits = __float_as_uint(static_cast<const float*>(values)[i]);
-        copy.push_back(__uint_as_float(tf32 ? bits & ~0x1FFFU : bits));
+using namespace warmstart::emulator;
+
+/// C = A' B on tensor cores, column-major, for k a multiple of 8.
+void multiply_tf32(int m, int n, int k, const float* a, int lda, const float* b, int ldb, float* c,
+                   int ldc) {
+  struct Block {
+    float at[8][8];
+  };
+  std::vector<Block> strip(k / 8);
+  for (std::int64_t first = 0; first < m; first += 8) {
+    const auto width = static_cast<int>(std::min<std::int64_t>(8, m - first));
+    for (int i = 0; i < width; ++i) {
+      for (int s = 0; s < k; ++s) strip[s / 8].at[s % 8][i] = to_tf32(a[(first + i) * lda + s]);
+    }
+    for (std::int64_t j = 0; j < n; ++j) {
+      float sums[8] = {};
+      for (int s = 0; s < k; s += 8) {
+        float factors[8];
+        std::transform(b + j * ldb + s, b + j * ldb + s + 8, factors, to_tf32);
+        tensor_core_add(factors, strip[s / 8].at, sums);
       }
+      std::copy_n(sums, width, c + j * ldc + first);
     }
   }
-  return copy;
+}
+
+std::int64_t alignment(const void* address) {
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address) % 256);
 }
 
 }  // namespace
+
+Traffic* warmstart_emulator_traffic() {
+  static Traffic traffic;
+  return &traffic;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+  ++warmstart_emulator_traffic()->waits;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t /*stream*/) {
+  if (kind == cudaMemcpyDeviceToHost) warmstart_emulator_traffic()->downloaded_bytes += count;
+  std::memcpy(dst, src, count);
+  return cudaSuccess;
+}
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 1;
@@ -47,7 +80,6 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 }
 
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
-cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "an emulated launch failed"; }
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "invalid arguments"; }
 cublasStatus_t cublasDestroy(cublasHandle_t /*handle*/) { return CUBLAS_STATUS_SUCCESS; }
@@ -58,36 +90,36 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-/// Takes C = A' B alone, and refuses what cuBLAS's manual forbids.
+/// Takes C = A' B alone, in TF32 or float64, and refuses what cuBLAS's manual forbids.
 cublasStatus_t cublasGemmStridedBatchedEx(
     cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
     const void* alpha, const void* A, cudaDataType Atype, int lda, long long strideA, const void* B,
     cudaDataType Btype, int ldb, long long strideB, const void* beta, void* C, cudaDataType Ctype,
     int ldc, long long strideC, int batchCount, cublasComputeType_t computeType,
     cublasGemmAlgo_t /*algo*/) {
+  const bool wide = Ctype == CUDA_R_64F;
   const auto scalar = [&](const void* value) {
-    return widened(value, Ctype, 0, 1, 1, 1, false)[0];
+    return wide ? *static_cast<const double*>(value) : *static_cast<const float*>(value);
   };
   if (handle == nullptr || transa != CUBLAS_OP_T || transb != CUBLAS_OP_N || m < 1 || n < 1 ||
-      lda < k || ldb < k || ldc < m || strideC < 1LL * ldc * n || Atype != Ctype ||
-      Btype != Ctype || (Ctype == CUDA_R_64F) != (computeType == CUBLAS_COMPUTE_64F) ||
-      scalar(beta) != 0) {
+      k % 8 != 0 || lda < k || ldb < k || ldc < m || strideC < 1LL * ldc * n || Atype != Ctype ||
+      Btype != Ctype || computeType != (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F_FAST_TF32) ||
+      scalar(alpha) != 1 || scalar(beta) != 0) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  const bool tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
-  std::vector<double> c(static_cast<size_t>(m) * n);
-  for (long long batch = 0; batch < batchCount; ++batch) {
-    const std::vector<double> a = widened(A, Atype, batch * strideA, k, m, lda, tf32);
-    const std::vector<double> b = widened(B, Btype, batch * strideB, k, n, ldb, tf32);
-    cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, m, n, k, scalar(alpha), a.data(), k,
-                b.data(), k, 0, c.data(), m);
-    for (size_t i = 0; i < c.size(); ++i) {
-      const size_t at = batch * strideC + i / m * ldc + i % m;
-      if (Ctype == CUDA_R_64F) {
-        static_cast<double*>(C)[at] = c[i];
-      } else {
-        static_cast<float*>(C)[at] = static_cast<float>(c[i]);
-      }
+  warmstart_emulator_traffic()->blas_calls.push_back({m, n, k, lda, ldb, ldc, strideA, strideB,
+                                                      strideC, batchCount, alignment(A),
+                                                      alignment(B), alignment(C)});
+  for (long long i = 0; i < batchCount; ++i) {
+    if (wide) {
+      cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, m, n, k, 1,
+                  static_cast<const double*>(A) + i * strideA, lda,
+                  static_cast<const double*>(B) + i * strideB, ldb, 0,
+                  static_cast<double*>(C) + i * strideC, ldc);
+    } else {
+      multiply_tf32(m, n, k, static_cast<const float*>(A) + i * strideA, lda,
+                    static_cast<const float*>(B) + i * strideB, ldb,
+                    static_cast<float*>(C) + i * strideC, ldc);
     }
   }
   return CUBLAS_STATUS_SUCCESS;

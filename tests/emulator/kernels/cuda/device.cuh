@@ -1,6 +1,6 @@
 // The twin of kernels/cuda/device.cuh for a host compiler. It stands first on the include path, so
 // the CUDA back end's own source compiles for the CPU: indexing, warp exchanges, cuBLAS arguments,
-// Thrust calls and cuRAND's Philox included. It shows nothing about speed or a device's rounding.
+// Thrust calls and cuRAND's Philox included. It shows nothing about speed or a device's intrinsics.
 #pragma once
 
 #include <bit>
@@ -12,7 +12,6 @@
 #include <cuda_runtime.h>
 #define QUALIFIERS static inline
 #include <curand_philox4x32_x.h>
-#include <thrust/execution_policy.h>
 
 #undef __grid_constant__
 #define __grid_constant__
@@ -51,8 +50,6 @@ cudaError_t resident_blocks(Kernel /*kernel*/, int /*threads*/, int* blocks) {
   *blocks = 1;
   return cudaSuccess;
 }
-
-inline auto queued() { return thrust::device; }
 
 void sync_warp();
 void sync_block();
