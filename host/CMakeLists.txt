@@ -141,8 +141,12 @@ endif()
 foreach(target warmstart_experiment warmstart_cli)
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 endforeach()
+
+# warmstart_cli alone leaves out the CUDA module, which a machine without a driver cannot use.
+add_custom_target(warmstart-with-cuda)
+add_dependencies(warmstart-with-cuda warmstart_cli)
 if(WARMSTART_HAS_CUDA)
-  add_dependencies(warmstart_cli warmstart-cuda)
+  add_dependencies(warmstart-with-cuda warmstart-cuda)
 endif()
 
 # A module, like the CUDA back end: a program linked to MPI takes 0.4 s to start.

@@ -1,7 +1,7 @@
 #include "host/estimate/machine.hpp"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <omp.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -98,13 +98,14 @@ std::unique_ptr<kernels::Backend> load_cuda_module(const fs::path& module) {
 std::unique_ptr<kernels::Backend> open_cuda_backend() {
   if (const char* named = std::getenv("WARMSTART_CUDA_MODULE")) return load_cuda_module(named);
   const fs::path module = module_path(kModuleName);
-  if (!fs::exists(module)) {
-    throw std::runtime_error("this build has no CUDA module (build where nvcc is on the PATH)");
-  }
   // Looking for the driver first spares machines without one from loading cuBLAS.
-  if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
-    throw std::runtime_error("no NVIDIA driver is installed");
-  }
+  std::vector<std::string> lacks;
+  if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr)
+    lacks.emplace_back("no NVIDIA driver is installed");
+  if (!fs::exists(module))
+    lacks.emplace_back(
+        "this build has no CUDA module (./dev build makes it if nvcc is on the PATH)");
+  if (!lacks.empty()) throw std::runtime_error(fmt::format("{}", fmt::join(lacks, ", and ")));
   return load_cuda_module(module);
 }
 
