@@ -12,6 +12,7 @@ add_executable(warmstart-tests
   cli_test.cpp
   commands_test.cpp
   config_test.cpp
+  emulator_test.cpp
   exact_test.cpp
   finetune_cli_test.cpp
   finetune_golden_test.cpp
@@ -35,13 +36,12 @@ add_executable(warmstart-tests
   sweep_test.cpp
   train_test.cpp)
 target_link_libraries(warmstart-tests PRIVATE warmstart_experiment GTest::gmock_main rapidcheck
-                      ZLIB::ZLIB)
-target_compile_definitions(warmstart-tests PRIVATE
-  TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" TEST_PROGRAM="$<TARGET_FILE:warmstart_cli>")
+                      ZLIB::ZLIB ${CMAKE_DL_LIBS})
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/data ${PROJECT_BINARY_DIR}/test-data SYMBOLIC)
 # Most of this code's cost is compiling it; the reference's loops are the exception.
 target_compile_options(warmstart-tests PRIVATE -O1)
 set_target_properties(warmstart-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
-add_dependencies(warmstart-tests warmstart_cli)
+add_dependencies(warmstart-tests warmstart-with-cuda)
 
 # The tests pass Open MPI's own flags.
 set(mpirun "")
@@ -66,8 +66,6 @@ if(WARMSTART_HAS_CUDA)
   target_link_libraries(warmstart-emulator PRIVATE warmstart_blas)
   target_link_options(warmstart-emulator PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic)
   set_target_properties(warmstart-emulator PROPERTIES CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
-  target_compile_definitions(warmstart-tests PRIVATE
-    TEST_EMULATOR="$<TARGET_FILE:warmstart-emulator>")
   add_dependencies(warmstart-tests warmstart-emulator)
 endif()
 

@@ -25,13 +25,6 @@ Vector wide_sums(SmallProblem small, kernels::Range range) {
   return sum_range(*kernels::make_cpu_backend(2), small, range);
 }
 
-Matrix sum_ranges(kernels::Backend& backend, const SmallProblem& small,
-                  const std::vector<kernels::Range>& ranges) {
-  Matrix sums = Matrix::Zero(kernels::SumLayout(small.job.shape).size, std::ssize(ranges));
-  backend.add_samples(small.job, ranges, {sums.data(), static_cast<std::size_t>(sums.size())}, {});
-  return sums;
-}
-
 /// A norm of the Hessian can hide one misplaced factor among thousands, so this takes the rows of
 /// xx_s and yx_j one by one. TF32 moves a term by up to 2^-9, and a row's terms may cancel.
 void expect_rows_match(const Vector& found, const Vector& wanted, const kernels::Shape& shape) {
@@ -113,11 +106,61 @@ TEST_P(EveryBackend, GradientsOfTheFusedShapesAgreeWithFloat64OnTheCpu) {
 TEST_P(EveryBackend, ARangeGivesTheSameBitsAloneAndAmongOthers) {
   std::vector<kernels::Range> ranges{{9, 0}, {0, 9000}, {1ULL << 32, 8193}, {5, 1}, {3, 300}};
   for (std::uint64_t b = 0; b < 17; ++b) ranges.push_back({b << 20, 2040 + b});
-  for (const Sized& sized : {Sized{3, 2, 2}, {4, 2, 2}}) {
-    const SmallProblem small = sized.problem();
-    const Matrix sums = sum_ranges(backend(), small, ranges);
+  for (const auto& path : every_path()) {
+    SCOPED_TRACE(path.first);
+    const Matrix sums = sum_ranges(backend(), path.second, ranges);
     for (Index b = 0; b < sums.cols(); ++b)
-      EXPECT_TRUE(near(sum_range(backend(), small, ranges[b]), sums.col(b), 0)) << b;
+      EXPECT_TRUE(near(sum_range(backend(), path.second, ranges[b]), sums.col(b), 0)) << b;
+  }
+}
+
+/// The loss, the gradient and gg entry by entry, on a few samples of each kind of job. The staged
+/// sizes lie on both sides of a GPU's tiles, and the counts on both sides of its steps and groups.
+TEST_P(EveryBackend, EveryKernelSumsItsThinProductsIntoTheRightPlaces) {
+  auto paths = every_path();
+  for (const Sized& sized : {Sized{7, 1, 9, true}, {9, 8, 2, true}, {17, 9, 3, true}, {8, 5, 5}}) {
+    for (const bool wide : {false, true}) {
+      SmallProblem small = sized.problem();
+      small.job.shape.hessian = sized.dim == 8;
+      small.job.double_precision = wide;
+      paths.emplace_back(sized.name().GetString(), small);
+    }
+  }
+  const std::vector<kernels::Range> ranges{{3, 127}, {1000, 129}, {5000, 2049}};
+  for (const auto& path : paths) {
+    SCOPED_TRACE(path.first);
+    const kernels::SumLayout layout(path.second.job.shape);
+    const Index d = path.second.job.shape.latent;
+    const double tolerance = path.second.job.double_precision ? 1e-13 : 2e-5;
+    const Matrix sums = sum_ranges(backend(), path.second, ranges);
+    for (Index b = 0; b < sums.cols(); ++b) {
+      const Vector wanted = wide_sums(path.second, ranges[b]);
+      const auto parts = [&](const Vector& all) {
+        const Matrix gg = unflatten(all.data() + layout.gg, d, d).triangularView<Eigen::Lower>();
+        return std::vector<Vector>{all.head(1), all.segment(layout.p, layout.gradient - layout.p),
+                                   all.segment(layout.gradient, layout.gg - layout.gradient),
+                                   gg.reshaped()};
+      };
+      const std::vector<Vector> found = parts(sums.col(b));
+      for (std::size_t i = 0; const Vector& part : parts(wanted))
+        EXPECT_LE((found[i++] - part).norm(), tolerance * part.norm()) << b << " " << i;
+    }
+  }
+}
+
+/// A fused subtraction would leave the rounding error of V g, which at d = 1 is a single product.
+TEST_P(EveryBackend, TheResidualAtTheTruthIsExactlyZero) {
+  for (const Sized& sized :
+       {Sized{1, 1, 2}, {2, 1, 2}, {2, 1, 7}, {5, 1, 3}, {8, 5, 5}, {9, 3, 2}}) {
+    Problem problem = mixture(sized.dim, sized.latent, sized.modes);
+    problem.model.basis = problem.data.basis;
+    SmallProblem small(problem, {});
+    for (const int kind : {0, 1, 2, 3}) {
+      small.job.double_precision = kind % 2 == 1;
+      small.job.shape.hessian = kind < 2;
+      EXPECT_EQ(sum_range(backend(), small, {0, 200})(kernels::SumLayout::loss), 0)
+          << sized.name() << " " << kind;
+    }
   }
 }
 

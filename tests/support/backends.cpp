@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "host/estimate/machine.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace warmstart::test {
 namespace {
@@ -17,6 +18,8 @@ std::string parameter_name(const testing::TestParamInfo<std::string>& info) { re
 
 }  // namespace
 
+std::filesystem::path emulator_module() { return built_file("libwarmstart-emulator.so"); }
+
 void EveryDevice::SetUp() {
   if (GetParam() == "cuda") {
     try {
@@ -26,11 +29,9 @@ void EveryDevice::SetUp() {
       GTEST_SKIP() << error.what();
     }
   } else if (GetParam() == "emulated") {
-#ifdef TEST_EMULATOR
-    backend_ = load_cuda_module(TEST_EMULATOR);
-#else
-    GTEST_SKIP() << "the emulator needs the CUDA Toolkit's headers";
-#endif
+    if (!std::filesystem::exists(emulator_module()))
+      GTEST_SKIP() << "the emulator needs the CUDA Toolkit's headers";
+    backend_ = load_cuda_module(emulator_module());
   } else {
     backend_ = kernels::make_cpu_backend(2, GetParam());
   }
@@ -47,6 +48,7 @@ HessianResult on_cpu(const Problem& problem, const EstimateOptions& options) {
 
 HessianResult exact(const Problem& problem) { return on_cpu(problem, {Method::kExact}); }
 
+INSTANTIATE_TEST_SUITE_P(On, Emulator, testing::Values("emulated"), parameter_name);
 INSTANTIATE_TEST_SUITE_P(On, EveryDevice, testing::ValuesIn(instruction_sets_and({"cuda"})),
                          parameter_name);
 INSTANTIATE_TEST_SUITE_P(On, EveryBackend,

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,6 +29,10 @@ class EveryDevice : public testing::TestWithParam<std::string> {
 
 /// The same, and "emulated": the CUDA source on the CPU, which is too slow for many samples.
 class EveryBackend : public EveryDevice {};
+
+/// "emulated" alone.
+class Emulator : public EveryDevice {};
+std::filesystem::path emulator_module();
 
 /// On the CPU's best instruction set.
 HessianResult on_cpu(const Problem& problem, const EstimateOptions& options);

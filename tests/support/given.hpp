@@ -4,15 +4,36 @@
 #include <cmath>
 
 #include "host/diffusion/assembly.hpp"
+#include "tests/support/problems.hpp"
 
 namespace warmstart::test {
 
+/// In one call, with a column for each range.
+inline Matrix sum_ranges(kernels::Backend& backend, const SmallProblem& small,
+                         const std::vector<kernels::Range>& ranges) {
+  Matrix sums = Matrix::Zero(kernels::SumLayout(small.job.shape).size, std::ssize(ranges));
+  backend.add_samples(small.job, ranges, {sums.data(), static_cast<std::size_t>(sums.size())}, {});
+  return sums;
+}
+
 inline Vector sum_range(kernels::Backend& backend, const SmallProblem& small,
                         kernels::Range range) {
-  Vector sums = Vector::Zero(kernels::SumLayout(small.job.shape).size);
-  backend.add_samples(small.job, {&range, 1}, {sums.data(), static_cast<std::size_t>(sums.size())},
-                      {});
-  return sums;
+  return sum_ranges(backend, small, {range});
+}
+
+/// A small job for each way in which a GPU sums, by name.
+inline std::vector<std::pair<std::string, SmallProblem>> every_path() {
+  std::vector<std::pair<std::string, SmallProblem>> paths;
+  const auto add = [&](const char* name, const Problem& problem) -> kernels::Job& {
+    return paths.emplace_back(name, SmallProblem(problem, {})).second.job;
+  };
+  add("fused", mixture(4, 2, 2));
+  add("fused gradient", with_free_means(mixture(2, 1, 2))).shape.hessian = false;
+  add("staged", mixture(3, 2, 2));
+  add("staged gradient", with_free_means(mixture(3, 2, 2))).shape.hessian = false;
+  add("free means", with_free_means(mixture(2, 1, 2)));
+  add("float64", mixture(2, 1, 2)).double_precision = true;
+  return paths;
 }
 
 /// The mean moments at the rows of x. With points, row i of x belongs to point i. Each row is taken

@@ -21,8 +21,9 @@ class Program : public Scratch {
  protected:
   /// `before` stands in front of the program on a shell's command line.
   Outcome run(const std::string& arguments, const std::string& before = "") {
-    const std::string command = "cd '" + path("").string() + "' && set -f && " + before +
-                                " '" TEST_PROGRAM "' " + arguments + " >.out 2>.err";
+    const std::string command = "cd '" + path("").string() + "' && set -f && " + before + " '" +
+                                built_file("warmstart").string() + "' " + arguments +
+                                " >.out 2>.err";
     const int status = std::system(command.c_str());
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents(path(".out")),
             contents(path(".err"))};

@@ -34,8 +34,10 @@ Matrix read_saved(const std::filesystem::path& file, const io::TextLayout& layou
                              [&](Eigen::Index i, Eigen::Index j) { return array.at(i, j); });
 }
 
-std::filesystem::path data_file(const std::string& name) {
-  return std::filesystem::path(TEST_DATA) / name;
+std::filesystem::path built_file(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
 }
+
+std::filesystem::path data_file(const std::string& name) { return built_file("test-data") / name; }
 
 }  // namespace warmstart::test

@@ -29,6 +29,9 @@ std::string contents(const std::filesystem::path& file);
 /// Through the product's readers, for a file of up to 1 MB.
 Matrix read_saved(const std::filesystem::path& file, const io::TextLayout& layout = {});
 
+/// A file beside this program, so that the tests also run from the device check's bundle.
+std::filesystem::path built_file(const std::string& name);
+
 /// A file of tests/data.
 std::filesystem::path data_file(const std::string& name);
 
