@@ -36,13 +36,13 @@ class Resume : public Program {
     expect_same_run(path("parts"), path("whole"));
   }
 
-  /// Sends the signal once there is a checkpoint.
+  /// Sends the signal once there is a checkpoint. On one thread even a short job lasts until then.
   Outcome signalled(const std::string& arguments, const std::string& signal) {
     write("stop.sh",
           "\"$@\" & pid=$!\nwhile [ ! -e parts/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
           "done\nkill -" +
               signal + " $pid\nwait $pid");
-    return run(arguments + " --backend cpu --out parts --resume --checkpoint 0.1", "sh stop.sh");
+    return run(arguments + " --backend cpu --out parts --resume --checkpoint 0.1 --threads 1", "sh stop.sh");
   }
 };
 
@@ -87,9 +87,9 @@ TEST_F(Resume, Sweeps) {
 
 TEST_F(Resume, SlowEachCommandSurvivesEachSignal) {
   for (const std::string job :
-       {"hessian --samples 3e7", "train --samples 1e5 --set pretrain.steps=300",
-        "finetune --set network.kind=relu --set task.repeats=2",
-        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
+       {"hessian --samples 1.5e7", "train --samples 1e5 --set pretrain.steps=300",
+        "finetune --set network.kind=relu --set task.repeats=2 --set network.width=1024",
+        "hessian --samples 4e5 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
     SCOPED_TRACE(job);
     ASSERT_EQ(run(job + " --backend cpu --out whole --force").status, 0);
     std::filesystem::remove_all(path("parts"));

@@ -26,17 +26,63 @@ PointExperiment load_example(const std::string& name) {
   return load_hessian_experiment(config, 2);
 }
 
-TEST(Scale, SlowMoreThanTwoToThe32SamplesTakeNoMoreMemory) {
+TEST(Scale, SlowManySamplesTakeNoMoreMemory) {
   const Problem problem = one_gaussian(0.5, 1, 1);
   on_cpu(problem, {Method::kAuto, Precision::kMixed, 10'000});
   const double few = peak_megabytes();
-  const HessianResult result =
-      on_cpu(problem, {Method::kAuto, Precision::kMixed, (1ULL << 32) + 5});
+  const HessianResult result = on_cpu(problem, {Method::kAuto, Precision::kMixed, (1 << 28) + 5});
   EXPECT_LT(peak_megabytes(), few + 2);
   // y = -3x/4, so the loss is 9/16 and its standard deviation sqrt(2) times that.
-  const double error = 0.5625 * std::sqrt(2.0) / 65536;
+  const double error = 0.5625 * std::sqrt(2.0) / (1 << 14);
   EXPECT_NEAR(result.loss.value, 0.5625, 5 * error);
   EXPECT_NEAR(result.loss.standard_error.value(), error, 0.6 * error);
+}
+
+/// Takes every sample for a copy of sample 0, so that it gets through any number of them.
+class Copier : public kernels::Backend {
+ public:
+  [[nodiscard]] std::string name() const override { return cpu_->name(); }
+  [[nodiscard]] std::string device() const override { return cpu_->device(); }
+  [[nodiscard]] kernels::Pace pace() const override { return cpu_->pace(); }
+  [[nodiscard]] double host_bytes(const kernels::Shape& shape, bool wide) const override {
+    return cpu_->host_bytes(shape, wide);
+  }
+  std::unique_ptr<kernels::ReluNetwork> open_relu(const kernels::ReluJob& job) override {
+    return cpu_->open_relu(job);
+  }
+
+  void add_samples(const kernels::Job& job, std::span<const kernels::Range> ranges,
+                   std::span<double> sums, const kernels::Progress& /*progress*/) override {
+    std::vector<double> one(sums.size() / ranges.size());
+    cpu_->add_samples(job, std::array{kernels::Range{0, 1}}, one, {});
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      sums[i] += one[i % one.size()] * static_cast<double>(ranges[i / one.size()].count);
+    seen.insert(seen.end(), ranges.begin(), ranges.end());
+  }
+
+  std::vector<kernels::Range> seen;
+
+ private:
+  std::unique_ptr<kernels::Backend> cpu_ = kernels::make_cpu_backend(1);
+};
+
+TEST(Scale, MoreThanTwoToThe32SamplesAreEachCountedOnce) {
+  const Problem problem = one_gaussian(0.5, 1, 1);
+  const double wanted = on_cpu(problem, {Method::kAuto, Precision::kMixed, 1}).loss.value;
+  for (const std::uint64_t samples : {(1ULL << 32) + 5, (1ULL << 45) + 5}) {
+    Copier copier;
+    const HessianResult result =
+        hessian_on(copier, problem, {Method::kAuto, Precision::kMixed, samples});
+    EXPECT_EQ(result.samples, samples);
+    EXPECT_NEAR(result.loss.value, wanted, 1e-12 * wanted);
+    std::ranges::sort(copier.seen, {}, &kernels::Range::first);
+    std::uint64_t next = 0;
+    for (const kernels::Range& range : copier.seen) {
+      ASSERT_EQ(range.first, next);
+      next += range.count;
+    }
+    EXPECT_EQ(next, samples);
+  }
 }
 
 TEST_P(EveryDevice, SlowATrillionSamplesAgreeWithQuadrature) {

@@ -5,6 +5,7 @@
 #include "host/estimate/batches.hpp"
 #include "kernels/math/plan.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/given.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/program.hpp"
 
@@ -63,16 +64,25 @@ TEST_P(EveryBackend, SobolPointsAreThoseOfTheCpu) {
   Problem timed = mixture(4, 2, 3);
   timed.loss = {LossKind::kDenoising, 0.3, 1};
   timed.data.weights = Vector{{1, 2, 4}};
-  for (const auto& [problem, samples] :
-       {std::pair{timed, 16 * 777 + 5}, {mixture(140, 1, 2), 200}}) {
-    const Matrix wanted =
-        on_cpu(problem, with_sobol(samples, 0, Precision::kDouble, Method::kDirect)).hessian.core;
-    for (const auto& [precision, limit] :
-         {std::pair{Precision::kDouble, 1e-13}, {Precision::kMixed, 5e-4}}) {
-      const HessianResult found =
-          hessian_on(backend(), problem, with_sobol(samples, 0, precision, Method::kDirect));
-      EXPECT_LT((found.hessian.core - wanted).norm(), limit * wanted.norm());
-    }
+  const auto options = [](Precision precision) {
+    return with_sobol(16 * 777 + 5, 0, precision, Method::kDirect);
+  };
+  const Matrix wanted = on_cpu(timed, options(Precision::kDouble)).hessian.core;
+
+  // One batch will do for a problem with more normals than Sobol coordinates.
+  SmallProblem wide(mixture(140, 1, 2), {});
+  choose_samples(wide.job, Sampler::kSobol, 0);
+  const auto wide_hessian = [&](kernels::Backend& on, Precision precision) {
+    wide.job.double_precision = precision == Precision::kDouble;
+    return assemble_hessian(wide, sum_range(on, wide, {11ULL << 32, 200}))[0];
+  };
+  const Matrix wide_wanted = wide_hessian(*kernels::make_cpu_backend(2), Precision::kDouble);
+
+  for (const auto& [precision, limit] :
+       {std::pair{Precision::kDouble, 1e-13}, {Precision::kMixed, 5e-4}}) {
+    const Matrix found = hessian_on(backend(), timed, options(precision)).hessian.core;
+    EXPECT_LT((found - wanted).norm(), limit * wanted.norm());
+    EXPECT_LT((wide_hessian(backend(), precision) - wide_wanted).norm(), limit * wide_wanted.norm());
   }
 }
 
