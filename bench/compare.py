@@ -16,24 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from peers import PEERS, RELU_WORKLOADS, WORKLOADS
+from targets import COMMANDS, DESCENT_TARGETS, DIRECT_TARGETS, TARGETS, judged
 
 HERE = Path(__file__).parent
 
-# Over the fastest peer. The GPU's are for an H100 or H200.
-TARGETS = {
-    "cpu": {"tiny": 10, "small": 15, "medium": 15, "large": 30},
-    "cuda": {"tiny": 15, "small": 25, "medium": 80, "large": 150},
-}
-DIRECT_TARGETS = {"cpu": {"medium": 2, "large": 2}, "cuda": {"medium": 6, "large": 4}}
 NEIGHBOURS = {"8-6-5": "8-5-5", "8-5-7": "8-5-5", "11-5-5": "8-5-5", "18-9-16": "16-8-16"}
-DESCENT_TARGETS: dict[str, dict[str, float]] = {
-    "cpu": {"small": 5, "medium": 5, "narrow": 5, "wide": 0},
-    "cuda": {"small": 5, "medium": 5, "narrow": 2, "wide": 1.5},
-}
-
-# A whole command, and the most seconds from its start to its exit.
-LARGE = "--set data.dim=256 --set data.latent_dim=16 --set data.means.modes=32 --samples 1e8"
-COMMANDS = {"cpu": ("hessian", 2), "cuda": (f"hessian {LARGE} --set model.basis.noise=0.3", 3)}
 
 
 def run_benchmarks(program: Path, pattern: str, repeats: int) -> dict[str, Any]:
@@ -58,10 +45,6 @@ def peer_rate(peer: str, workload: str, backend: str) -> float:
     """In a process of its own, so that one framework's threads and memory never slow another."""
     command = [sys.executable, "-W", "ignore", str(HERE / "peers.py"), peer, workload, backend]
     return float(subprocess.check_output(command))
-
-
-def judged(ratio: float, target: float) -> str:
-    return f"{ratio:.1f}x | {f'{target}x' if target else ''}{'' if ratio >= target else ' MISSED'}"
 
 
 def table(title: str, *columns: str) -> None:

@@ -20,6 +20,7 @@ if(WARMSTART_HAS_CUDA)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12.0 REQUIRED)
+  set(WARMSTART_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "For the device check")
   # CMake 3.25.1 does not know nvcc's flag for C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs warmstart outside the checkout and runs the main job there: with CMake, from a wheel, and
-# with pip from the last commit. The arguments choose among cmake, wheel and git.
+# Installs warmstart outside the checkout and runs the main job there: with CMake, from a wheel, with
+# pip from the last commit, and from the device check's archive. The arguments choose among cmake,
+# wheel, git and bundle.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 work=$(mktemp -d)
@@ -30,7 +31,7 @@ python_job() {
 print(warmstart.hessian("job.toml", model={"basis.scale": 0.5}).smallest.value)' | near_minus_three
 }
 
-if (($# == 0)); then set -- cmake wheel git; fi
+if (($# == 0)); then set -- cmake wheel git bundle; fi
 for way in "$@"; do
   echo "== $way"
   case $way in
@@ -52,8 +53,27 @@ for way in "$@"; do
         grep -Ev 'lib(c|m|z|dl|pthread|gcc_s|stdc\+\+)\.so'; then exit 1; fi
       ;;
     git) python_job from-git "git+file://$root" ;;
+    bundle)
+      if [[ ! -e $root/build/libwarmstart-cuda.so ]] && ! command -v nvcc >/dev/null; then
+        echo "Skipped, since the archive needs nvcc."
+        continue
+      fi
+      "$root/dev" bundle
+      (($(stat -c %s "$root/dist/warmstart-check.tar.xz") <= 45 << 20))
+      tar xf "$root/dist/warmstart-check.tar.xz"
+      check=$work/warmstart-check
+      "$check/check" --help >/dev/null
+      main_job "$check/bin/warmstart" "$check"
+      # With its own C library, nothing may come from the system.
+      for program in "$check"/bin/warmstart*; do
+        if "$check/bin/loader" --library-path "$check/glibc" --list "$program" |
+          grep '=>' | grep -vF "=> $check/"; then exit 1; fi
+      done
+      "$check/bin/loader" --library-path "$check/glibc" "$check/bin/warmstart-tests" \
+        --gtest_brief=1 --gtest_filter='*GivenSamplesMatchTheGoldenValues*'
+      ;;
     *)
-      echo "there is no way $way; give cmake, wheel or git" >&2
+      echo "there is no way $way; give cmake, wheel, git or bundle" >&2
       exit 2
       ;;
   esac
