@@ -42,7 +42,8 @@ class Resume : public Program {
           "\"$@\" & pid=$!\nwhile [ ! -e parts/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
           "done\nkill -" +
               signal + " $pid\nwait $pid");
-    return run(arguments + " --backend cpu --out parts --resume --checkpoint 0.1 --threads 1", "sh stop.sh");
+    return run(arguments + " --backend cpu --out parts --resume --checkpoint 0.1 --threads 1",
+               "sh stop.sh");
   }
 };
 

@@ -82,7 +82,8 @@ TEST_P(EveryBackend, SobolPointsAreThoseOfTheCpu) {
        {std::pair{Precision::kDouble, 1e-13}, {Precision::kMixed, 5e-4}}) {
     const Matrix found = hessian_on(backend(), timed, options(precision)).hessian.core;
     EXPECT_LT((found - wanted).norm(), limit * wanted.norm());
-    EXPECT_LT((wide_hessian(backend(), precision) - wide_wanted).norm(), limit * wide_wanted.norm());
+    EXPECT_LT((wide_hessian(backend(), precision) - wide_wanted).norm(),
+              limit * wide_wanted.norm());
   }
 }
 
