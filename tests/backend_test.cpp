@@ -112,9 +112,17 @@ TEST(Threads, DoNotChangeTheBits) {
   }
 }
 
+void expect_progress_can_abandon(kernels::Backend& backend, std::uint64_t samples) {
+  RunOptions run;
+  run.progress = [](const std::string& /*stage*/, double share) {
+    if (share > 0) throw std::range_error("enough");
+  };
+  EXPECT_THROW(
+      hessian_on(backend, mixture(2, 1, 2), {Method::kAuto, Precision::kMixed, samples}, run),
+      std::range_error);
+}
+
 TEST_P(EveryBackend, ProgressReachesTheEndAndCanAbandonARun) {
-  const Problem problem = mixture(2, 1, 2);
-  EstimateOptions options{Method::kAuto, Precision::kMixed, 5000};
   double done = 0;
   RunOptions run;
   run.progress = [&](const std::string& stage, double share) {
@@ -122,14 +130,13 @@ TEST_P(EveryBackend, ProgressReachesTheEndAndCanAbandonARun) {
     EXPECT_GE(share, done);
     done = share;
   };
-  hessian_on(backend(), problem, options, run);
+  hessian_on(backend(), mixture(2, 1, 2), {Method::kAuto, Precision::kMixed, 5000}, run);
   EXPECT_EQ(done, 1);
+  expect_progress_can_abandon(backend(), 5000);
+}
 
-  if (GetParam() != "emulated") options.samples = 1'000'000'000'000'000;
-  run.progress = [](const std::string& /*stage*/, double share) {
-    if (share > 0) throw std::range_error("enough");
-  };
-  EXPECT_THROW(hessian_on(backend(), problem, options, run), std::range_error);
+TEST_P(EveryDevice, ProgressCanAbandonAnEndlessRun) {
+  expect_progress_can_abandon(backend(), 1'000'000'000'000'000);
 }
 
 }  // namespace

@@ -55,7 +55,8 @@ class Bundle:
         self.backend = "cpu" if self.rehearsal else "cuda"
 
         self.environment = os.environ | {"WARMSTART_REQUIRE_GPU": "1"}
-        folders = [os.environ.get("LD_LIBRARY_PATH"), self.cublas and str(self.cublas.parent)]
+        folders = [os.environ.get("LD_LIBRARY_PATH", "")]
+        folders += [str(self.cublas.parent)] if self.cublas else []
         self.environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
 
     def program(self, name: str) -> list[str]:

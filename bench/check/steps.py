@@ -21,7 +21,7 @@ AGREEMENT = 2e-5
 # The tests that are small enough for a sanitizer. Those for racecheck reach every kernel that has
 # shared memory.
 SANITIZED = {
-    "memcheck": "*EveryBackend*/{0}:-*Slow*:*Progress*",
+    "memcheck": "*EveryBackend*/{0}:-*Slow*",
     "racecheck": "*EveryLeftFactor*/{0}:*EveryKernelSums*/{0}:*ReluStepsFollow*/{0}",
 }
 
