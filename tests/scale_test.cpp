@@ -55,8 +55,9 @@ class Copier : public kernels::Backend {
                    std::span<double> sums, const kernels::Progress& /*progress*/) override {
     std::vector<double> one(sums.size() / ranges.size());
     cpu_->add_samples(job, std::array{kernels::Range{0, 1}}, one, {});
-    for (std::size_t i = 0; i < sums.size(); ++i)
-      sums[i] += one[i % one.size()] * static_cast<double>(ranges[i / one.size()].count);
+    for (auto sum = sums.begin(); const kernels::Range& range : ranges) {
+      for (const double value : one) *sum++ += value * static_cast<double>(range.count);
+    }
     seen.insert(seen.end(), ranges.begin(), ranges.end());
   }
 
