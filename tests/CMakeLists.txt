@@ -36,7 +36,7 @@ add_executable(warmstart-tests
   sweep_test.cpp
   train_test.cpp)
 target_link_libraries(warmstart-tests PRIVATE warmstart_experiment GTest::gmock_main rapidcheck
-                      ZLIB::ZLIB ${CMAKE_DL_LIBS})
+                      ZLIB::ZLIB OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/data ${PROJECT_BINARY_DIR}/test-data SYMBOLIC)
 # Most of this code's cost is compiling it; the reference's loops are the exception.
 target_compile_options(warmstart-tests PRIVATE -O1)

@@ -88,7 +88,8 @@ TEST_F(Resume, Sweeps) {
 
 TEST_F(Resume, SlowEachCommandSurvivesEachSignal) {
   for (const std::string job :
-       {"hessian --samples 1.5e7", "train --samples 1e5 --set pretrain.steps=300",
+       {"hessian --samples 1.5e7",
+        "train --samples 1e5 --set pretrain.steps=300 --set fewshot.steps=50",
         "finetune --set network.kind=relu --set task.repeats=2 --set network.width=1024",
         "hessian --samples 4e5 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
     SCOPED_TRACE(job);
@@ -161,6 +162,20 @@ TEST_F(Resume, CheckpointsOfFormatOneOpen) {
                 1e-9 * std::abs(wanted))
         << command;
   }
+}
+
+TEST(Archive, AMissingValueKeepsItsDefaultOnlyIfAsked) {
+  Entries entries;
+  Vector saved{{1, 2}};
+  Archive::into(entries).if_present("old", saved);
+  Archive archive = Archive::from(entries);
+  Vector found;
+  std::optional<double> added = 7;
+  archive.if_present("old", found);
+  archive.if_present("ol", added);
+  EXPECT_TRUE(near(found, saved, 0));
+  EXPECT_EQ(added, 7);
+  EXPECT_THROW(archive("ol", added), std::invalid_argument);
 }
 
 }  // namespace

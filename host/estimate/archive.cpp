@@ -59,6 +59,13 @@ void Archive::operator()(const std::string& name, Matrix& m) {
   block(name, m.data(), m.size() * sizeof(double));
 }
 
+bool Archive::has(const std::string& name) const {
+  const std::string key = prefix_ + name;
+  const auto part = in_.lower_bound(key + ".");
+  return in_.contains(key) || in_.contains(key + "#") || in_.contains(key + "?") ||
+         (part != in_.end() && part->first.starts_with(key + "."));
+}
+
 void Archive::block(const std::string& name, void* values, std::size_t size) {
   if (reading()) {
     require(bytes(name).size() == size, name);

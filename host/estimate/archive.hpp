@@ -49,6 +49,12 @@ class Archive {
     }
   }
 
+  /// For a value that earlier releases did not save. If it is missing, it keeps what it holds.
+  template <class T>
+  void if_present(const std::string& name, T& value) {
+    if (!reading() || has(name)) (*this)(name, value);
+  }
+
   void operator()(const std::string& name, std::string& text);
   void operator()(const std::string& name, Matrix& m);
   void operator()(const std::string& name, Vector& v) { numbers(name, v); }
@@ -93,6 +99,7 @@ class Archive {
     block(name, values.data(), values.size() * sizeof(double));
   }
 
+  [[nodiscard]] bool has(const std::string& name) const;
   void block(const std::string& name, void* values, std::size_t size);
   [[nodiscard]] const std::string& bytes(const std::string& name) const;
   void require(bool sound, const std::string& name) const;
