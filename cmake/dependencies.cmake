@@ -19,7 +19,11 @@ endmacro()
 
 need_package(zlib1g-dev ZLIB)
 need_package(libpng-dev PNG)
-need_package(libeigen3-dev Eigen3 3.4 NO_MODULE)
+# Asked for 3.4, Eigen 5 would call itself incompatible.
+need_package(libeigen3-dev Eigen3 NO_MODULE)
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  list(APPEND missing libeigen3-dev)
+endif()
 need_package(libspectra-dev spectra 1.0)
 need_package(libhwy-dev hwy 1.0)
 need_package(libfmt-dev fmt)

@@ -1,7 +1,7 @@
 # Gives the target warmstart::warmstart, and warmstart_CUDA_MODULE if that was built.
 include(CMakeFindDependencyMacro)
 find_dependency(OpenMP COMPONENTS CXX)
-find_dependency(Eigen3 3.4 NO_MODULE)
+find_dependency(Eigen3 NO_MODULE)
 find_dependency(fmt)
 find_dependency(hwy)
 include(${CMAKE_CURRENT_LIST_DIR}/warmstart-targets.cmake)
