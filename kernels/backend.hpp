@@ -114,6 +114,7 @@ struct Job {
   std::uint64_t seed = 0;
   std::vector<double> draws;         // if not empty, record i replaces the random draws of sample i
   std::vector<std::uint32_t> sobol;  // if not empty, from sobol_tables()
+  std::uint32_t sobol_shift = 0;     // mask of a sequence's random shift of the word for the centre
 };
 
 /// With Sobol tables, sample 2^32 b + i is point i of the b-th of this many scrambled sequences.
@@ -201,7 +202,7 @@ class Backend {
 /// What the CUDA module exports under kModuleEntry. It throws std::runtime_error without a usable
 /// device. Raise the suffix with any change to this file, so that a stale module is refused.
 using ModuleEntry = Backend* (*)(int local_rank);  // takes that device, modulo their number
-inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_6";
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_7";
 
 /// The instruction sets that this build and this processor share, best first.
 std::vector<std::string> cpu_instruction_sets();
@@ -255,6 +256,9 @@ class SerialBlas {
  private:
   int openmp_threads_;
 };
+
+/// OpenMP's default for this thread, as it is outside any SerialBlas.
+int default_threads();
 
 /// The BLAS library's version and the kernels that it chose for this processor.
 std::string blas_description();

@@ -72,6 +72,7 @@ TEST_P(EveryBackend, SobolPointsAreThoseOfTheCpu) {
   // One batch will do for a problem with more normals than Sobol coordinates.
   SmallProblem wide(mixture(140, 1, 2), {});
   choose_samples(wide.job, Sampler::kSobol, 0);
+  wide.job.sobol_shift = ~0U;
   const auto wide_hessian = [&](kernels::Backend& on, Precision precision) {
     wide.job.double_precision = precision == Precision::kDouble;
     return assemble_hessian(wide, sum_range(on, wide, {11ULL << 32, 200}))[0];
@@ -131,6 +132,27 @@ TEST_F(Program, SobolIsRecordedAndRefusedPastItsLength) {
   EXPECT_EQ(json_of("hessian --set stop.relative=0.01" + sobol)["stop"]["reason"], "error");
   EXPECT_EQ(json_of("train --samples 4096" + sobol)["fewshot"]["converged"], true);
   expect_refusals("hessian" + sobol, {{"--samples 7e10", "estimate.samples", "philox"}});
+}
+
+TEST(Sobol, SlowAShareThatEveryBatchRoundsAlikeIsStillCovered) {
+  // A batch of 1,024 points holds 20.07 of the second mode.
+  Problem problem = one_gaussian(1.1, 2, 1);
+  problem.data.means = problem.model.means = Matrix{{0}, {20}};
+  problem.data.weights = problem.model.weights = Vector{{0.9804, 0.0196}};
+  const HessianResult truth = exact(problem = at_time(problem, 0.5));
+  int covered = 0;
+  int losses = 0;
+  for (std::uint64_t seed = 0; seed < 1000; ++seed) {
+    const HessianResult result =
+        on_cpu(problem, with_sobol(1 << 14, seed, Precision::kMixed, Method::kAuto));
+    covered += covers(result.hessian.smallest, truth.hessian.smallest.value) ? 1 : 0;
+    losses += std::abs(result.loss.value - truth.loss.value) <=
+                      kStudent * result.loss.standard_error.value()
+                  ? 1
+                  : 0;
+  }
+  EXPECT_GE(covered, 930);
+  EXPECT_GE(losses, 930);
 }
 
 }  // namespace

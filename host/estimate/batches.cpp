@@ -1,6 +1,7 @@
 #include "host/estimate/batches.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -18,6 +19,27 @@ std::int64_t pieces_at_once(const kernels::Pace& pace, const kernels::Shape& sha
   const double room = 0x1p25 / static_cast<double>(kernels::SumLayout(shape).size * pace.ranks);
   return pace.ranks * static_cast<std::int64_t>(
                           std::clamp<double>(std::min(std::ceil(wanted), room), 1, kBatches));
+}
+
+/// Sobol points give each mode its share of a batch, rounded at random. If that share is nearly
+/// whole, all batches round alike, and their scatter does not show the error. Returns the mask of a
+/// shift that then moves each batch's cuts by up to one point, or else 0.
+std::uint32_t shift_for_hidden_counts(const kernels::Job& job, std::uint64_t batch) {
+  const kernels::Centres& centres = *job.centres;
+  const std::size_t modes = centres.values.size() / job.shape.centre_width();
+  if (batch == 0 || modes > 64) return 0;  // the errors of many average out
+  double cut = 0;
+  for (std::size_t k = 0; k + 1 < modes; ++k) {
+    cut += centres.weights.empty() ? 1.0 / static_cast<double>(modes) : centres.weights[k];
+    double variance = 0;  // a batch is a block of 2^n points for each bit of its size
+    for (std::uint64_t block = 1; block <= batch; block *= 2) {
+      const double fraction = std::fmod(cut * static_cast<double>(block), 1);
+      if ((batch & block) != 0) variance += fraction * (1 - fraction);
+    }
+    if (variance > 1e-3 && variance < 0.15)
+      return static_cast<std::uint32_t>((1ULL << 32) / std::bit_floor(batch) - 1);
+  }
+  return 0;
 }
 
 }  // namespace
@@ -58,6 +80,11 @@ const Batches& Summation::run(kernels::Backend& backend, const kernels::Job& job
     kernels::Job other = job;
     choose_samples(other, Sampler::kSobol, job.seed + samples.first * 0x9E3779B97F4A7C15);
     return run(backend, other, {0, samples.count}, progress, enough);
+  }
+  if (!job.sobol.empty() && job.sobol_shift == 0) {
+    kernels::Job other = job;
+    other.sobol_shift = shift_for_hidden_counts(job, samples.count / kBatches);
+    if (other.sobol_shift != 0) return run(backend, other, samples, progress, enough);
   }
   const kernels::Pace pace = backend.pace();
   const double batch = std::ceil(static_cast<double>(samples.count) / kBatches);

@@ -45,6 +45,7 @@ void keep(Archive& archive, kernels::Job& job) {
   archive("draws", job.draws);
   bool sobol = !job.sobol.empty();
   archive("sobol", sobol);
+  archive("sobol_shift", job.sobol_shift);
   if (archive.reading()) choose_samples(job, sobol ? Sampler::kSobol : Sampler::kPhilox, job.seed);
 }
 

@@ -167,6 +167,7 @@ struct Settings {
   CentreTable<T> centres;
   const T* draws;              // null for random draws
   const std::uint32_t* sobol;  // null for Philox
+  std::uint32_t sobol_shift;
 };
 
 template <class T>

@@ -16,10 +16,16 @@ WS_INLINE Word scramble(Word reversed, std::uint32_t key, std::uint32_t odd_key)
 }
 
 template <class T, class Column>
+WS_INLINE const std::uint32_t* sobol_keys(const Context<T>& in, const Column& col, int coordinate) {
+  return in.settings.sobol + coordinate * SobolLayout::size + SobolLayout::keys +
+         2 * (col.sequence() % kSobolSequences);
+}
+
+template <class T, class Column>
 WS_INLINE typename Column::Word sobol_word(const Context<T>& in, const Column& col,
                                            int coordinate) {
   const std::uint32_t* table = in.settings.sobol + coordinate * SobolLayout::size;
-  const std::uint32_t* keys = table + SobolLayout::keys + 2 * (col.sequence() % kSobolSequences);
+  const std::uint32_t* keys = sobol_keys(in, col, coordinate);
   return scramble(col.sobol_point(table), keys[0], keys[1]);
 }
 
@@ -69,7 +75,9 @@ WS_INLINE void draw_sobol(const Context<T>& in, Column& col) {
   const Rows& r = in.plan.rows;
   const int count = in.plan.shape.latent + in.plan.shape.dim;
   if (count > kSobolNormals) draw(in, col);
-  pick_centre(in, col, sobol_word(in, col, 0));
+  // Another coordinate's key is independent of this one's scramble, so the word stays uniform.
+  const typename Column::Word shift(sobol_keys(in, col, 1)[0] & set.sobol_shift);
+  pick_centre(in, col, sobol_word(in, col, 0) + shift);
   col.set(r.time, set.time_varies ? mul_add(col.uniform(sobol_word(in, col, 1)), Real(set.t_width),
                                             Real(set.t_low))
                                   : Real(set.t_low));

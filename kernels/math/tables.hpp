@@ -91,6 +91,7 @@ class Tables {
 
     settings_.draw_count = draws.size() / job.shape.draw_width();
     settings_.seed = job.seed;
+    settings_.sobol_shift = job.sobol_shift;
   }
 
   /// The settings, given where the kernel finds the centres, `draws` and any Sobol tables.
