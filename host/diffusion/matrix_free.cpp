@@ -216,9 +216,17 @@ class Analysis {
     end.converged = end.residuals.maxCoeff() <= options.tolerance * norm_;
     end.bracket.value = end.values.minCoeff();
     if (!hessian_.moments().batches) return end;
-    if (end.converged)
-      end.bracket.low =
+    if (end.converged) {
+      const double low =
           (end.values - end.residuals - kStudent * standard_errors(quotients)).minCoeff();
+      // Halfway to the interval's end, which will also allow for rounding.
+      const double rounding = hessian_.small().job.double_precision ? 1e-13 : 2e-5;
+      const double bound = (end.bracket.value + low - rounding * norm_) / 2;
+      const Vector start = without(excluded, probe(options.probes + 1)).normalized();
+      end.converged =
+          none_below(shifted, start, bound / norm_ - 2, std::max<Index>(options.products, 48));
+      if (end.converged) end.bracket.low = low;
+    }
     if (!unseen_)
       unseen_.emplace(backend_, hessian_.small(),
                       kernels::Range{estimate_.samples, estimate_.samples}, reporter());

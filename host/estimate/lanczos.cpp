@@ -43,7 +43,11 @@ double symmetric_norm(Index size, const Operator& apply, const std::function<Mat
       solver.init();
       solver.compute(Spectra::SortRule::LargestMagn, 300, 1e-11);
       if (solver.info() == Spectra::CompInfo::Successful) {
-        return scaled.scale * std::abs(solver.eigenvalues()(0));
+        // Spectra before 1.1 also reports success when a matrix of low rank breaks it down.
+        const double value = scaled.scale * solver.eigenvalues()(0);
+        const Vector v = solver.eigenvectors().col(0).normalized();
+        if (v.norm() > 0 && (apply(v) - value * v).blueNorm() <= 1e-8 * std::abs(value))
+          return std::abs(value);
       }
     }
   }
@@ -72,6 +76,32 @@ Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index cou
   solver.compute(Spectra::SortRule::SmallestAlge,
                  std::max<Index>(most_products - basis, 0) / (basis - count), tolerance);
   return solver.lowest(count);
+}
+
+bool none_below(const Operator& apply, const Vector& start, double bound, Index most_products) {
+  // Lanczos builds polynomials p_j that are orthonormal under the start's weights along the
+  // eigenvectors. If all have alternating signs at `bound`, the weight below it is at most
+  // 1 / sum p_j(bound)^2. A random start has less than `least` on a given vector one time in 200.
+  const double least = 4e-5 / static_cast<double>(start.size());
+  Vector previous = Vector::Zero(start.size());
+  Vector current = start;
+  double before = 0;
+  double now = 1;  // p_j(bound), with its sign turned for odd j
+  double squares = 1;
+  double link = 0;
+  for (Index j = 0; j < most_products && squares * least < 1; ++j) {
+    const Vector product = apply(current);
+    const double diagonal = current.dot(product);
+    const Vector rest = product - diagonal * current - link * previous;
+    const double next = (diagonal - bound) * now - link * before;
+    if (!(next > 0)) return false;
+    link = rest.blueNorm();
+    if (link == 0) return true;
+    before = std::exchange(now, next / link);
+    squares += now * now;
+    previous = std::exchange(current, rest / link);
+  }
+  return squares * least >= 1;
 }
 
 GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps) {

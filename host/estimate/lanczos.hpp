@@ -20,6 +20,11 @@ double symmetric_norm(const Matrix& m);
 Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index count,
                            double tolerance, Index most_products);
 
+/// A small residual shows that a Ritz value is near some eigenvalue, and not that it is near the
+/// lowest. This returns whether Lanczos, from a random unit vector, rules out any eigenvalue below
+/// `bound`. It does so wrongly for at most one start in 200.
+bool none_below(const Operator& apply, const Vector& start, double bound, Index most_products);
+
 /// Stands for the weights of a unit vector along the eigenvectors, and matches their first
 /// 2 steps - 1 moments.
 struct GaussRule {
