@@ -181,5 +181,17 @@ TEST_P(EveryDevice, RareEventsAreWarnedOf) {
   EXPECT_TRUE(warns(estimate(sharp, 10'000), "informative"));
 }
 
+TEST(RareSamples, ALossThatRestsOnThemIsWarnedOfWithoutAClosedForm) {
+  Problem problem = at_time(one_gaussian(1, 2, 1), 0.05);
+  problem.data.means = problem.model.means = Matrix{{6}, {-6}};
+  problem.model.weights = Vector{{0.9, 0.1}};
+  const double truth = exact(problem).loss.value;
+  for (std::uint64_t seed = 0; seed < 5; ++seed) {
+    const HessianResult result =
+        on_cpu(problem, {.samples = 1'000'000, .seed = seed, .closed_form = false});
+    EXPECT_TRUE(warns(result, "rare")) << result.loss.value << " against " << truth;
+  }
+}
+
 }  // namespace
 }  // namespace warmstart::test

@@ -63,6 +63,15 @@ std::string sampling_warning(const SmallProblem& small, const Moments& moments,
       informative);
 }
 
+/// The square of the loss over its standard error is about the number of samples that carry it.
+std::string loss_warning(const Measured& loss) {
+  const double error = loss.standard_error.value_or(0);
+  if (error <= loss.rounding || loss.value >= 4 * error) return "";
+  return "the loss and its gradient rest on a few rare samples, so they may be far too low and "
+         "their "
+         "errors too small; raise estimate.samples, or use estimate.method = \"exact\"";
+}
+
 std::string rounding_warning(const Doubts& doubts, const HessianResult& result, bool enough) {
   const bool mixed = result.precision == Precision::kMixed;
   const char* in_float64 =
@@ -106,8 +115,12 @@ void add_closed_form_warning(HessianResult& result) {
   if (!result.exact || !smallest.low || !smallest.high) return;
   // An honest interval misses one time in twenty, but not by its own width.
   const double slack = *smallest.high - *smallest.low + result.exact->error;
+  const Measured& loss = result.loss;
+  const double loss_slack =
+      3 * (kStudent * loss.standard_error.value_or(0) + loss.rounding) + 1e-6 * loss.value;
   if (result.exact->smallest >= *smallest.low - slack &&
-      result.exact->smallest <= *smallest.high + slack)
+      result.exact->smallest <= *smallest.high + slack &&
+      std::abs(result.exact->loss - loss.value) <= loss_slack)
     return;
   result.warnings.emplace_back(
       "the closed form lies far outside the interval, so the samples have missed a rare event; use "
@@ -127,6 +140,7 @@ void add_warnings(const SmallProblem& small, const Moments& moments, const Doubt
   const std::string scarce =
       result.method == Method::kExact ? "" : sampling_warning(small, moments, result.samples);
   add(scarce);
+  if (scarce.empty() && result.method != Method::kExact) add(loss_warning(result.loss));
   add(rounding_warning(doubts, result, scarce.empty()));
   if (result.matrix_free && !result.matrix_free->converged) {
     add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
