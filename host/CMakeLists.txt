@@ -23,6 +23,7 @@ add_library(warmstart STATIC
   diffusion/validate.cpp
   diffusion/warnings.cpp
   estimate/archive.cpp
+  estimate/aside.cpp
   estimate/batches.cpp
   estimate/lanczos.cpp
   estimate/linalg.cpp

@@ -1,6 +1,9 @@
 // Hessian-vector products and Lanczos, against whole Hessians on the same samples.
 #include "host/diffusion/directions.hpp"
 #include "host/diffusion/operator.hpp"
+#include "host/diffusion/validate.hpp"
+#include "host/estimate/lanczos.hpp"
+#include "tests/support/experiments.hpp"
 
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
@@ -137,6 +140,49 @@ TEST(MatrixFree, AHessianOfZerosGivesZeros) {
       on_cpu(at_time(one_gaussian(0, 30, 2), 400), {Method::kMatrixFree, Precision::kAuto, 100});
   EXPECT_EQ(result.hessian.smallest.value, 0);
   EXPECT_EQ(result.hessian.verdict, Verdict::kUnresolved);
+}
+
+TEST(MatrixFree, ASmallResidualDoesNotMakeAnEigenvalueTheLowest) {
+  Config config =
+      with_settings({}, {"data.dim=40", "data.latent_dim=6", "data.means={modes=2,spread=3}",
+                         "data.seed=5", "model.basis.noise=0.01", "loss.t=3"});
+  const Problem problem = load_hessian_experiment(config, 2).problem;
+  ASSERT_EQ(exact(problem).hessian.verdict, Verdict::kNonconvex);
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    EstimateOptions options{
+        .method = Method::kMatrixFree, .samples = 2048, .seed = seed, .closed_form = false};
+    options.spectrum.products = 10;
+    options.spectrum.count = 1;
+    EXPECT_NE(on_cpu(problem, options).hessian.verdict, Verdict::kConvex) << seed;
+  }
+}
+
+TEST(Lanczos, RulesOutLowerEigenvaluesOnlyWhereThereAreNone) {
+  const Vector values = Vector::LinSpaced(500, 0, 1).array().square();
+  const Operator diagonal = [&](const Vector& v) -> Vector { return values.cwiseProduct(v); };
+  std::mt19937_64 random(0);
+  for (int trial = 0; trial < 20; ++trial) {
+    const Vector start = gaussian(500, 1, random).normalized();
+    EXPECT_TRUE(none_below(diagonal, start, -0.01, 200));
+    EXPECT_FALSE(none_below(diagonal, start, -0.01, 5));
+    EXPECT_FALSE(none_below(diagonal, start, 1e-6, 5000));
+  }
+}
+
+TEST(Lanczos, TheNormOfAMatrixOfRankOneIsRight) {
+  for (const Index size : {129, 140, 200, 333}) {
+    EXPECT_NEAR(symmetric_norm(Matrix::Constant(size, size, 0.5)), 0.5 * static_cast<double>(size),
+                1e-9);
+    Matrix spike = 1e-16 * Matrix::Identity(size, size);
+    spike(0, 0) = -3;
+    EXPECT_NEAR(symmetric_norm(spike), 3, 1e-12);
+  }
+}
+
+TEST(MatrixFree, TakesOverWhereLapacksWorkspaceWouldOverflow) {
+  const ProblemSize size{.dim = 1024, .latent = 32, .data_modes = 1, .model_modes = 1};
+  EXPECT_TRUE(needs_matrix_free(size, 1024, {}));
+  EXPECT_THROW(check_memory(size, 1024, {.method = Method::kDirect}, 1, 0), std::invalid_argument);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "host/diffusion/quadrature.hpp"
 #include "host/diffusion/validate.hpp"
 #include "host/diffusion/warnings.hpp"
+#include "host/estimate/aside.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/estimate/session.hpp"
 #include "host/estimate/stopping.hpp"
@@ -184,19 +185,50 @@ class Run {
             : "the sums overflow float32; use estimate.precision = \"double\"");
   }
 
-  Doubts analyze_into(const Moments& moments, HessianResult& result) const {
-    stage("eigenvalues")(0);
+  /// Lends the moments and the result to analysis(small, moments, threads, result). A large one
+  /// runs aside, so that the run can stop meanwhile.
+  template <class Analysis>
+  void lend(Moments& moments, HessianResult& result, const Analysis& analysis) const {
+    const auto report = stage("eigenvalues");
+    report(0);
+    if (!run_.progress || small_.core_size() <= kCheapCore)
+      return analysis(small_, moments, threads_, result);
+    struct Loan {
+      SmallProblem small;
+      Moments moments;
+      HessianResult result;
+    };
+    const std::optional<Stopped> stopped = result.stopped;
+    const auto loan = std::make_shared<Loan>(Loan{small_, std::move(moments), std::move(result)});
+    result = {};
+    result.stopped = stopped;  // checkpoints read it
+    run_aside([loan, analysis,
+               threads = threads_] { analysis(loan->small, loan->moments, threads, loan->result); },
+              [&] { report(0); });
+    moments = std::move(loan->moments);
+    result = std::move(loan->result);
+  }
+
+  Doubts analyze_into(Moments& moments, HessianResult& result) const {
     result.precision = small_.job.double_precision ? Precision::kDouble : Precision::kMixed;
-    return analyze(small_, moments, threads_, result);
+    const auto doubts = std::make_shared<Doubts>();
+    lend(moments, result, [doubts](auto&... arguments) { *doubts = analyze(arguments...); });
+    return *doubts;
   }
 
   /// H = 2 (N + M), where 2 N is what remains of H when the residual is dropped.
   void split(Moments whole, Moments squared, HessianResult& result) {
     small_.job.drop_residual = false;
-    stage("eigenvalues")(0);
     whole -= squared;
-    result.squared = analyze_term(small_, squared *= 0.5, result.rounding_floor / 2, threads_);
-    result.cross = analyze_term(small_, whole *= 0.5, result.rounding_floor, threads_);
+    const auto add_term = [&](std::optional<Curvature> HessianResult::*term, Moments& moments,
+                              double floor) {
+      lend(moments, result,
+           [=](const SmallProblem& small, const Moments& lent, int threads, HessianResult& to) {
+             to.*term = analyze_term(small, lent, floor, threads);
+           });
+    };
+    add_term(&HessianResult::squared, squared *= 0.5, result.rounding_floor / 2);
+    add_term(&HessianResult::cross, whole *= 0.5, result.rounding_floor);
   }
 
   kernels::Backend& backend_;
@@ -227,11 +259,11 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   const bool crowded =
       size.points >= size.dim && static_cast<double>(size.points) * std::pow(size.dim, 2) > 1e10;
   bool matrix_free = estimate.method == Method::kMatrixFree ||
-                     (automatic && crowded && needs_matrix_free(size, size.dim, estimate, threads));
+                     (automatic && crowded && needs_matrix_free(size, size.dim, estimate));
   if (!matrix_free && estimate.method != Method::kDirect)
     result.span = relevant_span(problem.model.basis, problem.data);
   const Index rank = result.span.size() > 0 ? result.span.cols() : size.dim;
-  matrix_free = matrix_free || (automatic && needs_matrix_free(size, rank, estimate, threads));
+  matrix_free = matrix_free || (automatic && needs_matrix_free(size, rank, estimate));
   if (automatic) result.method = result.span.size() > 0 ? Method::kReduced : Method::kDirect;
   if (matrix_free) {
     check_matrix_free(size, estimate);
@@ -244,6 +276,7 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
     return result;
   }
 
+  threads = affordable_threads(size, rank, estimate, threads);
   // The host's share comes first: it refuses the shapes whose layout would overflow an int.
   check_memory(size, rank, estimate, threads, 0);
   SmallProblem small(problem, result.span);

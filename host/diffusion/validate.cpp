@@ -12,6 +12,10 @@ namespace {
 
 double real(Index n) { return static_cast<double>(n); }
 
+Index core_rows(const ProblemSize& size, Index rank) {
+  return (rank + (size.free_means ? size.model_modes : 0)) * size.latent;
+}
+
 /// The bytes that an estimate takes when it samples `rank` dimensions, apart from the back end's.
 double estimate_bytes(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
                       int threads) {
@@ -41,6 +45,10 @@ void require_estimate_memory(double needed, const ProblemSize& size, Index rank,
     remedy = "lower data.count";
   }
   require_memory(needed, remedy);
+  if (core_rows(size, rank) <= kMostEigenRows) return;
+  throw bad_input(
+      R"(the Hessian has {} rows, and LAPACK's limit is {}; use estimate.method = "matrix-free", or {})",
+      core_rows(size, rank), kMostEigenRows, remedy);
 }
 
 void require_sampled_dim(Index rank) {
@@ -170,12 +178,20 @@ void check_limits(const ProblemSize& size) {
   }
 }
 
-bool needs_matrix_free(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
-                       int threads) {
+bool needs_matrix_free(const ProblemSize& size, Index rank, const EstimateOptions& estimate) {
   if (size.dim > kMostSampledDim || estimate.terms || estimate.stop.any()) return false;
-  const double bytes = estimate_bytes(size, rank, estimate, threads);
+  const double bytes = estimate_bytes(size, rank, estimate, 1);
   // The margin is for the back end's share.
-  return bytes > 1e7 && 1.25 * bytes > available_memory();
+  return core_rows(size, rank) > kMostEigenRows ||
+         (bytes > 1e7 && 1.25 * bytes > available_memory());
+}
+
+int affordable_threads(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
+                       int threads) {
+  if (estimate_bytes(size, rank, estimate, threads) < 1e7) return threads;
+  const double available = available_memory();
+  while (threads > 1 && 1.25 * estimate_bytes(size, rank, estimate, threads) > available) --threads;
+  return threads;
 }
 
 void check_matrix_free(const ProblemSize& size, const EstimateOptions& estimate) {
@@ -193,8 +209,7 @@ void check_size(const ProblemSize& size, const EstimateOptions& estimate, int th
                 bool inputs_exist) {
   check_limits(size);
   if (estimate.method == Method::kMatrixFree ||
-      (estimate.method == Method::kAuto &&
-       needs_matrix_free(size, size.latent, estimate, threads))) {
+      (estimate.method == Method::kAuto && needs_matrix_free(size, size.latent, estimate))) {
     return check_matrix_free(size, estimate);
   }
   const bool direct = estimate.method == Method::kDirect;
@@ -203,6 +218,7 @@ void check_size(const ProblemSize& size, const EstimateOptions& estimate, int th
   const double spanning = real(size.latent + (size.points > 0 ? size.points : size.latent));
   double values = direct ? 0 : real(size.dim) * spanning * (size.points > size.dim ? 2 : 1);
   if (!inputs_exist) values += real(size.latent) * real(2 * size.dim + size.latents);
+  threads = affordable_threads(size, rank, estimate, threads);
   require_estimate_memory(8 * values + estimate_bytes(size, rank, estimate, threads), size, rank,
                           estimate.method);
 }

@@ -31,7 +31,10 @@ ProblemSize size_of(const Problem& problem);
 void check_limits(const ProblemSize& size);
 
 /// Whether the automatic method should do without a Hessian of `rank` sampled dimensions.
-bool needs_matrix_free(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
+bool needs_matrix_free(const ProblemSize& size, Index rank, const EstimateOptions& estimate);
+
+/// How many of the threads the memory allows to analyze batches at once. The bits are the same.
+int affordable_threads(const ProblemSize& size, Index rank, const EstimateOptions& estimate,
                        int threads);
 void check_matrix_free(const ProblemSize& size, const EstimateOptions& estimate);
 

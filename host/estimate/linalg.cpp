@@ -25,6 +25,13 @@ void check(lapack_int info, const char* routine) {
   }
 }
 
+void require_rows(Index rows, Index most) {
+  if (rows <= most) return;
+  throw std::invalid_argument("this job factors a matrix of " + std::to_string(rows) +
+                              " rows and columns, and LAPACK's limit is " + std::to_string(most) +
+                              "; use fewer points or dimensions");
+}
+
 Matrix product(const MatrixView& a, bool flip_a, const MatrixView& b, bool flip_b) {
   Matrix result(flip_a ? a.cols() : a.rows(), flip_b ? b.rows() : b.cols());
   const Index depth = flip_a ? a.rows() : a.cols();
@@ -37,6 +44,7 @@ Matrix product(const MatrixView& a, bool flip_a, const MatrixView& b, bool flip_
 }
 
 Vector solve_symmetric(Matrix& m, char job) {
+  if (job == 'V') require_rows(m.rows(), kMostEigenRows);
   const int n = narrow(m.rows());
   Vector values(n);
   if (n > 0) {
@@ -106,6 +114,7 @@ Eigenpairs lowest_eigenpair(Matrix m) {
 Svd svd(Matrix m) {
   const int rows = narrow(m.rows());
   const int rank = narrow(std::min(m.rows(), m.cols()));
+  require_rows(rank, 26'753);  // its workspace has 3 rank^2 + 7 rank values or more
   Svd result{Matrix(rows, rank), Vector(rank), Matrix(rank, m.cols())};
   if (rank > 0) {
     check(LAPACKE_dgesdd(LAPACK_COL_MAJOR, 'S', rows, narrow(m.cols()), m.data(), rows,

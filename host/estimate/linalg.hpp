@@ -28,6 +28,9 @@ struct Eigenpairs {
   Matrix vectors;  // one a column
 };
 
+/// Above this, the size of LAPACK's workspace overflows its 32 bits.
+inline constexpr Index kMostEigenRows = 32'766;
+
 /// Of a symmetric matrix.
 Eigenpairs eigenpairs(Matrix m);
 Vector eigenvalues(Matrix m);

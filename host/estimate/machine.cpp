@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 #include <fmt/ranges.h>
-#include <omp.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 #include <limits>
@@ -33,25 +33,42 @@ double read_number(const fs::path& file, const std::string& label, double otherw
   return in >> value ? value : otherwise;
 }
 
+using Limit = std::function<double(const fs::path& group, bool unified)>;
+
 /// The lowest limit on this process's control group and its ancestors, in version 1 or 2.
-double control_group_limit() {
+double control_group_limit(const std::string& controller, const Limit& limit_of) {
   double limit = kUnlimited;
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == std::string::npos) continue;
-    const fs::path root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    const char* file = unified ? "memory.max" : "memory.limit_in_bytes";
+    std::string controllers = line.substr(0, line.rfind(':') + 1);
+    std::ranges::replace(controllers, ',', ':');
+    if (!unified && controllers.find(":" + controller + ":") == std::string::npos) continue;
+    const fs::path root = fs::path("/sys/fs/cgroup") / (unified ? "" : controller);
     fs::path group = fs::path(line.substr(line.rfind(':') + 1)).relative_path();
     for (;; group = group.parent_path()) {
-      limit = std::min(limit, read_number(root / group / file, "", kUnlimited));
+      limit = std::min(limit, limit_of(root / group, unified));
       if (group.empty()) break;
     }
   }
   return limit;
 }
 
+double memory_limit(const fs::path& group, bool unified) {
+  return read_number(group / (unified ? "memory.max" : "memory.limit_in_bytes"), "", kUnlimited);
+}
+
+double own_bytes(const char* label) { return 1024 * read_number("/proc/self/status", label, 0); }
+
+/// What `ulimit -v` leaves.
+double free_address_space() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return kUnlimited;
+  return static_cast<double>(limit.rlim_cur) - own_bytes("VmSize:");
+}
+
 int local_rank = 0;
+int memory_sharers = 1;
 
 }  // namespace
 
@@ -78,8 +95,40 @@ int resolve_threads(int requested) {
     throw std::invalid_argument(fmt::format(
         "threads = {} is out of range; give 1 to {}, or 0 for all cores", requested, kMostThreads));
   }
-  return requested > 0 ? requested : std::min(omp_get_max_threads(), kMostThreads);
+  if (requested > 0) return requested;
+  // A container's quota leaves every core of the host in sight, and threads would spin on them all.
+  static const double quota = std::getenv("OMP_NUM_THREADS") != nullptr
+                                  ? kUnlimited
+                                  : control_group_limit("cpu", cpu_quota);
+  return static_cast<int>(
+      std::min<double>(std::min(kernels::default_threads(), kMostThreads), std::ceil(quota)));
 }
+
+double cpu_quota(const fs::path& group, bool unified) {
+  double time = 0;
+  double period = 0;
+  if (unified) {
+    std::ifstream(group / "cpu.max") >> time >> period;
+  } else {
+    std::ifstream(group / "cpu.cfs_quota_us") >> time;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return time > 0 && period > 0 ? time / period : kUnlimited;
+}
+
+/// OpenBLAS asks for a buffer of up to 128 MB for each thread that calls it, and goes on asking for
+/// ever if it is refused. The buffers stay, so the room is measured once.
+int threads_within_address_space(int requested) {
+  static const double room = std::floor(free_address_space() / 140e6);
+  if (room < 1) {
+    throw bad_input(
+        "the limit on address space (ulimit -v) leaves no room for BLAS, which needs 140 MB more; "
+        "raise it");
+  }
+  return static_cast<int>(std::min<double>(resolve_threads(requested), room));
+}
+
+void share_memory_among(int ranks) { memory_sharers = ranks; }
 
 std::unique_ptr<kernels::Backend> load_cuda_module(const fs::path& module) {
   // Never closed: the CUDA runtime inside it has handlers to run at exit.
@@ -145,21 +194,16 @@ std::shared_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
 double available_memory() {
   const double physical =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  const auto own = [](const char* label) {
-    return 1024 * read_number("/proc/self/status", label, 0);
-  };
-  double bytes = 1024 * read_number("/proc/meminfo", "MemAvailable:", physical / 1024);
-  bytes = std::min(bytes, control_group_limit() - own("VmRSS:"));
-  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    bytes = std::min(bytes, static_cast<double>(limit.rlim_cur) - own("VmSize:"));
-  }
+  const double bytes = std::min(
+      {1024 * read_number("/proc/meminfo", "MemAvailable:", physical / 1024),
+       control_group_limit("memory", memory_limit) - own_bytes("VmRSS:"), free_address_space()});
   return std::max(bytes, 0.0);
 }
 
 void require_memory(double bytes, const std::string& remedy) {
   // Asking the system takes longer than the smallest jobs do.
   if (bytes < 1e7) return;
-  if (const double available = available_memory(); bytes > available) {
+  if (const double available = available_memory() / memory_sharers; bytes > available) {
     throw bad_input("this job needs at least {:.3g} GB of memory and {:.3g} GB is available; {}",
                     bytes / 1e9, available / 1e9, remedy);
   }

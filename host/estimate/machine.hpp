@@ -12,8 +12,20 @@ namespace warmstart {
 
 inline constexpr int kMostThreads = 1024;
 
-/// OpenMP's default for 0. Throws std::invalid_argument for a count out of range.
+/// For 0, OpenMP's default, within any quota of processor time. Throws std::invalid_argument for a
+/// count out of range.
 int resolve_threads(int requested);
+
+/// The cores' worth of time that a control group's folder allows, in version 2 if `unified`.
+double cpu_quota(const std::filesystem::path& group, bool unified);
+
+/// As resolve_threads(), but no more than `ulimit -v` has room for. Throws std::invalid_argument if
+/// that is none.
+int threads_within_address_space(int requested);
+
+/// From now on require_memory() allows a job this share of the memory, since the node's other ranks
+/// run jobs like it.
+void share_memory_among(int ranks);
 
 /// Where a module of this build lies: beside the program, or in its installation's library folder.
 std::filesystem::path module_path(const std::string& name);

@@ -3,7 +3,10 @@
 
 #include <algorithm>
 #include <exception>
+#include <stdexcept>
 #include <vector>
+
+#include "host/estimate/aside.hpp"
 
 namespace warmstart {
 
@@ -11,9 +14,11 @@ namespace warmstart {
 template <class Task>
 void parallel_for(int count, int threads, const Task& task) {
   std::vector<std::exception_ptr> errors(count);
+  const std::stop_token abandoned = abandonment();
 #pragma omp parallel for schedule(dynamic) num_threads(std::max(1, std::min(threads, count)))
   for (int i = 0; i < count; ++i) {
     try {
+      if (abandoned.stop_requested()) throw std::runtime_error("abandoned");
       task(i);
     } catch (...) {
       errors[i] = std::current_exception();

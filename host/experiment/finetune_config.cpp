@@ -12,7 +12,7 @@ namespace {
 using finetune::kInfiniteDepth;
 
 constexpr Index kMostWidth = Index{1} << 26;
-constexpr Index kMostReluCount = 32768;
+constexpr Index kMostReluCount = kMostEigenRows;
 
 /// With fewer rows to spare than this, other inputs are drawn instead.
 constexpr Index kFewestSpareRows = 64;
@@ -303,7 +303,7 @@ Matrix OtherInputs::rows(const finetune::Task& task, const finetune::Draw& draw,
   if (distribution) return distribution->rows(taken, draw, purpose, skip);
   const std::vector<Index> order =
       finetune::random_rows(task.rows->rows(), first_spare + skip + taken, draw);
-  return (*task.rows)(std::vector(order.end() - taken, order.end()), Eigen::all);
+  return (*task.rows)(std::vector(order.end() - taken, order.end()), Eigen::indexing::all);
 }
 
 FinetuneExperiment load_finetune_experiment(Config& config) {
