@@ -1,5 +1,8 @@
 #include "warmstart/sample.hpp"
 
+#include <atomic>
+#include <thread>
+
 #include "host/bad_input.hpp"
 #include "host/diffusion/generate.hpp"
 #include "host/diffusion/reduction.hpp"
@@ -12,7 +15,8 @@ namespace {
 
 using kernels::Purpose;
 
-/// Makes `count` samples, one a row. block(first, n) returns n of them, one a column.
+/// Makes `count` samples, one a row. block(first, n, attend) returns n of them, one a column, and
+/// calls attend(share) now and then if that takes long; false tells it to give up.
 template <class Block>
 Matrix in_blocks(std::int64_t count, Index dim, Index normals, const RunOptions& run,
                  const Block& block) {
@@ -23,15 +27,35 @@ Matrix in_blocks(std::int64_t count, Index dim, Index normals, const RunOptions&
                       4.0 * threads * static_cast<double>(rows * normals)),
                  "lower sample.count");
   Matrix samples(count, dim);
-  for (Index wave = 0; wave < count; wave += 16 * threads * rows) {
-    if (run.progress)
-      run.progress("sampling", static_cast<double>(wave) / static_cast<double>(count));
-    parallel_for(16 * threads, threads, [&](Index task) {
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> stopped = false;
+  std::exception_ptr reason;
+  const auto report = [&](double done) {
+    try {
+      if (run.progress && !stopped) run.progress("sampling", done / static_cast<double>(count));
+    } catch (...) {
+      reason = std::current_exception();
+      stopped = true;
+    }
+  };
+  // Long blocks go one to a thread, so that the caller's thread always has one to report from.
+  const int tasks = threads * (normals > (1 << 18) ? 1 : 16);
+  for (Index wave = 0; wave < count && !stopped; wave += tasks * rows) {
+    report(static_cast<double>(wave));
+    const auto attend = [&](double share) {
+      if (std::this_thread::get_id() == caller)
+        report(static_cast<double>(wave) +
+               (tasks == threads ? share * static_cast<double>(std::min<Index>(tasks, count - wave))
+                                 : 0));
+      return !stopped;
+    };
+    parallel_for(tasks, threads, [&](Index task) {
       const Index first = wave + task * rows;
       const Index n = std::min(rows, count - first);
-      if (n > 0) samples.middleRows(first, n) = block(first, n).transpose();
+      if (n > 0 && !stopped) samples.middleRows(first, n) = block(first, n, attend).transpose();
     });
   }
+  if (reason) std::rethrow_exception(reason);
   if (!samples.allFinite()) {
     throw std::runtime_error("the samples overflow; scale the basis down, or stop at a later t");
   }
@@ -75,7 +99,7 @@ class Generator {
     return frame_.rows() + frame_.cols() * (reverse_.steps + 1);
   }
 
-  [[nodiscard]] Matrix run(const Matrix& noise) const {
+  [[nodiscard]] Matrix run(const Matrix& noise, const std::function<bool(double)>& attend) const {
     const Index d = frame_.cols();
     const double start = Level::log_ratio(reverse_.t_high);
     const double h =
@@ -87,6 +111,9 @@ class Generator {
     Matrix previous;
     Level now = first;
     for (Index step = 1; step <= reverse_.steps; ++step) {
+      if (step % 1024 == 0 &&
+          !attend(static_cast<double>(step) / static_cast<double>(reverse_.steps)))
+        break;
       const Level next = Level::from_log_ratio(start + static_cast<double>(step) * h);
       const Matrix clean = denoised(y, now);
       if (step == 1) previous = clean;
@@ -138,7 +165,7 @@ Matrix sample_data(const Data& data, const Loss& loss, std::int64_t count, std::
   const ModePicker pick(finite ? Vector() : data.weights, centres.rows());
   const bool forward = data.law == Law::kForward;
 
-  return in_blocks(count, dim, d + dim, run, [&](Index first, Index n) {
+  return in_blocks(count, dim, d + dim, run, [&](Index first, Index n, const auto& /*attend*/) {
     Matrix noise(d + dim, n);
     Matrix signal(centres.cols(), n);
     for (Index i = 0; i < n; ++i) {
@@ -160,11 +187,13 @@ Matrix sample_model(const Model& model, const Reverse& reverse, std::int64_t cou
   validate_model(model);
   validate_reverse(reverse);
   const Generator generator(model, reverse);
-  return in_blocks(count, model.basis.rows(), generator.normals(), run, [&](Index first, Index n) {
-    Matrix noise(generator.normals(), n);
-    for (Index i = 0; i < n; ++i) draw_column(seed, Purpose::kReverse, first + i, noise, i);
-    return generator.run(noise);
-  });
+  return in_blocks(count, model.basis.rows(), generator.normals(), run,
+                   [&](Index first, Index n, const auto& attend) {
+                     Matrix noise(generator.normals(), n);
+                     for (Index i = 0; i < n; ++i)
+                       draw_column(seed, Purpose::kReverse, first + i, noise, i);
+                     return generator.run(noise, attend);
+                   });
 }
 
 }  // namespace warmstart

@@ -74,6 +74,7 @@ Report sample_command(Config config, const RunOptions& run) {
     const Model made = model->make(dimensions, truth, 0, warnings);
     *samples = sample_model(made, options.reverse, options.count, seed, run);
     warn_if_unbounded(made, options.reverse, warnings);
+    warn_if_started_early(made, options.reverse, warnings);
   }
 
   Json result = result_header();

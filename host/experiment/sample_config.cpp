@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "host/experiment/problem_config.hpp"
+#include "host/experiment/report.hpp"
 #include "host/io/png.hpp"
 
 namespace warmstart {
@@ -47,6 +48,20 @@ void add_picture(RunFolder& folder, const MatrixView& samples, Index columns,
     }
   }
   folder.add("samples.png", [&](std::ostream& out) { io::write_png(out, pixels, across); });
+}
+
+void warn_if_started_early(const Model& model, const Reverse& reverse,
+                           std::vector<std::string>& warnings) {
+  const Matrix gram = inner(model.basis, model.basis);
+  const double longest =
+      std::sqrt(times(model.means, gram).cwiseProduct(model.means).rowwise().sum().maxCoeff());
+  if (longest * std::exp(-reverse.t_high) <= 0.05) return;
+  merge_warnings(
+      warnings,
+      {fmt::format(
+          "the reverse process starts at t = {:g}, before the model's means have decayed, so "
+          "the modes get the wrong shares; raise the upper end of sample.t to {:.0f}",
+          reverse.t_high, std::ceil(std::log(longest / 0.01)))});
 }
 
 }  // namespace warmstart

@@ -21,4 +21,8 @@ SampleOptions read_sample_options(Section& table, SampleOptions defaults, Index 
 void add_picture(RunFolder& folder, const MatrixView& samples, Index columns,
                  const SampleOptions& options);
 
+/// The reverse process starts from N(0, I), which is right only once the means have decayed.
+void warn_if_started_early(const Model& model, const Reverse& reverse,
+                           std::vector<std::string>& warnings);
+
 }  // namespace warmstart
