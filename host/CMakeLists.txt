@@ -42,6 +42,7 @@ add_library(warmstart STATIC
   finetune/pairs.cpp
   finetune/relu.cpp
   finetune/task.cpp
+  training/ending.cpp
   training/measures.cpp
   training/objective.cpp
   training/saved.cpp

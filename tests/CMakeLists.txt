@@ -12,6 +12,7 @@ add_executable(warmstart-tests
   cli_test.cpp
   commands_test.cpp
   config_test.cpp
+  convergence_test.cpp
   emulator_test.cpp
   exact_test.cpp
   finetune_cli_test.cpp

@@ -244,7 +244,7 @@ TEST(Measures, AssignmentIsTheCheapestOfAll) {
   for (int trial = 0; trial < 30; ++trial) {
     const Matrix cost = gaussian(1 + trial % 6, 1 + trial % 6, random);
     const auto total = [&](const std::vector<Index>& order) {
-      return cost(Eigen::all, order).trace();
+      return cost(Eigen::indexing::all, order).trace();
     };
     std::vector<Index> order(cost.rows());
     std::iota(order.begin(), order.end(), 0);

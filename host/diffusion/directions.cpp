@@ -57,4 +57,12 @@ Matrix symmetry_directions(const SmallProblem& small) {
   return column_space(std::move(directions), kDependence);
 }
 
+Matrix fixed_directions(const SmallProblem& small) {
+  const Matrix normals = normal_directions(small);
+  const Matrix rotations = symmetry_directions(small);
+  Matrix both(normals.rows(), normals.cols() + rotations.cols());
+  both << normals, rotations;
+  return both;
+}
+
 }  // namespace warmstart

@@ -14,4 +14,7 @@ Matrix normal_directions(const SmallProblem& small);
 /// unchanged. With frozen means, only those with mu W = 0 count.
 Matrix symmetry_directions(const SmallProblem& small);
 
+/// Orthonormal columns that span both of those.
+Matrix fixed_directions(const SmallProblem& small);
+
 }  // namespace warmstart

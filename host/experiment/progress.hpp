@@ -9,7 +9,8 @@ namespace warmstart {
 
 class ProgressLine {
  public:
-  /// The new line, when one is due: at each new stage, and else ten times a second.
+  /// The new line, when one is due: at each new stage, and else ten times a second. What
+  /// follows a colon in `stage` is a detail, and the forecast runs on when it changes.
   std::optional<std::string> update(const std::string& stage, double share);
 
  private:

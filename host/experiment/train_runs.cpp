@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "host/diffusion/generate.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/estimate/session.hpp"
@@ -82,6 +84,20 @@ class Runner {
   std::vector<TrainRun> runs;
 
  private:
+  static double planned_steps(const Phase& phase) {
+    return 1 + static_cast<double>(phase.descent.steps);
+  }
+
+  [[nodiscard]] double planned_steps() const {
+    const Starts starts = experiment_.starts.value_or(Starts());
+    const double pretrain = experiment_.pretrain ? planned_steps(*experiment_.pretrain) : 0;
+    const double fewshot = experiment_.fewshot ? planned_steps(*experiment_.fewshot) : 0;
+    double steps = (starts.overfit_count > 0 ? 2 : 1) * (pretrain + fewshot);
+    if (starts.underfit_steps > 0)
+      steps += 1 + static_cast<double>(starts.underfit_steps) + fewshot;
+    return steps * static_cast<double>(starts.count);
+  }
+
   bool both_phases(Index start, const char* label, const Phase* pretrain, Model model) {
     if (pretrain != nullptr && !descend({start, label, "pretrain", {}, {}}, *pretrain, model))
       return false;
@@ -98,14 +114,18 @@ class Runner {
     descent.predict_rate = entry.start == 0;
     RunOptions run = run_;
     if (run_.progress) {
+      // The share is of the whole job, in which every descent counts as taking all its steps.
       const std::string stage =
-          experiment_.starts ? fmt::format("start {} of {}, {}, {}", entry.start + 1,
-                                           experiment_.starts->count, entry.model, entry.phase)
-                             : entry.phase;
-      run.progress = [&, stage](const std::string& /*name*/, double share) {
-        run_.progress(stage, share);
+          "training: " + (experiment_.starts
+                              ? fmt::format("start {} of {}, {}, {}", entry.start + 1,
+                                            experiment_.starts->count, entry.model, entry.phase)
+                              : entry.phase);
+      run.progress = [&, stage, before = steps_behind_](const std::string& name, double share) {
+        if (name != "training") return run_.progress(name, share);
+        run_.progress(stage, (before + share * planned_steps(phase)) / planned_steps());
       };
     }
+    steps_behind_ += planned_steps(phase);
     if (next_ == runs.size()) {  // else a checkpoint has it
       with_data_called(phase.table, [&] {
         entry.result = train_on(*backend_, {phase.data, model, phase.loss}, descent, estimate, run);
@@ -116,10 +136,16 @@ class Runner {
     }
     model = latest_;
     TrainRun& done = runs[next_++];
-    merge_warnings(warnings_, done.result.warnings);
+    for (const std::string& warning : done.result.warnings) {
+      if (!told_.emplace(done.phase, warning).second) continue;
+      const std::string model_name = done.model == "good" ? "" : done.model + " ";
+      warnings_.push_back(fmt::format("in {}{}, {}", model_name, done.phase, warning));
+    }
     const bool sound = done.result.stop != Stop::kDiverged;
     if (done.start == 0 && sound && experiment_.sample && !done.generated)
       done.generated = generate(model, phase, run);
+    if (done.generated)
+      warn_if_started_early(done.result.model, experiment_.sample->reverse, warnings_);
     return sound;
   }
 
@@ -145,8 +171,10 @@ class Runner {
   const RunOptions& run_;
   std::vector<std::string>& warnings_;
   std::shared_ptr<kernels::Backend> backend_;
+  std::set<std::pair<std::string, std::string>> told_;  // each phase gives a warning once
   std::size_t next_ = 0;
-  Model latest_;  // of the last of `runs`
+  double steps_behind_ = 0;  // planned, of the descents that have begun
+  Model latest_;             // of the last of `runs`
   Resumable resumable_;
 };
 

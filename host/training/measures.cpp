@@ -29,13 +29,16 @@ Matrix fingerprints(const Matrix& means) {
 
 /// Alternates the best map for an order with the best order for a map.
 double align(const Matrix& means, const Matrix& truth, std::vector<Index> order) {
+  // Each new order costs up to the cube of the modes, so many modes get few.
+  const double most_orders = std::max(2.0, 0x1p28 / std::pow(static_cast<double>(means.rows()), 3));
   double best = kFar;
-  for (;;) {
-    const Matrix matched = truth(order, Eigen::all);
+  for (int orders = 1;; ++orders) {
+    const Matrix matched = truth(order, Eigen::indexing::all);
     const Matrix mapped = times(means, polar_factor(inner(means, matched)));
     const double error = (mapped - matched).norm();
     if (!(error < best)) return best;
     best = error;
+    if (orders >= most_orders) return best;
     std::vector<Index> next = cheapest_assignment(squared_distances(mapped, truth));
     if (next == order) return best;
     order = std::move(next);
@@ -57,7 +60,7 @@ double fitted_slope(const std::vector<double>& x, const std::vector<double>& y) 
 }  // namespace
 
 /// The Hungarian method with potentials. Column n is a dummy that holds the row being added.
-std::vector<Index> cheapest_assignment(const Matrix& cost) {
+std::vector<Index> cheapest_assignment(const RowMatrix& cost) {
   const Index n = cost.rows();
   Vector row_price = Vector::Zero(n);
   Vector column_price = Vector::Zero(n + 1);
@@ -65,14 +68,14 @@ std::vector<Index> cheapest_assignment(const Matrix& cost) {
   std::vector<Index> before(n + 1, n);
   for (Index row = 0; row < n; ++row) {
     std::vector<double> slack(n, kFar);
-    std::vector<bool> reached(n + 1, false);
+    std::vector<char> reached(n + 1, 0);
     Index column = n;
     for (owner[n] = row; owner[column] >= 0;) {
-      reached[column] = true;
+      reached[column] = 1;
       const Index from = owner[column];
       Index next = -1;
       for (Index j = 0; j < n; ++j) {
-        if (reached[j]) continue;
+        if (reached[j] != 0) continue;
         if (const double gap = cost(from, j) - row_price(from) - column_price(j); gap < slack[j]) {
           slack[j] = gap;
           before[j] = column;
@@ -81,7 +84,7 @@ std::vector<Index> cheapest_assignment(const Matrix& cost) {
       }
       const double rise = slack[next];
       for (Index j = 0; j <= n; ++j) {
-        if (reached[j]) {
+        if (reached[j] != 0) {
           row_price(owner[j]) += rise;
           column_price(j) -= rise;
         } else {

@@ -7,7 +7,7 @@
 namespace warmstart {
 
 /// For each row, its column in the one-to-one assignment of least total cost.
-std::vector<Index> cheapest_assignment(const Matrix& cost);
+std::vector<Index> cheapest_assignment(const RowMatrix& cost);
 
 /// The root mean square distance between two equally long lists of means, after the best order and
 /// orthogonal map that a local search finds. `overlap` is V'A, which suggests one map to start

@@ -2,8 +2,11 @@
 
 #include "host/diffusion/assembly.hpp"
 #include "host/diffusion/directions.hpp"
+#include "host/diffusion/operator.hpp"
 #include "host/diffusion/quadrature.hpp"
 #include "host/diffusion/validate.hpp"
+#include "host/estimate/lanczos.hpp"
+#include "host/estimate/random.hpp"
 
 namespace warmstart {
 namespace {
@@ -74,10 +77,22 @@ Moments Objective::moments_at(const Vector& point, std::uint64_t first, bool hes
   small_.move_to(basis_at(point), means_at(point));
   small_.job.shape.hessian = hessian;
   if (exact()) {
-    Quadrature rules = integrate_or_refuse(small_, threads_, {});
+    Quadrature rules = integrate_or_refuse(small_, threads_, on_progress);
     return {std::move(rules.fine), {}, std::move(rules.coarse)};
   }
-  return moments_of(sum_batches(backend_, small_.job, {first, estimate_.samples}));
+  return moments_of(sum_batches(backend_, small_.job, {first, estimate_.samples}, reporter()));
+}
+
+kernels::Progress Objective::reporter() const {
+  return [this](std::uint64_t done) {
+    if (on_progress)
+      on_progress(static_cast<double>(done) / static_cast<double>(estimate_.samples));
+  };
+}
+
+Matrix Objective::moving_directions() const {
+  return complement(
+      column_space(scales_.cwiseInverse().asDiagonal() * fixed_directions(small_), 1e-10));
 }
 
 Evaluation Objective::evaluate(const Vector& point, std::uint64_t first) {
@@ -93,7 +108,9 @@ Evaluation Objective::evaluate(const Vector& point, std::uint64_t first) {
   if (moments.batches) {
     const auto [losses, gradients] = first_order_by_batch(small_, *moments.batches);
     at.loss_error = standard_errors(losses)(0);
-    at.gradient_error = standard_errors(gradients).cwiseProduct(scales_).norm();
+    const Vector errors = standard_errors(gradients).cwiseProduct(scales_);
+    at.gradient_error = errors.norm();
+    at.means_gradient_error = errors.tail(errors.size() - small_.basis.size()).norm();
   } else if (moments.coarse.size() > 0) {
     const Vector change = moments.mean - moments.coarse;
     at.loss_error = std::abs(change(kernels::SumLayout::loss));
@@ -120,18 +137,67 @@ std::optional<Extremes> Objective::extremes(const Vector& point, std::uint64_t f
     if (values.size() > 0) extremes.largest = std::max(extremes.largest, values.maxCoeff());
   }
 
-  const Matrix rotations = symmetry_directions(small_);
-  Matrix excluded(normals.rows(), normals.cols() + rotations.cols());
-  excluded << normals, rotations;
-  const Matrix moving =
-      scales_.asDiagonal() *
-      complement(column_space(scales_.cwiseInverse().asDiagonal() * excluded, 1e-10));
+  const Matrix moving = scales_.asDiagonal() * moving_directions();
   if (moving.cols() > 0) {
     const Vector values = eigenvalues(inner(moving, times(hessian[0], moving)));
     extremes.slowest = values.minCoeff();
     extremes.fastest = values.maxCoeff();
   }
   return extremes;
+}
+
+std::optional<Eigenpairs> Objective::descent_modes(const Vector& point, std::uint64_t first) try {
+  if (point.size() > kCheapHessian) return std::nullopt;
+  const Moments moments = moments_at(point, first, true);
+  if (!moments.mean.allFinite()) return std::nullopt;
+  const Matrix moving = moving_directions();
+  const Matrix scaled = scales_.asDiagonal() * moving;
+  Eigenpairs modes =
+      eigenpairs(inner(scaled, times(assemble_hessian(small_, moments.mean)[0], scaled)));
+  modes.vectors = times(moving, modes.vectors);
+  return modes;
+} catch (const std::invalid_argument&) {
+  return std::nullopt;  // quadrature may afford every gradient and not the Hessian
+}
+
+bool Objective::has_negative_curvature(const Vector& point) {
+  constexpr double kResolution = 1e-6;  // of the largest curvature
+  const std::optional<Eigenpairs> modes = descent_modes(point, kUnseen);
+  Vector direction;
+  double norm = 0;
+  if (modes) {
+    if (modes->values.size() == 0) return false;
+    norm = modes->values.cwiseAbs().maxCoeff();
+    if (modes->values(0) >= -kResolution * norm) return false;
+    direction = modes->vectors.col(0).cwiseProduct(scales_).normalized();
+  } else {
+    small_.move_to(basis_at(point), means_at(point));
+    HessianOperator hessian(backend_, small_, {kUnseen, estimate_.samples}, reporter());
+    const Matrix fixed = fixed_directions(small_);
+    const auto without = [&](const Vector& v) -> Vector {
+      return v - fixed * (fixed.transpose() * v);
+    };
+    const Operator product = [&](const Vector& v) {
+      return without(hessian.apply(without(v), reporter()).col(kBatches));
+    };
+    const Vector start =
+        without(random_normal(point.size(), 1, 0, kernels::Purpose::kDirections)).normalized();
+    norm = lanczos_quadrature(product, start, 6).nodes.cwiseAbs().maxCoeff();
+    if (!(norm > 0 && std::isfinite(norm))) return false;
+    const Operator shifted = [&](const Vector& v) -> Vector {
+      return product(v) / norm - 2 * without(v);
+    };
+    direction = without(lowest_ritz_vectors(shifted, start, 1, 1e-3, 24).col(0)).normalized();
+  }
+  if (modes && exact()) return true;
+
+  SmallProblem wide = small_;
+  wide.job.double_precision = true;
+  HessianOperator other(backend_, std::move(wide), {kUnseen + estimate_.samples, estimate_.samples},
+                        reporter());
+  const Matrix along =
+      direction.transpose() * other.apply(direction, reporter()).leftCols(kBatches);
+  return along.mean() + 4 * standard_errors(along)(0) < -kResolution * norm;
 }
 
 }  // namespace warmstart

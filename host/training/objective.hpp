@@ -8,11 +8,19 @@
 
 namespace warmstart {
 
+/// The steps use the stream from its start. Measurements take their samples from here on, the same
+/// ones each time, so that their curves are smooth.
+inline constexpr std::uint64_t kUnseen = 1ULL << 63;
+
+/// The largest Hessian that is formed without being asked for.
+inline constexpr Index kCheapHessian = 1024;
+
 struct Evaluation {
   double loss = 0;
   double loss_error = 0;
   Vector gradient;
-  double gradient_error = 0;  // the Euclidean size of the sampling or quadrature error
+  double gradient_error = 0;        // the Euclidean size of the sampling or quadrature error
+  double means_gradient_error = 0;  // the part of that in the means, for a sampling error
   Vector moments;
 
   [[nodiscard]] bool finite() const { return moments.allFinite() && gradient.allFinite(); }
@@ -48,6 +56,16 @@ class Objective {
   /// From a Hessian on the samples from `first` on; nothing if that overflows.
   std::optional<Extremes> extremes(const Vector& point, std::uint64_t first);
 
+  /// The Hessian's eigenpairs in a point's coordinates, without the directions that descent cannot
+  /// take. Nothing if that Hessian is not cheap, or overflows.
+  std::optional<Eigenpairs> descent_modes(const Vector& point, std::uint64_t first);
+
+  /// Looks for it in those directions, and confirms what it finds on other samples.
+  bool has_negative_curvature(const Vector& point);
+
+  /// Called with the share done, now and then in each pass over the samples. It may throw.
+  std::function<void(double)> on_progress;
+
   [[nodiscard]] Matrix basis_at(const Vector& point) const;  // in the span
   [[nodiscard]] Matrix means_at(const Vector& point) const;  // as in Model
   [[nodiscard]] const Matrix& span() const { return span_; }
@@ -57,6 +75,10 @@ class Objective {
 
  private:
   Moments moments_at(const Vector& point, std::uint64_t first, bool hessian);
+  [[nodiscard]] kernels::Progress reporter() const;
+
+  /// An orthonormal basis, in a point's coordinates, of the directions that descent can take.
+  [[nodiscard]] Matrix moving_directions() const;
 
   kernels::Backend& backend_;
   EstimateOptions estimate_;

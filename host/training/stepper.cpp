@@ -33,36 +33,41 @@ Stepper::Stepper(Objective& objective, const Descent& descent, const EstimateOpt
         "the loss overflows at the start; scale the bases, means or points down, or raise loss.t");
   }
   s.first_loss = s.at.loss;
-  s.tolerance = descent.tolerance.value_or(1e-6 * s.at.gradient.norm());
+  scale_ = objective_.evaluate(Vector::Zero(s.point.size()), 0).loss;
+  // A bad start can have any gradient, so the problem's own scale caps the automatic tolerance.
+  const SmallProblem& small = objective_.small();
+  const double length = small.data_basis.size() > 0
+                            ? small.data_basis.norm()
+                            : std::sqrt(static_cast<double>(small.basis.cols()));
+  s.tolerance = descent.tolerance.value_or(1e-6 * std::fmin(s.at.gradient.norm(), scale_ / length));
   s.stiffest = random_normal(s.point.size(), 1, 0, kernels::Purpose::kDirections).normalized();
-  s.window_sum = Vector::Zero(s.point.size());
   s.rounding = objective_.rounding(s.point, s.at, 0);
   check_stop();
 }
 
-void Stepper::keep(Archive& archive) {
-  DescentState& s = state_;
-  bool in_double = objective_.small().job.double_precision;
+/// The tolerance is not saved, since it follows from the start.
+void DescentState::keep(Archive& archive) {
   archive("double", in_double);
-  if (in_double) objective_.use_double();
-  archive("step", s.step);
-  archive("point", s.point);
-  archive("loss", s.at.loss);
-  archive("loss_error", s.at.loss_error);
-  archive("gradient", s.at.gradient);
-  archive("gradient_error", s.at.gradient_error);
-  archive("moments", s.at.moments);
-  archive("step_size", s.step_size);
-  archive("first_loss", s.first_loss);
-  archive("tolerance", s.tolerance);
-  archive("stiffest", s.stiffest);
-  archive("curvature", s.curvature);
-  archive("damping", s.damping);
-  archive("loss_rounding", s.rounding.loss);
-  archive("gradient_rounding", s.rounding.gradient);
-  archive("window_sum", s.window_sum);
-  archive("window_variance", s.window_variance);
-  archive("window_start", s.window_start);
+  archive("step", step);
+  archive("point", point);
+  archive("loss", at.loss);
+  archive("loss_error", at.loss_error);
+  archive("gradient", at.gradient);
+  archive("gradient_error", at.gradient_error);
+  archive("moments", at.moments);
+  archive("step_size", step_size);
+  archive("first_loss", first_loss);
+  archive("stiffest", stiffest);
+  archive("curvature", curvature);
+  archive("damping", damping);
+  archive("loss_rounding", rounding.loss);
+  archive("gradient_rounding", rounding.gradient);
+  floor.keep(archive);
+}
+
+void Stepper::restore(DescentState state) {
+  state_ = std::move(state);
+  if (state_.in_double) objective_.use_double();
 }
 
 std::uint64_t Stepper::samples_of(std::int64_t step) const {
@@ -75,6 +80,7 @@ bool Stepper::move_to_double() {
   if (estimate_.precision != Precision::kAuto || objective_.small().job.double_precision)
     return false;
   objective_.use_double();
+  state_.in_double = true;
   state_.at = objective_.evaluate(state_.point, samples_of(state_.step));
   return true;
 }
@@ -160,8 +166,8 @@ void Stepper::accept(Vector point, Evaluation at, double step_size) {
   s.at = std::move(at);
   s.step_size = step_size;
   ++s.step;
-  s.window_sum += s.at.gradient;
-  s.window_variance += s.at.gradient_error * s.at.gradient_error;
+  if (noisy() && descent_.tolerance != 0)
+    s.floor.add(objective_, s.step, s.point, s.at, step_size, samples_of(s.step));
   check_stop();
 }
 
@@ -178,28 +184,11 @@ void Stepper::check_stop() {
       s.stop = Stop::kTolerance;
     } else if (within_rounding() || (objective_.exact() && norm <= s.at.gradient_error)) {
       s.stop = Stop::kRounding;
-    } else if (noisy() && lost_in_noise()) {
+    } else if (!descent_.tolerance && s.floor.reached()) {
       s.stop = Stop::kNoise;
     }
   }
   if (!s.stop && s.step >= descent_.steps) s.stop = Stop::kSteps;
-}
-
-/// A slow direction can still be moving when one step's gradient is mostly noise. So this tests the
-/// mean gradient over a window that grows with the run. The last gradient must be small too, since
-/// an oscillation also averages to zero.
-bool Stepper::lost_in_noise() {
-  DescentState& s = state_;
-  const std::int64_t length = s.step - s.window_start;
-  if (length < std::max<std::int64_t>(10, s.step / 5)) return false;
-  const auto count = static_cast<double>(length);
-  const bool lost =
-      s.window_sum.norm() <= count * s.tolerance + 1.5 * std::sqrt(s.window_variance) &&
-      s.at.gradient.norm() <= s.tolerance + 4 * s.at.gradient_error;
-  s.window_start = s.step;
-  s.window_sum.setZero();
-  s.window_variance = 0;
-  return lost;
 }
 
 }  // namespace warmstart

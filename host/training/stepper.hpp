@@ -1,8 +1,7 @@
 // Gradient descent as a state and a step: the step size, the guard and the stopping rule.
 #pragma once
 
-#include "host/training/objective.hpp"
-#include "warmstart/train.hpp"
+#include "host/training/ending.hpp"
 
 namespace warmstart {
 
@@ -22,9 +21,11 @@ struct DescentState {
   double damping = 1;  // the share of 1 / curvature that the guard allows
   Rounding rounding;
 
-  Vector window_sum;  // of the gradients since window_start
-  double window_variance = 0;
-  std::int64_t window_start = 0;
+  bool in_double = false;
+  NoiseFloor floor;
+
+  /// Between steps of a descent that has not stopped.
+  void keep(Archive& archive);
 };
 
 class Stepper {
@@ -38,8 +39,11 @@ class Stepper {
 
   [[nodiscard]] const DescentState& state() const { return state_; }
 
-  /// Between steps of a descent that has not stopped.
-  void keep(Archive& archive);
+  /// The loss of the zero model, which no start changes.
+  [[nodiscard]] double scale() const { return scale_; }
+
+  /// Goes on from a state that a checkpoint held.
+  void restore(DescentState state);
 
  private:
   [[nodiscard]] std::uint64_t samples_of(std::int64_t step) const;
@@ -50,11 +54,11 @@ class Stepper {
   void fixed_step(double step_size);
   void accept(Vector point, Evaluation at, double step_size);
   void check_stop();
-  bool lost_in_noise();
 
   Objective& objective_;
   const Descent& descent_;
   const EstimateOptions& estimate_;
+  double scale_ = 0;
   DescentState state_;
 };
 

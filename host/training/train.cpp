@@ -1,6 +1,8 @@
 // Runs the stepper to its end, and records what happens on the way.
 #include "host/training/train.hpp"
 
+#include <bit>
+
 #include "host/bad_input.hpp"
 #include "host/diffusion/warnings.hpp"
 #include "host/estimate/machine.hpp"
@@ -12,12 +14,8 @@
 namespace warmstart {
 namespace {
 
-/// The steps use the stream from its start. Measurements take their samples from here on, the same
-/// ones each time, so that their curves are smooth.
-constexpr std::uint64_t kUnseen = 1ULL << 63;
-
-/// The largest Hessian that is formed without being asked for.
-constexpr Index kCheapHessian = 1024;
+/// Up to this many modes, the means are matched at every step. That costs their number cubed.
+constexpr Index kFewModes = 16;
 
 std::optional<Problem> held_out_problem(const Problem& problem, const Descent& descent) {
   if (descent.held_out) return Problem{*descent.held_out, problem.model, problem.loss};
@@ -40,6 +38,7 @@ class Recorder {
     if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
       with_data_called("held_out", [&] { validate(*other, estimate); });
       held_out_.emplace(backend, *other, objective.span(), estimate, 1, threads);
+      held_out_->on_progress = objective.on_progress;
     }
   }
 
@@ -59,7 +58,9 @@ class Recorder {
       row.subspace_error = subspace_error(basis, small.data_basis);
       if (small.free_rows() == 0 && !history.empty()) {
         row.means_error = history.back().means_error;
-      } else if (small.means.rows() == problem_.data.means.rows()) {
+      } else if (small.means.rows() == problem_.data.means.rows() &&
+                 (small.means.rows() <= kFewModes || state.stop ||
+                  std::popcount(static_cast<std::uint64_t>(state.step)) <= 1)) {
         row.means_error =
             means_error(written_out(objective_.means_at(state.point), small.symmetric),
                         problem_.data.means, inner(basis, small.data_basis));
@@ -107,6 +108,27 @@ class Recorder {
   std::optional<Objective> held_out_;
 };
 
+void add_ending_warnings(Objective& objective, const Stepper& stepper, const Descent& descent,
+                         const EstimateOptions& estimate, std::vector<std::string>& warnings) {
+  const DescentState& state = stepper.state();
+  const bool at_floor =
+      state.stop == Stop::kNoise || (state.stop == Stop::kSteps && state.floor.reached());
+  if (at_floor) warnings.push_back(noise_warning(state.at, estimate.samples, descent.tolerance));
+  if (state.stop == Stop::kRounding && !objective.small().job.double_precision) {
+    warnings.emplace_back(
+        "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
+  } else if (state.stop == Stop::kRounding &&
+             state.at.gradient.norm() > descent.tolerance.value_or(INFINITY)) {
+    warnings.emplace_back(
+        "the descent stopped above its tolerance, which is finer than float64 or quadrature "
+        "resolves");
+  }
+  if (state.stop >= Stop::kSteps && !at_floor) return;
+  if (std::string text = saddle_warning(objective, state.point, state.at, stepper.scale());
+      !text.empty())
+    warnings.push_back(std::move(text));
+}
+
 }  // namespace
 
 void check_training(const ProblemSize& size, const Descent& descent,
@@ -152,22 +174,40 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
   if (descent.eigenvalues_every > 0) {
     check_memory(size_of(problem), objective.small().basis.rows(), estimate, threads, 0);
   }
+  // A step can take minutes, so progress is also reported within it.
+  Stopwatch silent;
+  std::int64_t steps_done = 0;
+  const auto report = [&](double within) {
+    silent = {};
+    if (!run.progress) return;
+    const auto steps = static_cast<double>(std::max<std::int64_t>(descent.steps, 1));
+    run.progress("training", std::min(1.0, (static_cast<double>(steps_done) + within) / steps));
+  };
+  double furthest = 0;
+  objective.on_progress = [&](double share) {
+    if (silent.seconds() > 0.2) report(furthest = std::max(furthest, share));
+  };
   Recorder recorder(backend, problem, descent, estimate, objective, threads);
   Stepper stepper(objective, descent, estimate, objective.point_of(problem.model));
   const DescentState& state = stepper.state();
 
   TrainResult result;
   recorder.record(state, result.history);
-  const Resumable resumable(checkpoints_of(run), "descent", [&](Archive& archive) {
-    archive("clock", clock);
-    archive("stepper", stepper);
-    keep_history(archive, result.history);
-  });
+  // Checkpoints hold the state from before the step in hand. One that stops at once starts again.
+  DescentState before = state;
+  const Resumable resumable(
+      state.stop ? nullptr : checkpoints_of(run), "descent", [&](Archive& archive) {
+        archive("clock", clock);
+        archive("stepper", before);
+        keep_history(archive, result.history);
+        if (!archive.reading()) return;
+        result.history.resize(std::min<std::size_t>(result.history.size(), before.step + 1));
+        stepper.restore(before);
+      });
   while (!state.stop) {
-    if (run.progress) {
-      run.progress("training",
-                   static_cast<double>(state.step) / static_cast<double>(descent.steps));
-    }
+    if (checkpoints_of(run) != nullptr) before = state;
+    steps_done = state.step;
+    report(furthest = 0);
     stepper.step();
     if (state.step > result.steps()) recorder.record(state, result.history);
   }
@@ -183,10 +223,7 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
   result.divergence = state.divergence;
   result.tolerance = state.tolerance;
   add_teacher_warning(objective.small(), result.warnings);
-  if (result.stop == Stop::kRounding && result.precision == Precision::kMixed) {
-    result.warnings.emplace_back(
-        "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
-  }
+  add_ending_warnings(objective, stepper, descent, estimate, result.warnings);
   result.seconds = clock.seconds();
   return result;
 }

@@ -7,14 +7,15 @@ namespace warmstart {
 
 struct Descent {
   std::int64_t steps = 1000;
-  std::optional<double> step_size;  ///< absent: from the curvature
-  /// On the gradient's norm. Absent: 1e-6 of the first norm. 0: take every step.
-  std::optional<double> tolerance;
+  std::optional<double> step_size = {};  ///< absent: from the curvature
+  /// On the gradient's norm. Absent: from the problem's scale, and the noise floor also ends the
+  /// descent. 0: take every step.
+  std::optional<double> tolerance = {};
   double means_rate = 1;               ///< multiplies the means' steps
   bool fresh_samples = true;           ///< false: the same samples at every step
   std::int64_t eigenvalues_every = 0;  ///< steps between extreme eigenvalues in the history
   bool predict_rate = true;            ///< from a Hessian at the end, where that is small
-  std::optional<Data> held_out;        ///< default: the mixture behind a finite draw
+  std::optional<Data> held_out = {};   ///< default: the mixture behind a finite draw
 };
 
 /// The state after `step` steps.

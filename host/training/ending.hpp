@@ -1,0 +1,47 @@
+// Whether more steps would help a descent, and what to tell the user about the place where it ends.
+#pragma once
+
+#include "host/training/objective.hpp"
+#include "warmstart/train.hpp"
+
+namespace warmstart {
+
+/// Tells when a descent on fresh samples is only wandering about a minimum. One step's gradient
+/// cannot show that: a slow direction can be moving steadily under the noise of a stiff one. So the
+/// steps are judged in windows that grow with the run.
+class NoiseFloor {
+ public:
+  /// Takes each step in turn. `samples` is where that step's own samples start.
+  void add(Objective& objective, std::int64_t step, const Vector& point, const Evaluation& at,
+           double step_size, std::uint64_t samples);
+
+  /// Whether the last whole window found the floor.
+  [[nodiscard]] bool reached() const { return reached_; }
+
+  void keep(Archive& archive);
+
+ private:
+  [[nodiscard]] bool gradient_is_noise(const Objective& objective, const Evaluation& at,
+                                       double steps) const;
+  bool loss_has_settled(Objective& objective, const Vector& point, const Evaluation& at,
+                        double steps, double step_size, std::uint64_t samples) const;
+
+  bool reached_ = false;
+  std::int64_t start_ = 0;  // the step before the window
+  Vector anchor_;           // the point there; empty for the first window
+  Vector sum_;              // of the gradients since then
+  double variance_ = 0;     // of that sum
+  double means_variance_ = 0;
+};
+
+/// Empty unless the point has a direction of negative curvature, or free modes that coincide.
+/// `scale` is the loss of the zero model.
+std::string saddle_warning(Objective& objective, const Vector& point, const Evaluation& at,
+                           double scale);
+
+/// For a descent at its noise floor: how many samples a step would take it further, or to a
+/// tolerance that was given.
+std::string noise_warning(const Evaluation& at, std::uint64_t samples,
+                          const std::optional<double>& tolerance);
+
+}  // namespace warmstart
