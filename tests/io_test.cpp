@@ -209,5 +209,67 @@ TEST_F(Files, AFailedWriteLeavesTheEarlierFile) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path("")), {}), 1);
 }
 
+io::Array parsed(const std::string& text, const io::TextLayout& layout = {}) {
+  return io::parse_array(text, "x.txt", "", layout, 1e6);
+}
+
+Matrix values_of(const io::Array& array) {
+  return Matrix::NullaryExpr(array.rows(), array.columns(),
+                             [&](Index i, Index j) { return array.at(i, j); });
+}
+
+TEST(Text, RowNamesCommentsAndOddNumbersGiveTheCleanMatrix) {
+  for (const char* text : {"V1 V2\n1 1.5 2.5\n2 3.5 4.5\n", "V1\tV2\n1\t1.5\t2.5\n2\t3.5\t4.5\n",
+                           "\"1\" 1.5 2.5\n\"2\" 3.5 4.5\n", "\"1\",1.5,2.5\n\"2\",3.5,4.5\n",
+                           ",Unnamed: 0,a,b\n0,0,1.5,2.5\n1,1,3.5,4.5\n",
+                           ",Unnamed: 0.1,Unnamed: 0,0,1\n0,0,0,1.5,2.5\n1,1,1,3.5,4.5\n",
+                           "1.5 2.5 # one, or two\n3.5 4.5\t#note\n",
+                           "a,item #\n1.5,2.5\n3.5,4.5\n", "0.15D+01 0.25d1\n3.5 4.5\n"}) {
+    const io::Array array = parsed(text);
+    EXPECT_TRUE(near(values_of(array), Matrix{{1.5, 2.5}, {3.5, 4.5}}, 0)) << text;
+    EXPECT_THAT(array.warnings, testing::IsEmpty()) << text;
+  }
+  EXPECT_TRUE(near(values_of(parsed("1e-400 -1E-999 1")), Matrix{{0, 0, 1}}, 0));
+  EXPECT_THROW(parsed("1 -1e400"), std::invalid_argument);
+}
+
+TEST(Text, WholeNumbersThatMayBeNamesAreReadWithAWarning) {
+  for (const auto& [text, key] : {std::pair{"0,1,2\n7,0,255\n3,9,4\n", "header = true"},
+                                  {"0,7,255\n1,3,4\n2,5,8\n", "index = true"},
+                                  {"5,7,255\n,,\n1,3,4\n2,5,8\n", "line 2"}}) {
+    const io::Array array = parsed(text);
+    EXPECT_THAT(array.shape, testing::ElementsAre(3, 3));
+    EXPECT_THAT(array.warnings,
+                testing::ElementsAre(testing::AllOf(HasSubstr("x.txt"), HasSubstr(key))));
+  }
+  EXPECT_THAT(parsed("0,1,2\n1,0,255\n2,9,4\n", {.header = false, .index = false}).warnings,
+              testing::IsEmpty());
+}
+
+TEST_F(Files, MissingValuesSparseFilesAndLabelsAreRefusedByName) {
+  EXPECT_THAT(refusal(write("a.csv", "y\n1.5\n\"\"\n2.5\n")),
+              HasSubstr("line 3, column 1: a value is missing"));
+  EXPECT_THAT(
+      refusal(write("b.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 0.5\n")),
+      HasSubstr("Matrix Market"));
+  EXPECT_THAT(refusal(write("c.csv", "1.5,2.5,cat\n3.5,4.5,dog\n")), HasSubstr("columns = "));
+}
+
+TEST(Columns, ArePickedByPositionOrByName) {
+  const Matrix wanted{{2.5, 1.5}, {4.5, 3.5}};
+  const io::TextLayout by_position{.columns = {1U, 0U}};
+  const io::TextLayout by_name{.columns = {"b", "a"}};
+  EXPECT_TRUE(near(values_of(parsed("1.5,2.5,cat\n3.5,4.5,\"a, b\"\n", by_position)), wanted, 0));
+  for (const char* text :
+       {"a,b,kind\n1.5,2.5,cat\n3.5,4.5,\n", "kind;a;b\nx.y;1,5;2,5\ndog;3,5;4,5\n",
+        ",a,b\n0,1.5,2.5\n1,3.5,4.5\n", "\"a\" \"b\"\n\"x\" 1.5 2.5\n\"y\" 3.5 4.5\n"})
+    EXPECT_TRUE(near(values_of(parsed(text, by_name)), wanted, 0)) << text;
+
+  const std::string npy = contents(data_file("arrays/matrix-fortran.npy"));
+  EXPECT_TRUE(near(values_of(parsed(npy, by_position)), Matrix{{-2, 1}, {5, 4}}, 0));
+  EXPECT_THROW(parsed(npy, by_name), std::invalid_argument);
+  EXPECT_THROW(parsed("1.5\n2.5\n", by_position), std::invalid_argument);
+}
+
 }  // namespace
 }  // namespace warmstart::test

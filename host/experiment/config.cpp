@@ -33,6 +33,42 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+/// toml++ walks nested tables by recursion, which a very long dotted key would overflow.
+void require_short_keys(std::string_view text, const std::string& name) {
+  constexpr int kMostParts = 64;
+  int parts = 1;
+  char until = 0;  // the end of the string or comment that is being passed over
+  for (const char letter : text) {
+    if (until != 0 && letter != '\n') {
+      if (letter == until) until = 0;
+    } else if (letter == '"' || letter == '\'' || letter == '#') {
+      until = letter == '#' ? '\n' : letter;
+    } else if (letter == '\n' || letter == ',' || letter == '=') {
+      until = 0;
+      parts = 1;
+    } else if (letter == '.' && ++parts > kMostParts) {
+      throw bad_input("{} has a dotted key of more than {} parts; shorten it", name, kMostParts);
+    }
+  }
+}
+
+/// People write .5, and TOML wants 0.5.
+std::string with_leading_zeros(const std::string& text) {
+  std::string mended;
+  char quote = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (quote == 0 && (text[i] == '"' || text[i] == '\'')) {
+      quote = text[i];
+    } else if (text[i] == quote && text[i - 1] != '\\') {
+      quote = 0;
+    }
+    const bool starts = i == 0 || std::string_view("[,= +-").find(text[i - 1]) != std::string::npos;
+    if (text[i] == '.' && starts && quote == 0) mended += '0';
+    mended += text[i];
+  }
+  return mended;
+}
+
 /// Makes loss.t = [...] the same as "loss.t" = [...].
 void flatten_sweep(const toml::table& table, const std::string& prefix, toml::table& flat) {
   for (const auto& entry : table) {
@@ -59,6 +95,7 @@ void set_swept(toml::table& root, const std::string& key, const toml::node& valu
 }  // namespace
 
 Config parse_config(std::string_view text, const std::string& name) {
+  require_short_keys(text, name);
   try {
     Config config{toml::parse(text), {}, {}};
     if (toml::table* sweep = config.root["sweep"].as_table()) {
@@ -89,6 +126,7 @@ Config read_config(const std::filesystem::path& file) {
 }
 
 void set_value(toml::table& root, std::string key, const toml::node& value) {
+  require_short_keys(key, "a setting");
   const std::string whole = key;
   toml::table* table = &root;
   for (std::size_t dot = 0; (dot = key.find('.')) != std::string::npos; key.erase(0, dot + 1)) {
@@ -110,7 +148,8 @@ void apply_setting(Config& config, const std::string& setting) {
   const std::string text = setting.substr(equals + 1);
   toml::table parsed{{"value", text}};
   try {
-    parsed = toml::parse("value = " + text);
+    if (text.starts_with('[') || text.starts_with('{')) require_short_keys(text, "--set");
+    parsed = toml::parse("value = " + with_leading_zeros(text));
   } catch (const toml::parse_error& error) {
     if (text.starts_with('[') || text.starts_with('{')) {
       throw bad_input("--set {}: {}; write the value as TOML", setting, error.description());

@@ -16,8 +16,13 @@
 
 namespace warmstart {
 
-/// The matrix last read for each key, with the value that named it.
-using InputCache = std::map<std::string, std::pair<std::string, std::shared_ptr<const Matrix>>>;
+/// The matrix last read for a key.
+struct Input {
+  std::string source;  // the value that named it
+  std::shared_ptr<const Matrix> matrix;
+  std::vector<std::string> warnings;
+};
+using InputCache = std::map<std::string, Input>;
 
 struct Config {
   toml::table root;
@@ -26,6 +31,7 @@ struct Config {
   /// Matrices that the caller holds in memory, by the made-up paths that stand for them in `root`.
   std::map<std::string, std::shared_ptr<const Matrix>> arrays = {};
   std::shared_ptr<InputCache> cache = {};  // spares a sweep from reading its files at every point
+  std::vector<std::string> warnings = {};  // about the files that were read
 };
 
 Config parse_config(std::string_view text, const std::string& name);

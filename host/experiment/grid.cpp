@@ -11,8 +11,18 @@ constexpr std::int64_t kMostSweepPoints = 1'000'000;
 
 /// A range over one of these is rounded.
 bool counts_things(std::string_view key) {
-  const Names whole{"samples", "seed",   "count",   "dim",  "latent_dim", "modes", "steps", "width",
-                    "depth",   "frozen", "repeats", "rank", "top",        "rows",  "skip"};
+  const Names whole{"samples",       "seed",
+                    "count",         "dim",
+                    "latent_dim",    "modes",
+                    "steps",         "width",
+                    "depth",         "frozen",
+                    "repeats",       "rank",
+                    "top",           "rows",
+                    "skip",          "ranks",
+                    "depths",        "skip_lines",
+                    "probes",        "products",
+                    "directions",    "eigenvalues_every",
+                    "overfit_count", "underfit_steps"};
   return std::ranges::count(whole, key.substr(key.rfind('.') + 1)) > 0;
 }
 

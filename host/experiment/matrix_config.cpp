@@ -36,23 +36,37 @@ Matrix inline_matrix(const toml::array& rows, const std::string& key) {
   return m;
 }
 
-io::Array load(const Config& config, const std::string& path, const std::string& key,
-               const io::TextLayout& layout = {}) {
+io::Array load(Config& config, const std::string& path, const std::string& key,
+               const io::TextLayout& layout = {}) try {
   if (const auto found = config.arrays.find(path); found != config.arrays.end()) {
     const Matrix& m = *found->second;
-    return {{reinterpret_cast<const char*>(m.data()), m.size() * sizeof(double)},
-            0,
-            'f',
-            8,
-            false,
-            true,
-            {m.rows(), m.cols()}};
+    return io::pick_columns(
+        {.bytes = {reinterpret_cast<const char*>(m.data()), m.size() * sizeof(double)},
+         .column_major = true,
+         .shape = {m.rows(), m.cols()}},
+        "the array", layout);
   }
-  try {
-    // Text can take five times its size while it is parsed.
-    return io::read_array(config.folder / path, layout, available_memory() / 5);
-  } catch (const std::invalid_argument& error) {
-    throw bad_input("{}: {}", key, error.what());
+  // Text can take five times its size while it is parsed.
+  io::Array array = io::read_array(config.folder / path, layout, available_memory() / 5);
+  for (const std::string& warning : array.warnings) config.warnings.push_back(key + ": " + warning);
+  return array;
+} catch (const std::invalid_argument& error) {
+  throw bad_input("{}: {}", key, error.what());
+}
+
+void read_columns(const Section& table, io::TextLayout& layout) {
+  constexpr const char* kWanted =
+      R"(a list of positions from 0 or of names, such as [0, 1] or ["a"])";
+  const toml::array* list = table.find("columns")->as_array();
+  if (list == nullptr || list->empty()) throw table.wrong("columns", kWanted);
+  for (const toml::node& column : *list) {
+    if (column.is_string()) {
+      layout.columns.emplace_back(column.as_string()->get());
+    } else if (column.is_integer() && column.as_integer()->get() >= 0) {
+      layout.columns.emplace_back(static_cast<std::size_t>(column.as_integer()->get()));
+    } else {
+      throw table.wrong("columns", kWanted);
+    }
   }
 }
 
@@ -61,6 +75,7 @@ io::TextLayout read_layout(Section& table) {
   if (table.has("header")) layout.header = table.flag("header", false);
   if (table.has("index")) layout.index = table.flag("index", false);
   if (table.has("skip_lines")) layout.skip_lines = table.whole("skip_lines", 0);
+  if (table.has("columns")) read_columns(table, layout);
   if (!table.has("decimal")) return layout;
   const std::string mark = table.text("decimal");
   if (mark != "." && mark != ",") throw table.wrong("decimal", R"("." or ",")");
@@ -94,7 +109,7 @@ Matrix convert(const io::Array& array, const std::vector<Index>& rows, const std
   return m;
 }
 
-Vector read_labels(const Section& table, const Config& config, Index rows) {
+Vector read_labels(const Section& table, Config& config, Index rows) {
   const std::string file = table.text("labels");
   const io::Array labels = load(config, file, table.path("labels"));
   if (labels.rows() != rows || labels.columns() != 1) {
@@ -117,13 +132,13 @@ double read_divisor(Section& table) {
   return divisor;
 }
 
-void keep_classes(const Section& choice, const Config& config, std::vector<Index>& rows) {
+void keep_classes(const Section& choice, Config& config, std::vector<Index>& rows) {
   const Vector labels = read_labels(choice, config, std::ssize(rows));
   const std::vector<double> classes = read_classes(choice);
   std::erase_if(rows, [&](Index row) { return std::ranges::count(classes, labels(row)) == 0; });
 }
 
-Matrix chosen_rows(Section choice, const Config& config, const std::string& key) {
+Matrix chosen_rows(Section choice, Config& config, const std::string& key) {
   const std::string file = choice.text("file");
   const double divisor = read_divisor(choice);
   const bool center = choice.flag("center", false);
@@ -146,7 +161,7 @@ Matrix chosen_rows(Section choice, const Config& config, const std::string& key)
   return m;
 }
 
-Matrix from_file(Section& section, std::string_view key, const Config& config) {
+Matrix from_file(Section& section, std::string_view key, Config& config) {
   const std::string name = section.path(key);
   if (section.find(key)->is_table()) {
     return chosen_rows(section.child(key, with_file_keys({"file", "skip", "rows", "center"})),
@@ -160,9 +175,19 @@ Matrix from_file(Section& section, std::string_view key, const Config& config) {
 }  // namespace
 
 Names with_file_keys(Names keys) {
-  keys.insert(keys.end(),
-              {"header", "index", "decimal", "skip_lines", "labels", "classes", "divide"});
+  keys.insert(keys.end(), {"header", "index", "decimal", "skip_lines", "columns", "labels",
+                           "classes", "divide"});
   return keys;
+}
+
+bool may_be_path(std::string_view key, std::string_view text) {
+  const std::string_view last = key.substr(key.rfind('.') + 1);
+  if (text == "random" && (last == "basis" || last == "source" || last == "target")) return false;
+  if (text == "pca" && last == "basis") return false;
+  const Names keys{"basis",  "means", "weights",   "points",    "held_out",   "file",
+                   "labels", "fit",   "inputs",    "spectrum",  "covariance", "source",
+                   "target", "signs", "direction", "directions"};
+  return std::ranges::count(keys, last) > 0;
 }
 
 bool holds_matrix(const Section& section, std::string_view key, const Names& words) {
@@ -180,12 +205,17 @@ std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key
   if (node == nullptr || !(node->is_string() || node->is_table()))
     throw section.wrong(key, "a list or a file's path");
   InputCache alone;
-  auto& [source, matrix] = (config.cache ? *config.cache : alone)[name];
-  if (std::string given = (std::ostringstream() << toml::node_view(node)).str(); given != source) {
-    matrix = std::make_shared<Matrix>(from_file(section, key, config));
-    source = std::move(given);
+  Input& input = (config.cache ? *config.cache : alone)[name];
+  if (std::string given = (std::ostringstream() << toml::node_view(node)).str();
+      given != input.source) {
+    const auto before = std::ssize(config.warnings);
+    input.matrix = std::make_shared<Matrix>(from_file(section, key, config));
+    input.warnings.assign(config.warnings.begin() + before, config.warnings.end());
+    input.source = std::move(given);
+  } else {
+    config.warnings.insert(config.warnings.end(), input.warnings.begin(), input.warnings.end());
   }
-  return config.inputs[name] = matrix;
+  return config.inputs[name] = input.matrix;
 }
 
 Vector read_vector(Section& section, std::string_view key, Config& config) {
@@ -194,7 +224,7 @@ Vector read_vector(Section& section, std::string_view key, Config& config) {
   return given->reshaped();
 }
 
-LabelledFile::LabelledFile(Section& table, std::string_view key, const Config& config)
+LabelledFile::LabelledFile(Section& table, std::string_view key, Config& config)
     : key_(table.path(key)),
       file_(table.text(key)),
       divisor_(read_divisor(table)),

@@ -10,6 +10,9 @@ namespace warmstart {
 /// Adds the keys that say how to read a file and its labels.
 Names with_file_keys(Names keys);
 
+/// Whether this text would be a file's path as the value of this dotted key.
+bool may_be_path(std::string_view key, std::string_view text);
+
 /// Whether the key holds one of those forms. A string among `words` is not a path.
 bool holds_matrix(const Section& section, std::string_view key, const Names& words = {});
 
@@ -23,7 +26,7 @@ Vector read_vector(Section& section, std::string_view key, Config& config);
 /// A file of rows and a file with a label for each: the table's `key`, labels, classes and divide.
 class LabelledFile {
  public:
-  LabelledFile(Section& table, std::string_view key, const Config& config);
+  LabelledFile(Section& table, std::string_view key, Config& config);
 
   /// The table's classes in their order, or else every label, ascending.
   [[nodiscard]] const std::vector<double>& classes() const { return classes_; }

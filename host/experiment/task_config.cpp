@@ -117,7 +117,7 @@ void read_distribution(Section& table, Config& config, Agreed& dim, bool relu,
              : std::shared_ptr<const Covariance>(task.distribution, &task.distribution->covariance);
 }
 
-Vector fit_teacher(Section table, const Config& config) {
+Vector fit_teacher(Section table, Config& config) {
   const LabelledFile file(table, "fit", config);
   const double cutoff = table.number("cutoff", 1e-10);
   check_cutoff(table, cutoff);

@@ -1,5 +1,6 @@
 #include "host/io/array.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -65,6 +66,38 @@ void Array::check_length(const std::string& name) const {
                   claimed > found ? "copy or save it again" : "save one array a file");
 }
 
+std::vector<std::size_t> TextLayout::positions(const std::string& file, std::size_t width,
+                                               std::span<const std::string_view> names) const {
+  std::vector<std::size_t> found;
+  for (const auto& column : columns) {
+    if (const std::string* name = std::get_if<std::string>(&column)) {
+      if (const auto times = std::ranges::count(names, *name); times != 1) {
+        throw bad_input("{} has {} column named \"{}\"; correct columns, or give positions from 0",
+                        file, times == 0 ? "no" : "more than one", *name);
+      }
+      found.push_back(width - (names.end() - std::ranges::find(names, *name)));
+    } else if (found.emplace_back(std::get<std::size_t>(column)) >= width) {
+      throw bad_input("{} has {} columns, and columns asks for position {}; count from 0", file,
+                      width, found.back());
+    }
+  }
+  return found;
+}
+
+Array pick_columns(Array array, const std::string& name, const TextLayout& layout) {
+  if (layout.columns.empty()) return array;
+  const std::vector<std::size_t> positions = layout.positions(name, array.columns(), {});
+  Array picked;
+  picked.shape = {array.rows(), std::ssize(positions)};
+  for (std::int64_t i = 0; i < array.rows(); ++i) {
+    for (const std::size_t j : positions) {
+      const double value = array.at(i, static_cast<std::int64_t>(j));
+      picked.bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+    }
+  }
+  return picked;
+}
+
 Array parse_idx(std::string bytes, const std::string& name) {
   const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(bytes[i]); };
   if (bytes.size() < 4 || bytes.size() < 4 + std::size_t{4} * byte(3)) {
@@ -91,12 +124,13 @@ Array parse_idx(std::string bytes, const std::string& name) {
 Array parse_array(std::string bytes, const std::string& name, const std::string& member,
                   const TextLayout& layout, double most_bytes) {
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6"))
-    return parse_npz(bytes, name, member, most_bytes);
+    return pick_columns(parse_npz(bytes, name, member, most_bytes), name, layout);
   if (!member.empty()) throw bad_input("{} is not an .npz archive; remove :{}", name, member);
   if (bytes.starts_with("MATLAB ") && bytes.find("MAT-file") < 20)
     throw bad_input("{} is a MAT-file; save the matrix with writematrix, or as .npy", name);
-  if (bytes.starts_with('\x93')) return parse_npy(std::move(bytes), name);
-  if (bytes.starts_with('\0')) return parse_idx(std::move(bytes), name);
+  if (bytes.starts_with('\x93'))
+    return pick_columns(parse_npy(std::move(bytes), name), name, layout);
+  if (bytes.starts_with('\0')) return pick_columns(parse_idx(std::move(bytes), name), name, layout);
   return parse_text(std::move(bytes), name, layout);
 }
 

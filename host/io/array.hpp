@@ -7,6 +7,7 @@
 #include <ostream>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace warmstart::io {
@@ -21,6 +22,7 @@ struct Array {
   bool big_endian = false;
   bool column_major = false;
   std::vector<std::int64_t> shape;
+  std::vector<std::string> warnings = {};  // about text that could also have been read otherwise
 
   [[nodiscard]] std::int64_t rows() const { return shape.empty() ? 1 : shape[0]; }
   [[nodiscard]] std::int64_t columns() const;
@@ -36,7 +38,17 @@ struct TextLayout {
   std::optional<bool> index = {};   // the first column does
   std::optional<char> decimal = {};
   std::size_t skip_lines = 0;
+
+  /// The columns to read, by name or by their position in the file. Empty means all.
+  std::vector<std::variant<std::size_t, std::string>> columns = {};
+
+  /// Those as positions, in a file of this width whose last columns have these names.
+  [[nodiscard]] std::vector<std::size_t> positions(const std::string& file, std::size_t width,
+                                                   std::span<const std::string_view> names) const;
 };
+
+/// The layout's columns of an array that is not text.
+Array pick_columns(Array array, const std::string& name, const TextLayout& layout);
 
 Array parse_npy(std::string bytes, const std::string& name);
 Array parse_idx(std::string bytes, const std::string& name);

@@ -1,6 +1,7 @@
 // Tables of numbers as text: CSV from spreadsheets, pandas and R, and NumPy's and MATLAB's columns.
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -62,15 +63,31 @@ bool is_comment(std::string_view line) {
   return line[0] == '%' || (line[0] == '#' && !error);
 }
 
-/// Without comments, and without lines that hold only separators.
-std::vector<Line> content_lines(std::string_view text, std::size_t skipped) {
+/// Only a row of numbers can end in a comment, since a name or a label may hold a #.
+std::string_view without_comment(std::string_view line) {
+  const std::size_t at = line.find('#');
+  if (at == 0 || at == kNone || !is_comment(line.substr(at)) ||
+      (line[at - 1] != ' ' && line[at - 1] != '\t'))
+    return line;
+  const std::string_view numbers = line.substr(0, line.find_last_not_of(" \t", at - 1) + 1);
+  const bool row = !numbers.empty() &&
+                   std::isdigit(static_cast<unsigned char>(numbers.back())) != 0 &&
+                   numbers.find_first_not_of("0123456789+-.eEdD,; \t") == kNone;
+  return row ? numbers : line;
+}
+
+/// Without comments, and without lines that hold only separators. Those of them that have a
+/// separator or quotes, as a row of missing values does, go to `hollow`.
+std::vector<Line> content_lines(std::string_view text, std::size_t skipped,
+                                std::vector<Line>& hollow) {
   std::vector<Line> lines;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
     const std::string_view line = text.substr(0, end);
-    const std::string_view content = trim(line, " \t,;\"\x1A");
-    const std::string_view start = trim(line, " \t");
-    if (number > skipped && !content.empty() && !is_comment(start)) lines.push_back({line, number});
+    const std::string_view start = trim(line, " \t\x1A");
+    if (number > skipped && !start.empty() && !is_comment(start)) {
+      (trim(start, " \t,;\"").empty() ? hollow : lines).push_back({without_comment(line), number});
+    }
     text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
   }
   return lines;
@@ -106,9 +123,18 @@ bool may_be_thousands(std::string_view cell, char mark) {
 class TextTable {
  public:
   TextTable(std::string_view text, std::string name, const TextLayout& layout)
-      : name_(std::move(name)), layout_(layout), lines_(content_lines(text, layout.skip_lines)) {
+      : name_(std::move(name)),
+        layout_(layout),
+        lines_(content_lines(text, layout.skip_lines, hollow_)) {
     if (text.find('\0') != kNone) {
       throw bad_input("{} is not .npy, .npz, IDX or text; save it in one of those formats", name_);
+    }
+    const std::string_view banner = text.substr(0, text.find('\n'));
+    if (banner.starts_with("%%MatrixMarket") && banner.find("coordinate") != kNone &&
+        layout.skip_lines == 0) {
+      throw bad_input(
+          "{} is a Matrix Market file in coordinate form; save the dense matrix as .npy or CSV",
+          name_);
     }
     require_lines();
     find_separator();
@@ -118,13 +144,19 @@ class TextTable {
                             [&](const Line& line) { return line.text.ends_with(separator_); })) {
       for (Line& line : lines_) line.text.remove_suffix(1);
     }
+    const std::size_t first = lines_[0].number;
     const Cells names = take_header();
-    skipped_ = (layout.index ? *layout.index : has_index(names)) ? 1 : 0;
-    if (!names.empty() && width() != names.size() && width() != names.size() + skipped_) {
+    const bool picking = !layout.columns.empty();
+    const std::size_t skipped = picking ? 1 : index_columns(names);
+    if (!names.empty() && width() != names.size() &&
+        (skipped == 0 || width() != names.size() + 1)) {
       throw doubt(lines_[0], 1,
                   fmt::format("{} values stand under {} names", width(), names.size()),
                   R"(index = true for row names, skip_lines = N for a title, or decimal = ",")");
     }
+    taken_ = layout.positions(name_, width(), names);
+    for (std::size_t j = skipped; !picking && j < width(); ++j) taken_.push_back(j);
+    check_hollow_lines(first, !names.empty());
     decimal_ = layout.decimal ? *layout.decimal : find_decimal_mark();
   }
 
@@ -142,13 +174,14 @@ class TextTable {
                 ? R"( (for decimal commas, give { file = "...", decimal = "," }))"
                 : "");
       }
-      for (std::size_t j = skipped_; j < columns; ++j) {
+      for (const std::size_t j : taken_) {
         const std::optional<double> value = number(cells[j], decimal_);
         if (!value || !std::isfinite(*value)) throw not_a_number(line, j, cells[j]);
         array.bytes.append(reinterpret_cast<const char*>(&*value), sizeof(double));
       }
     }
-    array.shape = {std::ssize(lines_), static_cast<std::int64_t>(columns - skipped_)};
+    array.shape = {std::ssize(lines_), std::ssize(taken_)};
+    array.warnings = warnings_;
     array.check_length(name_);
     return array;
   }
@@ -170,11 +203,32 @@ class TextTable {
                                  : fmt::format("\"{}\" is not a finite number", cell.substr(0, 40));
     if (line.number == lines_[0].number && is_word(cell)) {
       return doubt(line, j + 1, what,
-                   "header = true for column names, index = true for row names, or skip_lines = N "
-                   "for a title");
+                   "header = true for column names, index = true for row names, skip_lines = N "
+                   "for a title, or columns = [...] for just the columns of numbers");
     }
     return bad_input("{}, line {}, column {}: {}; correct it or remove the row", name_, line.number,
                      j + 1, what);
+  }
+
+  /// Keeps the reading, and says what else the file may mean.
+  void warn(const Line& line, const std::string& what, std::string_view keys) {
+    warnings_.emplace_back(doubt(line, 1, what, keys).what());
+  }
+
+  /// pandas writes a row of missing values as "" or as separators alone. So does a spreadsheet an
+  /// empty row.
+  void check_hollow_lines(std::size_t first, bool named) {
+    for (const Line& line : hollow_) {
+      if (width() == 1 && trim(line.text, " \t") == "\"\"" && (line.number > first || !named))
+        throw not_a_number(line, 0, "");
+    }
+    const auto inside = std::ranges::find_if(hollow_, [&](const Line& line) {
+      return line.number > lines_.front().number && line.number < lines_.back().number;
+    });
+    if (inside == hollow_.end()) return;
+    warnings_.push_back(
+        fmt::format("{}, line {}: a row without values was left out; remove it, or fill it in",
+                    name_, inside->number));
   }
 
   void require_lines() const {
@@ -192,17 +246,22 @@ class TextTable {
   }
 
   static std::optional<double> number(std::string_view cell, char decimal) {
-    std::string with_point;
-    if (decimal == ',') {
-      if (cell.find('.') != kNone) return std::nullopt;
-      with_point = cell;
-      std::replace(with_point.begin(), with_point.end(), ',', '.');
-      cell = with_point;
-    }
+    if (decimal == ',' && cell.find('.') != kNone) return std::nullopt;
     if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+    std::string plain;
+    if (decimal == ',' || cell.find_first_of("dD") != kNone) {  // D is Fortran's exponent
+      plain = cell;
+      for (char& letter : plain) {
+        if (letter == decimal) letter = '.';
+        if (letter == 'd' || letter == 'D') letter = 'e';
+      }
+      cell = plain;
+    }
     double value = 0;
     const auto parsed = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-    if (parsed.ec != std::errc() || parsed.ptr != cell.data() + cell.size()) return std::nullopt;
+    const bool tiny = parsed.ec == std::errc::result_out_of_range && cell.find('-', 1) != kNone;
+    if ((parsed.ec != std::errc() && !tiny) || parsed.ptr != cell.data() + cell.size())
+      return std::nullopt;
     return value;
   }
 
@@ -227,7 +286,8 @@ class TextTable {
       const bool prose = separator_ == ' ' ? cells.size() != columns : filled == 1 && columns > 1;
       const bool names_but_one =
           cells.size() + 1 == columns && looks_like_names(cells) &&
-          (separator_ != ' ' || trim(lines_[titles].text, " ").starts_with('"'));
+          (separator_ != ' ' || trim(lines_[titles].text, " ").starts_with('"') ||
+           rows_count_from(1, titles + 1));
       // One name over two columns is also what decimal commas or R's row names look like.
       if (!prose || (names_but_one && (separator_ == ' ' || lines_.back().text.find('.') == kNone ||
                                        lines_.back().text.starts_with('"'))))
@@ -246,45 +306,79 @@ class TextTable {
 
   static bool looks_like_names(const Cells& cells) {
     if (cells.empty()) return false;
-    const std::size_t start = cells[0].empty() ? 1 : 0;
-    if ((start == 1 || cells[0] == "Unnamed: 0") && counts_up(cells, 1)) return true;
+    const std::size_t start = unnamed(cells);
+    if (start > 0 && counts_up(cells, start)) return true;
     return std::all_of(cells.begin() + static_cast<std::ptrdiff_t>(start), cells.end(), is_word);
+  }
+
+  /// The leading names that pandas gives an index: one more each time that a frame is saved again.
+  static std::size_t unnamed(const Cells& names) {
+    std::size_t count = !names.empty() && names[0].empty() ? 1 : 0;
+    while (count < names.size() && names[count].starts_with("Unnamed: 0")) ++count;
+    return count;
+  }
+
+  /// Whether the first column of the lines from `first` on is start, start + 1, ...
+  [[nodiscard]] bool rows_count_from(std::size_t start, std::size_t first = 0) const {
+    for (std::size_t i = first; i < lines_.size(); ++i) {
+      if (split(lines_[i].text, separator_).at(0) != std::to_string(start + i - first))
+        return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool has_fractions(const Line& line) const {
+    return line.text.find_first_of(separator_ == ',' ? "." : ".,") != kNone;
   }
 
   /// Empty if there is none.
   Cells take_header() {
     Cells first = split(lines_[0].text, separator_);
-    if (!layout_.header && counts_up(first, 0) && lines_.size() > 1 &&
-        lines_[1].text.find_first_of(separator_ == ',' ? "." : ".,") != kNone) {
-      throw doubt(lines_[0], 1, "0, 1, ... may be column names or data",
-                  "header = true or header = false");
+    const bool by_name = std::ranges::any_of(layout_.columns, [](const auto& column) {
+      return std::holds_alternative<std::string>(column);
+    });
+    if (!layout_.header && !by_name && counts_up(first, 0) && lines_.size() > 1) {
+      constexpr const char* kKeys = "header = true or header = false";
+      if (has_fractions(lines_[1]))
+        throw doubt(lines_[0], 1, "0, 1, ... may be column names or data", kKeys);
+      if (first.size() > 1)
+        warn(lines_[0], "0, 1, ... was read as data, and may be column names", kKeys);
     }
-    if (!(layout_.header ? *layout_.header : looks_like_names(first))) return {};
+    if (!layout_.header.value_or(by_name || looks_like_names(first))) return {};
     lines_.erase(lines_.begin());
     require_lines();
     return first;
   }
 
-  [[nodiscard]] bool has_index(const Cells& names) const {
-    if (width() < 2) return false;
-    if (!names.empty() && (names[0].empty() || names[0] == "Unnamed: 0")) return true;
-    if (!names.empty() && width() == names.size() + 1 && trim(lines_[0].text, " ").starts_with('"'))
-      return true;
-    bool words = !names.empty();
-    bool counting = lines_.size() > 2;
-    bool fractions = false;
-    const std::size_t start = split(lines_[0].text, separator_)[0] == "1" && !names.empty() ? 1 : 0;
-    for (std::size_t i = 0; i < lines_.size() && (words || counting); ++i) {
-      const std::string_view first = split(lines_[i].text, separator_).at(0);
-      words = words && is_word(first);
-      counting = counting && first == std::to_string(start + i);
-      fractions =
-          fractions || lines_[i].text.find_first_of(separator_ == ',' ? "." : ".,") != kNone;
+  /// How many of the first columns hold the rows' names.
+  std::size_t index_columns(const Cells& names) {
+    const std::size_t pandas = std::min(unnamed(names), width() - 1);
+    if (layout_.index) return *layout_.index ? std::max<std::size_t>(pandas, 1) : 0;
+    if (pandas > 0 || width() < 2) return pandas;
+    const auto all_lines = [&](const auto& holds) { return std::ranges::all_of(lines_, holds); };
+    const auto quoted = [](const Line& line) { return trim(line.text, " ").starts_with('"'); };
+    const auto first_cell = [&](const Line& line) { return split(line.text, separator_).at(0); };
+
+    // R gives its row names no name, and by default quotes them and nothing else.
+    if (!names.empty() && width() == names.size() + 1 &&
+        (quoted(lines_[0]) || (separator_ != ',' && rows_count_from(1))))
+      return 1;
+    if (all_lines([&](const Line& line) {
+          return quoted(line) && std::ranges::count(line.text, '"') == 2 &&
+                 all_digits(first_cell(line));
+        }) &&
+        (names.empty() || width() == names.size() + 1))
+      return 1;
+    if (lines_.size() > 2 && (rows_count_from(0) || (!names.empty() && rows_count_from(1)))) {
+      constexpr const char* kKeys = "index = true or index = false";
+      if (std::ranges::any_of(lines_, [&](const Line& line) { return has_fractions(line); }))
+        throw doubt(lines_[0], 1, "the first column counts the rows, and may be an index or data",
+                    kKeys);
+      warn(lines_[0], "the first column was read as data, and may be an index", kKeys);
     }
-    if (counting && fractions)
-      throw doubt(lines_[0], 1, "the first column counts the rows, and may be an index or data",
-                  "index = true or index = false");
-    return words;
+    return !names.empty() && all_lines([&](const Line& line) { return is_word(first_cell(line)); })
+               ? 1
+               : 0;
   }
 
   /// Beside one decimal mark the other groups thousands, and 1.200 must not pass for 1.2.
@@ -297,7 +391,8 @@ class TextTable {
     for (const Line& line : lines_) {
       if (separator_ != ';' && line.text.find(separator_ == ',' ? '"' : ',') == kNone) continue;
       const Cells cells = split(line.text, separator_);
-      for (std::size_t j = skipped_; j < cells.size(); ++j) {
+      for (const std::size_t j : taken_) {
+        if (j >= cells.size()) continue;
         for (const auto& [use, mark] : {std::pair{&point, '.'}, {&comma, ','}}) {
           if (cells[j].find(mark) == kNone) continue;
           if (use->first == nullptr) *use = {&line, j + 1, false};
@@ -329,10 +424,12 @@ class TextTable {
 
   std::string name_;
   TextLayout layout_;
+  std::vector<Line> hollow_;
   std::vector<Line> lines_;
+  std::vector<std::string> warnings_;
   char separator_ = ' ';
   char decimal_ = '.';
-  std::size_t skipped_ = 0;
+  std::vector<std::size_t> taken_;  // the columns that are read
 };
 
 }  // namespace
