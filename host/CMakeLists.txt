@@ -90,6 +90,7 @@ add_library(warmstart_experiment STATIC
   experiment/progress.cpp
   experiment/relu_run.cpp
   experiment/report.cpp
+  experiment/run_folder.cpp
   experiment/sample_command.cpp
   experiment/sample_config.cpp
   experiment/sweep.cpp
@@ -128,6 +129,7 @@ add_executable(warmstart_cli
   cli/finetune_summary.cpp
   cli/main.cpp
   cli/numbers.cpp
+  cli/progress.cpp
   cli/signals.cpp
   cli/summary.cpp
   cli/sweep_summary.cpp)

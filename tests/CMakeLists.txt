@@ -18,6 +18,7 @@ add_executable(warmstart-tests
   finetune_cli_test.cpp
   finetune_golden_test.cpp
   finetune_test.cpp
+  folder_test.cpp
   golden_test.cpp
   hard_inputs_test.cpp
   io_test.cpp

@@ -1,5 +1,6 @@
 // Sweeps, against the same points run one by one.
 #include "host/experiment/grid.hpp"
+#include "tests/support/experiments.hpp"
 #include "tests/support/jobs.hpp"
 #include "tests/support/program.hpp"
 
@@ -90,6 +91,48 @@ TEST_F(Program, BadSweepsAreRefusedWithARemedy) {
 TEST(Csv, TextCannotBecomeAFormulaOrAnotherCell) {
   EXPECT_EQ(csv_line({"=a", " @b", "-c", -1, "d,\"e\"", "f;=g", nullptr, Json({1, 2})}),
             "'=a,' @b,'-c,-1,\"d,\"\"e\"\"\",\"f;=g\",,\"[1,2]\"\n");
+}
+
+TEST(Grid, RangesOverEveryWholeNumberKeyAreRounded) {
+  for (const std::string key :
+       {"starts.overfit_count", "starts.underfit_steps", "spectrum.probes", "spectrum.products",
+        "radius.directions", "fewshot.eigenvalues_every"}) {
+    const Grid grid(with_settings({}, {"sweep." + key + "={from=2,to=9,count=3}"}));
+    EXPECT_EQ(grid.settings_at(1)[key].dump(), "6") << key;
+  }
+}
+
+TEST_F(Program, AFileNamedLikeAKeywordIsNoInput) {
+  for (const char* name : {"log", "random", "mixed"}) write(name, "");
+  const nlohmann::json result = json_of(
+      "hessian --samples 100 --set estimate.precision=mixed --set data.basis=random --set "
+      "'sweep.loss.t={from=.1,to=1,count=2,scale=\"log\"}'");
+  EXPECT_EQ(result["points"][1]["problem"]["t"][0], 1);
+}
+
+TEST_F(Program, EveryPointWarnsOfAnAmbiguousFile) {
+  write("mu.csv", "0,1,2,3,4\n7,0,2,1,1\n");
+  const nlohmann::json result =
+      json_of("hessian --samples 1e4 --set data.means=mu.csv --set sweep.loss.t=[.5,1]");
+  for (const nlohmann::json& point : result["points"])
+    EXPECT_THAT(point["warnings"].dump(), testing::HasSubstr("mu.csv, line 1"));
+}
+
+TEST_F(Program, SlowASweepWhoseResultsCannotFitIsRefusedAtOnce) {
+  const Outcome outcome =
+      run("hessian --samples 100 --threads 1 --set 'sweep.loss.t={from=1,to=2,count=1e6}'",
+          "ulimit -v 4000000 && OPENBLAS_NUM_THREADS=1 timeout 60");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, testing::HasSubstr("split it"));
+}
+
+TEST_F(Program, AVeryLongDottedKeyIsRefused) {
+  std::string key;
+  for (int part = 0; part < 200'000; ++part) key += "a.";
+  write("bare.toml", key + "b = 1");
+  write("swept.toml", "[sweep]\n\"" + key + "b\" = [1]");
+  expect_refusals("hessian",
+                  {{"bare.toml", "dotted key", "64"}, {"swept.toml", "dotted key", "64"}});
 }
 
 }  // namespace

@@ -1,17 +1,16 @@
 #include "host/cli/commands.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cstdio>
 
+#include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
 #include "host/cli/summary.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/examples.hpp"
 #include "host/experiment/job.hpp"
-#include "host/experiment/progress.hpp"
 #include "host/pages/pages.hpp"
 
 namespace warmstart::cli {
@@ -23,34 +22,11 @@ void print(std::string_view text) {
   }
 }
 
-/// Draws on standard error if that is a terminal.
-class ProgressBar {
- public:
-  explicit ProgressBar(bool wanted) : enabled_(wanted && isatty(STDERR_FILENO) != 0) {}
-  ~ProgressBar() {
-    if (enabled_) std::fputs(kEraseLine, stderr);
-  }
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-
-  void update(const std::string& stage, double share) {
-    if (!enabled_) return;
-    if (const auto text = line_.update(stage, share))
-      std::fputs((kEraseLine + *text).c_str(), stderr);
-  }
-
- private:
-  static constexpr const char* kEraseLine = "\r\x1b[K";
-
-  bool enabled_;
-  ProgressLine line_;
-};
-
 using Summary = std::string (*)(const Json&);
 
 Report run_with_progress(const Flags& flags, const std::function<Report(const RunOptions&)>& job) {
-  ProgressBar bar(!flags.quiet);
-  return job({backend_choice(flags.backend), flags.threads,
+  ProgressDisplay bar(!flags.quiet);
+  return job({backend_choice(flags.backend), threads_within_address_space(flags.threads),
               [&](const std::string& stage, double share) {
                 if (interrupted())
                   throw Interrupted(
@@ -58,11 +34,11 @@ Report run_with_progress(const Flags& flags, const std::function<Report(const Ru
                 bar.update(stage, share);
               },
               [&](const std::string& reason) {
-                if (!flags.quiet) fmt::print(stderr, "Using the CPU: {}.\n", reason);
+                if (!flags.quiet) bar.say(fmt::format("Using the CPU: {}.", reason));
               }});
 }
 
-int deliver(const Report& report, Summary summary, const Flags& flags) {
+int deliver(Report report, Summary summary, const Flags& flags) {
   // A failure to print must not lose the files, nor a failure to save the printed result.
   std::exception_ptr unsaved;
   if (!flags.out.empty()) {
@@ -73,6 +49,7 @@ int deliver(const Report& report, Summary summary, const Flags& flags) {
       unsaved = std::current_exception();
     }
   }
+  report.claim.reset();
   handle_signals(OnSignal::kExit);
   if (flags.json) {
     print(json_text(report.result, 2) + "\n");
@@ -80,11 +57,11 @@ int deliver(const Report& report, Summary summary, const Flags& flags) {
     print(summary(report.result));
   }
   for (const Json& warning : report.result["warnings"]) {
-    fmt::print(stderr, "warning: {}\n", warning.get<std::string>());
+    note("warning: " + warning.get<std::string>());
   }
   if (unsaved) std::rethrow_exception(unsaved);
   if (!flags.out.empty() && !flags.quiet)
-    fmt::print(stderr, "Saved in {}; open its {}\n", flags.out, report::kPageFile);
+    note(fmt::format("Saved in {}; open its {}", flags.out, report::kPageFile));
   if (!report.failure.empty()) throw std::runtime_error(report.failure);
   return 0;
 }
@@ -101,29 +78,30 @@ int run_experiment(const std::string& command, const Flags& flags, Team* team) {
                                      : read_config(flags.file);
   for (const std::string& setting : flags.settings) apply_setting(config, setting);
   if (!flags.out.empty()) handle_signals(OnSignal::kCheckpoint);
-  const Report report = run_with_progress(flags, [&](const RunOptions& run) {
+  Report report = run_with_progress(flags, [&](const RunOptions& run) {
     return run_job(command, std::move(config),
                    {flags.out, flags.resume, flags.force, flags.checkpoint}, run, team);
   });
   if (command == "sample" && flags.out.empty() && !flags.quiet) {
-    fmt::print(stderr, "Add --out DIR to keep the samples.\n");
+    note("Add --out DIR to keep the samples.");
   }
   if (team != nullptr && !flags.quiet) {
-    fmt::print(stderr, "{} ranks exchanged {} bytes.\n", team->place().size,
-               team->bytes_exchanged());
+    note(fmt::format("{} ranks exchanged {} bytes.", team->place().size, team->bytes_exchanged()));
   }
-  return deliver(report, report.result.contains("points") ? sweep_summary : summaries.at(command),
-                 flags);
+  const Summary summary = report.result.contains("points") ? sweep_summary : summaries.at(command);
+  return deliver(std::move(report), summary, flags);
 }
 
 int run_claims(const std::string& paper, const Flags& flags) {
-  if (!flags.out.empty()) check_output_folder(flags.out, flags.force);
+  std::optional<FolderClaim> claim;
+  if (!flags.out.empty()) claim.emplace(flags.out, flags.force);
   return deliver(
       run_with_progress(flags, [&](const RunOptions& run) { return claims_command(paper, run); }),
       claims_summary, flags);
 }
 
 int run_report(const Flags& flags) {
+  threads_within_address_space(1);
   report::write_page(flags.out, pages::page_of(pages::open_run(flags.out)));
   if (!flags.quiet) print((std::filesystem::path(flags.out) / report::kPageFile).string() + "\n");
   return 0;
@@ -142,7 +120,7 @@ int run_example(const std::string& name) {
 }
 
 int run_doctor(const Flags& flags) {
-  const Diagnosis diagnosis = diagnose(resolve_threads(flags.threads));
+  const Diagnosis diagnosis = diagnose(threads_within_address_space(flags.threads));
   print(flags.json ? diagnosis.json() : doctor_summary(diagnosis));
   return diagnosis.passed() ? 0 : kFailed;
 }

@@ -1,4 +1,5 @@
 // The command line: flags, help and exit status.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -7,6 +8,7 @@
 #include <new>
 
 #include "host/cli/commands.hpp"
+#include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
 #include "host/estimate/machine.hpp"
 #include "host/experiment/job.hpp"
@@ -27,17 +29,24 @@ constexpr const char* kExamples = R"(Examples:
 
 Exit status: 0 done, 1 failed while running, 2 bad input, 130 interrupted.)";
 
-bool leads(const Team* team) { return team == nullptr || team->place().rank == 0; }
-
-/// Ranks that are not bound to cores of their own divide the node's.
-int threads_of_rank(const Team& team) {
-  const int usable = resolve_threads(0);
-  const bool bound =
-      std::getenv("OMP_NUM_THREADS") != nullptr || usable < sysconf(_SC_NPROCESSORS_ONLN);
-  return bound ? usable : std::max(1, usable / team.place().local_size);
+/// A closed stream's number would go to the next file that is opened, and messages into that file.
+/// Writing to these stand-ins still fails.
+void occupy_standard_streams() {
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
 }
 
-int run(int argc, char** argv, Team* team) {
+/// Ranks that share cores divide them.
+int threads_of_rank(const Team& team) {
+  const int usable = resolve_threads(0);
+  if (std::getenv("OMP_NUM_THREADS") != nullptr) return usable;
+  return std::max(1, usable / team.place().sharing);
+}
+
+/// Joins `team` if the command has work for several ranks. MPI can wait for ever for ranks that
+/// were never started, as in a shell under srun, so nothing else starts it.
+int run(int argc, char** argv, std::unique_ptr<Team>& team) {
   CLI::App app(
       "Monte Carlo Hessians, training and fine-tuning beside their theory, with honest intervals.",
       "warmstart");
@@ -113,10 +122,21 @@ int run(int argc, char** argv, Team* team) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    if (leads(team)) return app.exit(error) == 0 ? 0 : kBadInput;
+    if (launched_rank() > 0) return 0;
+    return app.exit(error) == 0 ? 0 : kBadInput;
   }
-  if (team != nullptr && flags.threads == 0) flags.threads = threads_of_rank(*team);
-  if (!leads(team)) {
+  if (!app.get_subcommands().empty() && !example && !report && !doctor && !claims) {
+    team = Team::join();
+    if (launched_without_mpi()) {
+      note(
+          "warning: srun started several tasks without MPI, so each does the whole job; add "
+          "--mpi=pmix to srun, or set WARMSTART_MPI=0 if that is meant");
+    }
+  } else if (launched_rank() > 0) {
+    return 0;
+  }
+  if (team && flags.threads == 0) flags.threads = threads_of_rank(*team);
+  if (team && team->place().rank > 0) {
     handle_signals(OnSignal::kLinger);
     serve_jobs(*team, {BackendChoice::kAuto, flags.threads, {}, {}});
     return 0;
@@ -136,8 +156,8 @@ int run(int argc, char** argv, Team* team) {
     if (option) flags.settings.push_back("estimate." + key + "=" + option.as<std::string>());
   }
   if (command.get_name() == "sample" && command.count("--samples") > 0)
-    std::cerr << "warning: sample ignores --samples; use --set sample.count=N\n";
-  return run_experiment(command.get_name(), flags, team);
+    note("warning: sample ignores --samples; use --set sample.count=N");
+  return run_experiment(command.get_name(), flags, team.get());
 }
 
 }  // namespace
@@ -145,12 +165,12 @@ int run(int argc, char** argv, Team* team) {
 
 int main(int argc, char** argv) {
   using namespace warmstart::cli;
+  occupy_standard_streams();
   handle_signals(OnSignal::kExit);
   std::unique_ptr<warmstart::Team> team;
   int status = kFailed;
   try {
-    team = warmstart::Team::join();
-    status = run(argc, argv, team.get());
+    status = run(argc, argv, team);
   } catch (const Interrupted& error) {
     std::cerr << error.what() << '\n';
     status = kInterrupted;
@@ -162,6 +182,11 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
   }
-  if (team && leads(team.get())) team->dismiss(status);
-  return status;
+  if (team && team->place().rank == 0) team->dismiss(status);
+  if (status == 0) return 0;
+  // An ordinary exit would wait for an abandoned eigenproblem, or for a thread of BLAS that cannot
+  // get its memory.
+  team.reset();
+  std::cout.flush();
+  _exit(status);
 }

@@ -42,6 +42,8 @@ void handle_signals(OnSignal action) {
   signal_action = action;
   std::signal(SIGINT, on_signal);
   std::signal(SIGTERM, on_signal);
+  // A reader of the log that goes away must not end a run that is to be saved.
+  std::signal(SIGPIPE, action == OnSignal::kExit ? SIG_DFL : SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // a write past a quota then fails with a message
 }
 

@@ -1,8 +1,11 @@
 // The MPI module. MPI's own handler ends every rank if a call fails.
 #include <mpi.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
+#include <vector>
 
 #include "host/estimate/ranks.hpp"
 
@@ -13,6 +16,19 @@ namespace {
 constexpr std::uint64_t kBlock = 1 << 30;
 constexpr int kLengthTag = 1;
 constexpr int kBlockTag = 2;
+
+int ranks_sharing_cores(MPI_Comm node, int size) {
+  cpu_set_t own;
+  if (sched_getaffinity(0, sizeof(own), &own) != 0) std::memset(&own, 0xFF, sizeof(own));
+  std::vector<cpu_set_t> all(size);
+  MPI_Allgather(&own, sizeof(own), MPI_BYTE, all.data(), sizeof(own), MPI_BYTE, node);
+  int sharing = 0;
+  for (cpu_set_t& other : all) {
+    CPU_AND(&other, &other, &own);
+    sharing += CPU_COUNT(&other) > 0 ? 1 : 0;
+  }
+  return sharing;
+}
 
 class MpiRanks final : public Ranks {
  public:
@@ -25,6 +41,7 @@ class MpiRanks final : public Ranks {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_rank(node, &place_.local_rank);
     MPI_Comm_size(node, &place_.local_size);
+    place_.sharing = ranks_sharing_cores(node, place_.local_size);
     MPI_Comm_free(&node);
   }
 
@@ -68,6 +85,6 @@ class MpiRanks final : public Ranks {
 }  // namespace
 }  // namespace warmstart
 
-extern "C" __attribute__((visibility("default"))) warmstart::Ranks* warmstart_ranks_1() {
+extern "C" __attribute__((visibility("default"))) warmstart::Ranks* warmstart_ranks_2() {
   return new warmstart::MpiRanks();
 }

@@ -13,6 +13,7 @@ class Ranks {
   struct Place {
     int rank, size;
     int local_rank, local_size;  // on this node
+    int sharing;                 // the ranks that may run on some core of this one, itself included
   };
 
   struct Message {
@@ -34,6 +35,6 @@ class Ranks {
 };
 
 using RanksEntry = Ranks* (*)();
-inline constexpr const char* kRanksEntry = "warmstart_ranks_1";
+inline constexpr const char* kRanksEntry = "warmstart_ranks_2";
 
 }  // namespace warmstart

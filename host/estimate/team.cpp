@@ -11,15 +11,17 @@
 namespace warmstart {
 namespace {
 
+long variable(const char* name, long otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::strtol(text, nullptr, 10) : otherwise;
+}
+
+bool wants_mpi() { return variable("WARMSTART_MPI", 1) != 0; }
+
 /// Open MPI's variable, that of MPICH and Slurm's PMI-2, and Slurm's under PMIx.
 bool launched_with_others() {
-  const auto value = [](const char* name, long otherwise) {
-    const char* text = std::getenv(name);
-    return text != nullptr ? std::strtol(text, nullptr, 10) : otherwise;
-  };
-  const long under_pmix = value("PMIX_RANK", -1) >= 0 ? value("SLURM_STEP_NUM_TASKS", 2) : 1;
-  return value("WARMSTART_MPI", 1) != 0 &&
-         value("OMPI_COMM_WORLD_SIZE", value("PMI_SIZE", under_pmix)) > 1;
+  const long under_pmix = variable("PMIX_RANK", -1) >= 0 ? variable("SLURM_STEP_NUM_TASKS", 2) : 1;
+  return wants_mpi() && variable("OMPI_COMM_WORLD_SIZE", variable("PMI_SIZE", under_pmix)) > 1;
 }
 
 /// Sleeps for a tenth of the wait so far, so that an idle rank leaves its core to others.
@@ -30,6 +32,15 @@ void back_off(const Stopwatch& waited) {
 }
 
 }  // namespace
+
+long launched_rank() {
+  if (!launched_with_others()) return 0;
+  return variable("OMPI_COMM_WORLD_RANK", variable("PMI_RANK", variable("PMIX_RANK", 0)));
+}
+
+bool launched_without_mpi() {
+  return wants_mpi() && !launched_with_others() && variable("SLURM_STEP_NUM_TASKS", 1) > 1;
+}
 
 std::unique_ptr<Team> Team::join() {
   if (!launched_with_others()) return nullptr;

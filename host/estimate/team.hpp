@@ -9,6 +9,10 @@
 
 namespace warmstart {
 
+/// What a launcher's environment says, without starting MPI. The rank is 0 if there is no launcher.
+long launched_rank();
+bool launched_without_mpi();
+
 class Team {
  public:
   /// Null unless a launcher started this process among others. Throws std::runtime_error if one did

@@ -114,7 +114,10 @@ void write_checkpoint(const std::filesystem::path& file, const Entries& settings
                   error.what()));
 }
 
-Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings) {
+namespace {
+
+/// With its "settings". Throws std::invalid_argument if it is damaged.
+Entries read_entries(const std::filesystem::path& file) {
   const std::string name = file.string();
   const std::string bytes = io::read_file(file, available_memory() / 3);
   const std::size_t line = bytes.find('\n');
@@ -130,12 +133,24 @@ Entries read_checkpoint(const std::filesystem::path& file, const Entries& settin
     std::memcpy(&sum, checked.data() + checked.size(), sizeof(sum));
     if (sum == checksum(checked)) state = unpack(checked.substr(line + 1));
   }
-  const std::optional<Entries> before = state ? unpack((*state)["settings"]) : std::nullopt;
-  if (!state || !before)
+  if (!state || !unpack((*state)["settings"]))
     throw bad_input("{} is damaged or cut off; restore it, or start again with --force", name);
-  require_same(*before, settings, name);
-  state->erase("settings");
   return std::move(*state);
+}
+
+}  // namespace
+
+Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings) {
+  Entries state = read_entries(file);
+  require_same(unpack(state["settings"]).value(), settings, file.string());
+  state.erase("settings");
+  return state;
+}
+
+bool checkpoint_is_of_sweep(const std::filesystem::path& file) try {
+  return std::filesystem::exists(file) && read_entries(file)["0"] == "sweep";
+} catch (const std::invalid_argument&) {
+  return false;
 }
 
 }  // namespace warmstart

@@ -22,4 +22,7 @@ void write_checkpoint(const std::filesystem::path& file, const Entries& settings
 /// The state. Throws std::invalid_argument if the file is damaged or has other settings.
 Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings);
 
+/// False also if there is no such file, or if it is damaged.
+bool checkpoint_is_of_sweep(const std::filesystem::path& file);
+
 }  // namespace warmstart

@@ -6,9 +6,6 @@
 namespace warmstart {
 namespace {
 
-/// The most parameters for which the whole Hessian is saved.
-constexpr std::int64_t kMostSavedParameters = 4096;
-
 /// The default of estimate.samples, where it is only a limit.
 constexpr std::uint64_t kSamplesUnderRules = 1'000'000'000'000;
 

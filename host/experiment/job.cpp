@@ -88,7 +88,9 @@ std::string_view example_text(const std::string& name) {
   throw bad_input("there is no example {}; {}", name, suggestion(name, known));
 }
 
-Report run_command(const std::string& command, Config config, const RunOptions& run) {
+namespace {
+
+Report dispatch(const std::string& command, Config config, const RunOptions& run) {
   if (command == "hessian") return hessian_command(std::move(config), run);
   if (command == "train") return train_command(std::move(config), run);
   if (command == "finetune") return finetune_command(std::move(config), run);
@@ -103,19 +105,31 @@ Report run_command(const std::string& command, Config config, const RunOptions& 
   return report;
 }
 
+}  // namespace
+
+Report run_command(const std::string& command, Config config, const RunOptions& run) {
+  Report report = dispatch(command, std::move(config), run);
+  for (const std::string& warning : report.config.warnings)
+    report.result["warnings"].push_back(warning);
+  return report;
+}
+
 Report run_job(const std::string& command, Config config, const Keeping& keeping, RunOptions run,
                Team* team) {
   Session session{nullptr, team, nullptr};
   run.session = &session;
   std::string stamp;
+  std::shared_ptr<FolderClaim> claim;
   std::optional<Keeper> keeper;
   if (!keeping.folder.empty()) {
-    check_output_folder(keeping.folder, keeping.force || keeping.resume);
+    claim = std::make_shared<FolderClaim>(keeping.folder, keeping.force || keeping.resume);
     Entries settings = fingerprint(command, config);
     stamp = stamp_of(settings);
     if (keeping.resume) {
-      if (std::optional<Report> report = finished_run(keeping.folder, stamp))
+      if (std::optional<Report> report = finished_run(keeping.folder, stamp)) {
+        report->claim = claim;
         return std::move(*report);
+      }
     }
     session.checkpoints = &keeper.emplace(keeping, std::move(settings)).checkpoints;
     run.progress = [&kept = *keeper, shown = run.progress](const std::string& stage, double share) {
@@ -128,6 +142,7 @@ Report run_job(const std::string& command, Config config, const Keeping& keeping
                       ? run_sweep(command, std::move(config), keeping.folder, run)
                       : run_command(command, std::move(config), run);
   report.stamp = stamp;
+  report.claim = claim;
   return report;
 }
 
@@ -140,6 +155,7 @@ void serve_jobs(Team& team, RunOptions run) {
     // Another kind of device than rank 0's would give other bits.
     run.backend = backend_choice(request.at("backend"));
     const auto backend = backend_for({}, run);
+    if (request.contains("point")) share_memory_among(team.place().local_size);
     return request.contains("point") ? points.answer(request, run) : sums.answer(*backend, request);
   });
 }

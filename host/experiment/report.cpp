@@ -1,11 +1,8 @@
 #include "host/experiment/report.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <sstream>
 
 #include "host/bad_input.hpp"
@@ -85,59 +82,7 @@ bool names_file(const toml::node& node, const fs::path& file) {
   return node.is_string() && fs::equivalent(node.as_string()->get(), file, ignored);
 }
 
-/// By trying, since permissions say nothing of /proc or a quota, and root passes them all.
-bool takes_new_files(const fs::path& folder) {
-  std::string probe = folder / ".warmstart-XXXXXX";
-  const int file = mkstemp(probe.data());
-  if (file < 0) return false;
-  close(file);
-  unlink(probe.c_str());
-  return true;
-}
-
 }  // namespace
-
-std::vector<std::string> run_files() {
-  std::vector<std::string> names{"input.radius.directions.npy", "input.scan.x.direction.npy",
-                                 "input.scan.y.direction.npy"};
-  for (const char* table : {"data", "source", "target", "model"}) {
-    for (const char* key : {"basis", "means", "weights", "points", "held_out"}) {
-      names.push_back(fmt::format("input.{}.{}.npy", table, key));
-    }
-  }
-  for (const char* key : {"task.inputs", "task.inputs.spectrum", "task.inputs.covariance",
-                          "task.source", "task.target", "task.labels", "task.covariance",
-                          "task.held_out", "network.weights", "network.signs", "pretrain.inputs"}) {
-    names.push_back(fmt::format("input.{}.npy", key));
-  }
-  names.insert(names.end(), {"outputs.npy",
-                             "weights.npy",
-                             "signs.npy",
-                             "ntk.npy",
-                             "ntk_final.npy",
-                             "curve.csv",
-                             "pairs.csv",
-                             "gradient.npy",
-                             "gradient_stderr.npy",
-                             "hessian.npy",
-                             "squared.npy",
-                             "cross.npy",
-                             "basis.npy",
-                             "means.npy",
-                             "pretrained_basis.npy",
-                             "pretrained_means.npy",
-                             "history.csv",
-                             "samples.npy",
-                             "samples.png",
-                             "directions.npy",
-                             "landscape.csv",
-                             "density.csv",
-                             "sweep.csv",
-                             report::kPageFile,
-                             kConfigFile,
-                             kResultFile});
-  return names;
-}
 
 void RunFolder::add(const std::string& name, const std::function<void(std::ostream&)>& write) {
   if (!name.starts_with("input.") && std::ranges::count(run_files(), name) == 0)
@@ -169,17 +114,30 @@ void RunFolder::add_vector(const std::string& name, const Vector& values) {
   });
 }
 
-void RunFolder::commit(const toml::table& needed) {
+std::vector<std::string> RunFolder::commit(const toml::table& needed) {
+  std::set<std::string> earlier = files_of_run(folder_);
+  // A sweep writes its table as it goes, so this one or an unfinished one may have left it.
+  if (fs::exists(folder_ / "sweep.csv") &&
+      (files_.contains("sweep.csv") || checkpoint_is_of_sweep(folder_ / kCheckpointFile)))
+    earlier.insert("sweep.csv");
+  for (const auto& file : files_) {
+    if (fs::is_directory(folder_ / file.first))
+      throw std::runtime_error(
+          fmt::format("cannot write {}, which is a folder", (folder_ / file.first).string()));
+  }
+  report::remove_page(folder_);
+  std::vector<std::string> warnings;
+  const auto spare = [&](const std::string& name) {
+    if (!earlier.contains(name) && fs::exists(fs::symlink_status(folder_ / name)))
+      warnings.push_back(set_aside(folder_ / name));
+  };
+  spare(report::kPageFile);
+  for (const auto& file : files_) spare(file.first);
+
   // The result goes first and comes last, so a folder that has one is never a mix of two runs.
-  // Without an earlier result, a file under one of these names is the user's own, except the table
-  // that an unfinished sweep leaves.
-  const bool earlier_run = fs::remove(folder_ / kResultFile);
-  const bool unfinished = fs::exists(folder_ / kCheckpointFile);
-  for (const std::string& name : run_files()) {
-    const bool stale = earlier_run || (unfinished && name == "sweep.csv");
-    const fs::path file = folder_ / name;
-    if (stale && !files_.contains(name) && fs::exists(file) && !names_file(needed, file))
-      fs::remove(file);
+  fs::remove(folder_ / kResultFile);
+  for (const std::string& name : earlier) {
+    if (!files_.contains(name) && !names_file(needed, folder_ / name)) fs::remove(folder_ / name);
   }
   for (auto& file : files_) {
     if (file.first != kResultFile) file.second.commit();
@@ -193,6 +151,7 @@ void RunFolder::commit(const toml::table& needed) {
     if (file.extension() == ".part" && std::ranges::count(ours, file.stem().stem().string()) > 0)
       fs::remove(file);
   }
+  return warnings;
 }
 
 void keep(Archive& archive, Json& json) {
@@ -269,44 +228,14 @@ void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::s
   }
 }
 
-void check_output_folder(const fs::path& folder, bool force) {
-  std::error_code ignored;
-  fs::path existing = fs::absolute(folder, ignored);
-  // No folder can be made in place of a broken link, or under a name that cannot be looked up.
-  while (existing.has_relative_path() &&
-         fs::symlink_status(existing, ignored).type() == fs::file_type::not_found) {
-    existing = existing.parent_path();
-  }
-  if (!takes_new_files(existing)) {
-    throw bad_input("--out {}: {} is not a folder that can be written; choose another",
-                    folder.string(), existing.string());
-  }
-  if (!force && fs::exists(folder / kCheckpointFile, ignored)) {
-    throw bad_input(
-        "--out {} holds an unfinished run; add --resume to go on with it, or --force to start "
-        "again",
-        folder.string());
-  }
-  const std::vector<std::string> names = run_files();
-  const auto held = std::find_if(names.rbegin(), names.rend(), [&](const std::string& name) {
-    return fs::exists(folder / name, ignored);
-  });
-  if (!force && held != names.rend()) {
-    throw bad_input(
-        "--out {} already holds {}; choose another folder, or add --force to replace it",
-        folder.string(), *held);
-  }
-}
-
-void save_report(const fs::path& folder, const Report& report) {
-  if (report.saved) return;
+std::vector<std::string> save_report(const fs::path& folder, const Report& report) {
+  if (report.saved) return {};
   fs::create_directories(folder);
   RunFolder run(folder);
   add_all_files(report, run);
-  report::remove_page(folder);  // the earlier run's, which must outlive a failure above
   // A sweep has no copies of its input files, which may be the earlier run's.
   const toml::table& settings = report.config.root;
-  run.commit(settings.contains("sweep") ? settings : toml::table());
+  return run.commit(settings.contains("sweep") ? settings : toml::table());
 }
 
 std::map<std::string, std::string> files_in_memory(const Report& report) {

@@ -6,6 +6,7 @@
 
 #include "host/estimate/archive.hpp"
 #include "host/experiment/config.hpp"
+#include "host/experiment/run_folder.hpp"
 #include "host/io/files.hpp"
 
 namespace warmstart {
@@ -16,13 +17,13 @@ inline constexpr int kResultFormat = 1;
 inline constexpr const char* kResultFile = "result.json";
 inline constexpr const char* kConfigFile = "config.toml";
 
+/// The most parameters for which the whole Hessian is saved.
+inline constexpr std::int64_t kMostSavedParameters = 4096;
+
 void keep(Archive& archive, Json& json);
 
 /// Bytes that are not UTF-8, as a message about a user's file may have, are replaced.
 std::string json_text(const Json& json, int indent = -1);
-
-/// Every file that some command writes.
-std::vector<std::string> run_files();
 
 /// Files that are written in full and wait to replace an earlier run's. Without a folder they stay
 /// in `held`.
@@ -36,8 +37,8 @@ class RunFolder {
   void add_vector(const std::string& name, const Vector& values);
 
   /// Puts the files in place, and removes those of an earlier run that this one lacks, unless a
-  /// path in `needed` names them.
-  void commit(const toml::table& needed);
+  /// path in `needed` names them. Returns a warning for each of the user's files that it set aside.
+  std::vector<std::string> commit(const toml::table& needed);
 
   std::map<std::string, std::string> held;
 
@@ -56,6 +57,8 @@ struct Report {
 
   /// Multiplies a vector by the Hessian, if the run has one.
   std::function<Vector(const Vector&)> product = {};
+
+  std::shared_ptr<FolderClaim> claim = {};  // kept until the run is saved
 };
 
 /// The start of every result.
@@ -84,12 +87,8 @@ std::string csv_line(const Json& cells);
 /// Appends those that are new.
 void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more);
 
-/// Throws std::invalid_argument if `folder` cannot be written, or holds an earlier run and `force`
-/// is not set. Leaves nothing behind, so it can run before the work.
-void check_output_folder(const std::filesystem::path& folder, bool force);
-
-/// Writes every file in full before it replaces any. Files that no run writes stay.
-void save_report(const std::filesystem::path& folder, const Report& report);
+/// Writes every file in full before it replaces any. Returns the warnings of RunFolder::commit().
+std::vector<std::string> save_report(const std::filesystem::path& folder, const Report& report);
 
 /// What save_report() would write, by name, less the copies of inputs.
 std::map<std::string, std::string> files_in_memory(const Report& report);

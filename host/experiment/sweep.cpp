@@ -6,7 +6,9 @@
 
 #include "host/estimate/machine.hpp"
 #include "host/estimate/team.hpp"
+#include "host/experiment/checkpoint.hpp"
 #include "host/experiment/commands.hpp"
+#include "host/experiment/matrix_config.hpp"
 #include "host/experiment/sweep_table.hpp"
 #include "host/io/array.hpp"
 
@@ -31,15 +33,16 @@ Json run_point(const std::string& command, const Grid& grid, std::int64_t index,
 
 /// A sweep's files can differ from point to point, so its saved settings refer to them where they
 /// are.
-void pin_paths(toml::node& node, const Config& config) {
+void pin_paths(toml::node& node, std::string_view key, const Config& config) {
   const std::filesystem::path& folder = config.folder;
-  if (auto* text = node.as_string(); text != nullptr && !config.arrays.contains(text->get()) &&
+  if (auto* text = node.as_string(); text != nullptr && may_be_path(key, text->get()) &&
+                                     !config.arrays.contains(text->get()) &&
                                      io::locate_array(folder / text->get())) {
     *text = std::filesystem::absolute(folder / text->get()).lexically_normal().string();
   } else if (toml::table* table = node.as_table()) {
-    for (auto&& entry : *table) pin_paths(entry.second, config);
+    for (auto&& entry : *table) pin_paths(entry.second, entry.first.str(), config);
   } else if (toml::array* list = node.as_array()) {
-    for (toml::node& entry : *list) pin_paths(entry, config);
+    for (toml::node& entry : *list) pin_paths(entry, key, config);
   }
 }
 
@@ -66,6 +69,7 @@ class Sweep {
     // With fewer points than ranks, the ranks share each point's samples instead.
     if (session.team != nullptr && grid_.size() >= session.team->place().size) {
       team_ = std::exchange(session.team, nullptr);
+      share_memory_among(team_->place().local_size);
       backend_ = backend_for({}, run_)->name();
       for (int rank = 1; rank < team_->place().size; ++rank) deal(rank, true);
     }
@@ -75,7 +79,9 @@ class Sweep {
       // It marks where the saved state of one point ends.
       const Resumable point(checkpoints_of(run_), "point", [](Archive& /*archive*/) {});
       attend();
-      finish(*own_, run_point(command_, grid_, *own_, inner));
+      Json result = run_point(command_, grid_, *own_, inner);
+      if (!sized_ && result.contains("format")) require_room_for_points(result);
+      finish(*own_, std::move(result));
     }
     while (!dealt_.empty()) collect(team_->wait(Ranks::kAny, [this] { report(); }));
     Json result = result_header();
@@ -88,6 +94,15 @@ class Sweep {
   std::optional<std::int64_t> next() {
     while (cursor_ < grid_.size() && (!points_[cursor_].is_null() || cursor_ == own_)) ++cursor_;
     return cursor_ < grid_.size() ? std::optional(cursor_++) : std::nullopt;
+  }
+
+  /// Results stay in memory, where they and the copies that saving makes take some twelve times
+  /// their text.
+  void require_room_for_points(const Json& point) {
+    sized_ = true;
+    require_memory(12.0 * static_cast<double>(json_text(point).size()) *
+                       static_cast<double>(grid_.size() - done_),
+                   "the sweep keeps every point's result, so split it into shorter ones");
   }
 
   void deal(int rank, bool first) {
@@ -171,6 +186,7 @@ class Sweep {
   Resumable resumable_;
   std::int64_t done_;
   std::int64_t cursor_ = 0;
+  bool sized_ = false;
   Team* team_ = nullptr;
   std::string backend_;
   std::map<int, std::int64_t> dealt_;  // by rank
@@ -180,9 +196,17 @@ class Sweep {
 
 Report run_sweep(const std::string& command, Config config, const std::filesystem::path& folder,
                  const RunOptions& run) {
-  pin_paths(config.root, config);
+  pin_paths(config.root, "", config);
   config.cache = std::make_shared<InputCache>();
-  Report report{Sweep(command, config, folder, run).run(), {}, {}, ""};
+  // The table is written as the points finish, long before the folder's other files.
+  const std::filesystem::path table = folder / "sweep.csv";
+  const bool foreign = !folder.empty() && std::filesystem::exists(table) &&
+                       !files_of_run(folder).contains("sweep.csv") &&
+                       !checkpoint_is_of_sweep(folder / kCheckpointFile);
+  Sweep sweep(command, config, folder, run);
+  const std::string kept = foreign ? set_aside(table) : "";
+  Report report{std::move(sweep).run(), {}, {}, ""};
+  if (foreign) report.result["warnings"].push_back(kept);
   config.cache.reset();
   report.config = std::move(config);
   return report;

@@ -106,9 +106,21 @@ SavedRun open_run(const std::filesystem::path& folder) {
                         ? "an unfinished run; finish it with --resume"
                         : "no result.json; give a folder that --out wrote");
   }
-  return {read_result(folder), [folder](const std::string& name) -> std::optional<std::string> {
-            if (!std::filesystem::exists(folder / name)) return std::nullopt;
-            return io::read_file(folder / name, available_memory() / 1.5);
+  const auto mark = [file = folder / kResultFile] {
+    return std::filesystem::exists(file)
+               ? std::hash<std::string>()(io::read_file(file, available_memory() / 10))
+               : 0;
+  };
+  // A new run removes the result before it replaces any other file.
+  const std::size_t opened = mark();
+  return {read_result(folder), [=](const std::string& name) {
+            std::optional<std::string> bytes;
+            if (std::filesystem::exists(folder / name))
+              bytes = io::read_file(folder / name, available_memory() / 1.5);
+            if (mark() == opened) return bytes;
+            throw bad_input(
+                "the run in {} was replaced or removed after it was loaded; load it again",
+                folder.string());
           }};
 }
 
@@ -119,9 +131,10 @@ Page page_of(const SavedRun& run) try {
   throw bad_input("{} is damaged ({}); run it again with --force", kResultFile, error.what());
 }
 
-void save_with_page(const std::filesystem::path& folder, const Report& report) {
+void save_with_page(const std::filesystem::path& folder, Report& report) {
   if (report.saved && std::filesystem::exists(folder / report::kPageFile)) return;
-  save_report(folder, report);
+  for (const std::string& warning : save_report(folder, report))
+    report.result["warnings"].push_back(warning);
   try {
     report::write_page(folder, page_of(open_run(folder)));
   } catch (const std::exception& error) {

@@ -18,6 +18,6 @@ SavedRun open_run(const std::filesystem::path& folder);
 report::Page page_of(const SavedRun& run);
 
 /// Saves the run, and then its report.
-void save_with_page(const std::filesystem::path& folder, const Report& report);
+void save_with_page(const std::filesystem::path& folder, Report& report);
 
 }  // namespace warmstart::pages
