@@ -47,7 +47,8 @@ add_library(warmstart STATIC
   training/objective.cpp
   training/saved.cpp
   training/stepper.cpp
-  training/train.cpp)
+  training/train.cpp
+  training/worst_direction.cpp)
 add_library(warmstart::warmstart ALIAS warmstart)
 target_include_directories(warmstart PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:include>)

@@ -1,4 +1,6 @@
 // train, sample, landscape and claims, run as a user runs them.
+#include <fmt/format.h>
+
 #include "tests/support/problems.hpp"
 #include "tests/support/program.hpp"
 
@@ -164,6 +166,32 @@ TEST_F(Program, OtherCommandsRefuseBadInputByName) {
           {"landscape --set scan.x.count=1e6", "scan", "lower count"},
           {"claims nonsense", "nonsense", "diffusion"},
       });
+}
+
+TEST_F(Program, TheRadiusSearchesForItsWorstDirection) {
+  write("my.toml", "data = { dim = 100, latent_dim = 4, means = { modes = 8, spread = 2 } }");
+  const nlohmann::json radius =
+      json_of("landscape my.toml --set radius.directions=1 --out a")["radius"];
+  EXPECT_GT(radius["directions"][0]["low"], 0.1);
+  EXPECT_EQ(radius["high"], radius["worst"]["high"]);
+  EXPECT_LT(radius["high"], 0.051);  // along the top eigenvector
+
+  // Other samples find the point a little past that distance nonconvex too.
+  const double past = 1.2 * radius["high"].get<double>();
+  const nlohmann::json scan =
+      json_of(fmt::format("landscape my.toml --seed 1 --set scan.x.direction=a/worst_direction.npy "
+                          "--set scan.x.from={0} "
+                          "--set scan.x.to={0} --set scan.x.count=1",
+                          past))["scan"];
+  EXPECT_EQ(scan[0]["score"]["verdict"], "nonconvex");
+}
+
+TEST_F(Program, AReverseProcessThatStartsTooEarlyIsWarnedOf) {
+  write("my.toml", "model = { basis = [1, 0], means = [[3000], [0]] }\nsample.count = 4000");
+  EXPECT_THAT(json_of("sample my.toml")["warnings"].dump(), testing::HasSubstr("sample.t to 13"));
+  EXPECT_TRUE(json_of("sample my.toml --set sample.t=[.001,13] --out a")["warnings"].empty());
+  const auto far = static_cast<double>((saved("a/samples.npy").col(0).array() > 1500).count());
+  EXPECT_NEAR(far / 4000, 0.5, 0.03);
 }
 
 }  // namespace

@@ -218,16 +218,20 @@ std::string landscape_summary(const Json& result) {
   out += row("verdict", verdict_text(result["verdict"]));
   if (result.contains("radius")) {
     out += row("it lasts a distance", radius_text(result["radius"]));
+    if (result["radius"].contains("worst"))
+      out += row("  worst found", radius_text(result["radius"]["worst"]));
     int number = 0;
     for (const Json& radius : result["radius"]["directions"]) {
       out += row(fmt::format("  direction {}", ++number), radius_text(radius));
     }
+    out += "\nThe distances are along these directions. Another may give a shorter one.\n";
   }
   return result.contains("scan") ? out + scan_text(result["scan"]) : out;
 }
 
 std::string train_summary(const Json& result) {
   std::string out = method_line(result, " a step");
+  if (result.contains("starts")) out += "The first start\n";
   for (const char* phase : {"pretrain", "fewshot"}) {
     if (result.contains(phase)) out += phase_text(phase, result[phase]);
   }
@@ -241,7 +245,7 @@ std::string sample_summary(const Json& result) {
 }
 
 std::string claims_summary(const Json& result) {
-  constexpr const char* kLine = "  {:<44}{:<11}{}\n";
+  constexpr const char* kLine = "  {:<48}{:<11}{}\n";
   std::string out;
   Json paper;
   for (const Json& claim : result["claims"]) {

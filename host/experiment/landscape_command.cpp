@@ -11,6 +11,7 @@
 #include "host/estimate/session.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/matrix_config.hpp"
+#include "host/training/worst_direction.hpp"
 
 namespace warmstart {
 namespace {
@@ -94,7 +95,7 @@ class Explorer {
                            experiment_.estimate);
     result["smallest"] = to_json(telling_smallest(centre));
     result["verdict"] = name_of(telling_verdict(centre));
-    if (directions.size() > 0) result["radius"] = radii(telling_verdict(centre));
+    if (directions.size() > 0) result["radius"] = radii(centre);
     if (!axes_.empty()) result["scan"] = scan();
     result["seconds"] = clock.seconds();
     result["warnings"] = experiment_.warnings;
@@ -102,14 +103,16 @@ class Explorer {
   }
 
   Matrix directions;  // of length 1, one a row
+  Vector worst_direction;
 
  private:
   void read_radius(Section& root, Config& config) {
-    Section table = root.child("radius", {"directions", "reach", "steps", "tolerance"});
+    Section table = root.child("radius", {"directions", "reach", "steps", "tolerance", "search"});
     const Model& model = experiment_.problem.model;
     search_ = {table.number("reach", 1), table.size("steps", 16), table.number("tolerance", 1e-3)};
     if (!(search_.reach > 0)) throw table.wrong("reach", "a distance above 0");
     if (!(search_.tolerance > 0)) throw table.wrong("tolerance", "a number above 0");
+    searching_ = table.flag("search", !holds_matrix(table, "directions"));
     if (holds_matrix(table, "directions")) {
       directions = read_directions(table, "directions", config, model);
     } else {
@@ -145,8 +148,12 @@ class Explorer {
   HessianResult measure(const Model& model, LossKind kind) {
     Problem problem{experiment_.problem.data, model, experiment_.problem.loss};
     problem.loss.kind = kind;
-    HessianResult result =
-        hessian_on(*backend_, problem, experiment_.estimate, {run_.backend, run_.threads, {}, {}});
+    RunOptions run{run_.backend, run_.threads, {}, {}};
+    if (run_.progress)
+      run.progress = [&](const std::string& /*stage*/, double /*share*/) {
+        run_.progress(stage_, share_);
+      };
+    HessianResult result = hessian_on(*backend_, problem, experiment_.estimate, run);
     for (const std::string& warning : result.warnings) {
       if (warning.find("informative") == std::string::npos) continue;
       merge_warnings(experiment_.warnings,
@@ -156,11 +163,14 @@ class Explorer {
     return result;
   }
 
-  void report(const char* stage, Index done, Index count) const {
-    if (run_.progress) run_.progress(stage, static_cast<double>(done) / static_cast<double>(count));
+  /// The next Hessians pass this on.
+  void report(const char* stage, Index done, Index count) {
+    stage_ = stage;
+    share_ = static_cast<double>(done) / static_cast<double>(count);
   }
 
-  Json radii(Verdict start) {
+  Json radii(const HessianResult& centre) {
+    const Verdict start = telling_verdict(centre);
     const Problem& problem = experiment_.problem;
     if (start == Verdict::kUnresolved) {
       experiment_.warnings.emplace_back(
@@ -168,17 +178,31 @@ class Explorer {
     }
     Json each = Json::array();
     Radius least{search_.reach, {}};
-    for (Index i = 0; i < directions.rows(); ++i) {
-      report("radius", i, directions.rows());
-      const Radius radius = find_radius(start, search_, [&](double distance) {
-        return telling_verdict(
-            measure(displaced(problem.model, distance * directions.row(i)), problem.loss.kind));
-      });
-      each.push_back({{"low", radius.low}, {"high", to_json(radius.high)}});
+    const auto include = [&](const Radius& radius) -> Json {
       least.low = std::min(least.low, radius.low);
       if (radius.high) least.high = std::min(*radius.high, least.high.value_or(*radius.high));
+      return {{"low", radius.low}, {"high", to_json(radius.high)}};
+    };
+    const HessianAt hessian_at = [&](const Model& model) {
+      return measure(model, problem.loss.kind);
+    };
+    for (Index i = 0; i < directions.rows(); ++i) {
+      report("radius", i, directions.rows());
+      each.push_back(include(find_radius(start, search_, [&](double distance) {
+        return telling_verdict(hessian_at(displaced(problem.model, distance * directions.row(i))));
+      })));
     }
-    return {{"low", least.low}, {"high", to_json(least.high)}, {"directions", std::move(each)}};
+    Json json = {{"low", nullptr}, {"high", nullptr}, {"directions", std::move(each)}};
+    if (searching_ && start != Verdict::kUnresolved) {
+      report("searching for the worst direction", 0, 1);
+      const WorstDirection worst =
+          find_worst_direction(*backend_, problem, experiment_.estimate,
+                               resolve_threads(run_.threads), centre, search_, hessian_at);
+      json["worst"] = include(worst.radius);
+      worst_direction = worst.direction;
+    }
+    json.update({{"low", least.low}, {"high", to_json(least.high)}});
+    return json;
   }
 
   /// Both losses, where the data allows them.
@@ -211,6 +235,9 @@ class Explorer {
   RunOptions run_;
   std::shared_ptr<kernels::Backend> backend_;
   RadiusSearch search_;
+  bool searching_ = false;
+  const char* stage_ = "the point itself";
+  double share_ = 0;
   std::vector<Axis> axes_;
 };
 
@@ -237,12 +264,13 @@ Report landscape_command(Config config, const RunOptions& run) {
       read_point(root, config, 100'000, {"terms", "closed_form"}, resolve_threads(run.threads)),
       root, config);
   Json result = explorer.explore(run);
-  const auto files = [directions = std::move(explorer.directions),
-                      csv = result.contains("scan") ? scan_csv(result["scan"])
-                                                    : ""](RunFolder& folder) {
-    if (directions.size() > 0) folder.add_matrix("directions.npy", directions);
-    if (!csv.empty()) folder.add_text("landscape.csv", csv);
-  };
+  const auto files =
+      [directions = std::move(explorer.directions), worst = std::move(explorer.worst_direction),
+       csv = result.contains("scan") ? scan_csv(result["scan"]) : ""](RunFolder& folder) {
+        if (directions.size() > 0) folder.add_matrix("directions.npy", directions);
+        if (worst.size() > 0) folder.add_vector("worst_direction.npy", worst);
+        if (!csv.empty()) folder.add_text("landscape.csv", csv);
+      };
   return {std::move(result), std::move(config), files, ""};
 }
 

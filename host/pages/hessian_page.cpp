@@ -138,15 +138,18 @@ void fill_landscape(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   std::string finding = verdict_sentence(result, "at the centre");
   if (result.contains("radius")) {
-    finding += fmt::format(" That verdict lasts for a distance of {}{} in every direction tried.",
-                           at(result, "radius.high").is_null() ? "at least " : "",
-                           shown(result, "radius.low"));
+    finding += fmt::format(
+        " That verdict lasts for a distance of {}{} in every direction tried; another may give "
+        "less.",
+        at(result, "radius.high").is_null() ? "at least " : "", shown(result, "radius.low"));
     Table radii{"radius",
                 "Along each direction the verdict holds up to low, and is the opposite at high.",
                 {"direction", "low", "high"}};
     for (const Json& radius : at(result, "radius.directions"))
       radii.rows.push_back({Cell::number(static_cast<double>(radii.rows.size() + 1)),
                             cell(radius, "low"), cell(radius, "high")});
+    if (const Json& worst = at(result, "radius.worst"); !worst.is_null())
+      radii.rows.push_back({"worst found", cell(worst, "low"), cell(worst, "high")});
     page.add(std::move(radii));
   }
   const toml::table settings = parse_config(page.settings, kConfigFile).root;

@@ -1,0 +1,25 @@
+// The search for the direction in which a point's verdict changes soonest.
+#pragma once
+
+#include "host/diffusion/landscape.hpp"
+#include "kernels/backend.hpp"
+
+namespace warmstart {
+
+struct WorstDirection {
+  Vector direction;  // of length 1, ordered as a gradient is
+  Radius radius;
+};
+
+/// The Hessian at a model, on the same random numbers each time.
+using HessianAt = std::function<HessianResult(const Model&)>;
+
+/// Starts from the stiffest direction at the point and from the model's own, each with both signs.
+/// It then turns the best of them along the gradient of the smallest eigenvalue. The search is
+/// local, so its radius bounds the true one from above. `centre` must have a resolved verdict.
+WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& problem,
+                                    const EstimateOptions& estimate, int threads,
+                                    const HessianResult& centre, const RadiusSearch& search,
+                                    const HessianAt& hessian_at);
+
+}  // namespace warmstart
