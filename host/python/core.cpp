@@ -7,11 +7,17 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <omp.h>
+#include <pthread.h>
 
+#include <sstream>
+
+#include "host/estimate/machine.hpp"
 #include "host/experiment/commands.hpp"
 #include "host/experiment/job.hpp"
 #include "host/experiment/progress.hpp"
 #include "host/experiment/sweep_table.hpp"
+#include "host/io/array.hpp"
 #include "host/pages/pages.hpp"
 
 namespace warmstart {
@@ -51,16 +57,42 @@ Finished open_folder(const fs::path& folder) {
   return finished;
 }
 
-Finished hold(const Report& report) {
-  const auto files = std::make_shared<std::map<std::string, std::string>>(files_in_memory(report));
-  Finished finished{{report.result,
-                     [files](const std::string& name) {
-                       return files->contains(name) ? std::optional(files->at(name)) : std::nullopt;
-                     }},
-                    {},
-                    report.product};
-  for (const auto& file : *files) finished.names.push_back(file.first);
+using Files = std::map<std::string, std::string>;
+using Inputs = std::map<std::string, std::shared_ptr<const Matrix>>;
+
+/// An input becomes a file only when it is asked for, and is not among the names.
+Finished in_memory(Json result, Files held, Inputs inputs = {}) {
+  Finished finished{{std::move(result), {}}, {}, {}};
+  for (const auto& file : held) {
+    if (!file.first.starts_with("input.")) finished.names.push_back(file.first);
+  }
+  finished.run.file =
+      [files = std::make_shared<Files>(std::move(held)),
+       inputs = std::move(inputs)](const std::string& name) -> std::optional<std::string> {
+    if (files->contains(name)) return files->at(name);
+    if (!inputs.contains(name)) return std::nullopt;
+    const Matrix& m = *inputs.at(name);
+    std::ostringstream bytes;
+    io::write_npy(bytes, {m.data(), m.data() + m.size()}, {m.rows(), m.cols()});
+    return std::move(bytes).str();
+  };
   return finished;
+}
+
+Finished hold(const Report& report) {
+  Inputs inputs = report.config.arrays;
+  for (const auto& input : report.config.inputs)
+    inputs["input." + input.first + ".npy"] = input.second;
+  Finished finished = in_memory(report.result, files_in_memory(report), std::move(inputs));
+  finished.product = report.product;
+  return finished;
+}
+
+/// From what a pickle holds.
+Finished restore(const std::string& result, const std::map<std::string, nb::bytes>& files) {
+  Files held;
+  for (const auto& file : files) held[file.first].assign(file.second.c_str(), file.second.size());
+  return in_memory(Json::parse(result), std::move(held));
 }
 
 /// Call without the GIL. `draw` gets the progress, and is Python's chance to raise
@@ -79,6 +111,7 @@ Finished run_released(const std::function<Report(const RunOptions&)>& job, RunOp
       throw Raised(std::current_exception());
     }
   };
+  run.threads = threads_within_address_space(run.threads);
   Report report = job(run);
   try {
     if (!out.empty()) pages::save_with_page(out, report);
@@ -164,11 +197,14 @@ void bind_finished(nb::module_& module) {
 
 NB_MODULE(_core, module) {
   using namespace warmstart;
+  // A forked child has none of OpenMP's threads, and would wait for them for ever.
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
   bind_page(module);
   bind_finished(module);
   module.attr("version") = version();
   module.def("example", [](const std::string& name) { return std::string(example_text(name)); });
   module.def("load", open_folder);
+  module.def("restore", restore);
   module.def("claims", run_claims);
   module.def("run", run_file, "command"_a, "file"_a.none(), "embedded"_a, "tables"_a, "settings"_a,
              "arrays"_a, "backend"_a, "threads"_a, "out"_a.none(), "resume"_a, "force"_a, "draw"_a);

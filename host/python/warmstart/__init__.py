@@ -24,6 +24,8 @@ Bad input raises ValueError, and a failure while running RuntimeError. Other thr
 and Ctrl-C stops the call.
 """
 
+import operator
+import os
 import tomllib
 import warnings
 from collections.abc import Mapping
@@ -148,12 +150,12 @@ def claims(paper: str = "", *, threads: int = 0, progress: bool | None = None) -
     if paper not in ("", "diffusion", "finetuning"):
         raise ValueError(f'there is no paper {paper}; give "diffusion" or "finetuning"')
     with Progress(progress) as bar:
-        return Result(_core.claims(paper, threads, bar.draw))
+        return Result(_core.claims(paper, operator.index(threads), bar.draw))
 
 
 def load(folder: _Path) -> Result:
     """A run that `out` or the command line's --out saved. Its arrays are read on first use."""
-    return Result(_core.load(folder))
+    return Result(_core.load(os.path.expanduser(folder)))
 
 
 def example(name: str) -> dict[str, Any]:
@@ -182,16 +184,16 @@ def _run(
         result = Result(
             _core.run(
                 command,
-                file,
+                None if file is None else os.path.expanduser(file),
                 embedded,
                 list(tables),
                 settings.lines,
                 settings.arrays,
                 backend,
-                threads,
-                out,
-                resume,
-                force,
+                operator.index(threads),
+                None if out is None else os.path.expanduser(out),
+                bool(resume),
+                bool(force),
                 bar.draw,
             )
         )

@@ -4,6 +4,7 @@ import csv
 import importlib
 import io
 import json
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmstart import _core
+from warmstart._settings import InputName
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -69,6 +71,18 @@ class _Described(np.ndarray[Any, Any]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if array.ndim == 0 else array.view(np.ndarray)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _described, (self.view(np.ndarray), vars(self))
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return _described(np.array(self), vars(self))
+
+
+def _described(values: NDArray[Any], names: Mapping[str, Any]) -> _Described:
+    array = values.view(_Described)
+    vars(array).update(names)
+    return array
 
 
 @dataclass(frozen=True)
@@ -156,9 +170,14 @@ class Result(Record):
             return self.arrays[name]
         if name not in ("gradient", "squared", "cross"):
             return self[name]
-        array = self.arrays[name].view(_Described)
-        vars(array).update(self[name])
-        return array
+        return _described(self.arrays[name], self[name])
+
+    def __reduce__(self) -> Any:
+        names = [*self._run.names, *self._inputs()]
+        return _restore, (self._run.result(), {n: self._run.file(n).tobytes() for n in names})
+
+    def __deepcopy__(self, memo: Any) -> "Result":
+        return Result(self._run)  # which never changes
 
     def _names(self) -> list[str]:
         return list(dict.fromkeys([*self._members, *self.arrays]))
@@ -169,10 +188,26 @@ class Result(Record):
 
     @property
     def config(self) -> dict[str, Any]:
-        """The run's tables with their defaults filled in."""
-        if "config.toml" not in self._run.names:
-            return {}
-        return tomllib.loads(self._run.file("config.toml").tobytes().decode())
+        """The run's tables with their defaults filled in: `hessian(**r.config)` repeats it."""
+        inputs = self._inputs()
+
+        def resolved(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: resolved(inner) for name, inner in value.items()}
+            if isinstance(value, list):
+                return [resolved(inner) for inner in value]
+            if isinstance(value, str) and value in inputs:
+                return InputName(value, self._run)
+            return value
+
+        return dict(resolved(tomllib.loads(self._settings())))
+
+    def _settings(self) -> str:
+        saved = "config.toml" in self._run.names
+        return self._run.file("config.toml").tobytes().decode() if saved else ""
+
+    def _inputs(self) -> set[str]:
+        return set(re.findall(r"'(input\.[\w.-]+\.npy)'", self._settings()))
 
     @property
     def figures(self) -> dict[str, Figure]:
@@ -221,3 +256,7 @@ class Result(Record):
 
     def _repr_html_(self) -> str:
         return self._page.fragment()
+
+
+def _restore(result: str, files: dict[str, bytes]) -> Result:
+    return Result(_core.restore(result, files))

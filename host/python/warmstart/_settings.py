@@ -1,5 +1,6 @@
 """From dicts and arrays to the settings that the command line's --set takes."""
 
+import io
 import json
 import math
 import os
@@ -9,8 +10,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warmstart import _core
+
 # Shorter arrays are written out, because keys such as loss.t take a list and no file.
 _MOST_INLINE = 256
+
+# These take a list of any length, and no file.
+_LISTS = (".count", ".depths", ".ranks", ".cutoff", ".classes", ".columns")
+
+
+class InputName(str):
+    """The name that a run's settings give to a matrix, which stands for that matrix in a call."""
+
+    _run: _core.Finished
+
+    def __new__(cls, name: str, run: _core.Finished) -> "InputName":
+        self = super().__new__(cls, name)
+        self._run = run
+        return self
+
+    def __reduce__(self) -> Any:
+        return _named_input, (str(self), self._run.file(self).tobytes())
+
+    def read(self) -> NDArray[Any]:
+        return np.asarray(np.load(io.BytesIO(self._run.file(self).data)))
+
+
+def _named_input(name: str, file: bytes) -> InputName:
+    return InputName(name, _core.restore("{}", {name: file}))
 
 
 class Settings:
@@ -28,8 +55,12 @@ class Settings:
                     self.lines.append(f"{name}.{key}={self._text(f'{name}.{key}', value, table)}")
 
     def _text(self, key: str, value: Any, siblings: Mapping[str, Any]) -> str:
+        if isinstance(value, InputName):
+            value = value.read()
         if isinstance(value, str | os.PathLike):
-            return json.dumps(os.fspath(value), ensure_ascii=False)
+            text = os.fspath(value)
+            text = os.path.expanduser(text) if text.startswith("~/") else text
+            return json.dumps(text, ensure_ascii=False)
         if isinstance(value, Mapping):
             entries = (
                 f"{json.dumps(str(name))} = {self._text(f'{key}.{name}', inner, value)}"
@@ -47,7 +78,7 @@ class Settings:
         array = _real_array(key, value)
         if array.ndim == 0:
             return _number(array.item())
-        if key.startswith("sweep.") and key.count("[") == 0:
+        if (key.startswith("sweep.") and key.count("[") == 0) or key.endswith(_LISTS):
             return self._list(key, array)
         if array.ndim > 2:
             array = array.reshape(len(array), math.prod(array.shape[1:]))
