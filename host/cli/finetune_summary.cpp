@@ -46,7 +46,7 @@ std::string linear_bounds_text(const Json& bounds) {
 
 std::string linear_text(const Json& result) {
   const auto at = [&](const std::string& path) { return number_text(member(result, path)); };
-  std::string out = columns("", "simulated", "theory", "from scratch");
+  std::string out = columns("", "simulated", "theory (the limit)", "from scratch (the limit)");
   out += columns("risk", at("/simulated/risk"), at("/theory/risk"), at("/scratch/risk"));
   out += columns("training loss", at("/simulated/loss"), at("/theory/loss"), at("/scratch/loss"));
   if (result["theory"].contains("scale"))
@@ -95,8 +95,8 @@ std::string relu_text(const Json& result) {
 
 std::string curve_text(const Json& result, bool relu) {
   std::vector<std::pair<std::string, std::string>> shown{{"simulated", "/simulated/risk"}};
-  if (!relu) shown.emplace_back("theory", "/theory/risk");
-  shown.insert(shown.end(), {{"from scratch", "/scratch/risk"},
+  if (!relu) shown.emplace_back("theory (limit)", "/theory/risk");
+  shown.insert(shown.end(), {{relu ? "from scratch" : "from scratch (limit)", "/scratch/risk"},
                              {"gain", "/scratch/gain"},
                              {"bound", relu ? "/theory/risk_bound" : "/bounds/best"}});
   const Json limits = result.value("limits", Json::object());

@@ -12,19 +12,33 @@ std::string sweep_summary(const Json& result) {
   const Json& points = result["points"];
   std::vector<Json> rows;
   for (std::size_t i = 0; i < std::min(kMostRows, points.size()); ++i)
-    rows.push_back(sweep_row(points[i]));
+    rows.push_back(sweep_row(over_starts(points[i])));
   std::vector<std::string> names;
   for (const auto& setting : points[0]["settings"].items()) names.push_back(setting.key());
   const auto has = [&](const std::string& name) {
     return std::ranges::any_of(rows,
                                [&](const Json& row) { return !row.value(name, Json()).is_null(); });
   };
+  const std::size_t keys = names.size();
   for (const char* name :
        {"loss.value", "smallest.value", "smallest.low", "smallest.high", "verdict",
-        "pretrain.loss.value", "fewshot.steps", "fewshot.loss.value", "fewshot.subspace_error",
-        "mean_square", "simulated.risk", "theory.risk", "scratch.risk", "error"}) {
-    const std::string mean = fmt::format("curve.{}.value", name);
-    if (has(name)) names.push_back(has(mean) ? mean : name);
+        "pretrain.loss.value", "pretrain.held_out.value", "fewshot.steps", "fewshot.loss.value",
+        "fewshot.held_out.value", "fewshot.subspace_error", "mean_square", "simulated.risk",
+        "theory.risk", "scratch.risk", "error"}) {
+    for (const std::string& column :
+         {fmt::format("curve.{}.value", name), fmt::format("{}.value", name), std::string(name)}) {
+      if (!has(column)) continue;
+      names.push_back(column);
+      break;
+    }
+  }
+  for (std::size_t k = 0; k < keys; ++k) {
+    std::map<std::string, std::size_t> places;
+    for (Json& row : rows) {
+      Json& value = row[names[k]];
+      if (value.is_array())
+        value = setting_label(value, places.emplace(json_text(value), places.size()).first->second);
+    }
   }
 
   std::vector<std::string> lines(rows.size() + 1);
@@ -47,6 +61,14 @@ std::string sweep_summary(const Json& result) {
   if (points.size() > rows.size())
     out +=
         fmt::format("... and {} more, which --out and --json give\n", points.size() - rows.size());
+  if (has("starts.good.pretrain.count") || has("starts.good.fewshot.count"))
+    out += "\nThe figures are medians over the starts, and steps over those that converged.\n";
+  const auto relu = [](const Json& row) { return row.value("network.kind", Json()) == "relu"; };
+  if (std::ranges::any_of(rows, relu) && !std::ranges::all_of(rows, relu)) {
+    out +=
+        "\nThe risks do not compare: ReLU's is the mean of min(|f - y|, 1), and a linear network's "
+        "the mean squared error.\n";
+  }
   return out;
 }
 

@@ -16,6 +16,9 @@ using finetune::Trajectory;
 /// A run has converged when its outputs have come all but this share of the way to their limit.
 constexpr double kRemainingShare = 1e-4;
 
+/// Of the risk or the loss of the zero predictor.
+constexpr double kRoundingShare = 1e-24;
+
 struct Descended {
   Vector parameters;
   Vector predictor;
@@ -159,8 +162,7 @@ class LinearDraw {
     if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, limit, descents);
     if (shown_) outcome_.history = "step,loss,risk,distance\n" + descents.history;
     result["scratch"] = describe(fit_.predictor);
-    result["scratch"]["gain"] =
-        task_.target ? Json(*task_.risk(fit_.predictor) - *task_.risk(limit)) : Json();
+    result["scratch"]["gain"] = task_.target ? Json(*risk(fit_.predictor) - *risk(limit)) : Json();
     for (const double depth : linear_.depths) {
       const std::optional<Vector> other = finetune::flow_limit(fit_, source_, depth);
       result["limits"][depth_name(depth)] = other ? describe(*other) : Json();
@@ -172,9 +174,17 @@ class LinearDraw {
   }
 
  private:
+  /// A predictor that is right to 12 digits has no risk but that of rounding, which is given as 0.
+  [[nodiscard]] std::optional<double> risk(const Vector& predictor) const {
+    const std::optional<double> value = task_.risk(predictor);
+    return value && *value <= kRoundingShare * *task_.risk(Vector::Zero(predictor.size())) ? 0
+                                                                                           : value;
+  }
+
   [[nodiscard]] Json describe(const Vector& predictor) const {
-    Json json = {{"risk", to_json(task_.risk(predictor))},
-                 {"loss", (sample_.x * predictor - sample_.y).squaredNorm() / 2}};
+    const double squares = (sample_.x * predictor - sample_.y).squaredNorm();
+    Json json = {{"risk", to_json(risk(predictor))},
+                 {"loss", squares <= kRoundingShare * sample_.y.squaredNorm() ? 0 : squares / 2}};
     if (shown_) json["predictor"] = flatten(predictor);
     return json;
   }

@@ -1,5 +1,7 @@
 #include "host/experiment/sweep_table.hpp"
 
+#include <fmt/format.h>
+
 #include <fstream>
 
 #include "host/estimate/session.hpp"
@@ -43,11 +45,39 @@ Json sweep_row(const Json& point) {
   };
   for_each_leaf(point, add);
   if (point.contains("curve")) for_each_leaf(point["curve"].back(), add, "curve.");
+  for (Json entry : point.value("starts", Json::array())) {
+    const std::string prefix =
+        "starts." + entry.value("model", "") + "." + entry.value("phase", "") + ".";
+    for (const char* name : {"model", "phase", "first"}) entry.erase(name);
+    for_each_leaf(entry, add, prefix);
+  }
   std::string warnings;
   for (const Json& warning : point.value("warnings", Json::array()))
     warnings += (warnings.empty() ? "" : " | ") + warning.get<std::string>();
   row["warnings"] = warnings;
   return row;
+}
+
+Json over_starts(Json result) {
+  for (const Json& entry : result.value("starts", Json::array())) {
+    if (entry.at("model") != "good") continue;
+    for (const char* name : {"steps", "loss", "held_out", "subspace_error"}) {
+      const Json& spread = entry.at(name);
+      result[entry.at("phase").get<std::string>()][name] =
+          spread.is_null() ? Json()
+                           : Json{{"value", spread.at("median")},
+                                  {"low", spread.at("min")},
+                                  {"high", spread.at("max")}};
+    }
+  }
+  return result;
+}
+
+std::string setting_label(const Json& value, std::size_t place) {
+  if (value.is_string()) return value;
+  std::string text = json_text(value);
+  if (!value.is_array() || text.size() <= 24) return text;
+  return fmt::format("{} {}", value[0].is_array() ? "matrix" : "list", place + 1);
 }
 
 void SweepTable::write(std::ostream& out, std::span<const Json> points) {

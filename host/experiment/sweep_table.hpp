@@ -8,6 +8,14 @@ namespace warmstart {
 /// A point's swept keys, then its single values by dotted name, then its error and warnings.
 Json sweep_row(const Json& point);
 
+/// A `train` result in which the good model's phases speak for all starts. Their steps, losses and
+/// subspace errors have the median as `value`, and the least and the greatest as `low` and `high`.
+/// Any other result comes back as it is.
+Json over_starts(Json result);
+
+/// A swept value as a label: a long list or a matrix by its place among the values.
+std::string setting_label(const Json& value, std::size_t place);
+
 class SweepTable {
  public:
   /// With an empty `file`, add() does nothing.

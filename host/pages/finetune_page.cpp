@@ -13,12 +13,15 @@ struct Shown {
 
 std::vector<Shown> risks_of(const Json& result) {
   const bool relu = text(result, "network.kind") == "relu";
-  return {{"fine-tuned", "simulated.risk", relu ? Mark::kMarkedLine : Mark::kPoints, 0},
-          {"theory", "theory.risk", Mark::kLine, 0},
-          {"from scratch", "scratch.risk", Mark::kMarkedLine, 1},
-          {"Theorem 4.2", "bounds.best", Mark::kDashed, 2},
-          {"Theorem 6.1", "theory.risk_bound", Mark::kDashed, 0},
-          {"Theorem 6.1, scratch", "scratch.risk_bound", Mark::kDashed, 1}};
+  // A linear network's theory and its run from scratch are both limits of the descent.
+  return {
+      {relu ? "fine-tuned" : "fine-tuned, after its steps", "simulated.risk",
+       relu ? Mark::kMarkedLine : Mark::kPoints, 0},
+      {"fine-tuned, at the limit", "theory.risk", Mark::kLine, 0},
+      {relu ? "from scratch" : "from scratch, at the limit", "scratch.risk", Mark::kMarkedLine, 1},
+      {"Theorem 4.2", "bounds.best", Mark::kDashed, 2},
+      {"Theorem 6.1", "theory.risk_bound", Mark::kDashed, 0},
+      {"Theorem 6.1, scratch", "scratch.risk_bound", Mark::kDashed, 1}};
 }
 
 void add_learning_curve(const Json& result, Page& page) {
@@ -38,7 +41,9 @@ void add_learning_curve(const Json& result, Page& page) {
   }
   if (curve.size() > 1)
     page.add("risk",
-             "The risk against n, with 95% intervals over the draws. Dashed lines are bounds.",
+             fmt::format("The risk against n{}.{}",
+                         plot.has_bands() ? ", with 95% intervals over the draws" : "",
+                         plot.draws(Mark::kDashed) ? " Dashed lines are bounds." : ""),
              plot);
   page.add(std::move(table));
 }
@@ -84,6 +89,24 @@ void add_descent(const SavedRun& run, Page& page) {
   page.add("descent",
            fmt::format("Gradient descent on the first draw, at n = {}.", text(run.result, "count")),
            plot.empty() ? loss : plot);
+}
+
+/// Sets limit against limit, or one run against another of as many steps.
+std::string finetune_finding(const Json& result, const Json& last) {
+  const bool relu = text(result, "network.kind") == "relu";
+  const bool simulated = !at(result, "simulated").is_null();
+  const std::string start = fmt::format("With n = {}, fine-tuning reaches ", text(result, "count"));
+  const std::string risk = shown(last, relu ? "simulated.risk" : "theory.risk");
+  if (risk.empty())
+    return start + "a training loss of " +
+           shown(last, simulated ? "simulated.loss" : "theory.loss") + ".";
+  const std::string scratch = shown(last, "scratch.risk");
+  return fmt::format("{}a risk of {}{}{}.{}", start, risk, relu ? "" : " at its limit",
+                     scratch.empty() ? "" : ", against " + scratch + " from scratch",
+                     relu || !simulated ? ""
+                                        : fmt::format(" After {} steps its risk is {}.",
+                                                      text(result, "simulated.steps"),
+                                                      shown(last, "simulated.risk")));
 }
 
 void fill_pairs(const Json& result, Page& page) {
@@ -132,22 +155,13 @@ void fill_finetune(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   if (result.contains("tables")) return fill_pairs(result, page);
   const Json& last = at(result, "curve").empty() ? result : result.at("curve").back();
-  const std::string risk =
-      shown(last, at(result, "simulated").is_null() ? "theory.risk" : "simulated.risk");
-  const std::string scratch = shown(last, "scratch.risk");
-  page.finding = fmt::format(
-      "With n = {}, fine-tuning reaches {}{}.", text(result, "count"),
-      risk.empty()
-          ? "a training loss of " +
-                shown(last, at(result, "simulated").is_null() ? "theory.loss" : "simulated.loss")
-          : "a risk of " + risk,
-      scratch.empty() ? "" : ", against " + scratch + " from scratch");
+  page.finding = finetune_finding(result, last);
   add_learning_curve(result, page);
   add_depths(result, last, page);
   add_descent(run, page);
   Table summary =
       summary_table(result, {{"risk, simulated", "simulated.risk"},
-                             {"risk, theory", "theory.risk"},
+                             {"risk at the limit", "theory.risk"},
                              {"risk from scratch", "scratch.risk"},
                              {"gain over scratch", "scratch.gain"},
                              {"bound of Theorem 4.2", "bounds.best"},

@@ -49,6 +49,7 @@ struct Points {
   const Json& all;
   std::string suffix = {};  // of the figures' names
   std::string subject = "the loss";
+  std::string risk_note = {};  // follows the word "risk"
 };
 
 void fill_hessian(const SavedRun& run, Page& page);

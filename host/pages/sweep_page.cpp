@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "host/experiment/sweep_table.hpp"
 #include "host/pages/parts.hpp"
 
 namespace warmstart::pages {
@@ -18,7 +19,7 @@ struct Key {
 
   [[nodiscard]] std::string label(std::size_t place) const {
     return values[place].is_number() ? Cell::number(number(values[place]), 3).plain()
-                                     : text(values[place]);
+                                     : setting_label(values[place], place);
   }
 
   [[nodiscard]] double x(std::size_t point) const {
@@ -101,19 +102,18 @@ class SweepPage {
         {"verdict", "verdict", nullptr},
         {"loss", "loss", "loss"},
         {"radius", "radius.low", "radius"},
+        {"few-shot held-out loss", "fewshot.held_out", "fewshot-held-out"},
         {"few-shot loss", "fewshot.loss", "fewshot-loss"},
         {"few-shot steps", "fewshot.steps", "fewshot-steps"},
         {"subspace error", "fewshot.subspace_error", "subspace-error"},
+        {"pretraining held-out loss", "pretrain.held_out", "pretrain-held-out"},
         {"pretraining loss", "pretrain.loss", "pretrain-loss"},
         {"risk", "simulated.risk", "risk"},
-        {"risk in theory", "theory.risk", has("simulated.risk") ? nullptr : "risk"},
+        {"risk at the limit", "theory.risk", has("simulated.risk") ? nullptr : "risk"},
         {"risk from scratch", "scratch.risk", nullptr},
         {"mean square length", "mean_square", "mean-square"}};
     std::erase_if(measures, [&](const Measure& measure) { return !has(measure.name); });
-    page_.finding =
-        has("verdict") ? verdict_counts()
-                       : (measures.empty() ? fmt::format("The sweep has {} points.", points_.size())
-                                           : lowest(measures[0]));
+    page_.finding = has("verdict") ? verdict_counts() : ranking(measures);
     if (keys_[0].name == "estimate.samples" && has("smallest")) add_convergence();
     for (const Measure& measure : measures) {
       if (measure.file == nullptr) continue;
@@ -152,10 +152,15 @@ class SweepPage {
     return words;
   }
 
+  [[nodiscard]] std::string label(const Measure& measure) const {
+    const bool risk = std::string_view(measure.name).ends_with(".risk");
+    return measure.label + (risk ? given_.risk_note : "");
+  }
+
   [[nodiscard]] std::string caption(const Measure& measure) const {
     const std::string name = measure.name;
     if (name == "loss") return "The value of " + given_.subject;
-    if (name != "smallest") return std::string("The ") + measure.label;
+    if (name != "smallest") return "The " + label(measure);
     return "The smallest eigenvalue of " + given_.subject +
            (has("modulo_symmetry.smallest") ? ", without the rotations that keep it" : "");
   }
@@ -180,6 +185,31 @@ class SweepPage {
                                settings(change[0], 0), keys_[0].label(keys_[0].of[change[1]]));
   }
 
+  /// Losses rank the points only if all of them are of one loss, on data that was not trained on
+  /// or on the whole distribution.
+  [[nodiscard]] std::string ranking(const std::vector<Measure>& measures) const {
+    const bool other_losses = std::ranges::any_of(keys_, [](const Key& key) {
+      return key.name.starts_with("loss.") && key.values.size() > 1;
+    });
+    for (const Measure& measure : measures) {
+      const std::string name = measure.name;
+      const bool loss = name.ends_with(".loss") || name.ends_with(".held_out");
+      if (name.ends_with(".steps") || (loss && other_losses)) continue;
+      const bool everywhere = std::all_of(points_.begin(), points_.end(), [&](const Json& point) {
+        return !point.contains("format") || !at(part_with(point, name), name).is_null();
+      });
+      if (everywhere || !loss) return lowest(measure);
+      if (name.ends_with(".held_out")) break;
+    }
+    return fmt::format("The sweep has {} points.", points_.size());
+  }
+
+  /// What the bands of a figure, or the brackets of the table, stand for.
+  [[nodiscard]] std::string spread() const {
+    return has("starts") ? "reach from the lowest start to the highest, around the median"
+                         : "are 95% intervals";
+  }
+
   [[nodiscard]] std::string lowest(const Measure& measure) const {
     std::size_t best = 0;
     for (std::size_t i = 0; i < points_.size(); ++i) {
@@ -187,8 +217,10 @@ class SweepPage {
           value(i, measure.name) < value(best, measure.name))
         best = i;
     }
-    return fmt::format("Of {} points, the lowest {} is {}, at {}.", points_.size(), measure.label,
-                       shown(part_with(points_[best], measure.name), measure.name),
+    return fmt::format("Of {} points, the lowest {}{} is {}, at {}.", points_.size(),
+                       has("starts") ? "median " : "", label(measure),
+                       has("starts") ? Cell::number(value(best, measure.name)).plain()
+                                     : shown(part_with(points_[best], measure.name), measure.name),
                        settings(best, 0));
   }
 
@@ -235,7 +267,7 @@ class SweepPage {
                   (chosen.size() < curves_.size()
                        ? fmt::format(", for {} of {} settings", chosen.size(), curves_.size())
                        : "") +
-                  ". Bands and bars are 95% intervals.",
+                  (plot.has_bands() ? ". Bands and bars " + spread() + "." : "."),
               plot);
   }
 
@@ -305,15 +337,17 @@ class SweepPage {
       }
       plot.series.insert(plot.series.end(), {simulated, theory});
     }
-    page_.add("learning-curves",
-              "The risk against n, with 95% intervals. The other figures are at the largest n.",
+    page_.add("learning-curves" + given_.suffix,
+              fmt::format("The risk{} against n{}. The other figures are at the largest n.",
+                          given_.risk_note, plot.has_bands() ? ", with 95% intervals" : ""),
               plot);
   }
 
   void add_table(const std::vector<Measure>& measures) {
     Table table{"points" + given_.suffix,
-                (given_.suffix.empty() ? "Every point" : "Every point of " + given_.subject) +
-                    ". ± is one standard error, and brackets are 95% intervals.",
+                (given_.subject == Points{points_}.subject ? "Every point"
+                                                           : "Every point of " + given_.subject) +
+                    ". ± is one standard error, and brackets " + spread() + ".",
                 {}};
     for (const Key& key : keys_) table.columns.push_back(key.name);
     for (const Measure& measure : measures) table.columns.emplace_back(measure.label);
@@ -323,7 +357,8 @@ class SweepPage {
         std::vector<Cell>& row = table.rows.emplace_back();
         for (const Key& key : keys_) {
           const Json& setting = key.values[key.of[i]];
-          row.push_back(setting.is_number() ? Cell::number(number(setting), 6) : text(setting));
+          row.push_back(setting.is_number() ? Cell::number(number(setting), 6)
+                                            : key.label(key.of[i]));
         }
         for (const Measure& measure : measures)
           row.push_back(cell(part_with(points_[i], measure.name), measure.name));
@@ -342,6 +377,30 @@ class SweepPage {
 
 }  // namespace
 
-void fill_sweep(const Points& points, Page& page) { SweepPage(points, page).fill(); }
+void fill_sweep(const Points& points, Page& page) {
+  const auto any = [&](const auto& holds) {
+    return std::any_of(points.all.begin(), points.all.end(), holds);
+  };
+  const auto relu = [](const Json& point) { return text(point, "network.kind") == "relu"; };
+  const auto linear = [&](const Json& point) { return point.contains("network") && !relu(point); };
+  if (any([](const Json& point) { return point.contains("starts"); })) {
+    Json summed = points.all;
+    for (Json& point : summed) point = over_starts(std::move(point));
+    return SweepPage({summed}, page).fill();
+  }
+  if (!any(relu) || !any(linear)) return SweepPage(points, page).fill();
+
+  // The two kinds measure their risks differently, so they share no ranking and no axis.
+  std::array<Json, 2> kinds;
+  for (const Json& point : points.all) kinds[relu(point) ? 1 : 0].push_back(point);
+  SweepPage({kinds[0], "", "a linear network", " of a linear network (mean squared error)"}, page)
+      .fill();
+  const std::string first = page.finding;
+  SweepPage(
+      {kinds[1], "-relu", "a ReLU network", " of a ReLU network (absolute error, clipped at 1)"},
+      page)
+      .fill();
+  page.finding = first + " " + page.finding + " The two risks do not compare.";
+}
 
 }  // namespace warmstart::pages

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "host/estimate/linalg.hpp"
+#include "host/estimate/statistics.hpp"
 #include "host/io/array.hpp"
 #include "host/pages/parts.hpp"
 
@@ -23,47 +24,111 @@ Series predicted_rate(const Series& gradient, double noise, double rate) {
   return guide;
 }
 
+/// One column of history.csv for one model and phase, by start and then by step.
+using Paths = std::vector<std::vector<double>>;
+
+/// The median over the starts, in a band from the lowest to the highest. A start that has stopped
+/// stays at its last value.
+Series over_paths(Series series, const Paths& paths) {
+  std::size_t steps = 0;
+  for (const auto& path : paths) steps = std::max(steps, path.size());
+  for (std::size_t step = 0; step < steps; ++step) {
+    const Vector values = Vector::NullaryExpr(std::ssize(paths), [&](Index start) {
+      return paths[start][std::min(step, paths[start].size() - 1)];
+    });
+    if (values.allFinite())
+      series.add(static_cast<double>(step), median(values), values.minCoeff(), values.maxCoeff());
+  }
+  if (paths.size() == 1) series.low = series.high = {};
+  return series;
+}
+
 void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
-  Plot loss{{"step", Spacing::kLinear}, {"loss"}};
-  Plot errors{{"step", Spacing::kLinear}, {"distance from the truth"}};
-  Series gradient{"gradient norm"};
-  Series noise{"standard error", Mark::kLine, 5};
   std::vector<std::string> models;
+  std::map<std::pair<std::string, std::string>, Paths> columns;
   Row::for_each(run, "history.csv", [&](const Row& row) {
-    if (row.text("phase") != phase || row.number("start") != 0) return;
-    if (models.empty() || models.back() != row.text("model")) {
-      const auto colour = static_cast<int>(models.size());
-      const std::string model = models.emplace_back(row.text("model"));
-      const std::string prefix = run.result.contains("starts") ? model + ": " : "";
-      loss.series.insert(loss.series.end(), {{prefix + "training", Mark::kLine, colour},
-                                             {prefix + "held out", Mark::kDashed, colour}});
-      errors.series.insert(errors.series.end(), {{prefix + "subspace", Mark::kLine, colour},
-                                                 {prefix + "means", Mark::kDashed, colour}});
+    if (row.text("phase") != phase) return;
+    const std::string model(row.text("model"));
+    if (std::ranges::count(models, model) == 0) models.push_back(model);
+    for (const char* column : {"loss", "held_out", "subspace_error", "means_error", "gradient_norm",
+                               "gradient_stderr"}) {
+      Paths& paths = columns[{model, column}];
+      if (paths.empty() || row.number("step") == 0) paths.emplace_back();
+      paths.back().push_back(row.number(column));
     }
-    const double step = row.number("step");
-    const auto add = [&](Series& series, const char* column) {
-      if (const double value = row.number(column); std::isfinite(value)) series.add(step, value);
-    };
-    add(loss.series.end()[-2], "loss");
-    add(loss.series.back(), "held_out");
-    add(errors.series.end()[-2], "subspace_error");
-    add(errors.series.back(), "means_error");
-    if (models.size() > 1) return;
-    add(gradient, "gradient_norm");
-    add(noise, "gradient_stderr");
   });
-  if (gradient.y.empty()) return;
+  if (models.empty()) return;
+
+  const auto plot_of = [&](const char* axis, const char* solid, const char* solid_column,
+                           const char* dashed, const char* dashed_column) {
+    Plot plot{{"step", Spacing::kLinear}, {axis}};
+    for (int colour = 0; const std::string& model : models) {
+      const std::string prefix = run.result.contains("starts") ? model + ": " : "";
+      plot.series.push_back(
+          over_paths({prefix + solid, Mark::kLine, colour}, columns[{model, solid_column}]));
+      plot.series.push_back(
+          over_paths({prefix + dashed, Mark::kDashed, colour++}, columns[{model, dashed_column}]));
+    }
+    return plot;
+  };
   const std::string title = phase_title(phase);
-  const Series guide = predicted_rate(gradient, noise.y.empty() ? 0 : noise.y.back(),
-                                      number(run.result, phase + ".rate.predicted"));
-  page.add(phase + "-loss", title + ": the loss.", loss);
+  const std::size_t starts = columns[{models[0], "loss"}].size();
+  const auto bands = [&](const Plot& plot) {
+    if (starts == 1) return std::string();
+    return fmt::format(" Lines are medians over {} starts{}.", starts,
+                       plot.has_bands() ? ", and bands reach from the lowest to the highest" : "");
+  };
+  const Plot loss = plot_of("loss", "training", "loss", "held out", "held_out");
+  page.add(phase + "-loss",
+           title +
+               (loss.draws(Mark::kDashed) ? ": the training loss and the held-out loss."
+                                          : ": the loss.") +
+               bands(loss),
+           loss);
+
+  const auto first = [&](Series series, const char* column) {
+    return over_paths(std::move(series), {columns[{models[0], column}][0]});
+  };
+  const Series gradient = first({"gradient norm"}, "gradient_norm");
+  const Series noise = first({"standard error", Mark::kLine, 5}, "gradient_stderr");
+  const Series guide =
+      predicted_rate(gradient, noise.y.empty() ? 0 : noise.y.back(),
+                     gradient.y.empty() ? NAN : number(run.result, phase + ".rate.predicted"));
   page.add(
       phase + "-gradient",
-      title + (guide.x.empty()
-                   ? ": the gradient."
-                   : ": the gradient, with the linear rate that the final Hessian predicts."),
+      fmt::format("{}: the gradient{}{}.", title, starts > 1 ? " of the first start" : "",
+                  guide.x.empty() ? "" : ", with the linear rate that the final Hessian predicts"),
       {{"step", Spacing::kLinear}, {"gradient norm", Spacing::kLog}, {noise, gradient, guide}});
-  page.add(phase + "-errors", title + ": the errors of the subspace and of the means.", errors);
+
+  const Plot errors =
+      plot_of("distance from the truth", "subspace", "subspace_error", "means", "means_error");
+  page.add(phase + "-errors",
+           title +
+               (errors.draws(Mark::kDashed) ? ": the errors of the subspace and of the means."
+                                            : ": the error of the subspace.") +
+               bands(errors),
+           errors);
+}
+
+/// On held-out data where there is some, and over all starts.
+std::string phase_finding(const Json& result, const std::string& name) {
+  const Json& phase = result.at(name);
+  const char* loss = at(phase, "held_out").is_null() ? "loss" : "held_out";
+  const char* loss_name = at(phase, "held_out").is_null() ? "loss" : "held-out loss";
+  for (const Json& entry : at(result, "starts")) {
+    if (text(entry, "model") != "good" || text(entry, "phase") != name || at(entry, "count") == 1)
+      continue;
+    return fmt::format(
+        "{} converged in {:.0f} of {} starts, and ended at a median {} of {}, from {} to {}.",
+        phase_title(name), number(entry, "share_converged") * number(entry, "count"),
+        text(entry, "count"), loss_name, shown(at(entry, loss), "median"),
+        shown(at(entry, loss), "min"), shown(at(entry, loss), "max"));
+  }
+  const char* ending = at(phase, "converged") == true
+                           ? "converged"
+                           : (text(phase, "stop") == "diverged" ? "diverged" : "stopped");
+  return fmt::format("{} {} after {} steps, at a {} of {}.", phase_title(name), ending,
+                     text(phase, "steps"), loss_name, shown(phase, loss));
 }
 
 /// As many equal blocks of samples.npy as there are labels.
@@ -113,19 +178,15 @@ void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Pa
 
 void fill_train(const SavedRun& run, Page& page) {
   Table phases{"phases",
-               "Each phase at its end. ± is one standard error.",
+               fmt::format("Each phase{} at its end. ± is one standard error.",
+                           run.result.contains("starts") ? " of the first start" : ""),
                {"phase", "steps", "stop", "loss", "held-out loss", "subspace error", "means error",
                 "fitted rate", "predicted rate"}};
   std::vector<std::string> labels;
   for (const std::string name : {"pretrain", "fewshot"}) {
     const Json& phase = at(run.result, name);
     if (phase.is_null()) continue;
-    const std::string ending = at(phase, "converged") == true
-                                   ? "converged"
-                                   : (text(phase, "stop") == "diverged" ? "diverged" : "stopped");
-    page.finding +=
-        fmt::format("{}{} {} after {} steps, at a loss of {}.", page.finding.empty() ? "" : " ",
-                    phase_title(name), ending, text(phase, "steps"), shown(phase, "loss"));
+    page.finding += (page.finding.empty() ? "" : " ") + phase_finding(run.result, name);
     add_curves(run, name, page);
     std::vector<Cell>& row = phases.rows.emplace_back(1, name);
     for (const char* key : {"steps", "stop", "loss", "held_out", "subspace_error", "means_error",

@@ -44,7 +44,12 @@ double last_place(double value, double error) {
 }
 
 std::string escape_xml(std::string_view text) {
-  return replaced(text,
+  // XML also forbids U+FFFE and U+FFFF. They become U+FFFD, the replacement character.
+  std::string sound(text);
+  for (std::size_t at = 0; (at = sound.find("\xEF\xBF", at)) != std::string::npos; at += 2) {
+    if (sound[at + 2] == '\xBE' || sound[at + 2] == '\xBF') sound[at + 2] = '\xBD';
+  }
+  return replaced(sound,
                   {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}, {'\n', "\n"}});
 }
 

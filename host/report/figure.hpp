@@ -37,6 +37,11 @@ struct Plot {
 
   /// Whether no series has a point.
   [[nodiscard]] bool empty() const;
+
+  /// What a caption may speak of: some point with two different ends, and some point of this kind.
+  [[nodiscard]] bool has_bands() const;
+  [[nodiscard]] bool draws(Mark mark) const;
+
   [[nodiscard]] std::string svg() const;
 };
 

@@ -203,6 +203,22 @@ void Series::add(double at, double value, double from, double to) {
   high.push_back(to);
 }
 
+bool Plot::has_bands() const {
+  return std::ranges::any_of(series, [](const Series& one) {
+    for (std::size_t i = 0; i < one.low.size(); ++i) {
+      if (one.low[i] < one.high[i]) return true;
+    }
+    return false;
+  });
+}
+
+bool Plot::draws(Mark mark) const {
+  return std::ranges::any_of(series, [&](const Series& one) {
+    return one.mark == mark &&
+           std::ranges::any_of(one.y, [](double y) { return std::isfinite(y); });
+  });
+}
+
 bool Plot::empty() const { return std::ranges::none_of(series, has_points); }
 
 std::string Plot::svg() const {

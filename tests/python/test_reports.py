@@ -73,3 +73,76 @@ def test_a_users_text_stays_text(tmp_path):
     texts = ElementTree.fromstring(result.figures["smallest"].svg).iter(SVG + "text")
     assert nasty in [text.text for text in texts]
     assert r"\textless{}script\textgreater{}\&\_\%" in result.latex["points"]
+
+
+def finding(result):
+    return repr(result).removeprefix("<warmstart.Result: ")
+
+
+SMALL_TARGET = {
+    "target": {"dim": 6, "means": [[3, 0], [-2, 2], [-1, -3]], "count": 5},
+    "model": {"basis": {"noise": 0.3}},
+    "estimate": FEW,
+}
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_a_training_sweep_is_ranked_by_held_out_loss():
+    result = warmstart.train(**SMALL_TARGET, sweep={"target.count": [2, 20, 500]})
+    best = min(result.points, key=lambda point: point.fewshot.held_out.value)
+    assert best != min(result.points, key=lambda point: point.fewshot.loss.value)
+    assert "held-out loss" in finding(result)
+    assert f"target.count = {best.settings['target.count']}." in finding(result)
+    assert next(iter(result.figures)) == "fewshot-held-out"
+    assert "Bands" not in result.figures["fewshot-steps"].caption
+
+    over_times = warmstart.train(**SMALL_TARGET, sweep={"loss.t": [0.2, 2]})
+    assert "subspace error" in finding(over_times)
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_summaries_cover_every_start():
+    starts = {"starts": {"count": 5}, "fewshot": {"steps": 2}}
+    result = warmstart.train(**SMALL_TARGET, **starts, sweep={"target.count": [2, 20]})
+    medians = [point.starts[0].held_out.median for point in result.points]
+    assert f"median few-shot held-out loss is {min(medians):.4g}," in finding(result)
+    assert "lowest start to the highest" in result.figures["fewshot-loss"].caption
+    assert list(result.to_frame()["starts.good.fewshot.held_out.median"]) == medians
+
+    one = warmstart.train(**SMALL_TARGET, **starts)
+    assert (
+        f"5 starts, and ended at a median held-out loss of {one.starts[0].held_out.median:.4g}"
+        in (finding(one))
+    )
+    assert "medians over 5 starts" in one.figures["fewshot-loss"].caption
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_unlike_risks_share_no_ranking_and_no_figure():
+    kinds = {"network.kind": ["linear", "relu"], "task.count": [5, 10]}
+    result = warmstart.finetune(network={"width": 32}, descent={"steps": 20}, sweep=kinds)
+    assert "do not compare" in finding(result)
+    assert "squared error" in result.figures["risk"].caption
+    assert "clipped" in result.figures["risk-relu"].caption
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_a_limit_is_set_against_a_limit_and_rounding_is_zero():
+    inputs = {"distribution": "gaussian", "dim": 30}
+    task = {"inputs": inputs, "source": "random", "target": {"noise": 0.3}, "count": [10, 40]}
+    result = warmstart.finetune(task=task, network={"kind": "deep-linear"})
+    assert result.theory.risk == result.scratch.risk == 0 < result.simulated.risk
+    assert "a risk of 0 at its limit, against 0 from scratch" in finding(result)
+
+
+def test_a_swept_matrix_gets_a_short_label_and_odd_text_stays_well_formed(tmp_path):
+    means = np.random.default_rng(0).normal(size=(2, 5, 5))
+    result = warmstart.hessian(estimate=FEW, sweep={"data.means": list(means)})
+    assert ">matrix 2<" in result.figures["smallest"].svg
+    assert f"{means[0, 0, 0]:.4f}"[:-1] not in result.latex["points"]
+
+    names = [str(tmp_path / f"{i}\ufffe.npy") for i in range(2)]
+    for name, rows in zip(names, means, strict=True):
+        np.save(name, rows)
+    svg = warmstart.hessian(estimate=FEW, sweep={"data.means": names}).figures["smallest"].svg
+    assert ElementTree.fromstring(svg).tag == f"{SVG}svg"
