@@ -42,7 +42,7 @@ TEST(Claims, SlowTheConvexSegmentAndTheStepsAcrossIt) {
   expect_figures(claims::convex_segment(kLab), {0.06927, 0.06893}, 4, 0, 2);
   const Claim descent = claims::linear_convergence(kLab);
   expect_figures(descent, {26, 127}, 3, 0, 2);
-  EXPECT_THAT(descent.verdict, HasSubstr("factor 2"));
+  EXPECT_THAT(descent.verdict, testing::AllOf(testing::StartsWith("fails"), HasSubstr("factor 2")));
 }
 
 TEST(Claims, TableThree) {
@@ -52,6 +52,42 @@ TEST(Claims, TableThree) {
   expect_figures(claim, {0.0011}, 2, 2);
   expect_figures(claim, {0.0338, 0.0688, 0.150}, 3, 6, 4);
   EXPECT_THAT(claim.verdict, HasSubstr("holds"));
+}
+
+// Each reading has 16 figures. The values are from jax.hessian on Gauss-Hermite nodes.
+TEST(Claims, SlowTableFourUnderBothReadings) {
+  const Claim claim = claims::table_4(kLab);
+  expect_figures(claim, {-0.069, -0.12, -0.26, -0.57}, 2, 0, 4);
+  expect_figures(claim, {-0.0048}, 2, 2);
+  expect_figures(claim, {-0.047, -0.084, -0.19, -0.37}, 2, 16, 4);
+  expect_figures(claim, {-0.0022, 0.00058, 0.0013, 0.0035}, 2, 18, 4);
+  EXPECT_THAT(claim.verdict,
+              testing::MatchesRegex("holds for a full-rank .* 8 of .*; fails .* 5 do"));
+}
+
+TEST(Claims, SlowTableTwoUnderBothReadings) {
+  const Claim claim = claims::table_2(kLab);
+  expect_figures(claim, {-0.069, -0.10, -0.24, -0.54}, 2, 0, 4);
+  expect_figures(claim, {-0.0057}, 2, 2);
+  expect_figures(claim, {-0.028, -0.049, -0.10, -0.18}, 2, 16, 4);
+  expect_figures(claim, {-0.00081, 0.00047, 0.0010, 0.0029}, 2, 18, 4);
+  EXPECT_THAT(claim.verdict,
+              testing::MatchesRegex("fails for a full-rank .* 7 of .*; fails .* 4 do"));
+}
+
+TEST(Claims, SlowTheErrorIsLinearInTheMeansAndFallsAsTheRootOfThePoints) {
+  const Claim claim = claims::error_from_means_and_points(kLab);
+  expect_figures(claim, {1.35e-5, 1.35e-4, 1.31e-3, 0.993}, 3);
+  EXPECT_NEAR(claim.figures.back().value, -0.5, 0.05);
+  EXPECT_EQ(claim.verdict, "holds");
+}
+
+TEST(Claims, SlowTheRadiusOfTheoremG3) {
+  const Claim claim = claims::convex_radius_for_many_modes(kLab);
+  // The convex segment of Example 6.4 ends at 0.06927.
+  EXPECT_NEAR(claim.figures[1].value, (0.12 - 0.06927) * std::sqrt(2.0), 1e-4);
+  expect_figures(claim, {0.0034, 0.072, 0.029, 0.50}, 2);
+  EXPECT_THAT(claim.verdict, testing::StartsWith("holds"));
 }
 
 TEST(Claims, SlowJointDescentStopsInAValley) {

@@ -20,6 +20,12 @@ Figure fitted_power(const std::string& label, const std::vector<double>& x,
 /// Whether the difference exceeds three times the errors.
 bool clearly_above(const Figure& a, const Figure& b = {});
 
+/// The one rule for a bound: it holds unless a figure passes it by more than three times its error.
+/// A statement that needs mending fails as printed, and its verdict may then say what would hold.
+inline bool within(const Figure& figure, double bound) {
+  return figure.value - bound <= 3 * figure.error;
+}
+
 inline std::string holds_if(bool sound) { return sound ? "holds" : "fails"; }
 
 /// The larger of the two. NaN wins, so that it reaches the verdict.

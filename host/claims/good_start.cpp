@@ -125,10 +125,11 @@ Claim linear_convergence(const Lab& lab) {
     claim.figures.push_back(
         {fmt::format("worst error / bound from {}", start), "<= 1", worst, 1e-6 * worst});
     converges = converges && step < history.size() && worst <= 2 * (1 + 1e-6);
-    printed = printed && worst <= 1;
+    printed = printed && within(claim.figures.back(), 1);
   }
-  claim.verdict = holds_if(converges);
-  if (converges && !printed) claim.verdict += ", but the printed bound lacks a factor 2";
+  claim.verdict = holds_if(converges && printed);
+  if (converges && !printed)
+    claim.verdict += " as printed; descent converges linearly, and the bound lacks a factor 2";
   return claim;
 }
 

@@ -129,7 +129,7 @@ Claim kernel_nears_its_limit(int threads) {
     return symmetric_norm(trial.network->kernel() - trial.kernel.matrix());
   });
   figures.back().published = "-0.5";
-  const bool sound = figures.back().value < -0.5 + 3 * figures.back().error;
+  const bool sound = within(figures.back(), -0.5);
   return {"R2, Corollary 3.14", "After training, H(t) is within O(m^-1/2) of H-infinity.", figures,
           holds_if(sound)};
 }
@@ -157,11 +157,11 @@ Claim movement_is_the_complexity(int threads) {
         trial.train(1000);
         return trial.network->movement().total / trial.forecast.complexity;
       });
-  return {
-      "R4, Lemma 3.16",
-      "All weights together move by at most C, up to a term that vanishes with the width.",
-      {{ratio.label, "<= 1", ratio.value, ratio.error}},
-      holds_if(ratio.value < 1.02) + (std::abs(ratio.value - 1) < 0.02 ? ", and is tight" : "")};
+  return {"R4, Lemma 3.16",
+          "All weights together move by at most C, up to a term that vanishes with the width.",
+          {{ratio.label, "<= 1", ratio.value, ratio.error}},
+          holds_if(within(ratio, 1)) +
+              (std::abs(ratio.value - 1) <= 3 * ratio.error ? ", and is tight" : "")};
 }
 
 Claim relu_risk_bound(int threads) {
@@ -174,7 +174,7 @@ Claim relu_risk_bound(int threads) {
           "The risk under a bounded loss is at most 2 C / sqrt(n), plus a term that needs no "
           "training; kappa = 0.1.",
           {{ratio.label, ">= 1", ratio.value, ratio.error}},
-          clearly_above(ratio, {"", "", 1, 0})
+          within({"", "", 1, ratio.error}, ratio.value)
               ? fmt::format("holds, {:.1f} times too large", ratio.value)
               : "fails for its first term alone"};
 }
@@ -208,8 +208,8 @@ Claim pretraining_leaves_a_linear_residual(int threads) {
         [&](const Trial& trial) { return trial.forecast.complexity / setup.distance; }));
     claim.figures.back().published = "<= 3";
   }
-  claim.verdict = holds_if(claim.figures[1].value <= 3) +
-                  (claim.figures[0].value > 3 ? " only after good pretraining" : "");
+  claim.verdict = holds_if(within(claim.figures[1], 3)) +
+                  (within(claim.figures[0], 3) ? "" : " only after good pretraining");
   return claim;
 }
 

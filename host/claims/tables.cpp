@@ -1,5 +1,5 @@
 // The paper's Tables 2 to 4. They state no t, means, sample count or rule for making v a matrix, so
-// their digits cannot be matched. These take t = 2, constant matrices and, for d > 1, means 4 e_k.
+// their digits cannot be matched. These take t = 2 and, for d > 1, the means 4 e_k.
 #include <array>
 
 #include "host/claims/lab.hpp"
@@ -11,24 +11,32 @@ namespace {
 /// each followed by the second smallest.
 using Published = std::array<std::array<const char*, 4>, 4>;
 
-Claim table(const Lab& lab, const char* name, Index dim, Index latent, const Published& published) {
-  Claim claim{name,
-              fmt::format("At D = {}, d = {}, pretraining has a negative eigenvalue and few-shot "
-                          "training has none.",
-                          dim, latent),
-              {},
-              ""};
+/// How the number v becomes a basis. Both give columns of the same length.
+enum class Reading {
+  kConstant,  // every entry is v, so the rank is 1
+  kFullRank,  // v sqrt(D) times the first d columns of the identity
+};
+
+Problem point_of(double v, Index dim, Index latent, Reading reading) {
+  Problem problem = paper(v, Law::kSubspace, dim);
+  if (latent == 1) return problem;
+  const Matrix unit = reading == Reading::kConstant
+                          ? Matrix(Matrix::Ones(dim, latent))
+                          : std::sqrt(static_cast<double>(dim)) * Matrix::Identity(dim, latent);
+  problem.data.basis = kTruth * unit;
+  problem.data.means = kMean * Matrix::Identity(latent, latent);
+  problem.model = {v * unit, problem.data.means, {}};
+  return problem;
+}
+
+/// Adds a reading's figures, and returns how many of the eight smallest eigenvalues clearly have
+/// the published sign.
+int add_reading(const Lab& lab, Index dim, Index latent, Reading reading,
+                const Published& published, Claim& claim) {
   constexpr std::array kValues{0.07, 0.2, 0.3, 0.5};
-  int pretraining_misses = 0;
-  int fewshot_misses = 0;
-  int fewshot_zeros = 0;
+  int matches = 0;
   for (std::size_t row = 0; row < kValues.size(); ++row) {
-    Problem problem = paper(kValues[row], Law::kSubspace, dim);
-    if (latent > 1) {
-      problem.data.basis.setConstant(dim, latent, kTruth);
-      problem.data.means = kMean * Matrix::Identity(latent, latent);
-      problem.model = {Matrix::Constant(dim, latent, kValues[row]), problem.data.means, {}};
-    }
+    Problem problem = point_of(kValues[row], dim, latent, reading);
     for (const Free free : {Free::kAll, Free::kBasis}) {
       problem.model.free = free;
       const HessianResult result = lab.exact(problem);
@@ -37,28 +45,40 @@ Claim table(const Lab& lab, const char* name, Index dim, Index latent, const Pub
       scales.head(dim * latent).setOnes();
       const Vector values =
           eigenvalues(scales.asDiagonal() * result.dense(result.hessian) * scales.asDiagonal());
+      const bool all = free == Free::kAll;
       const double error =
           figure_of("", result.hessian.smallest).error * std::pow(scales.maxCoeff(), 2);
-      const bool all = free == Free::kAll;
+      const std::size_t column = all ? 0 : 2;
       for (int i = 0; i < 2; ++i) {
-        claim.figures.push_back({fmt::format("v = {}, {}, eigenvalue {}", kValues[row],
-                                             all ? "pretraining" : "few-shot", i + 1),
-                                 published[row][(all ? 0 : 2) + i], values(i), error});
+        claim.figures.push_back({fmt::format("v = {}, {}, eigenvalue {}{}", kValues[row],
+                                             all ? "pretraining" : "few-shot", i + 1,
+                                             reading == Reading::kFullRank ? ", full rank" : ""),
+                                 published[row][column + i], values(i), error});
       }
-      if (all && values(0) >= -error) ++pretraining_misses;
-      if (!all && values(0) < -error && published[row][2][0] != '-') ++fewshot_misses;
-      if (!all && std::abs(values(0)) <= error) ++fewshot_zeros;
+      const double sign = published[row][column][0] == '-' ? -1 : 1;
+      matches += clearly_above({"", "", sign * values(0), error}) ? 1 : 0;
     }
   }
-  claim.verdict = pretraining_misses + fewshot_misses == 0
-                      ? "holds in its signs, though the digits cannot be compared"
-                      : fmt::format(
-                            "fails in our setting: the sign differs in {} of 4 pretraining rows "
-                            "and {} of 4 few-shot rows",
-                            pretraining_misses, fewshot_misses);
-  if (fewshot_zeros > 0)
-    claim.verdict += fmt::format("; in {} few-shot rows the smallest eigenvalue is 0, not positive",
-                                 fewshot_zeros);
+  return matches;
+}
+
+Claim table(const Lab& lab, const char* name, Index dim, Index latent, const Published& published) {
+  Claim claim{name,
+              fmt::format("At D = {}, d = {}, pretraining has a negative eigenvalue and few-shot "
+                          "training has none{}.",
+                          dim, latent, published[0][2][0] == '-' ? ", except at v = 0.07" : ""),
+              {},
+              ""};
+  const int constant = add_reading(lab, dim, latent, Reading::kConstant, published, claim);
+  if (latent == 1) {
+    claim.verdict = fmt::format("{}: {} of the 8 signs match, and the digits cannot be compared",
+                                holds_if(constant == 8), constant);
+    return claim;
+  }
+  const int full = add_reading(lab, dim, latent, Reading::kFullRank, published, claim);
+  claim.verdict = fmt::format(
+      "{} for a full-rank basis, where {} of the 8 signs match; {} for a constant one, where {} do",
+      holds_if(full == 8), full, holds_if(constant == 8), constant);
   return claim;
 }
 
