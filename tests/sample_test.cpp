@@ -39,7 +39,7 @@ TEST(Sample, SlowTheTrueModelGeneratesTheMixture) {
   }
   for (Index k = 0; k < 3; ++k) {  // each within five standard errors
     const auto count = static_cast<double>(members[k].size());
-    const Matrix offsets = z(members[k], Eigen::all).rowwise() - means.row(k);
+    const Matrix offsets = z(members[k], Eigen::indexing::all).rowwise() - means.row(k);
     EXPECT_NEAR(count / kCount, model.weights(k), 5 * std::sqrt(0.25 / kCount));
     EXPECT_LT(offsets.colwise().mean().cwiseAbs().maxCoeff(), 5 / std::sqrt(count));
     EXPECT_TRUE(

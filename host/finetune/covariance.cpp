@@ -39,13 +39,13 @@ Covariance Covariance::of_rows(const Matrix& x) {
 
 Matrix Covariance::to_eigenbasis(const MatrixView& columns) const {
   if (axes_.empty()) return inner(vectors_, columns);
-  return columns(axes_, Eigen::all);
+  return columns(axes_, Eigen::indexing::all);
 }
 
 Matrix Covariance::from_eigenbasis(const MatrixView& coordinates) const {
   if (axes_.empty()) return times(vectors_, coordinates);
   Matrix columns(dim(), coordinates.cols());
-  columns(axes_, Eigen::all) = coordinates;
+  columns(axes_, Eigen::indexing::all) = coordinates;
   return columns;
 }
 

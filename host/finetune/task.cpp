@@ -38,7 +38,7 @@ Matrix Distribution::rows(Index count, const Draw& draw, kernels::Purpose purpos
 }
 
 Sample Task::pick(const std::vector<Index>& chosen) const {
-  Sample picked{(*rows)(chosen, Eigen::all), {}};
+  Sample picked{(*rows)(chosen, Eigen::indexing::all), {}};
   picked.y = labels ? Vector((*labels)(chosen)) : Vector(picked.x * target.value());
   return picked;
 }

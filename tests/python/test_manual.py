@@ -1,4 +1,4 @@
-"""The commands and Python examples of the README and the guide run as they are printed."""
+"""The manual runs as it is printed, its links lead somewhere, and it leaves no name out."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import warmstart
@@ -41,3 +42,88 @@ def test_links_between_pages_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", text, re.M)
             anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
             assert not anchor or anchor in anchors, (page, file, anchor)
+
+
+def words_of_the_manual():
+    """Whatever stands in code, split at dots and other marks."""
+    text = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    code = re.findall(r"```.*?```|`[^`]+`", text, re.S)
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+def keys_of(command, tables, path=()):
+    """The keys of a table and of those inside it, from the message about an unknown one."""
+    try:
+        getattr(warmstart, command)(**replaced(tables, path, {"q" * 30: {"q": 0}}))
+    except ValueError as error:
+        where = ".".join([*path, "q" * 30])
+        listed = re.search(rf"unknown \w+ {where}; use one of (.*)", str(error))
+        keys = listed[1].split(", ") if listed else []
+        return set(keys).union(*(keys_of(command, tables, (*path, key)) for key in keys))
+    return set()
+
+
+def replaced(tables, path, entries):
+    inner = tables if isinstance(tables, dict) else {}
+    if not path:
+        return inner | entries
+    return inner | {path[0]: replaced(inner.get(path[0]), path[1:], entries)}
+
+
+def names_in(value):
+    if isinstance(value, list):
+        return set().union(*map(names_in, value))
+    if not isinstance(value, dict):
+        return set()
+    return set(value).union(*map(names_in, value.values()))
+
+
+def small_runs(folder):
+    """Between them they have every table and every part of a result."""
+    random = np.random.default_rng(0)
+    np.save(folder / "x.npy", random.normal(size=(80, 3)))
+    np.save(folder / "y.npy", np.arange(80) % 4)
+    file = {"file": folder / "x.npy", "labels": folder / "y.npy"}
+    points = {"points": file | {"classes": [0]}, "held_out": folder / "x.npy"}
+    few = {"estimate": {"samples": 500}}
+    line = {"data": {"dim": 3, "means": [[1, 0], [-1, 0]]}, "model": {"free": "all"}} | few
+    model = {"basis": "random", "latent_dim": 1, "means": {"modes": 2}}
+    task = {"inputs": {"distribution": "gaussian", "dim": 4}, "count": 3, "repeats": 2}
+    task |= {"source": {"fit": np.eye(4), "labels": np.ones(4)}, "target": {"noise": 0.3}}
+    deep = {"kind": "deep-linear", "init": "gaussian"}
+    steps = {"pretrain": {"steps": 12}}
+    return [
+        ("hessian", line | {"estimate": {"terms": True}, "stop": {"relative": 9}}),
+        ("hessian", line | {"estimate": {"samples": 64, "method": "matrix-free"}}),
+        ("hessian", line | {"sweep": {"loss.t": [1, -1]}}),
+        ("landscape", warmstart.example("landscape") | few),
+        ("sample", {}),
+        (
+            "train",
+            {"source": points, "target": points, "model": model, "fewshot": {"steps": 20}}
+            | {"starts": {"count": 1}, "sample": {"steps": 2}}
+            | steps
+            | few,
+        ),
+        ("finetune", {"task": task}),
+        ("finetune", {"task": task, "network": deep, "theory": {"depths": [2]}} | steps),
+        ("finetune", {"task": task, "network": deep | {"frozen": 1}} | steps),
+        ("finetune", {"task": task, "network": {"kind": "relu", "width": 16}} | steps),
+        ("finetune", {"pairs": file | {"count": 2, "ranks": 2, "repeats": 2}}),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_every_key_and_every_name_in_a_result_is_in_the_manual(tmp_path):
+    keys, names = set(), set()
+    for command, tables in small_runs(tmp_path):
+        result = getattr(warmstart, command)(**tables)
+        names |= names_in(result.to_dict())
+        names |= {name for array in result.arrays.values() for name in array.dtype.names or ()}
+        if "sweep" not in tables:
+            keys |= keys_of(command, tables)
+    assert {"skip_lines", "underfit_steps", "search", "spread", "init_scale", "probes"} <= keys
+    assert {"stderr", "worst", "held_out_curve", "bad_input", "gradient_stderr"} <= names
+    # Swept keys, depths and ranks make names of their own.
+    plain = {name for name in keys | names if re.fullmatch(r"[a-z_]+", name)}
+    assert not " ".join(sorted(plain - words_of_the_manual()))
