@@ -179,6 +179,18 @@ TEST(Lanczos, TheNormOfAMatrixOfRankOneIsRight) {
   }
 }
 
+TEST(Lanczos, TheErrorOfACovarianceOfRankOneIsRight) {
+  for (const std::string count : {"1", "5", "20", "300"}) {
+    const auto error = [&](const std::string& dim) -> double {
+      return finetuned(
+          {"task.inputs={distribution='gaussian',dim=" + dim + ",spectrum={top=1,rest=1e-16}}",
+           "task.count=" + count, "task.source=1", "task.target=2"})["bounds"]["covariance_error"];
+    };
+    // Only the first coordinate varies, and 100 dimensions need no Lanczos.
+    EXPECT_NEAR(error("200"), error("100"), 1e-7) << count;
+  }
+}
+
 TEST(MatrixFree, TakesOverWhereLapacksWorkspaceWouldOverflow) {
   const ProblemSize size{.dim = 1024, .latent = 32, .data_modes = 1, .model_modes = 1};
   EXPECT_TRUE(needs_matrix_free(size, 1024, {}));

@@ -32,24 +32,30 @@ class RitzSolver : public Spectra::SymEigsSolver<ScaledOperator> {
   }
 };
 
+/// A matrix of low rank can break Spectra down. It then throws or, before 1.1, reports success on
+/// garbage, so the result is checked.
+std::optional<double> norm_by_lanczos(Index size, const Operator& apply) try {
+  const Vector probe = Vector::LinSpaced(size, 1, static_cast<double>(size)).array().sin();
+  ScaledOperator scaled{size, apply, apply(probe.normalized()).blueNorm()};
+  if (!(scaled.scale > 0)) return std::nullopt;
+  Spectra::SymEigsSolver<ScaledOperator> solver(scaled, 1, 24);
+  solver.init();
+  solver.compute(Spectra::SortRule::LargestMagn, 300, 1e-11);
+  if (solver.info() != Spectra::CompInfo::Successful) return std::nullopt;
+  const double value = scaled.scale * solver.eigenvalues()(0);
+  const Vector v = solver.eigenvectors().col(0).normalized();
+  if (v.norm() > 0 && (apply(v) - value * v).blueNorm() <= 1e-8 * std::abs(value))
+    return std::abs(value);
+  return std::nullopt;
+} catch (const std::runtime_error&) {
+  return std::nullopt;
+}
+
 }  // namespace
 
 double symmetric_norm(Index size, const Operator& apply, const std::function<Matrix()>& dense) {
   if (size > 128) {
-    const Vector probe = Vector::LinSpaced(size, 1, static_cast<double>(size)).array().sin();
-    ScaledOperator scaled{size, apply, apply(probe.normalized()).blueNorm()};
-    if (scaled.scale > 0) {
-      Spectra::SymEigsSolver<ScaledOperator> solver(scaled, 1, 24);
-      solver.init();
-      solver.compute(Spectra::SortRule::LargestMagn, 300, 1e-11);
-      if (solver.info() == Spectra::CompInfo::Successful) {
-        // Spectra before 1.1 also reports success when a matrix of low rank breaks it down.
-        const double value = scaled.scale * solver.eigenvalues()(0);
-        const Vector v = solver.eigenvectors().col(0).normalized();
-        if (v.norm() > 0 && (apply(v) - value * v).blueNorm() <= 1e-8 * std::abs(value))
-          return std::abs(value);
-      }
-    }
+    if (const std::optional<double> norm = norm_by_lanczos(size, apply)) return *norm;
   }
   require_memory(16.0 * static_cast<double>(size * size), "lower the dimension");
   return eigenvalues(dense()).cwiseAbs().maxCoeff();
