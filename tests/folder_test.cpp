@@ -1,6 +1,7 @@
 // Nothing is lost: the user's files, another run's, and a run whose surroundings fail.
 #include "host/estimate/machine.hpp"
 #include "host/experiment/report.hpp"
+#include "tests/support/jobs.hpp"
 #include "tests/support/program.hpp"
 
 namespace warmstart::test {
@@ -113,6 +114,19 @@ TEST_F(Program, SlowALimitOnAddressSpaceIsRefusedAndDoesNotHang) {
       run("hessian --samples 1e4", "ulimit -v 130000 && OPENBLAS_NUM_THREADS=1 timeout -s KILL 60");
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, HasSubstr("ulimit -v"));
+}
+
+TEST_F(Program, SlowTightMemoryGivesTheSameResultOnAnyThreads) {
+  const auto on = [&](const std::string& threads) {
+    const Outcome outcome =
+        run("hessian --samples 64 --set data.dim=36 --set data.latent_dim=24 --backend cpu --json "
+            "--threads " +
+                threads,
+            "ulimit -v 600000 && OPENBLAS_NUM_THREADS=1 timeout -s KILL 100");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return untimed(Json::parse(outcome.out));
+  };
+  EXPECT_EQ(on("1"), on("16"));
 }
 
 TEST_F(Program, LaunchersThatStartNoMpiAreNoticed) {

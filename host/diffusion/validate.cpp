@@ -10,6 +10,9 @@
 namespace warmstart {
 namespace {
 
+/// What a thread reserves for its stack, its heap and BLAS, and mostly never touches.
+constexpr double kThreadAddresses = 210e6;
+
 double real(Index n) { return static_cast<double>(n); }
 
 Index core_rows(const ProblemSize& size, Index rank) {
@@ -190,7 +193,12 @@ int affordable_threads(const ProblemSize& size, Index rank, const EstimateOption
                        int threads) {
   if (estimate_bytes(size, rank, estimate, threads) < 1e7) return threads;
   const double available = available_memory();
-  while (threads > 1 && 1.25 * estimate_bytes(size, rank, estimate, threads) > available) --threads;
+  const double addresses = free_address_space();
+  const auto fit = [&] {
+    const double bytes = 1.25 * estimate_bytes(size, rank, estimate, threads);
+    return bytes <= available && bytes + threads * kThreadAddresses <= addresses;
+  };
+  while (threads > 1 && !fit()) --threads;
   return threads;
 }
 

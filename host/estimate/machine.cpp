@@ -60,13 +60,6 @@ double memory_limit(const fs::path& group, bool unified) {
 
 double own_bytes(const char* label) { return 1024 * read_number("/proc/self/status", label, 0); }
 
-/// What `ulimit -v` leaves.
-double free_address_space() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return kUnlimited;
-  return static_cast<double>(limit.rlim_cur) - own_bytes("VmSize:");
-}
-
 int local_rank = 0;
 int memory_sharers = 1;
 
@@ -189,6 +182,12 @@ std::shared_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
   }
   if (exact) return kernels::make_cpu_backend(threads);
   return session.team != nullptr ? share_backend(session.backend, *session.team) : session.backend;
+}
+
+double free_address_space() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return kUnlimited;
+  return static_cast<double>(limit.rlim_cur) - own_bytes("VmSize:");
 }
 
 double available_memory() {

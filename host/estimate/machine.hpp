@@ -51,6 +51,9 @@ OpenBackend open_backend(BackendChoice choice, int threads);
 std::shared_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
                                               const RunOptions& run);
 
+/// What `ulimit -v` leaves; infinite without a limit.
+double free_address_space();
+
 /// The bytes that this process may still take: the least of free memory, its control groups' limits
 /// (containers, Slurm) and its address-space limit.
 double available_memory();
