@@ -186,6 +186,24 @@ TEST_F(Program, TheRadiusSearchesForItsWorstDirection) {
   EXPECT_EQ(scan[0]["score"]["verdict"], "nonconvex");
 }
 
+TEST_F(Program, TheSearchCopesWithAnyKindOfPoint) {
+  write("my.toml",
+        "data = { dim = 70, means = [[2], [-2]] }\nestimate.samples = 2000\nradius.directions = 1");
+  for (const std::string settings :
+       {"", "data.means=[[0]]", "data.means=[[0,0]]", "model.free=all", "model.basis.scale=0.3",
+        "model.basis=0", "model.constraint=orthonormal",
+        "model.symmetric=true --set model.free=all", "data.count=7",
+        "estimate.method=exact --set radius.reach=0.1"}) {
+    const nlohmann::json result =
+        json_of("landscape my.toml" + (settings.empty() ? "" : " --set " + settings));
+    const nlohmann::json& radius = result["radius"];
+    EXPECT_EQ(radius.contains("worst"), result["verdict"] != "unresolved") << settings;
+    if (!radius["high"].is_null()) {
+      EXPECT_EQ(radius["worst"]["high"], radius["high"]) << settings;
+    }
+  }
+}
+
 TEST_F(Program, AReverseProcessThatStartsTooEarlyIsWarnedOf) {
   write("my.toml", "model = { basis = [1, 0], means = [[3000], [0]] }\nsample.count = 4000");
   EXPECT_THAT(json_of("sample my.toml")["warnings"].dump(), testing::HasSubstr("sample.t to 13"));

@@ -183,21 +183,24 @@ class Explorer {
       if (radius.high) least.high = std::min(*radius.high, least.high.value_or(*radius.high));
       return {{"low", radius.low}, {"high", to_json(radius.high)}};
     };
+    WorstDirection worst;
     const HessianAt hessian_at = [&](const Model& model) {
       return measure(model, problem.loss.kind);
     };
     for (Index i = 0; i < directions.rows(); ++i) {
       report("radius", i, directions.rows());
-      each.push_back(include(find_radius(start, search_, [&](double distance) {
+      const Radius radius = find_radius(start, search_, [&](double distance) {
         return telling_verdict(hessian_at(displaced(problem.model, distance * directions.row(i))));
-      })));
+      });
+      each.push_back(include(radius));
+      if (i == 0 || sooner(radius, worst.radius)) worst = {directions.row(i), radius};
     }
     Json json = {{"low", nullptr}, {"high", nullptr}, {"directions", std::move(each)}};
     if (searching_ && start != Verdict::kUnresolved) {
       report("searching for the worst direction", 0, 1);
-      const WorstDirection worst =
+      worst =
           find_worst_direction(*backend_, problem, experiment_.estimate,
-                               resolve_threads(run_.threads), centre, search_, hessian_at);
+                               resolve_threads(run_.threads), centre, search_, hessian_at, worst);
       json["worst"] = include(worst.radius);
       worst_direction = worst.direction;
     }

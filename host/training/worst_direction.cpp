@@ -65,23 +65,27 @@ class Search {
 
 }  // namespace
 
+bool sooner(const Radius& a, const Radius& b) {
+  return std::pair(a.high.value_or(INFINITY), a.low) < std::pair(b.high.value_or(INFINITY), b.low);
+}
+
 WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& problem,
                                     const EstimateOptions& estimate, int threads,
                                     const HessianResult& centre, const RadiusSearch& search,
-                                    const HessianAt& hessian_at) {
+                                    const HessianAt& hessian_at, WorstDirection best) {
   const Search helper(backend, problem, estimate, threads);
   const Verdict start = telling_verdict(centre);
   const double sign = start == Verdict::kConvex ? 1 : -1;
-  std::optional<WorstDirection> best;
-  const auto edge = [&] { return best ? best->radius.high.value_or(search.reach) : search.reach; };
+  const auto edge = [&] { return best.radius.high.value_or(search.reach); };
   const auto follow = [&](const Vector& direction) {
     // Nothing past the nearest change so far can matter.
     const RadiusSearch nearer{edge(), search.steps, search.tolerance};
     const Radius radius = find_radius(start, nearer, [&](double distance) {
       return telling_verdict(hessian_at(displaced(problem.model, distance * direction)));
     });
-    if (!best || radius.high || (!best->radius.high && radius.low < best->radius.low))
-      best = {direction, radius};
+    const bool better = sooner(radius, best.radius);
+    if (better) best = {direction, radius};
+    return better;
   };
 
   // Keeps the direction that has come nearest to the other verdict at the distance edge().
@@ -108,7 +112,7 @@ WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& pr
 
   for (int round = 0; round < kRounds; ++round) {
     margin = INFINITY;
-    Vector direction = best->direction;
+    Vector direction = best.direction;
     for (int turn = 0; turn < kTurns; ++turn) {
       const Model there = displaced(problem.model, edge() * direction);
       const Vector lowest = helper.eigenvector(there, judge(direction), 1);
@@ -117,10 +121,9 @@ WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& pr
       direction = turned.normalized();
     }
     judge(direction);
-    if (leader == best->direction) break;
-    follow(leader);
+    if (!follow(leader)) break;
   }
-  return *best;
+  return best;
 }
 
 }  // namespace warmstart

@@ -14,12 +14,15 @@ struct WorstDirection {
 /// The Hessian at a model, on the same random numbers each time.
 using HessianAt = std::function<HessianResult(const Model&)>;
 
-/// Starts from the stiffest direction at the point and from the model's own, each with both signs.
-/// It then turns the best of them along the gradient of the smallest eigenvalue. The search is
-/// local, so its radius bounds the true one from above. `centre` must have a resolved verdict.
+/// Whether the opposite verdict comes sooner or, where neither has one, doubt does.
+bool sooner(const Radius& a, const Radius& b);
+
+/// Starts from `best`, from the stiffest direction at the point and from the basis's own. It then
+/// turns the best of them along the gradient of the smallest eigenvalue. The search is local, so
+/// its radius bounds the true one from above. `centre` must have a resolved verdict.
 WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& problem,
                                     const EstimateOptions& estimate, int threads,
                                     const HessianResult& centre, const RadiusSearch& search,
-                                    const HessianAt& hessian_at);
+                                    const HessianAt& hessian_at, WorstDirection best);
 
 }  // namespace warmstart
