@@ -141,7 +141,7 @@ target_link_libraries(warmstart_cli PRIVATE warmstart_experiment CLI11::CLI11)
 # outer layers do no heavy arithmetic.
 if(NOT CMAKE_UNITY_BUILD)
   set_target_properties(warmstart warmstart_experiment warmstart_cli
-                        PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+                        PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
 endif()
 foreach(target warmstart_experiment warmstart_cli)
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
