@@ -32,7 +32,7 @@ TEST_F(Program, ARunsOwnFilesAreKnownFromItsResult) {
            "finetune", "finetune --set task.repeats=1 --set task.count=5",
            "finetune --set network.kind=relu --set network.width=32 --set task.repeats=1"}) {
     const std::string folder = std::to_string(++count);
-    ASSERT_EQ(run(job + " --backend cpu --out " + folder).status, 0) << job;
+    ASSERT_EQ(run(fmt::format("{} --backend cpu --out {}", job, folder)).status, 0) << job;
     EXPECT_EQ(files_of_run(path(folder)), files_in(path(folder))) << job;
   }
 }

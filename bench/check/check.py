@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Checks warmstart on this machine's GPU, and writes a log for each step and summary.txt to DIR.
 
 The exit status is 0 if every step ran on a GPU and passed, 3 if none failed but some were skipped,
@@ -9,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import platform
 import signal
 import sys
 import tempfile
@@ -72,6 +72,7 @@ def heading(bundle: Bundle) -> str:
     lines = [
         f"warmstart at {about['commit']}, built for GPU architectures {about['architectures']}"
     ]
+    lines += [f"On {platform.node()}, {time.strftime('%Y-%m-%d %H:%M %Z')}"]
     if bundle.rehearsal:
         lines += ["This machine has no NVIDIA driver, so this is a rehearsal on the CPU."]
     else:
@@ -87,14 +88,17 @@ def ending(outcomes: list[Outcome]) -> str:
 def check(bundle: Bundle, folder: Path, minutes: float) -> int:
     """The summary is written again after each step, so a check that is killed leaves a true one."""
     outcomes = [Outcome(step.name) for step in STEPS]
+    head = heading(bundle)
 
     def save() -> None:
-        parts = [heading(bundle), *map(Outcome.line, outcomes), ending(outcomes), ""]
+        parts = [head, *map(Outcome.line, outcomes), ending(outcomes), ""]
         (folder / "summary.txt").write_text("\n".join(parts), encoding="utf-8", errors="replace")
 
     folder.mkdir(parents=True, exist_ok=True)
+    for step in STEPS:
+        (folder / f"{step.name}.log").unlink(missing_ok=True)
     save()
-    print(heading(bundle), flush=True)
+    print(head, flush=True)
     deadline = time.monotonic()
     for i, step in enumerate(STEPS):
         deadline += step.seconds * minutes / MINUTES
@@ -119,8 +123,11 @@ def main() -> int:
     options = parser.parse_args()
     if not 0 < options.minutes < math.inf:
         parser.error("--minutes must be a number above 0")
+    if options.folder.exists() and not options.folder.is_dir():
+        parser.error(f"{options.folder} is a file; DIR must be a folder")
     for name in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(name, signal.default_int_handler)
+        if signal.getsignal(name) != signal.SIG_IGN:  # as under nohup
+            signal.signal(name, signal.default_int_handler)
     try:
         return check(Bundle(Path(__file__).resolve().parents[1]), options.folder, options.minutes)
     except OSError as error:
@@ -128,7 +135,3 @@ def main() -> int:
     except KeyboardInterrupt:
         print(f"\nInterrupted; {options.folder / 'summary.txt'} has what ran.", file=sys.stderr)
     return 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -37,6 +37,12 @@ class Runner:
     def logged(self) -> str:
         return self._log.read_text(encoding="utf-8", errors="replace")
 
+    def last_error(self) -> str:
+        """The last line of the log that speaks of one, as NVIDIA's tools do."""
+        lines = [line for line in self.logged().splitlines() if not line.startswith("$ ")]
+        errors = [line for line in lines if "error" in line.lower()]
+        return errors[-1].strip("= ") if errors else "the log has no error message"
+
     def status(self, command: list[str], environment: Mapping[str, str]) -> int:
         """The exit status of a command, all of whose output goes to the log as it comes."""
         return self._run(command, environment, None)
@@ -70,7 +76,9 @@ class Runner:
         try:
             return process.wait(self._deadline - time.monotonic())
         except subprocess.TimeoutExpired:
-            raise Failed(f"stopped at its time limit of {self._seconds:.0f} s") from None
+            raise Failed(
+                f"stopped at its time limit of {self._seconds:.3g} s; raise --minutes"
+            ) from None
         finally:
             # Its children go too. A process that hangs in the driver may never die.
             with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):

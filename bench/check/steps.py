@@ -42,7 +42,11 @@ def doctor(bundle: Bundle, run: Runner) -> str:
     report = json.loads(warmstart(bundle, run, "doctor", "--json"))
     checks = [check for check in report["checks"] if check["backend"] == bundle.backend]
     if not checks:
-        raise Failed(f"no usable GPU: {report['cuda'].removeprefix('none: ')}")
+        version = bundle.about["cublas"].rpartition(".")[2]
+        reason = report["cuda"].removeprefix("none: ")
+        raise Failed(
+            f"no usable GPU: {reason}; the archive needs CUDA {version}'s driver and cuBLAS"
+        )
     return f"{len(checks)} checks on {report[bundle.backend]}"
 
 
@@ -98,7 +102,7 @@ def run_tests(bundle: Bundle, run: Runner, pattern: str, tool: list[str]) -> str
     if tool:
         skip_if_refused(run)
     if not report.exists():
-        raise Failed(f"the tests ended early, with exit status {status}")
+        raise Failed(f"the tests ended early, with exit status {status}: {run.last_error()}")
 
     cases = [
         c for suite in json.loads(report.read_text())["testsuites"] for c in suite["testsuite"]
@@ -106,7 +110,7 @@ def run_tests(bundle: Bundle, run: Runner, pattern: str, tool: list[str]) -> str
     if failed := [case["name"] for case in cases if "failures" in case]:
         raise Failed(f"{len(failed)} of {len(cases)} tests failed, first {failed[0]}")
     if status != 0:
-        raise Failed(run.logged().splitlines()[-1].strip("= "))
+        raise Failed(run.last_error())
     passed = sum(case["result"] == "COMPLETED" for case in cases)
     if passed == 0 or (passed < len(cases) and not bundle.rehearsal):
         raise Failed(f"only {passed} of {len(cases)} tests ran")
@@ -142,7 +146,8 @@ def rates(bundle: Bundle, run: Runner) -> str:
             missed += rate < least * peer
     if excuse:
         raise Skipped(f"our rates are below, but {excuse}")
-    return f"measured; {missed or 'none'} of the {len(run.table) - 2} below target"
+    whose = "the CPU's" if bundle.rehearsal else "an H100's"
+    return f"measured; {missed or 'none'} of the {len(run.table) - 2} below {whose} target"
 
 
 def tool_path(name: str) -> str:
@@ -162,23 +167,30 @@ def sanitize(tool: str, bundle: Bundle, run: Runner) -> str:
     # The back end checks its own calls, and cuBLAS makes some that it expects to fail.
     command = [tool_path("compute-sanitizer"), "--tool", tool, "--error-exitcode", "1"]
     command += ["--kernel-name", f"kns={OUR_KERNELS}", "--report-api-errors", "no"]
-    command += ["--require-cuda-init", "no" if bundle.rehearsal else "yes"]
-    return f"no error in {run_tests(bundle, run, SANITIZED[tool], command)}"
+    if bundle.rehearsal:  # the tool does not start without a driver
+        return f"{run_tests(bundle, run, SANITIZED[tool], [])}, without the tool"
+    tests = run_tests(bundle, run, SANITIZED[tool], command)
+    if " SUMMARY: 0 " not in run.logged():
+        raise Failed(run.last_error())
+    return f"no error in {tests}"
 
 
 def profile(bundle: Bundle, run: Runner) -> str:
     """The nine kernels of the first chunk, which these samples fill. The clocks are left alone."""
     command = [tool_path("ncu"), "--clock-control", "none", "--set", "full", "--launch-count", "9"]
     command += ["--kernel-name-base", "mangled", "--kernel-name", f"regex:{OUR_KERNELS}"]
-    flags = ["--backend", bundle.backend, "--samples", "1e5" if bundle.rehearsal else "2e7"]
     kernels = 0
     for workload, arguments in HESSIAN_COMMANDS.items():
-        job = [*bundle.program("warmstart"), *arguments.split(), *flags]
+        job = [*arguments.split(), "--backend", bundle.backend]
+        if bundle.rehearsal:  # the tool does not start without a driver
+            warmstart(bundle, run, *job, "--samples", "1e5")
+            continue
+        job = [*bundle.program("warmstart"), *job, "--samples", "2e7"]
         status = run.status([*command, *job], bundle.environment)
         skip_if_refused(run)
         before, kernels = kernels, run.logged().count("Section: GPU Speed Of Light Throughput")
-        if status != 0 or (kernels == before and not bundle.rehearsal):
-            raise Failed(f"no profile of {workload}; the exit status was {status}")
+        if status != 0 or kernels == before:
+            raise Failed(f"no profile of {workload}: {run.last_error()}")
     return f"{kernels} kernels of {' and '.join(HESSIAN_COMMANDS)} profiled"
 
 

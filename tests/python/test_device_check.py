@@ -45,6 +45,7 @@ elif name == "compute-sanitizer":
     if fault == "hang" and "memcheck" in words:
         subprocess.run([sys.executable, "-c", "import time; time.sleep(600)"])
     status = subprocess.call(words[-3:])
+    print("" if fault == "silent tool" else "========= ERROR SUMMARY: 0 errors")
     sys.exit(status or (fault == "race" and "racecheck" in words))
 elif name == "ncu":
     assert words[words.index("--clock-control") + 1] == "none"
@@ -76,7 +77,7 @@ def check(tmp_path):
         environment = {"PATH": str(tmp_path), "CUDA_HOME": str(root / toolkit)}
         environment |= {"FAULT": fault} if fault else {}
         environment |= {"WARMSTART_CUDA_MODULE": "any"} if gpu else {}
-        command = [sys.executable, root / "scripts/check.py", "new/logs", *flags]
+        command = [sys.executable, root / "scripts/start.py", "new/logs", *flags]
         status = subprocess.call(command, cwd=tmp_path, env=environment)
         logs = tmp_path / "new/logs"
         assert {f.name for f in logs.iterdir()} == {"summary.txt", *(f"{s}.log" for s in STEPS)}
@@ -107,6 +108,7 @@ def test_a_sound_machine_passes_and_shows_a_missed_target(check):
         ("crash", ["tests", "memcheck", "racecheck"]),
         ("garbage", ["rates"]),
         ("race", ["racecheck"]),
+        ("silent tool", ["memcheck", "racecheck"]),
         ("no kernels", ["ncu"]),
     ],
 )
@@ -130,11 +132,12 @@ def test_a_rehearsal_is_never_a_pass(check):
         pytest.skip("this machine has an NVIDIA driver")
     assert (status, others) == (3, dict.fromkeys(STEPS, "SKIPPED"))
     assert check(gpu=False, fault="test fails")[0] == 1
+    assert check(gpu=False, fault="race")[0] == 3  # the tools need a driver, and are not started
 
 
 def test_a_step_that_hangs_is_stopped_and_the_rest_run(check):
     start = time.monotonic()
-    status, others, summary = check("--minutes", "0.3", fault="hang")
+    status, others, summary = check("--minutes", "0.2", fault="hang")
     assert (status, others) == (1, {"memcheck": "FAILED"})
     assert "time limit" in summary
     assert time.monotonic() - start < 300  # the hang would last 600 s
