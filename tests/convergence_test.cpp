@@ -100,6 +100,28 @@ TEST(Convergence, APlateauNearASaddleIsCrossed) {
   EXPECT_LT(result["pretrain"]["loss"]["value"], 0.01);
 }
 
+/// A poor pretraining leaves shoulders, along which the loss falls far slower than it fluctuates.
+TEST(Convergence, SlowAShoulderIsNoMinimum) {
+  std::vector<int> converged(24);
+  parallel_for(24, 2, [&](int seed) {
+    std::mt19937_64 random(seed);
+    Problem problem = mixture(8, 2, 3, seed);
+    problem.data.means = Matrix{{3, 0}, {-2, 2}, {-1, -3}};
+    problem.loss = {LossKind::kScore, 0.02, 2};
+    problem.model.basis = orthonormalize(gaussian(8, 2, random));
+    problem.model.means = gaussian(3, 2, random);
+    const EstimateOptions estimate{.method = Method::kDirect, .samples = 1024};
+    const TrainResult first = train(problem, {.steps = 8000}, estimate, on_threads(1));
+    converged[seed] = first.converged() ? 1 : 0;
+    if (!first.converged()) return;
+    problem.model = first.model;
+    const Descent further{.steps = 3000, .tolerance = 0, .predict_rate = false};
+    EXPECT_GE(train(problem, further, estimate, on_threads(1)).loss.value, 0.9 * first.loss.value)
+        << "seed " << seed;
+  });
+  EXPECT_GE(std::ranges::count(converged, 1), 12);
+}
+
 TEST(Convergence, AGivenToleranceIsNeverOverridden) {
   const Json hard =
       trained({"target.dim=100", "target.latent_dim=4", "target.means={modes=8,spread=2}",

@@ -10,6 +10,14 @@ namespace {
 /// The further steps that must bring nothing.
 constexpr double kHorizon = 3000;
 
+/// A curvature is trusted to end the fall once the run has lasted this many times 1 / (step size *
+/// curvature).
+constexpr double kTimeConstants = 3;
+
+/// Along a slow direction, one window's slope and curvature can look settled by chance. So this
+/// many in a row must, unless every direction relaxes well within a window.
+constexpr int kWindows = 3;
+
 /// What those steps would take off a quadratic loss, from this slope along an eigenvector.
 double forecast_fall(double slope, double curvature, double step_size) {
   const double shrink = std::min(step_size * curvature, 1.0);
@@ -43,6 +51,7 @@ void NoiseFloor::keep(Archive& archive) {
   archive.if_present("window_means_variance", means_variance_);
   archive.if_present("window_anchor", anchor_);
   archive.if_present("at_floor", reached_);
+  archive.if_present("windows_at_floor", in_a_row_);
 }
 
 void NoiseFloor::add(Objective& objective, std::int64_t step, const Vector& point,
@@ -54,10 +63,13 @@ void NoiseFloor::add(Objective& objective, std::int64_t step, const Vector& poin
   if (step - start_ < std::max<std::int64_t>(10, step / 5)) return;
 
   const auto steps = static_cast<double>(step - start_);
-  const bool reached = anchor_.size() > 0 && gradient_is_noise(objective, at, steps) &&
-                       loss_has_settled(objective, point, at, steps, step_size, samples);
+  const int evidence = anchor_.size() > 0 && gradient_is_noise(objective, at, steps)
+                           ? evidence_of_rest(objective, point, at, steps, step_size, samples)
+                           : 0;
+  const std::int64_t in_a_row = evidence > 0 ? in_a_row_ + evidence : 0;
   *this = {};
-  reached_ = reached;
+  in_a_row_ = in_a_row;
+  reached_ = in_a_row >= kWindows;
   start_ = step;
   anchor_ = point;
 }
@@ -77,22 +89,30 @@ bool NoiseFloor::gradient_is_noise(const Objective& objective, const Evaluation&
 }
 
 /// The loss must not have fallen over the window, on the same samples, and must not be about to.
-bool NoiseFloor::loss_has_settled(Objective& objective, const Vector& point, const Evaluation& at,
-                                  double steps, double step_size, std::uint64_t samples) const {
+/// Returns how many windows this one is worth: none if the loss has not settled.
+int NoiseFloor::evidence_of_rest(Objective& objective, const Vector& point, const Evaluation& at,
+                                 double steps, double step_size, std::uint64_t samples) const {
   // The noise of the steps keeps the loss about this far above its minimum.
   const double wander = step_size * variance_ / steps / 4;
   const double negligible = std::min(at.loss_error / 4 + 2 * wander, at.loss / 20);
   const double fall = objective.evaluate(anchor_, samples).loss - at.loss;
-  if (!(fall <= negligible)) return false;
+  if (!(fall <= negligible)) return 0;
 
   // Without the Hessian, the fall is taken to go on at its present rate.
   const std::optional<Eigenpairs> modes = objective.descent_modes(point, samples);
-  if (!modes) return std::abs(fall) * kHorizon / steps <= 4 * negligible;
+  if (!modes) return std::abs(fall) * kHorizon / steps <= 4 * negligible ? kWindows : 0;
   const Vector slopes = modes->vectors.transpose() * sum_ / steps;
+  const double time = step_size * (static_cast<double>(start_) + steps);
   double forecast = 0;
-  for (Index i = 0; i < slopes.size(); ++i)
-    forecast += forecast_fall(slopes(i), modes->values(i), step_size);
-  return forecast <= negligible;
+  for (Index i = 0; i < slopes.size(); ++i) {
+    // A slight curvature may be noise, or a shoulder that falls away again.
+    const double curvature = modes->values(i);
+    const bool felt = curvature * time >= kTimeConstants;
+    forecast += forecast_fall(slopes(i), felt ? curvature : std::min(curvature, 0.0), step_size);
+  }
+  if (!(forecast <= negligible)) return 0;
+  const bool all_fast = (modes->values.array() * step_size * steps >= 2).all();
+  return all_fast ? kWindows : 1;
 }
 
 std::string saddle_warning(Objective& objective, const Vector& point, const Evaluation& at,
@@ -118,8 +138,7 @@ std::string noise_warning(const Evaluation& at, std::uint64_t samples,
   if (!tolerance) {
     return fmt::format(
         "the descent ended at the noise floor of {} samples a step; estimate.samples = {:.2g} "
-        "would "
-        "go further, to a tenth of the remaining error in the parameters",
+        "would go further, to a tenth of the remaining error in the parameters",
         samples, 100 * count);
   }
   // The gradient's norm and its error must both fit, and at the floor they are about equal.
@@ -127,8 +146,7 @@ std::string noise_warning(const Evaluation& at, std::uint64_t samples,
   return fmt::format(
       "the descent is at the noise floor of {} samples a step, above its tolerance, so more steps "
       "will not help; that tolerance needs about estimate.samples = {:.0e}, and tolerance = "
-      "\"auto\" "
-      "stops at the floor",
+      "\"auto\" stops at the floor",
       samples, std::pow(10, std::ceil(std::log10(std::max(needed, 2 * count)))));
 }
 

@@ -15,7 +15,7 @@ class NoiseFloor {
   void add(Objective& objective, std::int64_t step, const Vector& point, const Evaluation& at,
            double step_size, std::uint64_t samples);
 
-  /// Whether the last whole window found the floor.
+  /// Whether the last whole windows found the floor.
   [[nodiscard]] bool reached() const { return reached_; }
 
   void keep(Archive& archive);
@@ -23,10 +23,11 @@ class NoiseFloor {
  private:
   [[nodiscard]] bool gradient_is_noise(const Objective& objective, const Evaluation& at,
                                        double steps) const;
-  bool loss_has_settled(Objective& objective, const Vector& point, const Evaluation& at,
-                        double steps, double step_size, std::uint64_t samples) const;
+  int evidence_of_rest(Objective& objective, const Vector& point, const Evaluation& at,
+                       double steps, double step_size, std::uint64_t samples) const;
 
   bool reached_ = false;
+  std::int64_t in_a_row_ = 0;
   std::int64_t start_ = 0;  // the step before the window
   Vector anchor_;           // the point there; empty for the first window
   Vector sum_;              // of the gradients since then
