@@ -255,6 +255,20 @@ TEST_F(Files, MissingValuesSparseFilesAndLabelsAreRefusedByName) {
   EXPECT_THAT(refusal(write("c.csv", "1.5,2.5,cat\n3.5,4.5,dog\n")), HasSubstr("columns = "));
 }
 
+TEST(Columns, ARowThatMayBeMisreadDrawsAMessage) {
+  const io::TextLayout first_two{.columns = {0U, 1U}};
+  const io::TextLayout last_two{.columns = {1U, 2U}};
+  const auto ambiguous = testing::ThrowsMessage<std::invalid_argument>(HasSubstr("header = true"));
+  EXPECT_THAT([&] { parsed("0,1,label\n1.5,2.5,cat\n", first_two); }, ambiguous);
+  EXPECT_THAT([&] { parsed(",0,1,label\n0,1.5,2.5,cat\n", last_two); }, ambiguous);
+  EXPECT_THAT(parsed("\"1\",\"2\"\n1.5,2.5\n", {}).warnings,
+              testing::ElementsAre(HasSubstr("may be column names")));
+  EXPECT_THAT(parsed("a,1.5,2.5\n#b,3.5,4.5\n", last_two).warnings,
+              testing::ElementsAre(HasSubstr("line 2: a row that starts with #")));
+  EXPECT_THAT(parsed("# name,x,y\na,1.5,2.5\n\"#b\",3.5,4.5\n", last_two).warnings,
+              testing::IsEmpty());
+}
+
 TEST(Columns, ArePickedByPositionOrByName) {
   const Matrix wanted{{2.5, 1.5}, {4.5, 3.5}};
   const io::TextLayout by_position{.columns = {1U, 0U}};

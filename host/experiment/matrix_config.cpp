@@ -48,7 +48,8 @@ io::Array load(Config& config, const std::string& path, const std::string& key,
   }
   // Text can take five times its size while it is parsed.
   io::Array array = io::read_array(config.folder / path, layout, available_memory() / 5);
-  for (const std::string& warning : array.warnings) config.warnings.push_back(key + ": " + warning);
+  for (const std::string& warning : array.warnings)
+    config.warnings.push_back(fmt::format("{}: {}", key, warning));
   return array;
 } catch (const std::invalid_argument& error) {
   throw bad_input("{}: {}", key, error.what());

@@ -77,16 +77,18 @@ std::string_view without_comment(std::string_view line) {
 }
 
 /// Without comments, and without lines that hold only separators. Those of them that have a
-/// separator or quotes, as a row of missing values does, go to `hollow`.
+/// separator or quotes, as a row of missing values does, go to `hollow`, and comments to
+/// `comments`.
 std::vector<Line> content_lines(std::string_view text, std::size_t skipped,
-                                std::vector<Line>& hollow) {
+                                std::vector<Line>& hollow, std::vector<Line>& comments) {
   std::vector<Line> lines;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
     const std::string_view line = text.substr(0, end);
     const std::string_view start = trim(line, " \t\x1A");
-    if (number > skipped && !start.empty() && !is_comment(start)) {
-      (trim(start, " \t,;\"").empty() ? hollow : lines).push_back({without_comment(line), number});
+    if (number > skipped && !start.empty()) {
+      std::vector<Line>& kind = trim(start, " \t,;\"").empty() ? hollow : lines;
+      (is_comment(start) ? comments : kind).push_back({without_comment(line), number});
     }
     text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
   }
@@ -125,7 +127,7 @@ class TextTable {
   TextTable(std::string_view text, std::string name, const TextLayout& layout)
       : name_(std::move(name)),
         layout_(layout),
-        lines_(content_lines(text, layout.skip_lines, hollow_)) {
+        lines_(content_lines(text, layout.skip_lines, hollow_, comments_)) {
     if (text.find('\0') != kNone) {
       throw bad_input("{} is not .npy, .npz, IDX or text; save it in one of those formats", name_);
     }
@@ -158,6 +160,7 @@ class TextTable {
     for (std::size_t j = skipped; !picking && j < width(); ++j) taken_.push_back(j);
     check_hollow_lines(first, !names.empty());
     decimal_ = layout.decimal ? *layout.decimal : find_decimal_mark();
+    check_comments();
   }
 
   [[nodiscard]] Array to_array() const {
@@ -229,6 +232,22 @@ class TextTable {
     warnings_.push_back(
         fmt::format("{}, line {}: a row without values was left out; remove it, or fill it in",
                     name_, inside->number));
+  }
+
+  /// A row whose label starts with # or % looks like a comment.
+  void check_comments() {
+    if (std::ranges::count(taken_, 0) > 0) return;
+    const auto row = std::ranges::find_if(comments_, [&](const Line& line) {
+      const Cells cells = split(line.text, separator_);
+      return cells.size() == width() && std::ranges::all_of(taken_, [&](std::size_t j) {
+               return number(cells[j], decimal_).has_value();
+             });
+    });
+    if (row == comments_.end()) return;
+    warnings_.push_back(fmt::format(
+        "{}, line {}: a row that starts with # or % was left out as a comment; put its label in "
+        "quotes to keep it",
+        name_, row->number));
   }
 
   void require_lines() const {
@@ -331,19 +350,36 @@ class TextTable {
     return line.text.find_first_of(separator_ == ',' ? "." : ".,") != kNone;
   }
 
+  /// For a first row of numbers, which may yet be names.
+  void check_first_row(const Cells& first) {
+    constexpr const char* kKeys = "header = true or header = false";
+    const auto numbered = [&](const auto& column) {
+      const std::size_t j = std::get<std::size_t>(column);
+      return j < first.size() && first[j] == std::to_string(j - unnamed(first));
+    };
+    const auto all_quoted = [&](const Line& line) {
+      return std::ranges::count(line.text, '"') == 2 * std::ssize(first);
+    };
+    if (counts_up(first, 0) ||
+        (!layout_.columns.empty() && std::ranges::all_of(layout_.columns, numbered))) {
+      if (has_fractions(lines_[1]))
+        throw doubt(lines_[0], 1, "0, 1, ... may be column names or data", kKeys);
+      if (first.size() > 1)
+        warn(lines_[0], "0, 1, ... was read as data, and may be column names", kKeys);
+    } else if (all_quoted(lines_[0]) && !all_quoted(lines_[1]) &&
+               std::ranges::all_of(first, all_digits)) {
+      warn(lines_[0], "numbers in quotes were read as data, and may be column names", kKeys);
+    }
+  }
+
   /// Empty if there is none.
   Cells take_header() {
     Cells first = split(lines_[0].text, separator_);
     const bool by_name = std::ranges::any_of(layout_.columns, [](const auto& column) {
       return std::holds_alternative<std::string>(column);
     });
-    if (!layout_.header && !by_name && counts_up(first, 0) && lines_.size() > 1) {
-      constexpr const char* kKeys = "header = true or header = false";
-      if (has_fractions(lines_[1]))
-        throw doubt(lines_[0], 1, "0, 1, ... may be column names or data", kKeys);
-      if (first.size() > 1)
-        warn(lines_[0], "0, 1, ... was read as data, and may be column names", kKeys);
-    }
+    if (!layout_.header && !by_name && !looks_like_names(first) && lines_.size() > 1)
+      check_first_row(first);
     if (!layout_.header.value_or(by_name || looks_like_names(first))) return {};
     lines_.erase(lines_.begin());
     require_lines();
@@ -425,6 +461,7 @@ class TextTable {
   std::string name_;
   TextLayout layout_;
   std::vector<Line> hollow_;
+  std::vector<Line> comments_;
   std::vector<Line> lines_;
   std::vector<std::string> warnings_;
   char separator_ = ' ';
