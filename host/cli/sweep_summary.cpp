@@ -21,14 +21,15 @@ std::string sweep_summary(const Json& result) {
   };
   const std::size_t keys = names.size();
   for (const char* name :
-       {"loss.value", "smallest.value", "smallest.low", "smallest.high", "verdict",
-        "pretrain.loss.value", "pretrain.held_out.value", "fewshot.steps", "fewshot.loss.value",
-        "fewshot.held_out.value", "fewshot.subspace_error", "mean_square", "simulated.risk",
-        "theory.risk", "scratch.risk", "error"}) {
+       {"loss.value", "smallest.value", "smallest.low", "smallest.high", "verdict", "radius.low",
+        "radius.high", "pretrain.loss.value", "pretrain.held_out.value", "fewshot.steps",
+        "fewshot.steps_taken", "fewshot.loss.value", "fewshot.held_out.value",
+        "fewshot.subspace_error", "mean_square", "simulated.risk", "theory.risk", "scratch.risk",
+        "error"}) {
     for (const std::string& column :
          {fmt::format("curve.{}.value", name), fmt::format("{}.value", name), std::string(name)}) {
       if (!has(column)) continue;
-      names.push_back(column);
+      if (std::ranges::count(names, column) == 0) names.push_back(column);
       break;
     }
   }

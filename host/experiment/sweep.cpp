@@ -144,6 +144,17 @@ class Sweep {
     table_.add(points_[index], points_);
   }
 
+  static bool ends_unconverged(const Json& point) {
+    for (const char* phase : {"pretrain", "fewshot"}) {
+      if (point.contains(phase) && point[phase].is_object() &&
+          !point[phase].value("converged", true))
+        return true;
+    }
+    return std::ranges::any_of(point.value("starts", Json::array()), [](const Json& entry) {
+      return entry.at("model") == "good" && entry.at("share_converged") < 1;
+    });
+  }
+
   /// Throws if no point gave a result.
   [[nodiscard]] std::vector<std::string> warnings() const {
     constexpr std::size_t kShown = 5;
@@ -158,6 +169,12 @@ class Sweep {
       lines.push_back(fmt::format(
           "{} of {} points failed; the first, at {}: {}", std::ranges::count_if(points_, failed),
           points_.size(), json_text((*first)["settings"]), (*first)["error"].get<std::string>()));
+    }
+    if (const auto short_runs = std::ranges::count_if(points_, ends_unconverged); short_runs > 0) {
+      lines.push_back(fmt::format(
+          "at {} of {} points, a descent did not converge, so its figures are those of its last "
+          "step; sweep.csv says which",
+          short_runs, points_.size()));
     }
     std::map<std::string, std::int64_t> counts;
     for (const Json& point : points_) {

@@ -41,6 +41,8 @@ Json sweep_row(const Json& point) {
   const auto add = [&](const std::string& name, const Json& value) {
     if (value.is_array() || name.starts_with("settings.") || name == "format" || name == "version")
       return;
+    const bool limit = name == "pretrain.steps" || name == "fewshot.steps";
+    if (limit && point.at("settings").contains(name)) row[name + "_taken"] = value;
     if (!row.contains(name)) row[name] = value;
   };
   for_each_leaf(point, add);

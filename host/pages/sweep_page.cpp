@@ -160,6 +160,12 @@ class SweepPage {
   [[nodiscard]] std::string caption(const Measure& measure) const {
     const std::string name = measure.name;
     if (name == "loss") return "The value of " + given_.subject;
+    if (name == "radius.low") {
+      return "How far each point's own verdict, convex or not, held in the directions tried. This "
+             "is an upper bound on the radius, or the reach where the verdict never changed";
+    }
+    if (name.ends_with(".steps") && has("starts"))
+      return "The " + label(measure) + ", over the starts that converged";
     if (name != "smallest") return "The " + label(measure);
     return "The smallest eigenvalue of " + given_.subject +
            (has("modulo_symmetry.smallest") ? ", without the rotations that keep it" : "");
@@ -185,11 +191,14 @@ class SweepPage {
                                settings(change[0], 0), keys_[0].label(keys_[0].of[change[1]]));
   }
 
-  /// Losses rank the points only if all of them are of one loss, on data that was not trained on
-  /// or on the whole distribution.
+  /// Losses rank the points only if all of them are one loss of one distribution, on data that was
+  /// not trained on or on the whole of it.
   [[nodiscard]] std::string ranking(const std::vector<Measure>& measures) const {
     const bool other_losses = std::ranges::any_of(keys_, [](const Key& key) {
-      return key.name.starts_with("loss.") && key.values.size() > 1;
+      const std::string& name = key.name;
+      const bool data = (name.starts_with("source.") || name.starts_with("target.")) &&
+                        !name.ends_with(".count") && !name.ends_with(".held_out");
+      return (data || name.starts_with("loss.")) && key.values.size() > 1;
     });
     for (const Measure& measure : measures) {
       const std::string name = measure.name;

@@ -196,12 +196,10 @@ void fill_train(const SavedRun& run, Page& page) {
   }
   page.add(std::move(phases));
 
-  Table starts{
-      "starts",
-      "Medians over the starts. Steps are those of the runs that converged. The distances are from "
-      "the first start's generated points, and from held-out ones, to the nearest training point.",
-      {"model", "phase", "share converged", "steps", "loss", "held-out loss", "subspace error",
-       "generated distance", "held-out distance"}};
+  Table starts{"starts",
+               "Medians over the starts. Steps are those of the runs that converged.",
+               {"model", "phase", "share converged", "steps", "loss", "held-out loss",
+                "subspace error", "generated distance", "held-out distance"}};
   for (const Json& entry : at(run.result, "starts")) {
     std::vector<Cell>& row = starts.rows.emplace_back();
     for (const char* key :
@@ -210,6 +208,11 @@ void fill_train(const SavedRun& run, Page& page) {
       row.push_back(cell(entry, key));
     if (at(entry, "first").contains("generated"))
       labels.push_back(text(entry, "model") + " " + text(entry, "phase"));
+  }
+  if (!labels.empty()) {
+    starts.caption +=
+        " The distances are from the first start's generated points, and from held-out ones, to "
+        "the nearest training point.";
   }
   page.add(std::move(starts));
   if (!labels.empty()) add_samples(run, labels, page);

@@ -98,6 +98,18 @@ def test_a_training_sweep_is_ranked_by_held_out_loss():
 
     over_times = warmstart.train(**SMALL_TARGET, sweep={"loss.t": [0.2, 2]})
     assert "subspace error" in finding(over_times)
+    over_data = warmstart.train(**SMALL_TARGET, sweep={"target.dim": [4, 8]})
+    assert "subspace error" in finding(over_data)
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_a_sweep_says_which_descents_were_cut_short():
+    result = warmstart.train(**SMALL_TARGET, sweep={"fewshot.steps": [1, 5000]})
+    assert any("at 1 of 2 points, a descent did not converge" in w for w in result.warnings)
+    table = result.to_frame()
+    assert list(table["fewshot.steps"]) == [1, 5000]
+    assert list(table["fewshot.steps_taken"]) == [point.fewshot.steps for point in result.points]
+    assert list(table["fewshot.converged"]) == [False, True]
 
 
 @pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
