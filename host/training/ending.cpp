@@ -10,6 +10,11 @@ namespace {
 /// The further steps that must bring nothing.
 constexpr double kHorizon = 3000;
 
+/// The next two cautions apply where the noise hides falls of this share of the loss. They always
+/// apply to a score loss, which comes to rest above zero only in a hard landscape, and to a range
+/// of t, whose curvature rests on rare samples.
+constexpr double kCoarse = 0.02;
+
 /// A curvature is trusted to end the fall once the run has lasted this many times 1 / (step size *
 /// curvature).
 constexpr double kTimeConstants = 3;
@@ -102,17 +107,20 @@ int NoiseFloor::evidence_of_rest(Objective& objective, const Vector& point, cons
   const std::optional<Eigenpairs> modes = objective.descent_modes(point, samples);
   if (!modes) return std::abs(fall) * kHorizon / steps <= 4 * negligible ? kWindows : 0;
   const Vector slopes = modes->vectors.transpose() * sum_ / steps;
+  const auto& job = objective.small().job;
+  const bool wary =
+      job.shape.teacher_modes > 0 || job.t_low < job.t_high || negligible > kCoarse * at.loss;
   const double time = step_size * (static_cast<double>(start_) + steps);
   double forecast = 0;
   for (Index i = 0; i < slopes.size(); ++i) {
     // A slight curvature may be noise, or a shoulder that falls away again.
     const double curvature = modes->values(i);
-    const bool felt = curvature * time >= kTimeConstants;
+    const bool felt = !wary || curvature * time >= kTimeConstants;
     forecast += forecast_fall(slopes(i), felt ? curvature : std::min(curvature, 0.0), step_size);
   }
   if (!(forecast <= negligible)) return 0;
   const bool all_fast = (modes->values.array() * step_size * steps >= 2).all();
-  return all_fast ? kWindows : 1;
+  return !wary || all_fast ? kWindows : 1;
 }
 
 std::string saddle_warning(Objective& objective, const Vector& point, const Evaluation& at,
