@@ -16,14 +16,14 @@
 
 #include "bench/peak.hpp"
 #include "bench/workloads.hpp"
-#include "host/diffusion/hessian.hpp"
-#include "host/diffusion/reduction.hpp"
 #include "host/estimate/batches.hpp"
-#include "host/estimate/machine.hpp"
-#include "host/estimate/random.hpp"
-#include "host/estimate/session.hpp"
 #include "host/finetune/relu.hpp"
-#include "host/training/train.hpp"
+#include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/reduction.hpp"
+#include "host/models/mixture/train.hpp"
+#include "host/numerics/random.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/session.hpp"
 
 namespace warmstart::bench {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "host/diffusion/generate.hpp"
+#include "host/models/mixture/generate.hpp"
 
 namespace warmstart::bench {
 

@@ -2,42 +2,9 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_executable(warmstart-tests
-  support/backends.cpp
-  support/problems.cpp
-  support/reference.cpp
-  support/scratch.cpp
-  backend_test.cpp
-  claims_test.cpp
-  cli_test.cpp
-  commands_test.cpp
-  config_test.cpp
-  convergence_test.cpp
-  emulator_test.cpp
-  exact_test.cpp
-  finetune_cli_test.cpp
-  finetune_golden_test.cpp
-  finetune_test.cpp
-  folder_test.cpp
-  golden_test.cpp
-  hard_inputs_test.cpp
-  io_test.cpp
-  matrix_free_test.cpp
-  property_test.cpp
-  ranks_test.cpp
-  relu_test.cpp
-  report_test.cpp
-  resume_test.cpp
-  rounding_test.cpp
-  sample_test.cpp
-  scale_test.cpp
-  shapes_test.cpp
-  sobol_test.cpp
-  stopping_test.cpp
-  structure_test.cpp
-  sweep_test.cpp
-  train_test.cpp)
-target_link_libraries(warmstart-tests PRIVATE warmstart_experiment GTest::gmock_main rapidcheck
+file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp *_test.cpp)
+add_executable(warmstart-tests ${test_sources})
+target_link_libraries(warmstart-tests PRIVATE warmstart_commands GTest::gmock_main rapidcheck
                       ZLIB::ZLIB OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/data ${PROJECT_BINARY_DIR}/test-data SYMBOLIC)
 # Most of this code's cost is compiling it; the reference's loops are the exception.

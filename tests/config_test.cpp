@@ -1,6 +1,6 @@
 // What the keys of an experiment file mean.
-#include "host/experiment/commands.hpp"
-#include "host/experiment/examples.hpp"
+#include "host/commands/commands.hpp"
+#include "host/run/examples.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/scratch.hpp"

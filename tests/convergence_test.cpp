@@ -1,8 +1,8 @@
 // `converged` means that more steps would not help, and easy problems still get there soon.
 #include <gmock/gmock.h>
 
-#include "host/diffusion/generate.hpp"
-#include "host/estimate/parallel.hpp"
+#include "host/models/mixture/generate.hpp"
+#include "host/runtime/parallel.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
 #include "warmstart/train.hpp"

@@ -3,7 +3,7 @@
 
 #include <Eigen/QR>
 
-#include "host/estimate/statistics.hpp"
+#include "host/numerics/statistics.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/properties.hpp"

@@ -1,6 +1,6 @@
 // Nothing is lost: the user's files, another run's, and a run whose surroundings fail.
-#include "host/estimate/machine.hpp"
-#include "host/experiment/report.hpp"
+#include "host/run/report.hpp"
+#include "host/runtime/machine.hpp"
 #include "tests/support/jobs.hpp"
 #include "tests/support/program.hpp"
 

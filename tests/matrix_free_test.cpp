@@ -1,8 +1,8 @@
 // Hessian-vector products and Lanczos, against whole Hessians on the same samples.
-#include "host/diffusion/directions.hpp"
-#include "host/diffusion/operator.hpp"
-#include "host/diffusion/validate.hpp"
 #include "host/estimate/lanczos.hpp"
+#include "host/models/mixture/directions.hpp"
+#include "host/models/mixture/operator.hpp"
+#include "host/models/mixture/validate.hpp"
 #include "tests/support/experiments.hpp"
 
 #include "tests/support/backends.hpp"

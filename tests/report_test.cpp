@@ -1,5 +1,5 @@
 // Numbers, scales and figures. tests/python/ parses whole reports.
-#include "host/report/page.hpp"
+#include "host/render/page.hpp"
 #include "tests/support/program.hpp"
 
 namespace warmstart::test {

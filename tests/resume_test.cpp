@@ -1,5 +1,5 @@
 // Runs that are stopped and taken up again must equal unbroken ones.
-#include "host/experiment/job.hpp"
+#include "host/run/job.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/jobs.hpp"
 #include "tests/support/problems.hpp"

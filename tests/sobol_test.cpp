@@ -1,8 +1,8 @@
 // The Sobol sampler: its points, and the honesty and size of its errors.
 #include <bit>
 
-#include "host/diffusion/reduction.hpp"
 #include "host/estimate/batches.hpp"
+#include "host/models/mixture/reduction.hpp"
 #include "kernels/math/plan.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/given.hpp"

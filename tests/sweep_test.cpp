@@ -1,5 +1,5 @@
 // Sweeps, against the same points run one by one.
-#include "host/experiment/grid.hpp"
+#include "host/run/grid.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/jobs.hpp"
 #include "tests/support/program.hpp"

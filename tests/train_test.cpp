@@ -1,9 +1,9 @@
 // Gradient descent: its gradients, where it ends, and how it stops.
 #include <numeric>
 
-#include "host/training/measures.hpp"
-#include "host/training/objective.hpp"
-#include "host/training/train.hpp"
+#include "host/models/mixture/measures.hpp"
+#include "host/models/mixture/objective.hpp"
+#include "host/models/mixture/train.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/reference.hpp"

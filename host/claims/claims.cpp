@@ -4,7 +4,7 @@
 
 #include "host/claims/lab.hpp"
 #include "host/claims/teachers.hpp"
-#include "host/estimate/machine.hpp"
+#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "host/claims/claims.hpp"
-#include "host/estimate/statistics.hpp"
+#include "host/numerics/statistics.hpp"
 
 namespace warmstart::claims {
 

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "host/diffusion/reduction.hpp"
+#include "host/models/mixture/reduction.hpp"
 
 namespace warmstart::claims {
 namespace {

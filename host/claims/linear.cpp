@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "host/claims/teachers.hpp"
-#include "host/estimate/parallel.hpp"
 #include "host/finetune/networks.hpp"
+#include "host/runtime/parallel.hpp"
 
 namespace warmstart::claims {
 namespace {

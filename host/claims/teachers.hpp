@@ -2,8 +2,8 @@
 #pragma once
 
 #include "host/claims/figures.hpp"
-#include "host/estimate/random.hpp"
 #include "host/finetune/task.hpp"
+#include "host/numerics/random.hpp"
 
 namespace warmstart::claims {
 

@@ -7,11 +7,11 @@
 #include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
 #include "host/cli/summary.hpp"
-#include "host/estimate/machine.hpp"
-#include "host/experiment/commands.hpp"
-#include "host/experiment/examples.hpp"
-#include "host/experiment/job.hpp"
-#include "host/pages/pages.hpp"
+#include "host/commands/commands.hpp"
+#include "host/commands/pages.hpp"
+#include "host/run/examples.hpp"
+#include "host/run/job.hpp"
+#include "host/runtime/machine.hpp"
 
 namespace warmstart::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "host/estimate/team.hpp"
+#include "host/runtime/team.hpp"
 
 namespace warmstart::cli {
 

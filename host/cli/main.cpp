@@ -10,8 +10,8 @@
 #include "host/cli/commands.hpp"
 #include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
-#include "host/estimate/machine.hpp"
-#include "host/experiment/job.hpp"
+#include "host/run/job.hpp"
+#include "host/runtime/machine.hpp"
 #include "warmstart/version.hpp"
 
 namespace warmstart::cli {

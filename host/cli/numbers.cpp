@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/report/cell.hpp"
+#include "host/render/cell.hpp"
 
 namespace warmstart::cli {
 namespace {

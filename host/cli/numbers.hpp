@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "host/experiment/report.hpp"
+#include "host/run/report.hpp"
 
 namespace warmstart::cli {
 

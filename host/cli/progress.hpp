@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "host/experiment/progress.hpp"
+#include "host/run/progress.hpp"
 
 namespace warmstart::cli {
 

@@ -1,7 +1,7 @@
 // What SIGINT and SIGTERM do.
 #pragma once
 
-#include "host/estimate/session.hpp"
+#include "host/runtime/session.hpp"
 
 namespace warmstart::cli {
 

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "host/cli/numbers.hpp"
-#include "host/experiment/commands.hpp"
+#include "host/commands/commands.hpp"
 
 namespace warmstart::cli {
 namespace {

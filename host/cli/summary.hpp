@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "host/experiment/doctor.hpp"
-#include "host/experiment/report.hpp"
+#include "host/commands/doctor/doctor.hpp"
+#include "host/run/report.hpp"
 
 namespace warmstart::cli {
 

@@ -3,7 +3,7 @@
 
 #include "host/cli/numbers.hpp"
 #include "host/cli/summary.hpp"
-#include "host/experiment/sweep_table.hpp"
+#include "host/run/sweep_table.hpp"
 
 namespace warmstart::cli {
 

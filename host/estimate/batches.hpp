@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "host/estimate/archive.hpp"
+#include "host/runtime/archive.hpp"
 #include "kernels/backend.hpp"
 #include "warmstart/hessian.hpp"
 

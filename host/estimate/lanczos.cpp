@@ -2,7 +2,7 @@
 
 #include <Spectra/SymEigsSolver.h>
 
-#include "host/estimate/machine.hpp"
+#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "host/estimate/linalg.hpp"
+#include "host/numerics/linalg.hpp"
 
 namespace warmstart {
 

@@ -1,7 +1,7 @@
 // A back end that deals its ranges out to the ranks. A range's sums do not depend on who adds them.
 #pragma once
 
-#include "host/estimate/team.hpp"
+#include "host/runtime/team.hpp"
 
 namespace warmstart {
 

@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "host/estimate/batches.hpp"
-#include "host/estimate/parallel.hpp"
+#include "host/runtime/parallel.hpp"
 
 namespace warmstart {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "host/estimate/batches.hpp"
 #include "host/estimate/spectrum.hpp"
-#include "host/estimate/statistics.hpp"
+#include "host/numerics/statistics.hpp"
 
 namespace warmstart {
 namespace {

@@ -2,7 +2,7 @@
 // its interval is valid whatever they showed. The looks share the 5% chance of a miss among them.
 #pragma once
 
-#include "host/estimate/archive.hpp"
+#include "host/runtime/archive.hpp"
 #include "kernels/backend.hpp"
 #include "warmstart/hessian.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "host/estimate/linalg.hpp"
+#include "host/numerics/linalg.hpp"
 
 namespace warmstart::finetune {
 

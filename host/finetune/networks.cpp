@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "host/estimate/random.hpp"
+#include "host/numerics/random.hpp"
 
 namespace warmstart::finetune {
 namespace {

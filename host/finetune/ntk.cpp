@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-#include "host/estimate/parallel.hpp"
+#include "host/runtime/parallel.hpp"
 
 namespace warmstart::finetune {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "host/estimate/linalg.hpp"
+#include "host/numerics/linalg.hpp"
 
 namespace warmstart::finetune {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/estimate/parallel.hpp"
-#include "host/estimate/statistics.hpp"
+#include "host/numerics/statistics.hpp"
+#include "host/runtime/parallel.hpp"
 
 namespace warmstart::finetune {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/estimate/parallel.hpp"
+#include "host/runtime/parallel.hpp"
 
 namespace warmstart::finetune {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "host/estimate/random.hpp"
+#include "host/numerics/random.hpp"
 
 namespace warmstart::finetune {
 

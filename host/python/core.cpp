@@ -12,13 +12,13 @@
 
 #include <sstream>
 
-#include "host/estimate/machine.hpp"
-#include "host/experiment/commands.hpp"
-#include "host/experiment/job.hpp"
-#include "host/experiment/progress.hpp"
-#include "host/experiment/sweep_table.hpp"
+#include "host/commands/commands.hpp"
+#include "host/commands/pages.hpp"
 #include "host/io/array.hpp"
-#include "host/pages/pages.hpp"
+#include "host/run/job.hpp"
+#include "host/run/progress.hpp"
+#include "host/run/sweep_table.hpp"
+#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {

@@ -1,7 +1,7 @@
 // Whether more steps would help a descent, and what to tell the user about the place where it ends.
 #pragma once
 
-#include "host/training/objective.hpp"
+#include "host/models/mixture/objective.hpp"
 #include "warmstart/train.hpp"
 
 namespace warmstart {

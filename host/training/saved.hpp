@@ -1,7 +1,7 @@
 // What a checkpoint holds of training.
 #pragma once
 
-#include "host/estimate/archive.hpp"
+#include "host/runtime/archive.hpp"
 #include "warmstart/train.hpp"
 
 namespace warmstart {

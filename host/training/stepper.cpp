@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "host/estimate/random.hpp"
+#include "host/numerics/random.hpp"
 
 namespace warmstart {
 namespace {

@@ -2,8 +2,8 @@
 // whose every value can be read, or else a refusal.
 #include <cstdlib>
 
-#include "host/estimate/archive.hpp"
 #include "host/io/array.hpp"
+#include "host/runtime/archive.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

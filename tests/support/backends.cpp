@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "host/estimate/machine.hpp"
+#include "host/runtime/machine.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace warmstart::test {

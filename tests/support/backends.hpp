@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "host/diffusion/hessian.hpp"
+#include "host/models/mixture/hessian.hpp"
 
 namespace warmstart::test {
 

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "host/experiment/commands.hpp"
+#include "host/commands/commands.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace warmstart::test {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "host/diffusion/assembly.hpp"
+#include "host/models/mixture/assembly.hpp"
 #include "tests/support/problems.hpp"
 
 namespace warmstart::test {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <random>
 
-#include "host/estimate/linalg.hpp"
+#include "host/numerics/linalg.hpp"
 #include "warmstart/hessian.hpp"
 
 namespace warmstart::test {

@@ -1,0 +1,197 @@
+#include "host/commands/doctor/doctor.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/finetune/relu.hpp"
+#include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/generate.hpp"
+#include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/operator.hpp"
+#include "host/run/report.hpp"
+#include "host/runtime/machine.hpp"
+
+namespace warmstart {
+namespace {
+
+using kernels::Purpose;
+
+constexpr std::uint64_t kSamples = 1 << 18;
+
+/// Sampling error stays far below this, and a wrong term or a broken product far above.
+constexpr double kSamplingLimit = 0.03;
+
+double spectral_norm(const Matrix& m) { return eigenvalues(m).cwiseAbs().maxCoeff(); }
+
+double distance(const Matrix& found, const Matrix& wanted) {
+  return spectral_norm(found - wanted) / spectral_norm(wanted);
+}
+
+/// At V = A and t = ln(2) / 2, pencil and paper give the eigenvalues 0, 3 and 8.
+double one_gaussian_error(kernels::Backend& backend, const EstimateOptions& options,
+                          const RunOptions& run) {
+  Problem problem;
+  problem.data.basis = problem.model.basis = Matrix::Identity(8, 5);
+  problem.data.means = problem.model.means = Matrix::Zero(1, 5);
+  problem.loss.t_low = problem.loss.t_high = std::log(2.0) / 2;
+  const HessianResult result = hessian_on(backend, problem, options, run);
+  Vector wanted(40);
+  wanted << Vector::Zero(10), Vector::Constant(15, 3), Vector::Constant(15, 8);
+  return (eigenvalues(result.dense(result.hessian)) - wanted).cwiseAbs().maxCoeff() / 8;
+}
+
+Problem two_modes(Index dim, Index latent, Free free) {
+  Problem problem;
+  problem.data.basis = random_orthonormal(dim, latent, 0, Purpose::kDataBasis);
+  problem.data.means = problem.model.means = random_normal(2, latent, 0, Purpose::kDataMeans);
+  problem.model.basis =
+      problem.data.basis + 0.1 * random_normal(dim, latent, 0, Purpose::kModelBasis);
+  problem.model.free = free;
+  return problem;
+}
+
+/// Every fused kernel, each d that has its own stages, and every kind of data, loss and time.
+std::vector<Problem> one_of_each_path() {
+  std::vector<Problem> problems{two_modes(7, 3, Free::kAll),    two_modes(1, 1, Free::kBasis),
+                                two_modes(2, 1, Free::kBasis),  two_modes(2, 1, Free::kBasis),
+                                two_modes(4, 2, Free::kBasis),  two_modes(8, 5, Free::kBasis),
+                                two_modes(20, 9, Free::kBasis), two_modes(16, 8, Free::kBasis),
+                                two_modes(18, 16, Free::kBasis)};
+  problems[1].data.law = Law::kSubspace;
+  problems[2].model.means = random_normal(6, 1, 0, Purpose::kModelMeans);
+  problems[4].data.weights = Vector{{1, 3}};
+  problems[4].loss = {LossKind::kDenoising, 0.3, 1};
+  problems[6].data = {};
+  problems[6].data.points = random_normal(30, 20, 0, Purpose::kFiniteData);
+  problems[6].loss.kind = LossKind::kDenoising;
+  return problems;
+}
+
+/// Against one step of the network's definition.
+double relu_error(kernels::Backend& backend, Precision precision) {
+  constexpr Index kWidth = 1000;
+  const finetune::Sample sample{random_normal(50, 20, 0, Purpose::kInputs).rowwise().normalized(),
+                                random_normal(50, 1, 0, Purpose::kLabelNoise)};
+  const finetune::Neurons neurons = finetune::random_neurons(kWidth, 20, 1, 0, 0, 1);
+  finetune::Relu network(backend, neurons, sample, precision == Precision::kDouble);
+  network.descend(1, 1, {});
+  const Vector gains = neurons.signs / std::sqrt(kWidth);
+  const Matrix before = outer(sample.x, neurons.weights);
+  const Vector residuals = before.cwiseMax(0) * gains - sample.y;
+  const Matrix pulls =
+      residuals.asDiagonal() * (before.array() >= 0).cast<double>().matrix() * gains.asDiagonal();
+  const Vector wanted = (before - times(outer(sample.x, sample.x), pulls)).cwiseMax(0) * gains;
+  return (network.outputs() - wanted).norm() / wanted.norm();
+}
+
+/// Against the whole Hessian on the same samples.
+double product_error(kernels::Backend& backend, const Problem& problem, const Matrix& whole,
+                     Precision precision) {
+  SmallProblem small(problem, Matrix());
+  small.job.double_precision = precision == Precision::kDouble;
+  const Vector v = random_normal(whole.rows(), 1, 0, Purpose::kDirections).normalized();
+  const Matrix products = HessianOperator(backend, std::move(small), {0, kSamples}).apply(v);
+  return (products.col(kBatches) - whole * v).norm() / spectral_norm(whole);
+}
+
+/// Training takes kernels that leave out the Hessian.
+double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precision precision) {
+  Vector errors(5);
+  Index next = 0;
+  for (const auto& size : {std::pair(1, 1), {2, 1}, {4, 2}, {8, 5}, {16, 8}}) {
+    SmallProblem small(two_modes(size.first, size.second, Free::kAll), Matrix());
+    small.job.shape.hessian = false;
+    const auto gradient = [&](kernels::Backend& on, bool wide) {
+      small.job.double_precision = wide;
+      return assemble_gradient(small, sum_batches(on, small.job, {0, kSamples}).mean(0, kBatches));
+    };
+    const Vector wanted = gradient(cpu, true);
+    errors(next++) =
+        (gradient(backend, precision == Precision::kDouble) - wanted).norm() / wanted.norm();
+  }
+  return errors.maxCoeff<Eigen::PropagateNaN>();
+}
+
+/// `cpu` is the back end to compare with on the same samples, or null.
+void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
+                   std::vector<Check>& checks) {
+  const auto dense = [&](kernels::Backend& on, const Problem& problem, Method method,
+                         Precision precision) {
+    const HessianResult result =
+        hessian_on(on, problem, {method, precision, kSamples, 0, false, false}, run);
+    return result.dense(result.hessian);
+  };
+  for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
+    const auto add = [&](const char* name, double error, double limit) {
+      checks.push_back(
+          {backend.name(), fmt::format("{}, {}", name, name_of(precision)), error, limit});
+    };
+    add("one Gaussian against its formula",
+        one_gaussian_error(backend, {Method::kDirect, precision, kSamples, 0, false, false}, run),
+        kSamplingLimit);
+    const Problem all = two_modes(7, 3, Free::kAll);
+    add("two free modes against quadrature",
+        distance(dense(backend, all, Method::kReduced, precision),
+                 dense(backend, all, Method::kExact, Precision::kDouble)),
+        kSamplingLimit);
+    add("a product against the whole Hessian",
+        product_error(backend, all, dense(backend, all, Method::kDirect, Precision::kDouble),
+                      precision),
+        precision == Precision::kMixed ? 2e-5 : 1e-13);
+    add("a ReLU step against its formula", relu_error(backend, precision),
+        precision == Precision::kMixed ? 1e-5 : 1e-13);
+    if (cpu == nullptr) continue;
+    double worst = 0;
+    for (const Problem& problem : one_of_each_path()) {
+      worst = std::max(worst, distance(dense(backend, problem, Method::kDirect, precision),
+                                       dense(*cpu, problem, Method::kDirect, Precision::kDouble)));
+    }
+    add("same samples as the CPU", worst, precision == Precision::kMixed ? 2e-5 : 1e-13);
+    add("gradients as on the CPU", gradient_error(backend, *cpu, precision),
+        precision == Precision::kMixed ? 2e-5 : 1e-13);
+  }
+}
+
+}  // namespace
+
+bool Diagnosis::passed() const { return std::ranges::all_of(checks, &Check::passed); }
+
+std::string Diagnosis::json() const {
+  Json json = result_header();
+  for (const auto& fact : facts) json[fact.first] = fact.second;
+  for (const Check& check : checks) {
+    json["checks"].push_back({{"backend", check.backend},
+                              {"name", check.name},
+                              {"error", check.error},
+                              {"limit", check.limit},
+                              {"passed", check.passed()}});
+  }
+  json["passed"] = passed();
+  return json.dump(2) + "\n";
+}
+
+Diagnosis diagnose(int threads) {
+  const kernels::SerialBlas serial;
+  const RunOptions run{BackendChoice::kAuto, threads, {}, {}};
+  const auto cpu = kernels::make_cpu_backend(threads);
+  const OpenBackend gpu = open_backend(BackendChoice::kAuto, threads);
+  const bool has_gpu = gpu.fallback_reason.empty();
+  const std::vector<std::string> sets = kernels::cpu_instruction_sets();
+
+  Diagnosis diagnosis{{{"version", version()},
+                       {"build", WARMSTART_BUILD},
+                       {"cpu", cpu->device()},
+                       {"instruction_sets", fmt::format("{}", fmt::join(sets, ", "))},
+                       {"threads", std::to_string(threads)},
+                       {"blas", kernels::blas_description()},
+                       {"memory", fmt::format("{:.1f} GB available", available_memory() / 1e9)},
+                       {"cuda", has_gpu ? gpu.backend->device() : "none: " + gpu.fallback_reason}},
+                      {}};
+  check_backend(*cpu, nullptr, run, diagnosis.checks);
+  if (has_gpu) check_backend(*gpu.backend, cpu.get(), run, diagnosis.checks);
+  return diagnosis;
+}
+
+}  // namespace warmstart

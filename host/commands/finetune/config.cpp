@@ -1,0 +1,315 @@
+#include "host/commands/finetune/config.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/bad_input.hpp"
+#include "host/run/matrix_config.hpp"
+
+namespace warmstart {
+namespace {
+
+using finetune::kInfiniteDepth;
+
+constexpr Index kMostWidth = Index{1} << 26;
+constexpr Index kMostReluCount = kMostEigenRows;
+
+/// With fewer rows to spare than this, other inputs are drawn instead.
+constexpr Index kFewestSpareRows = 64;
+
+Schedule read_schedule(Section& table, std::uint64_t steps) {
+  steps = table.whole("steps", steps);
+  if (steps > 1'000'000'000'000) throw table.wrong("steps", "at most 1e12");
+  Schedule schedule{table.name(), static_cast<std::int64_t>(steps), {}};
+  const toml::node& size = table.ensure("step_size", "auto");
+  if (size.value_or(std::string()) == "auto") return schedule;
+  schedule.step_size = as_number(size);
+  if (!(schedule.step_size > 0) || !std::isfinite(*schedule.step_size)) {
+    throw table.wrong("step_size", "a number above 0, or \"auto\"");
+  }
+  return schedule;
+}
+
+double depth_of(const toml::node& node, const Section& table, std::string_view key) {
+  const double depth =
+      node.value_or(std::string()) == "inf" ? kInfiniteDepth : as_number(node).value_or(0);
+  if (depth == kInfiniteDepth || (depth >= 1 && depth <= 1e6 && depth == std::floor(depth)))
+    return depth;
+  throw table.wrong(key, "a whole number from 1 to 1e6, or \"inf\"");
+}
+
+class Reader {
+ public:
+  Reader(Config& config, FinetuneExperiment& experiment)
+      : config_(config),
+        experiment_(experiment),
+        root_(config.root, "", {"task", "network", "descent", "pretrain", "theory", "estimate"}),
+        task_(task_section(root_)),
+        network_(root_.child("network", {"kind", "depth", "frozen", "width", "init", "init_scale",
+                                         "weights", "signs", "scratch"})),
+        descent_(root_.child("descent", {"steps", "step_size", "method"})),
+        pretrain_(root_.child("pretrain", {"count", "inputs", "steps", "step_size"})),
+        theory_(root_.child("theory", {"c", "delta", "depths"})),
+        estimate_(root_.child("estimate", {"samples", "seed", "precision"})) {}
+
+  void read() {
+    experiment_.kind = network_.choice("kind", NetworkKind::kLinear);
+    const bool relu = experiment_.kind == NetworkKind::kRelu;
+    experiment_.descent = read_schedule(descent_, 1000);
+    experiment_.seed = estimate_.whole("seed", 0);
+    experiment_.precision = estimate_.choice("precision", Precision::kAuto);
+    static_cast<TaskSettings&>(experiment_) = read_task(task_, config_, relu);
+    relu ? read_relu() : read_linear();
+    for (const char* table : {"pretrain", "theory"}) {
+      if (config_.root[table].as_table()->empty()) root_.erase(table);
+    }
+  }
+
+ private:
+  /// A warning, not an error, so that one file serves for several kinds of network.
+  void ignore(const Section& table, const Names& keys, const std::string& reason) {
+    for (const std::string_view key : keys) {
+      if (table.has(key))
+        experiment_.warnings.push_back(fmt::format("{} has no effect {}", table.path(key), reason));
+    }
+  }
+
+  void ignore_pretraining(const std::string& reason) {
+    ignore(pretrain_, {"count", "inputs", "steps", "step_size"}, reason);
+  }
+
+  [[nodiscard]] std::string for_kind() const {
+    return fmt::format("for network.kind = \"{}\"", name_of(experiment_.kind));
+  }
+
+  void read_size(Index width, double init_scale) {
+    experiment_.width = network_.size("width", width);
+    if (experiment_.width > kMostWidth) throw network_.wrong("width", "at most 2^26");
+    if (init_scale == 0) return;
+    experiment_.init_scale = network_.number("init_scale", init_scale);
+    if (!(experiment_.init_scale >= 1e-30 && experiment_.init_scale <= 1e30)) {
+      throw network_.wrong("init_scale", "a standard deviation above 0, from 1e-30 to 1e30");
+    }
+  }
+
+  void read_linear() {
+    const finetune::Task& task = experiment_.task;
+    LinearSettings& linear = experiment_.linear;
+    if (!task.source) throw task_.wrong("source", "the source teacher; 0 trains from scratch");
+    ignore(network_, {"weights", "signs", "scratch"}, for_kind());
+    ignore(task_, {"held_out"}, "where the risk is exact");
+    ignore(estimate_, {"samples"},
+           "where the risk is exact; task.count and task.repeats set the draws");
+    if (experiment_.kind == NetworkKind::kDeepLinear) {
+      read_depth();
+    } else {
+      ignore(network_, {"depth", "frozen", "width", "init", "init_scale"}, for_kind());
+    }
+    read_dynamics();
+    read_concentration(theory_, linear.c, linear.delta);
+    if (experiment_.kind == NetworkKind::kDeepLinear)
+      linear.depths = {1, linear.depth, kInfiniteDepth};
+    if (theory_.has("depths")) {
+      if (!theory_.find("depths")->is_array())
+        throw theory_.wrong("depths", R"(a list such as [2, 7, "inf"])");
+      for (const toml::node& depth : *theory_.find("depths")->as_array()) {
+        linear.depths.push_back(depth_of(depth, theory_, "depths"));
+      }
+    }
+    std::ranges::sort(linear.depths);
+    linear.depths.erase(std::unique(linear.depths.begin(), linear.depths.end()),
+                        linear.depths.end());
+    if (task.source->isZero(0) &&
+        std::max(linear.depth,
+                 theory_.has("depths") && !linear.depths.empty() ? linear.depths.back() : 1) > 1) {
+      throw bad_input(
+          R"(task.source is zero, a saddle that a deep network never leaves; give a source that is not zero, or train from scratch with network.kind = "linear")");
+    }
+    if (task.own_covariance && task.target && experiment_.counts.back() == task.rows->rows()) {
+      experiment_.warnings.emplace_back(
+          "the risk is measured on the training inputs themselves; for new inputs give "
+          "task.covariance, or lower task.count");
+    }
+  }
+
+  void read_depth() {
+    LinearSettings& linear = experiment_.linear;
+    linear.depth = depth_of(network_.ensure("depth", 3), network_, "depth");
+    const std::uint64_t frozen = network_.whole("frozen", 0);
+    if (static_cast<double>(frozen) >= std::min(linear.depth, 1e6)) {
+      throw network_.wrong("frozen", "fewer layers than network.depth, so that one can learn");
+    }
+    linear.frozen = static_cast<Index>(frozen);
+    linear.init = network_.choice("init", Init::kBalanced);
+    if (linear.init == Init::kGaussian && linear.depth == kInfiniteDepth) {
+      throw network_.wrong("depth", R"(a finite depth for network.init = "gaussian")");
+    }
+  }
+
+  void read_dynamics() {
+    LinearSettings& linear = experiment_.linear;
+    const bool gaussian = linear.init == Init::kGaussian;
+    const bool deep = experiment_.kind == NetworkKind::kDeepLinear;
+    linear.dynamics = descent_.choice("method", Dynamics::kAuto);
+    if (linear.dynamics == Dynamics::kAuto) {
+      linear.dynamics =
+          gaussian || (deep && network_.has("width")) ? Dynamics::kLayers : Dynamics::kRecursion;
+    }
+    if (gaussian && linear.dynamics == Dynamics::kRecursion) {
+      throw descent_.wrong("method",
+                           R"("layers" or "flow", since Gaussian weights are not balanced)");
+    }
+    experiment_.width = 1;
+    if (deep && (gaussian || linear.dynamics == Dynamics::kLayers)) {
+      read_size(std::min<Index>(experiment_.dim, 64), gaussian ? 0.01 : 0);
+    }
+    if (gaussian) {
+      experiment_.pretrain = read_schedule(pretrain_, 10'000);
+      if (pretrain_.has("count") || pretrain_.has("inputs")) read_pretraining_inputs(1);
+    } else {
+      const std::string reason = deep ? R"(without network.init = "gaussian")" : for_kind();
+      if (deep) ignore(network_, {"init_scale"}, reason);
+      ignore_pretraining(reason);
+    }
+  }
+
+  void read_relu() {
+    const finetune::Task& task = experiment_.task;
+    ignore(network_, {"depth", "frozen", "init"}, for_kind());
+    ignore(descent_, {"method"}, for_kind());
+    ignore(theory_, {"c", "delta", "depths"}, for_kind());
+    if (experiment_.counts.back() > kMostReluCount) {
+      throw bad_input("the kernel of {} samples is too large; set task.count to at most {}",
+                      experiment_.counts.back(), kMostReluCount);
+    }
+    if (task.rows && !unit_rows()) {
+      experiment_.warnings.emplace_back(
+          "the bounds assume inputs of unit length, and these are not; task.normalize = true "
+          "rescales them");
+    }
+    if (network_.has("weights") || network_.has("signs")) {
+      read_neurons();
+      ignore_pretraining("with network.weights, which are pretrained already");
+    } else {
+      if (!task.source)
+        throw task_.wrong("source",
+                          "the teacher to pretrain on, or network.weights and network.signs");
+      read_size(4096, 0.1);
+      experiment_.pretrain = read_schedule(pretrain_, 1000);
+      read_pretraining_inputs(std::max<Index>(200, 4 * experiment_.dim));
+    }
+    experiment_.scratch = network_.flag("scratch", !experiment_.weights);
+    if (experiment_.scratch && experiment_.weights) read_size(experiment_.width, 0.1);
+    if (task.target)
+      read_held_out();
+    else
+      ignore(task_, {"held_out"}, "without task.target");
+  }
+
+  void read_neurons() {
+    if (!network_.has("weights"))
+      throw network_.wrong("weights", "one neuron a row, or remove network.signs");
+    if (!network_.has("signs"))
+      throw network_.wrong("signs", "+1 or -1 for each row of network.weights");
+    experiment_.weights = read_matrix(network_, "weights", config_);
+    experiment_.signs = read_vector(network_, "signs", config_);
+    experiment_.width = experiment_.weights->rows();
+    if (experiment_.weights->cols() != experiment_.dim) {
+      throw bad_input("network.weights has {} columns; give one neuron of dimension {} a row",
+                      experiment_.weights->cols(), experiment_.dim);
+    }
+    check_magnitude(*experiment_.weights, "network.weights");
+    if (experiment_.signs.size() != experiment_.width ||
+        (experiment_.signs.array().abs() != 1).any()) {
+      throw network_.wrong(
+          "signs",
+          fmt::format("+1 or -1 for each of the {} rows of network.weights", experiment_.width));
+    }
+    if (network_.size("width").value_or(experiment_.width) != experiment_.width) {
+      throw network_.wrong("width",
+                           fmt::format("{}, the rows of network.weights", experiment_.width));
+    }
+  }
+
+  [[nodiscard]] bool unit_rows() const {
+    return ((experiment_.task.rows->rowwise().norm().array() - 1).abs() < 1e-3).all();
+  }
+
+  [[nodiscard]] Index spare_rows() const {
+    const Index spare =
+        experiment_.task.rows ? experiment_.task.rows->rows() - experiment_.counts.back() : 0;
+    return spare >= kFewestSpareRows ? spare : 0;
+  }
+
+  /// Gaussian inputs with the covariance of the risk, as long as the training inputs are.
+  std::shared_ptr<const finetune::Distribution> stand_in(const char* use, const char* remedy) {
+    const finetune::Task& task = experiment_.task;
+    if (task.own_covariance) {
+      experiment_.warnings.push_back(fmt::format(
+          "{} takes Gaussian inputs with the covariance of task.inputs; for real ones give {}", use,
+          remedy));
+    }
+    return std::make_shared<finetune::Distribution>(
+        finetune::Distribution{*task.covariance, task.rows ? unit_rows() : experiment_.normalize});
+  }
+
+  void read_pretraining_inputs(Index count) {
+    OtherInputs& inputs = experiment_.pretraining;
+    if (pretrain_.has("inputs")) {
+      inputs.given = read_more_inputs(pretrain_, "inputs", config_, experiment_);
+      inputs.count = pretrain_.size("count", inputs.given->rows());
+      if (inputs.count <= inputs.given->rows()) return;
+      throw pretrain_.wrong(
+          "count", fmt::format("at most {}, the rows of pretrain.inputs", inputs.given->rows()));
+    }
+    const Index spare = spare_rows();
+    inputs.count = pretrain_.size("count", spare > 0 ? std::min(count, spare / 2) : count);
+    if (inputs.count > 10'000'000) throw pretrain_.wrong("count", "at most 1e7");
+    inputs.first_spare = experiment_.counts.back();
+    inputs.distribution = experiment_.task.distribution;
+    if (!inputs.distribution && inputs.count > spare)
+      inputs.distribution = stand_in("pretraining", "pretrain.inputs");
+  }
+
+  void read_held_out() {
+    OtherInputs& inputs = experiment_.held_out;
+    if (task_.has("held_out")) {
+      inputs.given = read_more_inputs(task_, "held_out", config_, experiment_);
+      inputs.count = inputs.given->rows();
+      return ignore(estimate_, {"samples"}, "with task.held_out");
+    }
+    inputs.count = estimate_.size("samples", 10'000);
+    const OtherInputs& before = experiment_.pretraining;
+    const Index taken = before.given || before.distribution ? 0 : before.count;
+    if (const Index spare = spare_rows() - taken;
+        spare >= kFewestSpareRows / 2 && !task_.has("covariance")) {
+      inputs.count = std::min(inputs.count, spare);
+      inputs.first_spare = experiment_.counts.back() + taken;
+    } else {
+      inputs.distribution = stand_in("the risk", "task.held_out");
+    }
+  }
+
+  Config& config_;
+  FinetuneExperiment& experiment_;
+  Section root_, task_, network_, descent_, pretrain_, theory_, estimate_;
+};
+
+}  // namespace
+
+Matrix OtherInputs::rows(const finetune::Task& task, const finetune::Draw& draw,
+                         kernels::Purpose purpose, Index skip, Index taken) const {
+  if (given) return given->middleRows(skip, taken);
+  if (distribution) return distribution->rows(taken, draw, purpose, skip);
+  const std::vector<Index> order =
+      finetune::random_rows(task.rows->rows(), first_spare + skip + taken, draw);
+  return (*task.rows)(std::vector(order.end() - taken, order.end()), Eigen::indexing::all);
+}
+
+FinetuneExperiment load_finetune_experiment(Config& config) {
+  FinetuneExperiment experiment;
+  Reader(config, experiment).read();
+  return experiment;
+}
+
+}  // namespace warmstart

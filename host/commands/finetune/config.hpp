@@ -1,0 +1,55 @@
+// A `finetune` file, checked and with its teachers made.
+#pragma once
+
+#include "host/commands/finetune/task_config.hpp"
+#include "host/finetune/relu.hpp"
+
+namespace warmstart {
+
+struct Schedule {
+  std::string table;  // for messages
+  std::int64_t steps = 0;
+  std::optional<double> step_size;  // absent for "auto"
+};
+
+struct LinearSettings {
+  double depth = 1;  // whole, or infinite
+  Index frozen = 0;
+  Init init = Init::kBalanced;
+  Dynamics dynamics = Dynamics::kAuto;  // resolved
+  std::vector<double> depths;           // whose limits to report; ascending
+  double c = 1;                         // of Theorem 4.2's g
+  double delta = 1;
+};
+
+/// Inputs beside the training sample: the user's own, spare rows of task.inputs, or fresh draws.
+struct OtherInputs {
+  Index count = 0;
+  std::shared_ptr<const Matrix> given;
+  std::shared_ptr<const finetune::Distribution> distribution;
+  Index first_spare = 0;  // without either, where they start in a draw's order of the rows
+
+  /// Those from `skip` on, `taken` in number.
+  [[nodiscard]] Matrix rows(const finetune::Task& task, const finetune::Draw& draw,
+                            kernels::Purpose purpose, Index skip, Index taken) const;
+};
+
+struct FinetuneExperiment : TaskSettings {
+  NetworkKind kind = NetworkKind::kLinear;
+  LinearSettings linear;
+  Index width = 0;
+  double init_scale = 0;
+  std::shared_ptr<const Matrix> weights;  // of a ReLU network that is pretrained already
+  Vector signs;
+  bool scratch = false;  // also train a ReLU network from its random start
+
+  Schedule descent, pretrain;
+  OtherInputs pretraining, held_out;
+  Precision precision = Precision::kAuto;
+  std::uint64_t seed = 0;
+  std::vector<std::string> warnings;
+};
+
+FinetuneExperiment load_finetune_experiment(Config& config);
+
+}  // namespace warmstart

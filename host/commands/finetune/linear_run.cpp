@@ -1,0 +1,347 @@
+// Linear and deep linear fine-tuning, simulated and in closed form.
+#include <cmath>
+
+#include "host/bad_input.hpp"
+#include "host/commands/finetune/repeat.hpp"
+#include "host/finetune/networks.hpp"
+
+namespace warmstart {
+namespace {
+
+using finetune::Fit;
+using finetune::kInfiniteDepth;
+using finetune::Sample;
+using finetune::Trajectory;
+
+/// A run has converged when its outputs have come all but this share of the way to their limit.
+constexpr double kRemainingShare = 1e-4;
+
+/// Of the risk or the loss of the zero predictor.
+constexpr double kRoundingShare = 1e-24;
+
+struct Descended {
+  Vector parameters;
+  Vector predictor;
+  double loss = 0;
+  double step_size = 0;
+
+  void keep(Archive& archive) {
+    archive("parameters", parameters);
+    archive("predictor", predictor);
+    archive("loss", loss);
+    archive("step_size", step_size);
+  }
+};
+
+/// The descents of one repeat. A resumed run asks for them all again, and gets the finished ones
+/// back.
+class Descents {
+ public:
+  explicit Descents(const Repeat& repeat)
+      : repeat_(repeat), resumable_(repeat.checkpoints, "linear", [this](Archive& archive) {
+          archive("finished", finished_);
+          archive("step", step_);
+          archive("size", size_);
+          archive("place", place_);
+          archive("history", history);
+        }) {}
+
+  /// An automatic step that proves too long is halved, and the descent starts over. `row` gives the
+  /// history's line for a step.
+  Descended run(const finetune::Network& network, const Sample& sample, const Schedule& schedule,
+                double safe_step, bool flow,
+                const std::function<std::string(std::int64_t, const Trajectory&)>& row = {}) {
+    if (next_ < finished_.size()) return finished_[next_++];
+    if (step_ == 0) size_ = schedule.step_size.value_or(safe_step);
+    for (; size_ > 0; size_ /= 2) {
+      Trajectory path(network, sample);
+      const double start = path.loss() * (1 + 1e-9) + 1e-20 * sample.y.squaredNorm();
+      if (!std::isfinite(start)) break;
+      if (step_ > 0) path.go_to(place_);
+      if (step_ == 0 && row) history = row(0, path);
+      while (step_ < schedule.steps && path.loss() <= 1e6 * start) {
+        if (step_ % 64 == 63) {
+          place_ = path.place();
+          repeat_.progress(schedule.table,
+                           static_cast<double>(step_) / static_cast<double>(schedule.steps));
+        }
+        flow ? path.flow(size_) : path.step(size_);
+        if (in_history(++step_, schedule.steps) && row) history += row(step_, path);
+      }
+      step_ = 0;
+      if (path.loss() <= start) {
+        finished_.push_back({path.parameters(), path.predictor(), path.loss(), size_});
+        return finished_[next_++];
+      }
+      if (schedule.step_size) {
+        throw bad_input(
+            R"({0}.step_size = {1:g} diverges; lower it to about {2:.2g}, or set it to "auto")",
+            schedule.table, size_, std::min(safe_step, size_ / 2));
+      }
+    }
+    throw bad_input("the network's outputs overflow; lower network.init_scale or network.depth");
+  }
+
+  std::string history;
+
+ private:
+  const Repeat& repeat_;
+  std::vector<Descended> finished_;
+  std::size_t next_ = 0;
+  std::int64_t step_ = 0;
+  double size_ = 0;
+  Vector place_;
+  Resumable resumable_;
+};
+
+std::string depth_name(double depth) { return fmt::format("{:.0f}", depth); }
+
+/// The layers that fine-tuning starts from, where they are simulated one by one.
+struct Pretrained {
+  std::vector<Matrix> layers;
+  Json result;
+  std::vector<std::string> warnings;
+};
+
+Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& repeat,
+                           Descents& descents) {
+  const LinearSettings& linear = experiment.linear;
+  const Vector& source = *experiment.task.source;
+  const std::uint64_t seed = repeat.draw.seed + repeat.draw.first();
+  if (linear.depth == kInfiniteDepth) return {};
+  const auto depth = static_cast<Index>(linear.depth);
+  if (linear.init == Init::kBalanced) {
+    if (linear.dynamics != Dynamics::kLayers) return {};
+    return {finetune::balanced_layers(source, depth, experiment.width, seed), {}, {}};
+  }
+  const OtherInputs& inputs = experiment.pretraining;
+  Sample sample{{}, source};
+  double norm = 1;
+  if (inputs.count > 0) {
+    sample.x =
+        inputs.rows(experiment.task, repeat.draw, kernels::Purpose::kPretraining, 0, inputs.count);
+    sample.y = sample.x * source;
+    norm = Fit(sample).norm();
+  }
+  const std::vector<Matrix> start = finetune::gaussian_layers(
+      experiment.dim, depth, experiment.width, experiment.init_scale, seed);
+  const Schedule& schedule = experiment.pretrain;
+  // A tenth of the safe step, since long steps would unbalance the layers.
+  const Descended end =
+      descents.run(*finetune::layered_network(start, 0), sample, schedule,
+                   finetune::safe_step(sample, norm, source, source, depth, 0) / 10, false);
+  const double error = (end.predictor - source).norm() / std::max(source.norm(), 1e-300);
+  Pretrained pretrained{finetune::layers_at(end.parameters, start),
+                        {{"steps", schedule.steps}, {"step_size", end.step_size}, {"error", error}},
+                        {}};
+  if (error > 1e-3) {
+    pretrained.warnings.emplace_back(
+        "pretraining ended more than 0.1% from the source, where the theory starts; raise "
+        "pretrain.steps, network.init_scale or pretrain.count");
+  }
+  return pretrained;
+}
+
+class LinearDraw {
+ public:
+  LinearDraw(const FinetuneExperiment& experiment, const Repeat& repeat, Index count)
+      : experiment_(experiment),
+        task_(experiment.task),
+        linear_(experiment.linear),
+        source_(*task_.source),
+        shown_(repeat.shows(experiment, count)),
+        sample_(task_.sample(count, repeat.draw)),
+        fit_(sample_) {}
+
+  DrawOutcome run(const Pretrained& pretrained, Descents& descents) && {
+    outcome_.warnings = pretrained.warnings;
+    Json& result = outcome_.result;
+    result = {{"count", sample_.x.rows()}, {"rank", fit_.basis.cols()}, {"simulated", nullptr}};
+    const Vector limit = predict();
+    if (!pretrained.result.is_null()) result["pretrain"] = pretrained.result;
+    if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, limit, descents);
+    if (shown_) outcome_.history = "step,loss,risk,distance\n" + descents.history;
+    result["scratch"] = describe(fit_.predictor);
+    result["scratch"]["gain"] = task_.target ? Json(*risk(fit_.predictor) - *risk(limit)) : Json();
+    for (const double depth : linear_.depths) {
+      const std::optional<Vector> other = finetune::flow_limit(fit_, source_, depth);
+      result["limits"][depth_name(depth)] = other ? describe(*other) : Json();
+    }
+    result["bounds"] = nullptr;
+    if (task_.target && linear_.frozen == 0)
+      result["bounds"] = linear_.depth == 1 ? rank_bounds() : depth_bounds();
+    return std::move(outcome_);
+  }
+
+ private:
+  /// A predictor that is right to 12 digits has no risk but that of rounding, which is given as 0.
+  [[nodiscard]] std::optional<double> risk(const Vector& predictor) const {
+    const std::optional<double> value = task_.risk(predictor);
+    return value && *value <= kRoundingShare * *task_.risk(Vector::Zero(predictor.size())) ? 0
+                                                                                           : value;
+  }
+
+  [[nodiscard]] Json describe(const Vector& predictor) const {
+    const double squares = (sample_.x * predictor - sample_.y).squaredNorm();
+    Json json = {{"risk", to_json(risk(predictor))},
+                 {"loss", squares <= kRoundingShare * sample_.y.squaredNorm() ? 0 : squares / 2}};
+    if (shown_) json["predictor"] = flatten(predictor);
+    return json;
+  }
+
+  Vector predict() {
+    Json& theory = outcome_.result["theory"];
+    if (linear_.frozen > 0) {
+      const double free_layers = linear_.depth - static_cast<double>(linear_.frozen);
+      const double scale = finetune::frozen_scale(sample_, source_, free_layers);
+      theory = describe(scale * source_);
+      theory["scale"] = scale;
+      stalls_ = scale == 0 && free_layers > 1;
+      if (stalls_) {
+        outcome_.warnings.emplace_back(
+            "the labels oppose the source, and two or more free layers stall at the zero "
+            "predictor; freeze all but the last layer to let the sign flip (a layer-wise run can "
+            "also escape through rounding)");
+      }
+      return scale * source_;
+    }
+    const std::optional<Vector> limit = finetune::flow_limit(fit_, source_, linear_.depth);
+    if (!limit) {
+      throw bad_input(
+          "the limit at infinite depth is undefined, since the inputs are orthogonal to the "
+          "source; give a finite network.depth");
+    }
+    theory = describe(*limit);
+    stalls_ = linear_.depth > 1 && finetune::stalls(fit_, source_);
+    if (stalls_) {
+      outcome_.warnings.emplace_back(
+          "the labels oppose the source exactly, so the flow stalls at the zero predictor, a "
+          "saddle; any change in the source's direction avoids it");
+    }
+    return *limit;
+  }
+
+  void simulate(const std::vector<Matrix>& layers, const Vector& limit, Descents& descents) {
+    const Schedule& schedule = experiment_.descent;
+    const auto depth = static_cast<Index>(linear_.depth);
+    const bool flow = linear_.dynamics == Dynamics::kFlow;
+    const double curvature = fit_.norm() * fit_.norm();
+    if (depth == 1 && !flow && schedule.step_size.value_or(0) * curvature >= 2) {
+      throw bad_input(
+          R"(descent.step_size = {:g} diverges; keep it below 2 / |X|^2 = {:.4g}, or set it to "auto")",
+          *schedule.step_size, 2 / curvature);
+    }
+    const auto network = layers.empty() ? finetune::rank_one_network(source_, depth, linear_.frozen)
+                                        : finetune::layered_network(layers, linear_.frozen);
+    std::function<std::string(std::int64_t, const Trajectory&)> row;
+    if (shown_) {
+      row = [&](std::int64_t step, const Trajectory& path) {
+        return csv_line({step, path.loss(), to_json(task_.risk(path.predictor())),
+                         (path.predictor() - limit).norm()});
+      };
+    }
+    const Descended end = descents.run(
+        *network, sample_, schedule,
+        finetune::safe_step(sample_, fit_.norm(), source_, limit, depth, linear_.frozen), flow,
+        row);
+    const bool converged = (sample_.x * (end.predictor - limit)).norm() <=
+                           kRemainingShare * (sample_.x * (source_ - limit)).norm() +
+                               1e-12 * fit_.norm() * limit.norm();
+    Json& simulated = outcome_.result["simulated"] = describe(end.predictor);
+    simulated.update({{"steps", schedule.steps},
+                      {"step_size", end.step_size},
+                      {"converged", converged},
+                      {"gap", (end.predictor - limit).norm() /
+                                  std::max({limit.norm(), source_.norm(), 1e-300})}});
+    if (converged || stalls_) return;
+    outcome_.warnings.emplace_back(
+        linear_.frozen > 0 && linear_.init == Init::kGaussian
+            ? "descent has not ended at the limit of frozen balanced layers; layers that are only "
+              "nearly balanced slowly leave it"
+            : "descent has not reached the limit that the theory describes; raise descent.steps");
+  }
+
+  [[nodiscard]] bool noiseless() const {
+    const Vector clean = sample_.x * *task_.target;
+    return (sample_.y - clean).norm() <= 1e-9 * clean.norm();
+  }
+
+  [[nodiscard]] Json rank_bounds() {
+    const finetune::Covariance& sigma = *task_.covariance;
+    const Vector difference = *task_.target - source_;
+    const double error = sigma.distance_to(sample_.x);
+    const double g = finetune::concentration(sigma, sample_.x.rows(), linear_.c, linear_.delta);
+    const Vector measured = finetune::rank_bounds(sigma, difference, error);
+    const Vector expected = finetune::rank_bounds(sigma, difference, g);
+    Json json = {{"applies", applies()},
+                 {"covariance_error", error},
+                 {"simple", error * difference.squaredNorm()},
+                 {"best", nullptr},
+                 {"best_rank", nullptr},
+                 {"g", g},
+                 {"best_with_g", nullptr}};
+    if (Index best = 0; measured.size() > 0) {
+      json["best"] = measured.minCoeff(&best);
+      json["best_rank"] = best + 1;
+      json["best_with_g"] = expected.minCoeff();
+    }
+    if (shown_)
+      json.update({{"by_rank", flatten(measured)}, {"by_rank_with_g", flatten(expected)}});
+    return json;
+  }
+
+  [[nodiscard]] Json depth_bounds() {
+    if (!task_.covariance->isotropic()) return nullptr;
+    const auto bounds = finetune::depth_bounds(fit_, source_, *task_.target);
+    if (!bounds) return nullptr;
+    const double variance = task_.covariance->values()(0);
+    return {{"applies", applies()},
+            {"epsilon", bounds->epsilon},
+            {"printed", variance * bounds->printed},
+            {"corrected", variance * bounds->corrected},
+            {"depth_one", variance * bounds->depth_one},
+            {"depth_one_mean", variance * bounds->depth_one_mean}};
+  }
+
+  bool applies() {
+    if (noiseless()) return true;
+    outcome_.warnings.emplace_back(
+        "the labels are not the target's exact outputs, so the bounds need not hold");
+    return false;
+  }
+
+  const FinetuneExperiment& experiment_;
+  const finetune::Task& task_;
+  const LinearSettings& linear_;
+  const Vector& source_;
+  bool shown_;
+  Sample sample_;
+  Fit fit_;
+  bool stalls_ = false;
+
+  DrawOutcome outcome_;
+};
+
+}  // namespace
+
+double linear_repeat_bytes(const FinetuneExperiment& experiment) {
+  const auto dim = static_cast<double>(experiment.dim);
+  const auto width = static_cast<double>(experiment.width);
+  const double depth = experiment.linear.depth;
+  const double layers = depth == kInfiniteDepth ? 0 : width * (dim + (depth - 1) * (width + 8));
+  return 48 * dim *
+             static_cast<double>(experiment.counts.back() + experiment.pretraining.count + 8) +
+         (experiment.linear.dynamics == Dynamics::kFlow ? 120 : 56) * layers;
+}
+
+std::vector<DrawOutcome> run_linear_repeat(const FinetuneExperiment& experiment,
+                                           const Repeat& repeat) {
+  Descents descents(repeat);
+  const Pretrained pretrained = pretrain_layers(experiment, repeat, descents);
+  std::vector<DrawOutcome> outcomes;
+  for (const Index count : experiment.counts)
+    outcomes.push_back(LinearDraw(experiment, repeat, count).run(pretrained, descents));
+  return outcomes;
+}
+
+}  // namespace warmstart

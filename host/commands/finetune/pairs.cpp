@@ -1,0 +1,142 @@
+// A `finetune` file with [pairs]: every two-class task of a data set fine-tuned from every other.
+
+#include <cmath>
+
+#include "host/bad_input.hpp"
+#include "host/commands/commands.hpp"
+#include "host/commands/finetune/task_config.hpp"
+#include "host/finetune/pairs.hpp"
+#include "host/run/matrix_config.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/session.hpp"
+
+namespace warmstart {
+namespace {
+
+using finetune::PairsProtocol;
+using finetune::PairsTable;
+
+/// Also gives the label of each class.
+PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
+  Section root(config.root, "", {"pairs", "theory", "estimate"});
+  Section table =
+      root.child("pairs", with_file_keys({"file", "cutoff", "count", "ranks", "repeats"}));
+  Section theory = root.child("theory", {"c", "delta"});
+  PairsProtocol protocol;
+  table.ensure("cutoff", 1e-3);
+  table.ensure("count", toml::array{10, 20, 30});
+  const bool own_ranks = table.has("ranks");
+  table.ensure("ranks", toml::array{2, 10});
+  protocol.cutoffs = table.numbers("cutoff");
+  for (const double cutoff : protocol.cutoffs) check_cutoff(table, cutoff);
+  protocol.counts = table.sizes("count");
+  protocol.ranks = table.sizes("ranks");
+  protocol.repeats = table.size("repeats", 20);
+  protocol.seed = root.child("estimate", {"seed"}).whole("seed", 0);
+  read_concentration(theory, protocol.c, protocol.delta);
+
+  const LabelledFile file(table, "file", config);
+  labels = file.classes();
+  if (labels.size() < 4 || labels.size() > 32) {
+    throw bad_input("the data have {} classes; give from 4 to 32 in pairs.classes", labels.size());
+  }
+  std::vector<Index> sizes;
+  for (const double label : labels) {
+    protocol.classes.push_back(file.rows({label}));
+    sizes.push_back(protocol.classes.back().rows());
+  }
+  std::ranges::sort(sizes);
+  if (protocol.counts.back() > sizes[0] + sizes[1]) {
+    throw table.wrong("count", fmt::format("at most {}, the rows of the two smallest classes",
+                                           sizes[0] + sizes[1]));
+  }
+  const Index dim = protocol.classes[0].cols();
+  if (!own_ranks && dim < 10) {
+    table.erase("ranks");
+    table.ensure("ranks", toml::array{std::min<std::int64_t>(2, dim)});
+    protocol.ranks = table.sizes("ranks");
+  }
+  if (protocol.ranks.back() > dim)
+    throw table.wrong("ranks", fmt::format("ranks up to the dimension, {}", dim));
+  const double tasks = static_cast<double>(labels.size() * (labels.size() - 1)) / 2;
+  require_memory(8 * (tasks + 48) * std::pow(dim, 2) +
+                     16 * tasks * tasks * static_cast<double>(protocol.repeats) *
+                         static_cast<double>(protocol.cutoffs.size() * protocol.counts.size() *
+                                             (4 + 2 * protocol.ranks.size())),
+                 "take fewer pairs.classes or pairs.repeats");
+  // The data set is too large to copy into the run.
+  for (const char* key : {"file", "labels"}) {
+    if (config.arrays.contains(table.text(key))) continue;
+    const std::filesystem::path whole = std::filesystem::absolute(config.folder / table.text(key));
+    table.erase(key);
+    table.ensure(key, whole.lexically_normal().string());
+  }
+  return protocol;
+}
+
+Json table_json(const PairsTable& table, const std::vector<std::string>& columns) {
+  Json json = {{"cutoff", table.cutoff},
+               {"count", table.count},
+               {"pairs", table.pairs.size()},
+               {"teacher_norm", table.teacher_norm},
+               {"beats_scratch", table.beats_scratch},
+               {"beats_scratch_sharing", table.beats_scratch_sharing}};
+  for (std::size_t i = 0; i < table.correlations.size(); ++i) {
+    const std::string& name = columns[finetune::kDistance + i];
+    json["r_squared"][name] = {{"value", finite_json(table.correlations[i].value)},
+                               {"stderr", finite_json(table.correlations[i].error)}};
+    json["median_ratio"][name] = finite_json(table.median_ratios[i]);
+  }
+  return json;
+}
+
+std::string pairs_csv(const std::vector<PairsTable>& tables,
+                      const std::vector<std::string>& columns, const std::vector<double>& labels) {
+  std::string text =
+      "cutoff,count,source_plus,source_minus,target_plus,target_minus," + csv_line(columns);
+  for (const PairsTable& table : tables) {
+    for (Index i = 0; i < table.means.rows(); ++i) {
+      const auto& [source, target] = table.pairs[i];
+      Json cells = {table.cutoff,      table.count,       labels[source[0]],
+                    labels[source[1]], labels[target[0]], labels[target[1]]};
+      for (const double mean : table.means.row(i)) cells.push_back(finite_json(mean));
+      text += csv_line(cells);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+Report pairs_command(Config config, const RunOptions& run) {
+  std::vector<double> labels;
+  const PairsProtocol protocol = read_protocol(config, labels);
+  const auto backend = backend_for({Method::kExact}, run);
+  const Stopwatch clock;
+  const std::vector<PairsTable> tables =
+      compare_pairs(protocol, resolve_threads(run.threads), [&](double share) {
+        if (run.progress) run.progress("pairs of tasks", share);
+      });
+  const std::vector<std::string> columns = finetune::pair_columns(protocol.ranks);
+  Json result = result_header();
+  result.update({{"backend", backend->name()},
+                 {"device", backend->device()},
+                 {"precision", "double"},
+                 {"seed", protocol.seed},
+                 {"seconds", clock.seconds()},
+                 {"repeats", protocol.repeats}});
+  for (const PairsTable& table : tables) result["tables"].push_back(table_json(table, columns));
+  result["warnings"] = Json::array();
+  if (std::ranges::any_of(tables, [](const PairsTable& table) { return table.means.hasNaN(); })) {
+    result["warnings"].push_back(
+        "some task varies in fewer directions than a rank, so that bound is null; lower "
+        "pairs.ranks");
+  }
+  return {std::move(result), std::move(config),
+          [text = pairs_csv(tables, columns, labels)](RunFolder& folder) {
+            folder.add_text("pairs.csv", text);
+          },
+          ""};
+}
+
+}  // namespace warmstart

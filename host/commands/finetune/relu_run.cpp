@@ -1,0 +1,392 @@
+// A two-layer ReLU network from scratch and after pretraining, beside its kernel's forecast.
+#include <cmath>
+#include <numbers>
+
+#include "host/bad_input.hpp"
+#include "host/commands/finetune/repeat.hpp"
+#include "host/estimate/lanczos.hpp"
+#include "host/finetune/ntk.hpp"
+#include "host/numerics/statistics.hpp"
+
+namespace warmstart {
+namespace {
+
+using finetune::Kernel;
+using finetune::Neurons;
+using finetune::Relu;
+using kernels::Purpose;
+
+/// Times after the start at which history.csv has H(t) and the weights' movement.
+constexpr std::int64_t kLooks = 8;
+
+/// The errors at the held-out points, under both losses.
+Json risk_json(const Vector& errors) {
+  RunningMean bounded;
+  RunningMean squared;
+  for (const double error : errors) {
+    bounded.add(std::min(std::abs(error), 1.0));
+    squared.add(error * error);
+  }
+
+  const bool any = errors.size() > 0;
+  return {{"risk", any ? Json(bounded.mean()) : Json()},
+          {"risk_stderr", finite_json(bounded.standard_error())},
+          {"squared_risk", any ? Json(squared.mean()) : Json()},
+          {"squared_risk_stderr", finite_json(squared.standard_error())}};
+}
+
+void add_gain(Json& scratch, const Vector& scratch_errors, const Vector& errors) {
+  RunningMean gain;
+  for (Index i = 0; i < errors.size(); ++i) {
+    gain.add(std::min(std::abs(scratch_errors(i)), 1.0) - std::min(std::abs(errors(i)), 1.0));
+  }
+  scratch["gain"] = gain.count() > 0 ? Json(gain.mean()) : Json();
+  scratch["gain_stderr"] = finite_json(gain.standard_error());
+}
+
+std::string singular_warning(const Matrix& x) {
+  const auto pairs = finetune::parallel_rows(x);
+  std::string cause = "opposite or zero rows";
+  if (!pairs.empty()) {
+    cause = "duplicate directions in rows";
+    for (std::size_t i = 0; i < std::min<std::size_t>(pairs.size(), 5); ++i) {
+      cause +=
+          fmt::format("{} {} and {}", i > 0 ? "," : "", pairs[i].first + 1, pairs[i].second + 1);
+    }
+    if (pairs.size() > 5) cause += fmt::format(" and {} more pairs", pairs.size() - 5);
+  }
+  return fmt::format(
+      "the kernel is singular ({}); the theory takes its pseudo-inverse, and theory.unfittable is "
+      "what no training can fit",
+      cause);
+}
+
+/// The training sample at one count, and what has been found on it.
+struct Stage {
+  finetune::Sample sample;
+  Kernel kernel;
+  bool shown;
+  Vector scratch_errors;
+  Json scratch;
+  std::string history;  // of the descent under way
+  DrawOutcome outcome;
+
+  void keep(Archive& archive) {
+    archive("scratch_errors", scratch_errors);
+    archive("scratch", scratch);
+    archive("history", history);
+    archive("outcome", outcome);
+  }
+};
+
+/// Holds one set of weights at a time, which is why training from scratch comes first.
+class ReluRepeat {
+ public:
+  ReluRepeat(const FinetuneExperiment& experiment, const Repeat& repeat, kernels::Backend& backend)
+      : experiment_(experiment), task_(experiment.task), repeat_(repeat), backend_(backend) {}
+
+  std::vector<DrawOutcome> run() {
+    std::vector<Stage> stages;
+    for (const Index count : experiment_.counts) {
+      repeat_.progress("the kernel", 0);
+      finetune::Sample sample = task_.sample(count, repeat_.draw);
+      Kernel kernel(sample.x, repeat_.threads);
+      stages.push_back({std::move(sample),
+                        std::move(kernel),
+                        repeat_.shows(experiment_, count),
+                        {},
+                        {},
+                        {},
+                        {}});
+    }
+    const Resumable resumable(repeat_.checkpoints, "relu",
+                              [&](Archive& archive) { keep(archive, stages); });
+    if (pretraining_.is_null() && (!experiment_.weights || experiment_.scratch)) {
+      neurons_ =
+          finetune::random_neurons(experiment_.width, experiment_.dim, experiment_.init_scale,
+                                   repeat_.draw.seed, repeat_.draw.first(), repeat_.threads);
+    }
+    for (Stage& stage : stages) {
+      if (experiment_.scratch && stage.scratch.is_null()) train_from_scratch(stage);
+    }
+    if (experiment_.weights) neurons_ = {*experiment_.weights, experiment_.signs};
+    if (!experiment_.weights && pretraining_.is_null()) pretraining_ = pretrain();
+    for (Stage& stage : stages) {
+      if (stage.outcome.result.is_null()) fine_tune(stage);
+    }
+    std::vector<DrawOutcome> outcomes;
+    for (Stage& stage : stages) {
+      stage.outcome.result["pretrain"] = pretraining_;
+      stage.outcome.result["precision"] = used_double_ ? "double" : "mixed";
+      merge_warnings(stage.outcome.warnings, warnings_);
+      outcomes.push_back(std::move(stage.outcome));
+    }
+    return outcomes;
+  }
+
+ private:
+  void keep(Archive& archive, std::vector<Stage>& stages) {
+    for (Stage& stage : stages) archive(fmt::format("stage{}", stage.sample.y.size()), stage);
+    archive("pretraining", pretraining_);
+    archive("used_double", used_double_);
+    archive("warnings", warnings_);
+    archive("step", step_);
+    if (!pretraining_.is_null()) {
+      archive("weights", neurons_.weights);
+      archive("signs", neurons_.signs);
+    }
+    Matrix moves = live_ != nullptr && step_ > 0 ? live_->moves() : Matrix();
+    archive("moves", live_ != nullptr ? moves : saved_moves_);
+  }
+
+  /// Call once the start has been measured. A descent that a checkpoint holds goes on from there.
+  void enter(Relu& network) {
+    if (step_ > 0) network.set_moves(std::exchange(saved_moves_, {}));
+    live_ = &network;
+  }
+
+  void leave() {
+    live_ = nullptr;
+    step_ = 0;
+  }
+
+  Relu open(const finetune::Sample& sample) {
+    const bool fits = finetune::fits_float(neurons_, sample);
+    if (!fits && experiment_.precision == Precision::kMixed) {
+      throw bad_input(
+          R"(the weights, inputs or labels are too large or too small for float32; set estimate.precision = "double")");
+    }
+    const bool in_double = !fits || experiment_.precision == Precision::kDouble;
+    used_double_ = used_double_ || in_double;
+    return {backend_, neurons_, sample, in_double};
+  }
+
+  /// Takes the steps up to `until`. `seen` gets each one's residual.
+  void descend(const Vector& labels, const Schedule& schedule, double size, const char* stage,
+               double start, std::int64_t until, const std::function<void(double)>& seen = {}) {
+    live_->descend(
+        size, until - step_,
+        [&](const Vector& outputs) {
+          const double residual = (labels - outputs).norm();
+          if (!(residual <= 1e3 * (start + labels.norm()))) throw diverged(schedule, size);
+          ++step_;
+          if (seen) seen(residual);
+        },
+        [&] {
+          repeat_.progress(stage, static_cast<double>(step_) / static_cast<double>(schedule.steps));
+        });
+  }
+
+  static std::invalid_argument diverged(const Schedule& schedule, double size) {
+    return bad_input("{}.step_size = {:g} diverges; lower it{}", schedule.table, size,
+                     schedule.step_size ? ", or set it to \"auto\"" : "");
+  }
+
+  Json pretrain() {
+    const OtherInputs& inputs = experiment_.pretraining;
+    const Schedule& schedule = experiment_.pretrain;
+    finetune::Sample sample{
+        inputs.rows(task_, repeat_.draw, Purpose::kPretraining, 0, inputs.count), {}};
+    sample.y = sample.x * *task_.source;
+    // The kernel is near X X' / 2 at most, and far too large to form for many samples.
+    const double curvature = std::pow(finetune::Fit(sample).norm(), 2) / 2;
+    const double size = schedule.step_size.value_or(curvature > 0 ? 1 / curvature : 1);
+    Relu network = open(sample);
+    const double start = (sample.y - network.outputs()).norm();
+    enter(network);
+    descend(sample.y, schedule, size, "pretraining", start, schedule.steps);
+    leave();
+    const double residual = (sample.y - network.outputs()).norm();
+    if (residual > 1.001 * start && size * curvature >= 2) throw diverged(schedule, size);
+    if (residual > 0.1 * start) {
+      warnings_.emplace_back(
+          "pretraining has left more than a tenth of its residual; raise pretrain.steps");
+    }
+    network.add_moves(neurons_.weights);
+    return {{"count", inputs.count},
+            {"steps", schedule.steps},
+            {"step_size", size},
+            {"start_residual", start},
+            {"residual", residual}};
+  }
+
+  Vector held_out_errors(Relu& network) const {
+    constexpr Index kPortion = Index{4} * kernels::kMostPredictions;
+    const OtherInputs& inputs = experiment_.held_out;
+    Vector errors(inputs.count);
+    for (Index first = 0; first < inputs.count; first += kPortion) {
+      repeat_.progress("held-out risk",
+                       static_cast<double>(first) / static_cast<double>(inputs.count));
+      const Matrix x = inputs.rows(task_, repeat_.draw, Purpose::kHeldOut, first,
+                                   std::min(kPortion, inputs.count - first));
+      errors.segment(first, x.rows()) = network.predict(x) - x * *task_.target;
+    }
+    return errors;
+  }
+
+  struct Trained {
+    Kernel::Forecast forecast;
+    double step_size;
+    double start_gap;  // |H(0) - H-infinity|
+    Json result;
+    Vector errors;
+  };
+
+  Trained train(Relu& network, Stage& stage, const char* name) {
+    const Schedule& schedule = experiment_.descent;
+    const Vector& labels = stage.sample.y;
+    const Matrix first_kernel = network.kernel();
+    const double curvature = std::max(stage.kernel.largest(), symmetric_norm(first_kernel) / 1.5);
+    Trained trained{stage.kernel.forecast(labels - network.outputs()),
+                    schedule.step_size.value_or(curvature > 0 ? 1 / curvature : 1),
+                    symmetric_norm(first_kernel - stage.kernel.matrix()),
+                    {},
+                    {}};
+    const double size = trained.step_size;
+    const double start = (labels - network.outputs()).norm();
+    const auto add_row = [&](std::int64_t step, double residual, const Json& gap,
+                             const Json& movement) {
+      const auto time = static_cast<double>(step);
+      stage.history +=
+          csv_line({step, residual * residual / 2, residual, trained.forecast.residual(size, time),
+                    trained.forecast.residual_bound(size, time), gap, movement, name});
+    };
+    enter(network);
+    if (stage.shown && stage.history.empty()) add_row(0, start, trained.start_gap, 0);
+    // Looks come at doubling times, since most of the movement is early.
+    for (std::int64_t look = stage.shown ? kLooks - 1 : 0; look >= 0; --look) {
+      const std::int64_t until = schedule.steps >> look;
+      if (until <= step_) continue;
+      descend(labels, schedule, size, name, start, until, [&](double residual) {
+        if (stage.shown && step_ < until && in_history(step_, schedule.steps))
+          add_row(step_, residual, {}, {});
+      });
+      if (stage.shown)
+        add_row(step_, (labels - network.outputs()).norm(), gap(network, stage),
+                network.movement().total);
+    }
+    const double residual = (labels - network.outputs()).norm();
+    if (residual > 1.001 * start + 1e-6 * labels.norm()) {
+      if (size * stage.kernel.largest() >= 2) throw diverged(schedule, size);
+      merge_warnings(stage.outcome.warnings,
+                     {"the residual grew; lower descent.step_size, or raise network.width"});
+    }
+    trained.errors = held_out_errors(network);
+    leave();
+    trained.result = risk_json(trained.errors);
+    trained.result.update({{"loss", residual * residual / 2},
+                           {"residual", residual},
+                           {"start_residual", start},
+                           {"steps", schedule.steps},
+                           {"step_size", size}});
+    return trained;
+  }
+
+  static double gap(Relu& network, const Stage& stage) {
+    return symmetric_norm(network.kernel() - stage.kernel.matrix());
+  }
+
+  void train_from_scratch(Stage& stage) {
+    Relu network = open(stage.sample);
+    Trained trained = train(network, stage, "scratch");
+    stage.scratch = std::move(trained.result);
+    stage.scratch["risk_bound"] =
+        2 * trained.forecast.complexity / std::sqrt(stage.sample.y.size());
+    stage.scratch_errors = std::move(trained.errors);
+    stage.outcome.history = std::exchange(stage.history, "");
+  }
+
+  [[nodiscard]] Json theory_json(const Stage& stage, const Trained& trained) const {
+    const Kernel::Forecast& forecast = trained.forecast;
+    const auto steps = static_cast<double>(experiment_.descent.steps);
+    const double root = std::sqrt(stage.sample.y.size());
+    Json json = {{"residual", forecast.residual(trained.step_size, steps)},
+                 {"residual_bound", forecast.residual_bound(trained.step_size, steps)},
+                 {"unfittable", forecast.unfittable},
+                 {"complexity", forecast.complexity},
+                 {"risk_bound", 2 * forecast.complexity / root},
+                 {"teacher_bound", nullptr},
+                 {"sharp_teacher_bound", nullptr},
+                 {"scratch_teacher_bound", nullptr}};
+    if (task_.target)
+      json["scratch_teacher_bound"] = 3 * std::numbers::sqrt2 * task_.target->norm() / root;
+    if (task_.target && task_.source) {
+      const Vector difference = *task_.target - *task_.source;
+      json["teacher_bound"] = 6 * difference.norm() / root;
+      json["sharp_teacher_bound"] = 4 * finetune::Fit(stage.sample).seen(difference).norm() / root;
+    }
+    return json;
+  }
+
+  void fine_tune(Stage& stage) {
+    Relu network = open(stage.sample);
+    const Trained trained = train(network, stage, "fine-tuning");
+    if (experiment_.scratch) add_gain(stage.scratch, stage.scratch_errors, trained.errors);
+    const finetune::Movement movement = network.movement();
+    const Kernel& kernel = stage.kernel;
+    const double end_gap = gap(network, stage);
+    stage.outcome.result = {{"count", stage.sample.y.size()},
+                            {"simulated", trained.result},
+                            {"theory", theory_json(stage, trained)},
+                            {"scratch", stage.scratch},
+                            {"kernel",
+                             {{"smallest", kernel.smallest()},
+                              {"largest", kernel.largest()},
+                              {"rank", kernel.rank()},
+                              {"start_gap", trained.start_gap},
+                              {"end_gap", end_gap}}},
+                            {"movement",
+                             {{"total", movement.total},
+                              {"total_bound", trained.forecast.complexity},
+                              {"largest", movement.largest},
+                              {"largest_bound", trained.forecast.move_bound(experiment_.width)}}}};
+    if (end_gap > 0.1 * kernel.largest()) {
+      stage.outcome.warnings.emplace_back(
+          "H(t) is more than 10% from its infinite-width limit, so the forecast is rough; raise "
+          "network.width or network.init_scale");
+    }
+    if (!stage.shown) return;
+    if (kernel.rank() < stage.sample.y.size())
+      stage.outcome.warnings.push_back(singular_warning(stage.sample.x));
+    network.add_moves(neurons_.weights);
+    stage.outcome.vectors = {{"outputs.npy", network.outputs()}, {"signs.npy", neurons_.signs}};
+    stage.outcome.matrices = {{"ntk.npy", kernel.matrix()}, {"ntk_final.npy", network.kernel()}};
+    stage.outcome.matrices["weights.npy"] = std::move(neurons_.weights);  // this stage is the last
+    stage.outcome.history.insert(
+        0, "step,loss,residual,predicted,bound,kernel_gap,movement,run\n" + stage.history);
+  }
+
+  const FinetuneExperiment& experiment_;
+  const finetune::Task& task_;
+  const Repeat& repeat_;
+  kernels::Backend& backend_;
+  Neurons neurons_;
+  Json pretraining_;       // null until that is done
+  Relu* live_ = nullptr;   // the network in training
+  std::int64_t step_ = 0;  // of that network
+  Matrix saved_moves_;
+  bool used_double_ = false;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace
+
+double relu_repeat_bytes(const FinetuneExperiment& experiment) {
+  const auto dim = static_cast<double>(experiment.dim);
+  const Index most = std::max(experiment.counts.back(), experiment.pretraining.count);
+  double bytes = finetune::relu_bytes(experiment.width, experiment.dim, most,
+                                      experiment.precision == Precision::kDouble) +
+                 40 * std::pow(experiment.counts.back(), 2) +
+                 40 * dim * static_cast<double>(most + 4096) +
+                 8 * static_cast<double>(experiment.held_out.count) *
+                     static_cast<double>(experiment.counts.size() + 1);
+  for (const Index count : experiment.counts) bytes += 16 * std::pow(count, 2);
+  return bytes + (experiment.repeats > 1 ? 8 * dim * static_cast<double>(experiment.width) : 0);
+}
+
+std::vector<DrawOutcome> run_relu_repeat(const FinetuneExperiment& experiment, const Repeat& repeat,
+                                         kernels::Backend& backend) {
+  return ReluRepeat(experiment, repeat, backend).run();
+}
+
+}  // namespace warmstart

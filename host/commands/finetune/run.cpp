@@ -1,0 +1,137 @@
+// From the repeats of a `finetune` file to its result and files.
+
+#include "host/commands/commands.hpp"
+#include "host/commands/finetune/curve.hpp"
+#include "host/commands/finetune/repeat.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/parallel.hpp"
+#include "host/runtime/session.hpp"
+
+namespace warmstart {
+namespace {
+
+Json network_json(const FinetuneExperiment& experiment) {
+  Json json = {{"kind", name_of(experiment.kind)}, {"dim", experiment.dim}};
+  if (experiment.kind == NetworkKind::kRelu) {
+    json["width"] = experiment.width;
+    return json;
+  }
+  const LinearSettings& linear = experiment.linear;
+  json.update(
+      {{"depth", linear.depth == finetune::kInfiniteDepth ? Json("inf")
+                                                          : Json(static_cast<Index>(linear.depth))},
+       {"frozen", linear.frozen},
+       {"method", name_of(linear.dynamics)}});
+  return json;
+}
+
+/// What the repeats add up to, in their order.
+struct Tally {
+  void add(std::vector<DrawOutcome> outcomes) {
+    for (const DrawOutcome& outcome : outcomes) {
+      ++draws;
+      curve.add(outcome.result);
+      for (const std::string& warning : outcome.warnings) ++warnings[warning];
+    }
+    ++repeats;
+    if (!shown) shown = std::move(outcomes.back());
+  }
+
+  void keep(Archive& archive) {
+    archive("clock", clock);
+    archive("repeats", repeats);
+    archive("curve", curve);
+    archive("shown", shown);
+    archive("draws", draws);
+    archive.pairs("warnings", warnings);
+  }
+
+  Stopwatch clock;
+  Index repeats = 0;
+  Curve curve;
+  std::optional<DrawOutcome> shown;
+  std::int64_t draws = 0;
+  nlohmann::ordered_map<std::string, std::int64_t> warnings;
+};
+
+/// A ReLU network takes all threads for each step. Linear repeats take one each.
+Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
+                  kernels::Backend& backend) {
+  const bool relu = experiment.kind == NetworkKind::kRelu;
+  const int threads = resolve_threads(run.threads);
+  const auto workers = static_cast<int>(relu ? 1 : std::min<Index>(threads, experiment.repeats));
+  require_memory(relu ? relu_repeat_bytes(experiment) : workers * linear_repeat_bytes(experiment),
+                 "lower task.count, network.width or the dimension");
+  const auto repeats = static_cast<double>(experiment.repeats);
+  const Index round =
+      workers * (workers == 1 ? 1 : std::clamp<Index>(experiment.repeats / 32 / workers, 1, 16));
+  Tally tally;
+  const Resumable resumable(checkpoints_of(run), "repeats",
+                            [&](Archive& archive) { tally.keep(archive); });
+  while (tally.repeats < experiment.repeats) {
+    const Index first = tally.repeats;
+    const auto progress = [&](const std::string& stage, double share) {
+      if (!run.progress || workers > 1) return;
+      run.progress(repeats > 1 ? "repeats" : stage,
+                   repeats > 1 ? static_cast<double>(first) / repeats : share);
+    };
+    if (run.progress && repeats > 1) run.progress("repeats", static_cast<double>(first) / repeats);
+    // It marks where the saved state of one repeat ends.
+    const Resumable inside(checkpoints_of(run), "repeat", [](Archive& /*archive*/) {});
+    std::vector<std::vector<DrawOutcome>> outcomes(std::min(round, experiment.repeats - first));
+    const auto run_one = [&](int i) {
+      const Repeat repeat{{experiment.seed, static_cast<std::uint64_t>(first + i)},
+                          threads,
+                          progress,
+                          workers == 1 ? checkpoints_of(run) : nullptr};
+      outcomes[i] = relu ? run_relu_repeat(experiment, repeat, backend)
+                         : run_linear_repeat(experiment, repeat);
+    };
+    if (workers == 1)
+      run_one(0);
+    else
+      parallel_for(static_cast<int>(outcomes.size()), workers, run_one);
+    for (std::vector<DrawOutcome>& repeat : outcomes) tally.add(std::move(repeat));
+  }
+  return tally;
+}
+
+}  // namespace
+
+Report finetune_command(Config config, const RunOptions& run) {
+  const kernels::SerialBlas serial;
+  if (config.root.contains("pairs")) return pairs_command(std::move(config), run);
+  const FinetuneExperiment experiment = load_finetune_experiment(config);
+  const bool relu = experiment.kind == NetworkKind::kRelu;
+  const auto backend = backend_for({relu ? Method::kAuto : Method::kExact}, run);
+
+  const auto tally = std::make_shared<Tally>(run_repeats(experiment, run, *backend));
+  Json result = result_header();
+  result.update({{"backend", backend->name()},
+                 {"device", backend->device()},
+                 {"precision", "double"},
+                 {"seed", experiment.seed},
+                 {"samples", experiment.held_out.count},
+                 {"seconds", tally->clock.seconds()},
+                 {"network", network_json(experiment)},
+                 {"repeats", experiment.repeats}});
+  result.update(tally->shown->result);
+  if (tally->draws > 1) result["curve"] = tally->curve.json();
+  result["warnings"] = experiment.warnings;
+  for (const auto& [warning, draws] : tally->warnings) {
+    result["warnings"].push_back(
+        draws == tally->draws ? warning
+                              : fmt::format("in {} of {} draws, {}", draws, tally->draws, warning));
+  }
+  return {std::move(result), std::move(config),
+          [tally](RunFolder& folder) {
+            const DrawOutcome& shown = tally->shown.value();
+            for (const auto& file : shown.matrices) folder.add_matrix(file.first, file.second);
+            for (const auto& file : shown.vectors) folder.add_vector(file.first, file.second);
+            folder.add_text("history.csv", shown.history);
+            if (tally->draws > 1) folder.add_text("curve.csv", tally->curve.csv());
+          },
+          ""};
+}
+
+}  // namespace warmstart

@@ -1,0 +1,167 @@
+#include "host/commands/commands.hpp"
+#include "host/commands/problem_config.hpp"
+#include "host/models/mixture/operator.hpp"
+#include "host/runtime/machine.hpp"
+
+namespace warmstart {
+namespace {
+
+/// The default of estimate.samples, where it is only a limit.
+constexpr std::uint64_t kSamplesUnderRules = 1'000'000'000'000;
+
+Stopping read_stopping(Section& root) {
+  Stopping rules;
+  if (!root.has("stop")) return rules;
+  Section table = root.child("stop", {"absolute", "relative", "quantity", "sign", "seconds"});
+  for (const auto& [key, value] : {std::pair{"absolute", &rules.absolute},
+                                   {"relative", &rules.relative},
+                                   {"seconds", &rules.seconds}}) {
+    if (table.has(key)) *value = table.number(key, 0);
+  }
+  rules.quantity = table.choice("quantity", rules.quantity);
+  rules.sign = table.flag("sign", false);
+  return rules;
+}
+
+SpectrumOptions read_spectrum(Section& root) {
+  Section table = root.child("spectrum", {"count", "tolerance", "products", "probes", "steps"});
+  const SpectrumOptions usual;
+  return {table.size("count", usual.count), table.number("tolerance", usual.tolerance),
+          table.size("products", usual.products), table.size("probes", usual.probes),
+          table.size("steps", usual.steps)};
+}
+
+Json stopped_json(const Stopped& stopped, Quantity quantity) {
+  return {{"reason", name_of(stopped.reason)},
+          {"quantity", name_of(quantity)},
+          {"error", stopped.error},
+          {"target", to_json(stopped.target)},
+          {"looks", stopped.looks},
+          {"student", stopped.student},
+          {"samples_drawn", stopped.samples_drawn},
+          {"samples_needed", to_json(stopped.samples_needed)},
+          {"seconds_needed", to_json(stopped.seconds_needed)}};
+}
+
+Json matrix_free_json(const MatrixFree& extra) {
+  return {
+      {"largest", to_json(extra.largest)},
+      {"trace", {{"value", extra.trace.value}, {"stderr", to_json(extra.trace.standard_error)}}},
+      {"lanczos", {{"products", extra.products}, {"converged", extra.converged}}},
+      {"density", {{"nodes", flatten(extra.nodes)}, {"weights", flatten(extra.weights)}}}};
+}
+
+Json curvature_json(const Curvature& curvature) {
+  Json eigenvalues = Json::array();
+  for (const Eigenvalue& eigenvalue : curvature.eigenvalues) {
+    eigenvalues.push_back({{"value", eigenvalue.value}, {"multiplicity", eigenvalue.multiplicity}});
+    if (eigenvalue.residual) eigenvalues.back()["residual"] = *eigenvalue.residual;
+  }
+  return {{"smallest", to_json(curvature.smallest)},
+          {"verdict", name_of(curvature.verdict)},
+          {"eigenvalues", std::move(eigenvalues)}};
+}
+
+Json problem_json(const Problem& problem) {
+  const ProblemSize size = size_of(problem);
+  return {{"loss", name_of(problem.loss.kind)},
+          {"t", {problem.loss.t_low, problem.loss.t_high}},
+          {"dim", size.dim},
+          {"latent_dim", size.latent},
+          {"modes", size.model_modes},
+          {"points", size.points + size.latents}};
+}
+
+Json hessian_json(const PointExperiment& experiment, const HessianResult& result) {
+  Json json =
+      run_json(result.backend, result.device, result.method, result.precision, experiment.estimate);
+  json.update({{"samples", result.samples},
+               {"seconds", result.seconds},
+               {"problem", problem_json(experiment.problem)},
+               {"parameters", result.parameters},
+               {"loss", to_json(result.loss)},
+               {"gradient", to_json(result.gradient_norm, "norm")},
+               {"subspace_error", to_json(result.subspace_error)},
+               {"rounding_floor", result.rounding_floor}});
+  json.update(curvature_json(result.hessian));
+  if (const auto& rest = result.modulo_symmetry) {
+    json["modulo_symmetry"] = {{"modes", rest->modes},
+                               {"smallest", rest->smallest ? to_json(*rest->smallest) : Json()},
+                               {"verdict", name_of(rest->verdict)}};
+  }
+  if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
+  if (result.stopped)
+    json["stop"] = stopped_json(*result.stopped, experiment.estimate.stop.quantity);
+  if (result.squared) json["squared"] = curvature_json(*result.squared);
+  if (result.cross) json["cross"] = curvature_json(*result.cross);
+  if (const auto& exact = result.exact) {
+    json["exact"] = {{"loss", exact->loss}, {"smallest", exact->smallest}, {"error", exact->error}};
+  }
+  std::vector<std::string> warnings = experiment.warnings;
+  merge_warnings(warnings, result.warnings);
+  json["warnings"] = warnings;
+  return json;
+}
+
+void add_hessian_files(const HessianResult& result, RunFolder& folder) {
+  folder.add_vector("gradient.npy", result.gradient);
+  if (result.gradient_error.size() > 0)
+    folder.add_vector("gradient_stderr.npy", result.gradient_error);
+  if (const auto& extra = result.matrix_free) {
+    std::string text = "eigenvalue,weight\n";
+    for (Index i = 0; i < extra->nodes.size(); ++i)
+      text += csv_line({extra->nodes(i), extra->weights(i)});
+    return folder.add_text("density.csv", text);
+  }
+  if (result.parameters > kMostSavedParameters) return;
+  folder.add_matrix("hessian.npy", result.dense(result.hessian));
+  if (result.squared) folder.add_matrix("squared.npy", result.dense(*result.squared));
+  if (result.cross) folder.add_matrix("cross.npy", result.dense(*result.cross));
+}
+
+}  // namespace
+
+PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
+                           const Names& more_estimate_keys, int threads, const Stopping& stop) {
+  const kernels::SerialBlas serial;
+  PointExperiment experiment{{}, read_estimate(root, samples, more_estimate_keys), {}};
+  experiment.estimate.stop = stop;
+  Problem& problem = experiment.problem;
+  Dimensions dimensions;
+  const DataRecipe data(root.child("data", data_keys()), config, dimensions);
+  const ModelRecipe model(root, config, dimensions, &data);
+  problem.loss = read_loss(root, data.finite());
+  root.child("loss").ensure("kind", name_of(problem.loss.kind));
+  validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
+  check_size(size_of(dimensions, data, model), experiment.estimate, threads, false);
+  problem.data = data.make(dimensions);
+  problem.model = model.make(dimensions, problem.data, 0, experiment.warnings);
+  return experiment;
+}
+
+PointExperiment load_hessian_experiment(Config& config, int threads) {
+  Section root(config.root, "", {"data", "model", "loss", "estimate", "stop", "spectrum", "sweep"});
+  const Stopping stop = read_stopping(root);
+  const bool terms = root.child("estimate").flag("terms", false);
+  const bool closed_form = root.child("estimate").flag("closed_form", true);
+  PointExperiment experiment =
+      read_point(root, config, stop.any() ? kSamplesUnderRules : EstimateOptions().samples,
+                 {"terms", "closed_form"}, threads, stop);
+  if (root.has("spectrum")) experiment.estimate.spectrum = read_spectrum(root);
+  experiment.estimate.terms = terms;
+  experiment.estimate.closed_form = closed_form;
+  return experiment;
+}
+
+Report hessian_command(Config config, const RunOptions& run) {
+  const int threads = resolve_threads(run.threads);
+  PointExperiment experiment = load_hessian_experiment(config, threads);
+  const auto result =
+      std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
+  Report report{hessian_json(experiment, *result), std::move(config),
+                [result](RunFolder& folder) { add_hessian_files(*result, folder); }, ""};
+  report.product = product_of(result, std::move(experiment.problem), threads);
+  return report;
+}
+
+}  // namespace warmstart

@@ -1,0 +1,280 @@
+// Many Hessians around one point: the convex radius, and scans over a line or a plane. Every point
+// uses the same random numbers, so the curves are smooth.
+#include <cmath>
+
+#include "host/bad_input.hpp"
+#include "host/commands/commands.hpp"
+#include "host/models/mixture/generate.hpp"
+#include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/landscape.hpp"
+#include "host/models/mixture/validate.hpp"
+#include "host/models/mixture/worst_direction.hpp"
+#include "host/run/matrix_config.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/session.hpp"
+
+namespace warmstart {
+namespace {
+
+constexpr Index kMostScanPoints = 1'000'000;
+
+/// One direction a row, with the entries of the basis or of all parameters.
+Matrix read_directions(Section& table, const char* key, Config& config, const Model& model) {
+  const Index basis = model.basis.size();
+  const Index all = basis + model.means.size();
+  Matrix given = *read_matrix(table, key, config);
+  if (given.cols() != basis && given.cols() != all)
+    given = given.transpose().reshaped(1, given.size()).eval();
+  if ((given.cols() != basis && given.cols() != all) || given.rowwise().norm().minCoeff() == 0) {
+    throw table.wrong(
+        key, fmt::format("non-zero rows of {} numbers for the basis, or {} for the means too",
+                         basis, all));
+  }
+  return given;
+}
+
+struct Axis {
+  Axis(Section table, Config& config, const Model& model) {
+    if (!table.has("from") || !table.has("to")) {
+      throw table.wrong(table.has("from") ? "to" : "from", "a number");
+    }
+    from = table.number("from", 0);
+    to = table.number("to", 0);
+    count = table.size("count", 21);
+    if (!table.has("direction")) {
+      vary = table.choice("vary", Vary::kBasisScale);
+      return;
+    }
+    const Matrix rows = read_directions(table, "direction", config, model);
+    if (rows.rows() > 1 || table.has("vary"))
+      throw table.wrong("direction", "one direction, and no `vary`");
+    direction = rows.row(0);
+  }
+
+  [[nodiscard]] double value(Index i) const {
+    return count == 1
+               ? from
+               : std::lerp(from, to, static_cast<double>(i) / static_cast<double>(count - 1));
+  }
+
+  void apply(double x, Model& model) const {
+    if (direction.size() > 0) {
+      model = displaced(model, x * direction);
+      return;
+    }
+    Matrix& varied = vary == Vary::kBasis || vary == Vary::kBasisScale ? model.basis : model.means;
+    if (vary == Vary::kBasis || vary == Vary::kMeans) {
+      varied.setConstant(x);
+    } else {
+      varied *= x;
+    }
+  }
+
+  double from, to;
+  Index count;
+  Vary vary = Vary::kBasisScale;
+  Vector direction;
+};
+
+class Explorer {
+ public:
+  Explorer(PointExperiment experiment, Section& root, Config& config)
+      : experiment_(std::move(experiment)) {
+    validate(experiment_.problem, experiment_.estimate);
+    if (root.has("radius") || !root.has("scan")) read_radius(root, config);
+    if (root.has("scan")) read_scan(root, config);
+  }
+
+  Json explore(const RunOptions& run) {
+    const Stopwatch clock;
+    run_ = run;
+    backend_ = backend_for(experiment_.estimate, run);
+    const HessianResult centre = measure(experiment_.problem.model, experiment_.problem.loss.kind);
+    merge_warnings(experiment_.warnings, centre.warnings);
+    Json result = run_json(centre.backend, centre.device, centre.method, centre.precision,
+                           experiment_.estimate);
+    result["smallest"] = to_json(telling_smallest(centre));
+    result["verdict"] = name_of(telling_verdict(centre));
+    if (directions.size() > 0) result["radius"] = radii(centre);
+    if (!axes_.empty()) result["scan"] = scan();
+    result["seconds"] = clock.seconds();
+    result["warnings"] = experiment_.warnings;
+    return result;
+  }
+
+  Matrix directions;  // of length 1, one a row
+  Vector worst_direction;
+
+ private:
+  void read_radius(Section& root, Config& config) {
+    Section table = root.child("radius", {"directions", "reach", "steps", "tolerance", "search"});
+    const Model& model = experiment_.problem.model;
+    search_ = {table.number("reach", 1), table.size("steps", 16), table.number("tolerance", 1e-3)};
+    if (!(search_.reach > 0)) throw table.wrong("reach", "a distance above 0");
+    if (!(search_.tolerance > 0)) throw table.wrong("tolerance", "a number above 0");
+    searching_ = table.flag("search", !holds_matrix(table, "directions"));
+    if (holds_matrix(table, "directions")) {
+      directions = read_directions(table, "directions", config, model);
+    } else {
+      const Index count = table.size("directions", 8);
+      const Index size = model.basis.size() + (model.free == Free::kAll ? model.means.size() : 0);
+      require_memory(8 * static_cast<double>(count) * static_cast<double>(size),
+                     "lower radius.directions");
+      directions =
+          random_normal(count, size, experiment_.estimate.seed, kernels::Purpose::kDirections);
+    }
+    directions.rowwise().normalize();
+  }
+
+  void read_scan(Section& root, Config& config) {
+    Section table = root.child("scan", {"x", "y"});
+    const Problem& problem = experiment_.problem;
+    double points = 1;
+    for (const char* key : {"x", "y"}) {
+      if (!axes_.empty() && !table.has(key)) break;
+      axes_.emplace_back(table.child(key, {"vary", "direction", "from", "to", "count"}), config,
+                         problem.model);
+      const Axis& axis = axes_.back();
+      points *= static_cast<double>(axis.count);
+      if (problem.model.constraint == Constraint::kOrthonormal && axis.direction.size() == 0 &&
+          (axis.vary == Vary::kBasis || axis.vary == Vary::kBasisScale)) {
+        throw bad_input("scan.{}.vary would leave model.constraint; give a direction", key);
+      }
+    }
+    if (points > kMostScanPoints)
+      throw bad_input("the scan has {:g} points; lower count to 1e6 in all", points);
+  }
+
+  HessianResult measure(const Model& model, LossKind kind) {
+    Problem problem{experiment_.problem.data, model, experiment_.problem.loss};
+    problem.loss.kind = kind;
+    RunOptions run{run_.backend, run_.threads, {}, {}};
+    if (run_.progress)
+      run.progress = [&](const std::string& /*stage*/, double /*share*/) {
+        run_.progress(stage_, share_);
+      };
+    HessianResult result = hessian_on(*backend_, problem, experiment_.estimate, run);
+    for (const std::string& warning : result.warnings) {
+      if (warning.find("informative") == std::string::npos) continue;
+      merge_warnings(experiment_.warnings,
+                     {"at some points the Hessian rests on few informative samples, so "
+                      "their intervals may be too narrow; raise estimate.samples"});
+    }
+    return result;
+  }
+
+  /// The next Hessians pass this on.
+  void report(const char* stage, Index done, Index count) {
+    stage_ = stage;
+    share_ = static_cast<double>(done) / static_cast<double>(count);
+  }
+
+  Json radii(const HessianResult& centre) {
+    const Verdict start = telling_verdict(centre);
+    const Problem& problem = experiment_.problem;
+    if (start == Verdict::kUnresolved) {
+      experiment_.warnings.emplace_back(
+          "the verdict at the point itself is unresolved, so it has no radius");
+    }
+    Json each = Json::array();
+    Radius least{search_.reach, {}};
+    const auto include = [&](const Radius& radius) -> Json {
+      least.low = std::min(least.low, radius.low);
+      if (radius.high) least.high = std::min(*radius.high, least.high.value_or(*radius.high));
+      return {{"low", radius.low}, {"high", to_json(radius.high)}};
+    };
+    WorstDirection worst;
+    const HessianAt hessian_at = [&](const Model& model) {
+      return measure(model, problem.loss.kind);
+    };
+    for (Index i = 0; i < directions.rows(); ++i) {
+      report("radius", i, directions.rows());
+      const Radius radius = find_radius(start, search_, [&](double distance) {
+        return telling_verdict(hessian_at(displaced(problem.model, distance * directions.row(i))));
+      });
+      each.push_back(include(radius));
+      if (i == 0 || sooner(radius, worst.radius)) worst = {directions.row(i), radius};
+    }
+    Json json = {{"low", nullptr}, {"high", nullptr}, {"directions", std::move(each)}};
+    if (searching_ && start != Verdict::kUnresolved) {
+      report("searching for the worst direction", 0, 1);
+      worst =
+          find_worst_direction(*backend_, problem, experiment_.estimate,
+                               resolve_threads(run_.threads), centre, search_, hessian_at, worst);
+      json["worst"] = include(worst.radius);
+      worst_direction = worst.direction;
+    }
+    json.update({{"low", least.low}, {"high", to_json(least.high)}});
+    return json;
+  }
+
+  /// Both losses, where the data allows them.
+  Json scan() {
+    const Data& data = experiment_.problem.data;
+    std::vector<LossKind> kinds;
+    if (data.points.size() == 0) kinds.push_back(LossKind::kScore);
+    if (data.law == Law::kForward) kinds.push_back(LossKind::kDenoising);
+    const Axis& x = axes_.front();
+    const Index count = x.count * (axes_.size() > 1 ? axes_[1].count : 1);
+    Json points = Json::array();
+    for (Index i = 0; i < count; ++i) {
+      report("scan", i, count);
+      Model model = experiment_.problem.model;
+      Json point = {{"x", x.value(i % x.count)}};
+      x.apply(point["x"], model);
+      if (axes_.size() > 1) axes_[1].apply(point["y"] = axes_[1].value(i / x.count), model);
+      for (const LossKind kind : kinds) {
+        const HessianResult result = measure(model, kind);
+        point[name_of(kind)] = {{"loss", to_json(result.loss)},
+                                {"smallest", to_json(telling_smallest(result))},
+                                {"verdict", name_of(telling_verdict(result))}};
+      }
+      points.push_back(std::move(point));
+    }
+    return points;
+  }
+
+  PointExperiment experiment_;
+  RunOptions run_;
+  std::shared_ptr<kernels::Backend> backend_;
+  RadiusSearch search_;
+  bool searching_ = false;
+  const char* stage_ = "the point itself";
+  double share_ = 0;
+  std::vector<Axis> axes_;
+};
+
+/// The columns are the points' dotted names.
+std::string scan_csv(const Json& points) {
+  Json names = Json::array();
+  const Json first = points[0].flatten();
+  for (const auto& cell : first.items()) {
+    std::string name = cell.key().substr(1);
+    std::replace(name.begin(), name.end(), '/', '.');
+    names.push_back(name);
+  }
+  std::string text = csv_line(names);
+  for (const Json& point : points) text += csv_line(point.flatten());
+  return text;
+}
+
+}  // namespace
+
+Report landscape_command(Config config, const RunOptions& run) {
+  Section root(config.root, "", {"data", "model", "loss", "estimate", "radius", "scan"});
+  const kernels::SerialBlas serial;
+  Explorer explorer(
+      read_point(root, config, 100'000, {"terms", "closed_form"}, resolve_threads(run.threads)),
+      root, config);
+  Json result = explorer.explore(run);
+  const auto files =
+      [directions = std::move(explorer.directions), worst = std::move(explorer.worst_direction),
+       csv = result.contains("scan") ? scan_csv(result["scan"]) : ""](RunFolder& folder) {
+        if (directions.size() > 0) folder.add_matrix("directions.npy", directions);
+        if (worst.size() > 0) folder.add_vector("worst_direction.npy", worst);
+        if (!csv.empty()) folder.add_text("landscape.csv", csv);
+      };
+  return {std::move(result), std::move(config), files, ""};
+}
+
+}  // namespace warmstart

@@ -1,0 +1,111 @@
+#include "host/commands/parts.hpp"
+
+#include <charconv>
+#include <cmath>
+
+#include "host/estimate/batches.hpp"
+
+namespace warmstart::pages {
+namespace {
+
+/// The larger of the sampling and the rounding error.
+double error_of(const Json& json, const std::string& name) {
+  const Json& found = at(json, name);
+  if (!found.is_object()) return number(json, name + "_stderr");
+  return std::max(number(found, "stderr"), std::fmax(number(found, "rounding"), 0));
+}
+
+double value_of(const Json& found) {
+  return found.is_object() ? number(found, found.contains("norm") ? "norm" : "value")
+                           : number(found);
+}
+
+void split_line(std::string_view& text, std::vector<std::string_view>& cells) {
+  std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(text.size(), line.size() + 1));
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  cells.clear();
+  for (std::size_t start = 0; start <= line.size(); start += cells.back().size() + 1)
+    cells.push_back(line.substr(start, line.find(',', start) - start));
+}
+
+}  // namespace
+
+const Json& at(const Json& json, std::string_view name) {
+  static const Json null;
+  if (name.empty()) return json;
+  const std::string first(name.substr(0, name.find('.')));
+  const auto found = json.find(first);
+  return found == json.end() ? null
+                             : at(*found, name.substr(std::min(name.size(), first.size() + 1)));
+}
+
+double number(const Json& json, std::string_view name) {
+  const Json& found = at(json, name);
+  return found.is_number() ? found.get<double>() : std::nan("");
+}
+
+std::string text(const Json& json, std::string_view name) {
+  const Json& found = at(json, name);
+  if (found.is_string()) return found;
+  return found.is_null() ? "" : json_text(found);
+}
+
+Cell cell(const Json& json, const std::string& name) {
+  const Json& found = at(json, name);
+  if (found.is_boolean()) return found ? "yes" : "no";
+  if (!found.is_number() && !found.is_object()) return text(found);
+  const double value = value_of(found);
+  if (const double error = error_of(json, name); error > 0) return Cell::with_error(value, error);
+  if (found.contains("low"))
+    return Cell::interval(value, number(found, "low"), number(found, "high"));
+  return Cell::number(value);
+}
+
+std::string shown(const Json& json, const std::string& name) { return cell(json, name).plain(); }
+
+void add_point(Series& series, double x, const Json& json, const std::string& name) {
+  const Json& found = at(json, name);
+  const double value = value_of(found);
+  if (found.contains("low"))
+    return series.add(x, value, number(found, "low"), number(found, "high"));
+  const double half = std::fmax(number(json, "stop.student"), kStudent) * error_of(json, name);
+  series.add(x, value, value - half, value + half);
+}
+
+Table summary_table(const Json& json,
+                    const std::vector<std::pair<const char*, const char*>>& rows) {
+  Table table{
+      "summary", "± is one standard error, and brackets are 95% intervals.", {"quantity", "value"}};
+  for (const auto& [label, name] : rows) {
+    if (const Cell value = cell(json, name); !value.empty()) table.rows.push_back({label, value});
+  }
+  return table;
+}
+
+std::string_view Row::text(std::string_view column) const {
+  const auto index =
+      static_cast<std::size_t>(std::ranges::find(columns_, column) - columns_.begin());
+  return index < cells_.size() ? cells_[index] : "";
+}
+
+double Row::number(std::string_view column) const {
+  const std::string_view digits = text(column);
+  double value = std::nan("");
+  std::from_chars(digits.begin(), digits.end(), value);
+  return value;
+}
+
+void Row::for_each(const SavedRun& run, const std::string& file,
+                   const std::function<void(const Row&)>& visit) {
+  const std::string bytes = run.file(file).value_or("");
+  std::string_view rest = bytes;
+  Row row;
+  split_line(rest, row.columns_);
+  while (!rest.empty()) {
+    split_line(rest, row.cells_);
+    visit(row);
+  }
+}
+
+}  // namespace warmstart::pages

@@ -1,0 +1,293 @@
+#include "host/commands/problem_config.hpp"
+
+#include <cmath>
+
+#include "host/bad_input.hpp"
+#include "host/estimate/batches.hpp"
+#include "host/models/mixture/generate.hpp"
+#include "host/run/matrix_config.hpp"
+
+namespace warmstart {
+namespace {
+
+using kernels::Purpose;
+
+/// `others` are the forms that this table allows beside matrices, numbers and "random".
+Recipe read_basis(Section& table, Config& config, Dimensions& dimensions,
+                  const std::vector<Recipe::Kind>& others) {
+  const auto allows = [&](Recipe::Kind kind) { return std::ranges::count(others, kind) > 0; };
+  const toml::node* node = table.find("basis");
+  if (holds_matrix(table, "basis", {"random", "pca"})) {
+    Recipe recipe{Recipe::kGiven, read_matrix(table, "basis", config)};
+    dimensions.dim.state(recipe.given->rows(), "the rows of " + table.path("basis"));
+    dimensions.latent.state(recipe.given->cols(), "the columns of " + table.path("basis"));
+    return recipe;
+  }
+  if (node != nullptr && node->is_number()) return {Recipe::kFill, {}, table.number("basis", 0)};
+  if (node != nullptr && node->is_string()) {
+    if (table.text("basis") == "random") return {Recipe::kRandom, {}};
+    if (allows(Recipe::kPca)) return {Recipe::kPca, {}};
+  }
+  if (node != nullptr && node->is_table() && allows(Recipe::kNearData)) {
+    Section near = table.child("basis", {"scale", "noise"});
+    return {Recipe::kNearData, {}, near.number("scale", 1), near.number("noise", 0)};
+  }
+  throw table.wrong("basis", allows(Recipe::kPca)
+                                 ? R"(a matrix, a number, "random" or "pca")"
+                                 : R"(a matrix, a number or "random" ("pca" needs finite data))");
+}
+
+Recipe read_means(Section& table, Config& config, Dimensions& dimensions) {
+  if (holds_matrix(table, "means")) {
+    std::shared_ptr<const Matrix> given = read_matrix(table, "means", config);
+    if (given->cols() == 1 && given->rows() == dimensions.latent.known()) {
+      given = std::make_shared<Matrix>(given->transpose());  // a flat list of d numbers is one mode
+    }
+    dimensions.latent.state(given->cols(), "the columns of " + table.path("means"));
+    return {Recipe::kGiven, given, 1, 0, given->rows()};
+  }
+  if (!table.has("means") || !table.find("means")->is_table()) {
+    throw table.wrong("means", "a matrix with one mode a row, or { modes = 5, spread = 2.0 }");
+  }
+  Section random = table.child("means", {"modes", "spread"});
+  const std::optional<Index> modes = random.size("modes");
+  if (!modes) throw random.wrong("modes", "the number of modes");
+  return {Recipe::kRandom, {}, random.nonnegative("spread", 1), 0, *modes};
+}
+
+Recipe seeded(Recipe recipe, std::uint64_t seed, Purpose purpose) {
+  recipe.seed = seed;
+  recipe.purpose = purpose;
+  return recipe;
+}
+
+Vector read_weights(Section& table, Config& config, Index modes) {
+  if (!table.has("weights")) return {};
+  Vector weights = read_vector(table, "weights", config);
+  validate_weights(weights, modes, table.name().c_str());
+  return weights;
+}
+
+Matrix make_means(const Recipe& recipe, const Dimensions& dimensions, std::uint64_t start) {
+  if (recipe.kind == Recipe::kGiven) return *recipe.given;
+  return recipe.scale *
+         random_normal(recipe.rows, dimensions.latent.known(), recipe.seed + start, recipe.purpose);
+}
+
+Matrix make_basis(const Recipe& recipe, const Dimensions& dimensions, const Data& data,
+                  std::uint64_t start) {
+  const Index dim = dimensions.dim.known();
+  const Index latent = dimensions.latent.known();
+  switch (recipe.kind) {
+    case Recipe::kFill:
+      return Matrix::Constant(dim, latent, recipe.scale);
+    case Recipe::kRandom:
+      return random_orthonormal(dim, latent, recipe.seed + start, recipe.purpose);
+    case Recipe::kNearData:
+      if (recipe.noise == 0) return recipe.scale * data.basis;
+      return recipe.scale * data.basis +
+             recipe.noise / std::sqrt(static_cast<double>(dim)) *
+                 random_normal(dim, latent, recipe.seed + start, recipe.purpose);
+    case Recipe::kPca: {
+      Matrix basis = principal_directions(
+          data.points.size() > 0 ? data.points : outer(data.latents, data.basis), latent);
+      if (basis.cols() == latent) return basis;
+      throw bad_input(
+          "model.basis = \"pca\" needs {} directions, and the points vary in {}; lower "
+          "latent_dim or give more points",
+          latent, basis.cols());
+    }
+    default:
+      return *recipe.given;
+  }
+}
+
+Matrix inherited_means(const Matrix& means, bool symmetric) {
+  if (!symmetric) return means;
+  if (means.rows() == 1 || (means.rows() == 2 && means.row(0) == -means.row(1))) {
+    return means.topRows(1);
+  }
+  throw bad_input(
+      "model.symmetric needs one mean, and the data's are not one row or an opposite pair; set "
+      "model.means to one row");
+}
+
+/// Moves a basis onto the constraint if it was asked for only roughly, or is off by no more than a
+/// text file's rounding. validate() refuses the others.
+void settle_on_constraint(Matrix& basis, bool rough, std::vector<std::string>& warnings) {
+  const double error = orthonormality_error(basis);
+  if (error <= 1e-12 || !std::isfinite(error)) return;
+  if (error > 1e-3) {
+    const Vector energies = eigenvalues(inner(basis, basis));
+    if (!rough || energies(0) <= 1e-12 * energies.maxCoeff()) return;
+    warnings.emplace_back(
+        "model.basis was replaced by the nearest orthonormal basis, as model.constraint asks");
+  }
+  basis = polar_factor(basis);
+}
+
+}  // namespace
+
+void Agreed::state(std::optional<Index> value, const std::string& source) {
+  if (!value) return;
+  if (value_ > 0 && *value != value_) {
+    throw bad_input("{} is {} by {} but {} by {}; make them agree", name_, value_, source_, *value,
+                    source);
+  }
+  if (value_ == 0) source_ = source;
+  value_ = *value;
+}
+
+Index Agreed::required(const std::string& table) const {
+  if (value_ == 0) throw bad_input("no matrix gives {0}; set {1}.{0}", name_, table);
+  return value_;
+}
+
+Names data_keys() {
+  return {"basis", "dim", "latent_dim", "means", "weights", "law", "seed", "count", "points"};
+}
+
+DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
+                       const DataRecipe* source)
+    : name(table.name()),
+      seed(table.whole("seed", source != nullptr ? source->seed : 0)),
+      count(table.size("count").value_or(0)),
+      law(table.choice("law", source != nullptr ? source->law : Law::kForward)),
+      draw_purpose(source != nullptr ? Purpose::kTargetData : Purpose::kFiniteData) {
+  dimensions.dim.state(table.size("dim"), table.path("dim"));
+  dimensions.latent.state(table.size("latent_dim"), table.path("latent_dim"));
+  if (table.has("points")) {
+    for (const char* key : {"basis", "means", "weights", "count"}) {
+      if (!table.has(key)) continue;
+      throw bad_input("{} replaces the mixture, so {} cannot be used; remove one",
+                      table.path("points"), table.path(key));
+    }
+    points = read_matrix(table, "points", config);
+    dimensions.dim.state(points->cols(),
+                         fmt::format("the columns of {}.points (one point a row)", name));
+    return;
+  }
+  table.ensure("basis", "random");
+  const bool lends = source != nullptr && !source->points;
+  if (lends) source_basis = source->basis;
+  basis = seeded(read_basis(table, config, dimensions, {lends ? Recipe::kNearData : Recipe::kNone}),
+                 seed, source != nullptr ? Purpose::kTargetBasis : Purpose::kDataBasis);
+  means = lends && !table.has("means")
+              ? source->means
+              : seeded(read_means(table, config, dimensions), seed,
+                       source != nullptr ? Purpose::kTargetMeans : Purpose::kDataMeans);
+  weights = read_weights(table, config, means.rows);
+  if (lends && weights.size() == 0 && means.rows == source->means.rows) weights = source->weights;
+}
+
+Data DataRecipe::make(const Dimensions& dimensions) const {
+  Data data;
+  data.law = law;
+  if (points) {
+    data.points = *points;
+    return data;
+  }
+  if (basis.kind == Recipe::kNearData) {
+    data.basis = make_basis(source_basis, dimensions, data, 0);
+    const bool orthonormal = orthonormality_error(data.basis) < 1e-10;
+    Recipe unscaled = basis;
+    unscaled.scale = 1;
+    const Matrix near = make_basis(unscaled, dimensions, data, 0);
+    data.basis = basis.scale * (orthonormal ? polar_factor(near) : near);
+  } else {
+    data.basis = make_basis(basis, dimensions, data, 0);
+  }
+  data.means = make_means(means, dimensions, 0);
+  data.weights = weights;
+  if (count > 0) data.latents = draw_latents(data.means, weights, count, seed, draw_purpose);
+  return data;
+}
+
+ModelRecipe::ModelRecipe(Section& root, Config& config, Dimensions& dimensions,
+                         const DataRecipe* data) {
+  Section table = root.child("model", {"basis", "dim", "latent_dim", "means", "weights",
+                                       "symmetric", "free", "constraint"});
+  settings.symmetric = table.flag("symmetric", false);
+  settings.free = table.choice("free", Free::kBasis);
+  settings.constraint = table.choice("constraint", Constraint::kNone);
+  dimensions.dim.state(table.size("dim"), "model.dim");
+  dimensions.latent.state(table.size("latent_dim"), "model.latent_dim");
+
+  const bool mixture = data != nullptr && !data->points;
+  const std::uint64_t seed = data != nullptr ? data->seed : 0;
+  std::vector<Recipe::Kind> others;
+  if (data != nullptr && data->finite()) others.push_back(Recipe::kPca);
+  if (mixture) {
+    others.push_back(Recipe::kNearData);
+    table.ensure("basis", toml::table{});
+  }
+  basis = seeded(read_basis(table, config, dimensions, others), seed, Purpose::kModelBasis);
+  if (!mixture || table.has("means")) {
+    means = seeded(read_means(table, config, dimensions), seed, Purpose::kModelMeans);
+  }
+  modes = mixture && means.kind == Recipe::kNone ? data->means.rows : means.rows;
+  if (settings.symmetric) modes = 2;
+  settings.weights = read_weights(table, config, modes);
+  if (mixture && !table.has("weights") && modes == data->means.rows)
+    settings.weights = data->weights;
+}
+
+Model ModelRecipe::make(const Dimensions& dimensions, const Data& data, std::uint64_t start,
+                        std::vector<std::string>& warnings) const {
+  Model model = settings;
+  model.means = means.kind == Recipe::kNone ? inherited_means(data.means, model.symmetric)
+                                            : make_means(means, dimensions, start);
+  model.basis = make_basis(basis, dimensions, data, start);
+  if (model.constraint == Constraint::kOrthonormal) {
+    settle_on_constraint(model.basis, basis.kind == Recipe::kNearData, warnings);
+  }
+  return model;
+}
+
+ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data,
+                    const ModelRecipe& model) {
+  return {dimensions.dim.required(data.name),
+          dimensions.latent.required(data.name),
+          data.means.rows,
+          model.modes,
+          data.count,
+          data.points ? data.points->rows() : 0,
+          model.settings.free == Free::kAll};
+}
+
+std::pair<double, double> read_times(const Section& table) {
+  const toml::node& t = *table.find("t");
+  const toml::array* range = t.as_array();
+  const bool pair = range != nullptr && range->size() == 2;
+  const std::optional<double> low = as_number(pair ? (*range)[0] : t);
+  const std::optional<double> high = as_number(pair ? (*range)[1] : t);
+  if (!low || !high) throw table.wrong("t", "a time such as 0.5, or a range such as [0.01, 2.0]");
+  return {*low, *high};
+}
+
+Loss read_loss(Section& root, bool finite_data) {
+  Section table = root.child("loss", {"kind", "t"});
+  Loss loss{finite_data ? LossKind::kDenoising : LossKind::kScore};
+  if (table.has("kind")) loss.kind = table.choice("kind", loss.kind);
+  table.ensure("t", loss.t_low);
+  std::tie(loss.t_low, loss.t_high) = read_times(table);
+  return loss;
+}
+
+EstimateOptions read_estimate(Section& root, std::uint64_t samples, const Names& more_keys) {
+  Names keys{"method", "precision", "sampler", "samples", "seed"};
+  keys.insert(keys.end(), more_keys.begin(), more_keys.end());
+  Section table = root.child("estimate", keys);
+  EstimateOptions options;
+  options.method = table.choice("method", options.method);
+  options.precision = table.choice("precision", options.precision);
+  options.sampler = table.choice("sampler", options.sampler);
+  options.samples = table.whole("samples", options.sampler == Sampler::kSobol
+                                               ? std::min(samples, kMostSobolSamples)
+                                               : samples);
+  options.seed = table.whole("seed", options.seed);
+  options.closed_form = false;
+  return options;
+}
+
+}  // namespace warmstart

@@ -1,0 +1,88 @@
+// The tables that several commands share. Data and model are read in two passes, recipes and sizes
+// first, so that a bad file fails before any large matrix is made.
+#pragma once
+
+#include "host/models/mixture/validate.hpp"
+#include "host/run/config.hpp"
+#include "kernels/backend.hpp"
+
+namespace warmstart {
+
+/// A size that several keys may state, and on which they must agree.
+class Agreed {
+ public:
+  explicit Agreed(const char* name) : name_(name) {}
+
+  void state(std::optional<Index> value, const std::string& source);
+  [[nodiscard]] Index known() const { return value_; }
+  [[nodiscard]] Index required(const std::string& table) const;
+
+ private:
+  const char* name_;
+  Index value_ = 0;
+  std::string source_;
+};
+
+struct Dimensions {
+  Agreed dim{"dim"};
+  Agreed latent{"latent_dim"};
+};
+
+/// A matrix that the file gives outright, or how to make one once its size is known.
+struct Recipe {
+  enum Kind { kNone, kGiven, kFill, kRandom, kPca, kNearData } kind = kNone;
+  std::shared_ptr<const Matrix> given;
+  double scale = 1;  // the value that fills, the means' spread, or the factor on the data's basis
+  double noise = 0;
+  Index rows = 0;  // of means
+  kernels::Purpose purpose = kernels::Purpose::kSamples;
+  std::uint64_t seed = 0;
+};
+
+/// The keys of [data]. [source] and [target] have more.
+Names data_keys();
+
+struct DataRecipe {
+  /// `source` lends a target its latent and its law.
+  DataRecipe(Section table, Config& config, Dimensions& dimensions,
+             const DataRecipe* source = nullptr);
+
+  [[nodiscard]] bool finite() const { return points || count > 0; }
+  [[nodiscard]] Data make(const Dimensions& dimensions) const;
+
+  std::string name;
+  std::uint64_t seed;
+  Index count;
+  Law law;
+  kernels::Purpose draw_purpose;
+  Recipe basis, means;
+  Recipe source_basis;  // for a target whose basis is near it
+  Vector weights;
+  std::shared_ptr<const Matrix> points;
+};
+
+struct ModelRecipe {
+  /// Reads [model]. `data` gives its defaults; without data, the table must stand alone.
+  ModelRecipe(Section& root, Config& config, Dimensions& dimensions, const DataRecipe* data);
+
+  /// `start` is added to the seed of the random values.
+  Model make(const Dimensions& dimensions, const Data& data, std::uint64_t start,
+             std::vector<std::string>& warnings) const;
+
+  Model settings;  // without basis and means
+  Recipe basis, means;
+  Index modes = 0;
+};
+
+ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data, const ModelRecipe& model);
+
+/// A time, or a range as its two ends.
+std::pair<double, double> read_times(const Section& table);
+
+/// [loss]. The default kind depends on the data, and is not stored.
+Loss read_loss(Section& root, bool finite_data);
+
+/// [estimate], which may hold `more_keys` too.
+EstimateOptions read_estimate(Section& root, std::uint64_t samples, const Names& more_keys);
+
+}  // namespace warmstart

@@ -1,0 +1,166 @@
+#include "host/commands/train/config.hpp"
+
+#include "host/bad_input.hpp"
+#include "host/models/mixture/train.hpp"
+#include "host/run/matrix_config.hpp"
+
+namespace warmstart {
+namespace {
+
+constexpr std::uint64_t kSamplesPerStep = 10'000;
+
+/// [source] or [target].
+struct Side {
+  Side(Section table, Config& config, Dimensions& dimensions, const DataRecipe* source)
+      : recipe(table, config, dimensions, source), center(table.flag("center", false)) {
+    if (center && !recipe.points) throw table.wrong("center", "false unless there are points");
+    if (!table.has("held_out")) return;
+    if (!recipe.points) {
+      throw bad_input("{} goes with points; a mixture is its own held-out set",
+                      table.path("held_out"));
+    }
+    held_out = read_matrix(table, "held_out", config);
+    dimensions.dim.state(held_out->cols(), "the columns of " + table.path("held_out"));
+  }
+
+  DataRecipe recipe;
+  bool center;
+  std::shared_ptr<const Matrix> held_out;
+};
+
+std::optional<double> number_or_auto(Section& table, const char* key) {
+  const toml::node& node = table.ensure(key, "auto");
+  if (node.value_or(std::string()) == "auto") return std::nullopt;
+  if (!node.is_number()) throw table.wrong(key, "a number or \"auto\"");
+  return as_number(node);
+}
+
+class TrainReader {
+ public:
+  TrainReader(Config& config, int threads)
+      : config_(config),
+        threads_(threads),
+        root_(config.root, "",
+              {"source", "target", "model", "loss", "estimate", "pretrain", "fewshot", "starts",
+               "sample"}) {}
+
+  TrainExperiment read() {
+    experiment_.estimate = read_estimate(root_, kSamplesPerStep, {"fresh"});
+    const bool pretrain = root_.has("pretrain");
+    const bool fewshot = root_.has("fewshot") || root_.has("target");
+    if (!pretrain && !fewshot) {
+      throw bad_input("nothing to train; give [source] and [pretrain], or [target], or all three");
+    }
+    Names keys = data_keys();
+    keys.insert(keys.end(), {"held_out", "center"});
+    if (pretrain || root_.has("source")) {
+      source_.emplace(root_.child("source", keys), config_, dimensions_, nullptr);
+    }
+    if (fewshot) {
+      target_.emplace(root_.child("target", keys), config_, dimensions_,
+                      source_ ? &source_->recipe : nullptr);
+    }
+    const Side& first = source_ ? *source_ : *target_;
+    const ModelRecipe model(root_, config_, dimensions_, &first.recipe);
+
+    if (pretrain) experiment_.pretrain = read_phase("pretrain", *source_, model, Free::kAll);
+    if (fewshot) experiment_.fewshot = read_phase("fewshot", *target_, model, model.settings.free);
+    if (source_ && !pretrain) check_limits(size_of(dimensions_, source_->recipe, model));
+    if (root_.has("starts")) read_starts();
+    if (root_.has("sample")) read_sample();
+
+    if (source_ && target_ && target_->center) {
+      throw bad_input("both phases must share one origin; set source.center and not target.center");
+    }
+    if (first.center) experiment_.offset = first.recipe.points->colwise().mean();
+    if (pretrain) make_data(*source_, *experiment_.pretrain);
+    if (fewshot) make_data(*target_, *experiment_.fewshot);
+    experiment_.model = [model, dimensions = dimensions_,
+                         data = centred(first.recipe.make(dimensions_))](
+                            Index start, std::vector<std::string>& warnings) {
+      return model.make(dimensions, data, start, warnings);
+    };
+    return std::move(experiment_);
+  }
+
+ private:
+  Phase read_phase(const char* name, const Side& side, const ModelRecipe& model, Free free) {
+    Section table = root_.child(
+        name, {"steps", "step_size", "free", "tolerance", "means_rate", "eigenvalues_every"});
+    const DataRecipe& data = side.recipe;
+    Phase phase{data.name, {}, read_loss(root_, data.finite()), table.choice("free", free), {}};
+    Descent& descent = phase.descent;
+    descent.steps = static_cast<std::int64_t>(table.whole("steps", descent.steps));
+    descent.step_size = number_or_auto(table, "step_size");
+    descent.tolerance = number_or_auto(table, "tolerance");
+    descent.means_rate = table.number("means_rate", 1);
+    descent.eigenvalues_every = static_cast<std::int64_t>(table.whole("eigenvalues_every", 0));
+    descent.fresh_samples = root_.child("estimate").flag("fresh", true);
+
+    ProblemSize size = size_of(dimensions_, data, model);
+    size.free_means = phase.free == Free::kAll;
+    with_data_called(data.name, [&] {
+      validate_settings(phase.loss, data.law, data.points != nullptr, experiment_.estimate);
+      check_training(size, descent, experiment_.estimate, threads_, name);
+    });
+    return phase;
+  }
+
+  void read_starts() {
+    Section table = root_.child("starts", {"count", "underfit_steps", "overfit_count"});
+    const bool both = experiment_.pretrain && experiment_.fewshot;
+    const Starts starts{table.size("count", 8), table.whole("underfit_steps", both ? 10 : 0),
+                        table.whole("overfit_count", both ? 5 : 0)};
+    if (!both && (starts.underfit_steps > 0 || starts.overfit_count > 0)) {
+      throw bad_input(
+          "starts.underfit_steps and starts.overfit_count need both phases; remove them");
+    }
+    if (both) {
+      const DataRecipe& source = source_->recipe;
+      const Index most =
+          source.points ? source.points->rows() : (source.count > 0 ? source.count : 1'000'000);
+      if (starts.overfit_count > static_cast<std::uint64_t>(most)) {
+        throw table.wrong("overfit_count", fmt::format("at most {}", most));
+      }
+      if (starts.underfit_steps > 1'000'000'000) throw table.wrong("underfit_steps", "at most 1e9");
+    }
+    experiment_.starts = starts;
+  }
+
+  /// A model is only known to be sound from the earliest time that it was trained at.
+  void read_sample() {
+    Section table = root_.child("sample", {"count", "t", "steps", "denoise", "image"});
+    const double t = read_loss(root_, false).t_low;
+    experiment_.sample =
+        read_sample_options(table, {64, {t, t + 8, 200, true}}, dimensions_.dim.known());
+  }
+
+  [[nodiscard]] Data centred(Data data) const {
+    if (experiment_.offset.size() == 0) return data;
+    if (data.points.size() > 0) data.points.rowwise() -= experiment_.offset.transpose();
+    return data;
+  }
+
+  void make_data(const Side& side, Phase& phase) const {
+    phase.data = centred(side.recipe.make(dimensions_));
+    if (!side.held_out) return;
+    Data held_out;
+    held_out.points = *side.held_out;
+    phase.descent.held_out = centred(std::move(held_out));
+  }
+
+  Config& config_;
+  int threads_;
+  Section root_;
+  Dimensions dimensions_;
+  std::optional<Side> source_, target_;
+  TrainExperiment experiment_;
+};
+
+}  // namespace
+
+TrainExperiment load_train_experiment(Config& config, int threads) {
+  return TrainReader(config, threads).read();
+}
+
+}  // namespace warmstart

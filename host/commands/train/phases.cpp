@@ -1,0 +1,193 @@
+#include "host/commands/train/phases.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "host/models/mixture/generate.hpp"
+#include "host/models/mixture/measures.hpp"
+#include "host/models/mixture/train.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/session.hpp"
+#include "host/training/saved.hpp"
+
+namespace warmstart {
+
+void keep(Archive& archive, Generated& generated) {
+  archive("samples", generated.samples);
+  archive("distance", generated.distance);
+  archive("held_out_distance", generated.held_out_distance);
+}
+
+void keep(Archive& archive, TrainRun& run) {
+  archive("start", run.start);
+  archive("model", run.model);
+  archive("phase", run.phase);
+  archive("result", run.result);
+  archive("generated", run.generated);
+}
+
+namespace {
+
+Phase underfit(Phase phase, std::uint64_t steps) {
+  phase.descent.steps = static_cast<std::int64_t>(steps);
+  return phase;
+}
+
+/// The same phase on the first few points of its data.
+Phase overfit(Phase phase, Index count, std::uint64_t seed) {
+  Data& data = phase.data;
+  if (data.points.size() > 0) {
+    data.points.conservativeResize(count, Eigen::NoChange);
+  } else if (data.latents.size() > 0) {
+    data.latents.conservativeResize(count, Eigen::NoChange);
+  } else {
+    data.latents = draw_latents(data.means, data.weights, count, seed);
+  }
+  // The score loss has the truth as its target on any points, so it could not overfit.
+  if (data.law == Law::kForward) phase.loss.kind = LossKind::kDenoising;
+  return phase;
+}
+
+class Runner {
+ public:
+  Runner(const TrainExperiment& experiment, const RunOptions& run,
+         std::vector<std::string>& warnings)
+      : experiment_(experiment),
+        run_(run),
+        warnings_(warnings),
+        backend_(backend_for(experiment.estimate, run)),
+        resumable_(checkpoints_of(run), "training", [this](Archive& archive) {
+          archive("runs", runs);
+          archive("latest", latest_);
+        }) {}
+
+  /// Returns false after divergence.
+  bool run_start(Index start) {
+    std::vector<std::string> warnings;
+    const Model model = experiment_.model(start, warnings);
+    merge_warnings(warnings_, warnings);
+    const std::optional<Phase>& pretrain = experiment_.pretrain;
+    if (!both_phases(start, "good", pretrain ? &*pretrain : nullptr, model)) return false;
+
+    const Starts starts = experiment_.starts.value_or(Starts());
+    if (starts.underfit_steps > 0) {
+      const Phase brief = underfit(*pretrain, starts.underfit_steps);
+      if (!both_phases(start, "underfit", &brief, model)) return false;
+    }
+    if (starts.overfit_count == 0) return true;
+    const Phase narrow = overfit(*pretrain, static_cast<Index>(starts.overfit_count),
+                                 experiment_.estimate.seed + start);
+    return both_phases(start, "overfit", &narrow, model);
+  }
+
+  std::vector<TrainRun> runs;
+
+ private:
+  static double planned_steps(const Phase& phase) {
+    return 1 + static_cast<double>(phase.descent.steps);
+  }
+
+  [[nodiscard]] double planned_steps() const {
+    const Starts starts = experiment_.starts.value_or(Starts());
+    const double pretrain = experiment_.pretrain ? planned_steps(*experiment_.pretrain) : 0;
+    const double fewshot = experiment_.fewshot ? planned_steps(*experiment_.fewshot) : 0;
+    double steps = (starts.overfit_count > 0 ? 2 : 1) * (pretrain + fewshot);
+    if (starts.underfit_steps > 0)
+      steps += 1 + static_cast<double>(starts.underfit_steps) + fewshot;
+    return steps * static_cast<double>(starts.count);
+  }
+
+  bool both_phases(Index start, const char* label, const Phase* pretrain, Model model) {
+    if (pretrain != nullptr && !descend({start, label, "pretrain", {}, {}}, *pretrain, model))
+      return false;
+    return !experiment_.fewshot ||
+           descend({start, label, "fewshot", {}, {}}, *experiment_.fewshot, model);
+  }
+
+  /// Moves `model` on, and returns whether it stayed sound.
+  bool descend(TrainRun entry, const Phase& phase, Model& model) {
+    model.free = phase.free;
+    EstimateOptions estimate = experiment_.estimate;
+    estimate.seed += entry.start;
+    Descent descent = phase.descent;
+    descent.predict_rate = entry.start == 0;
+    RunOptions run = run_;
+    if (run_.progress) {
+      // The share is of the whole job, in which every descent counts as taking all its steps.
+      const std::string stage =
+          "training: " + (experiment_.starts
+                              ? fmt::format("start {} of {}, {}, {}", entry.start + 1,
+                                            experiment_.starts->count, entry.model, entry.phase)
+                              : entry.phase);
+      run.progress = [&, stage, before = steps_behind_](const std::string& name, double share) {
+        if (name != "training") return run_.progress(name, share);
+        run_.progress(stage, (before + share * planned_steps(phase)) / planned_steps());
+      };
+    }
+    steps_behind_ += planned_steps(phase);
+    if (next_ == runs.size()) {  // else a checkpoint has it
+      with_data_called(phase.table, [&] {
+        entry.result = train_on(*backend_, {phase.data, model, phase.loss}, descent, estimate, run);
+      });
+      latest_ = entry.result.model;
+      if (entry.start > 0 && entry.result.stop != Stop::kDiverged) entry.result.model = {};
+      runs.push_back(std::move(entry));
+    }
+    model = latest_;
+    TrainRun& done = runs[next_++];
+    for (const std::string& warning : done.result.warnings) {
+      if (!told_.emplace(done.phase, warning).second) continue;
+      const std::string model_name = done.model == "good" ? "" : done.model + " ";
+      warnings_.push_back(fmt::format("in {}{}, {}", model_name, done.phase, warning));
+    }
+    const bool sound = done.result.stop != Stop::kDiverged;
+    if (done.start == 0 && sound && experiment_.sample && !done.generated)
+      done.generated = generate(model, phase, run);
+    if (done.generated)
+      warn_if_started_early(done.result.model, experiment_.sample->reverse, warnings_);
+    return sound;
+  }
+
+  [[nodiscard]] Generated generate(const Model& model, const Phase& phase,
+                                   const RunOptions& run) const {
+    const SampleOptions& options = *experiment_.sample;
+    Generated generated{
+        sample_model(model, options.reverse, options.count, experiment_.estimate.seed, run),
+        {},
+        {}};
+    if (const Matrix& points = phase.data.points; points.size() > 0) {
+      generated.distance = mean_nearest_distance(generated.samples, points);
+      if (const std::optional<Data>& held_out = phase.descent.held_out) {
+        generated.held_out_distance = mean_nearest_distance(held_out->points, points);
+      }
+      if (experiment_.offset.size() > 0)
+        generated.samples.rowwise() += experiment_.offset.transpose();
+    }
+    return generated;
+  }
+
+  const TrainExperiment& experiment_;
+  const RunOptions& run_;
+  std::vector<std::string>& warnings_;
+  std::shared_ptr<kernels::Backend> backend_;
+  std::set<std::pair<std::string, std::string>> told_;  // each phase gives a warning once
+  std::size_t next_ = 0;
+  double steps_behind_ = 0;  // planned, of the descents that have begun
+  Model latest_;             // of the last of `runs`
+  Resumable resumable_;
+};
+
+}  // namespace
+
+std::vector<TrainRun> run_training(const TrainExperiment& experiment, const RunOptions& run,
+                                   std::vector<std::string>& warnings) {
+  Runner runner(experiment, run, warnings);
+  const Index count = experiment.starts.value_or(Starts()).count;
+  for (Index start = 0; start < count; ++start) {
+    if (!runner.run_start(start)) break;
+  }
+  return std::move(runner.runs);
+}
+
+}  // namespace warmstart

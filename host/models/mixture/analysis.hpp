@@ -1,0 +1,61 @@
+// From moments and their uncertainty to the values, intervals and verdicts of a result.
+#pragma once
+
+#include <optional>
+
+#include "host/estimate/batches.hpp"
+#include "host/models/mixture/reduction.hpp"
+#include "host/models/mixture/rounding.hpp"
+
+namespace warmstart {
+
+/// Mean moments, with whatever shows their error: batches, a coarser rule, or nothing.
+struct Moments {
+  Vector mean;
+  std::optional<Batches> batches;
+  Vector coarse;
+  double student = kStudent;  // standard errors on each side of a bracket
+
+  /// Subtracts moments of the same samples or nodes.
+  Moments& operator-=(const Moments& other);
+  Moments& operator*=(double factor);
+};
+
+/// Without the batches if the samples are too few for an interval.
+Moments moments_of(Batches batches);
+
+/// Which parts of a result the arithmetic, rather than the sampling, leaves in doubt.
+struct Doubts {
+  bool sign = false;  // of the smallest eigenvalue
+  bool sign_modulo_symmetry = false;
+  bool loss = false;
+
+  [[nodiscard]] bool any() const { return sign || sign_modulo_symmetry || loss; }
+};
+
+/// The losses and the gradients, one batch a column.
+std::pair<Matrix, Matrix> first_order_by_batch(const SmallProblem& small, const Batches& batches);
+
+/// Fills the result's loss and gradient, but for their rounding.
+void analyze_first_order(const SmallProblem& small, const Moments& moments, int threads,
+                         HessianResult& result);
+
+/// Fills the result's rounding errors. `smallest` has the sampling error alone.
+Doubts apply_rounding(const Rounding& rounding, const Interval& smallest, HessianResult& result);
+
+/// Absent where there are no symmetry directions. `bracket` leaves out the given orthonormal
+/// columns.
+std::optional<ModuloSymmetry> without_symmetry(
+    const SmallProblem& small, const Matrix& normals, double floor, Doubts& doubts,
+    const std::function<Interval(const Matrix&)>& bracket);
+
+/// Fills the result's parameters, loss, gradient, Hessian, rounding floor and symmetry.
+/// `result.span` must be set.
+Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,
+               HessianResult& result);
+
+/// The Hessian that the moments hold, with intervals widened by at least `least_floor`.
+Curvature analyze_term(const SmallProblem& small, const Moments& moments, double least_floor,
+                       int threads);
+
+}  // namespace warmstart

@@ -1,0 +1,20 @@
+// Directions in the core's parameter space that a spectrum may leave out. Both kinds lie in
+// span(V), so the spare block has none of them.
+#pragma once
+
+#include "host/models/mixture/reduction.hpp"
+
+namespace warmstart {
+
+/// Orthonormal columns that span (V S, 0) for symmetric S: what the orthonormal constraint forbids.
+/// No columns without the constraint.
+Matrix normal_directions(const SmallProblem& small);
+
+/// Orthonormal columns that span (V W, mu W) for skew W: the rotations that leave the loss
+/// unchanged. With frozen means, only those with mu W = 0 count.
+Matrix symmetry_directions(const SmallProblem& small);
+
+/// Orthonormal columns that span both of those.
+Matrix fixed_directions(const SmallProblem& small);
+
+}  // namespace warmstart

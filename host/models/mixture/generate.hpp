@@ -1,0 +1,28 @@
+// Data sets drawn from a mixture, and bases made from points.
+#pragma once
+
+#include <cstdint>
+
+#include "host/numerics/random.hpp"
+
+namespace warmstart {
+
+/// Turns a uniform number into a mode. Empty weights are equal.
+class ModePicker {
+ public:
+  ModePicker(const Vector& weights, Index modes);
+  Index operator()(double uniform) const;
+
+ private:
+  std::vector<double> cumulative_;
+};
+
+/// `count` latents from the mixture, one a row. A longer draw starts with a shorter one.
+Matrix draw_latents(const Matrix& means, const Vector& weights, Index count, std::uint64_t seed,
+                    kernels::Purpose purpose = kernels::Purpose::kFiniteData);
+
+/// The directions of most variance about the points' mean, each with its largest entry positive.
+/// Has fewer than `count` columns if the points vary in fewer directions.
+Matrix principal_directions(Matrix points, Index count);
+
+}  // namespace warmstart

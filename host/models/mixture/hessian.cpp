@@ -1,0 +1,323 @@
+// The main job from end to end: check, reduce, sum, analyze.
+#include "host/models/mixture/hessian.hpp"
+
+#include <fmt/format.h>
+
+#include "host/estimate/stopping.hpp"
+#include "host/models/mixture/analysis.hpp"
+#include "host/models/mixture/matrix_free.hpp"
+#include "host/models/mixture/quadrature.hpp"
+#include "host/models/mixture/validate.hpp"
+#include "host/models/mixture/warnings.hpp"
+#include "host/runtime/aside.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/session.hpp"
+
+namespace warmstart {
+
+void keep(Archive& archive, Stopped& stopped) {
+  archive("reason", stopped.reason);
+  archive("looks", stopped.looks);
+  archive("samples_drawn", stopped.samples_drawn);
+  archive("student", stopped.student);
+  archive("error", stopped.error);
+  archive("target", stopped.target);
+  archive("samples_needed", stopped.samples_needed);
+  archive("seconds_needed", stopped.seconds_needed);
+}
+
+namespace {
+
+/// Multiply-adds for a closed form that only stands beside an estimate: a fraction of a second.
+constexpr double kCheapBudget = 2e9;
+constexpr Index kCheapCore = 1024;
+
+class Run {
+ public:
+  Run(kernels::Backend& backend, SmallProblem small, const EstimateOptions& estimate,
+      const RunOptions& run, int threads)
+      : backend_(backend),
+        small_(std::move(small)),
+        estimate_(estimate),
+        run_(run),
+        threads_(threads),
+        looks_(estimate.stop, estimate.samples) {
+    choose_samples(small_.job, estimate.sampler, estimate.seed);
+  }
+
+  void sample_into(HessianResult& result, Stopwatch& clock) {
+    small_.job.double_precision = estimate_.precision == Precision::kDouble;
+    const Resumable resumable(checkpoints_of(run_), "whole-spectrum", [&](Archive& archive) {
+      archive("clock", clock);
+      archive("look_clock", look_clock_);
+      archive("looks", looks_);
+      archive("double", small_.job.double_precision);
+      archive("sums", sums_);
+      archive("stopped", result.stopped);
+      archive("squared_sums", squared_sums_);
+    });
+    Moments moments;
+    Doubts doubts;
+    while (!look(clock, moments, doubts, result)) {
+      moments = {};
+      sums_ = {};
+      look_clock_ = {};
+    }
+    add_warnings(small_, moments, doubts, result);
+    if (result.stopped) {
+      if (std::string text = stopping_warning(*result.stopped, result.precision); !text.empty())
+        result.warnings.push_back(std::move(text));
+    }
+    if (!estimate_.terms) return;
+    small_.job.drop_residual = true;
+    Moments squared = sample(squared_sums_, "sampling the squared term", {});
+    split(std::move(moments), std::move(squared), result);
+  }
+
+  void integrate_into(HessianResult& result) {
+    small_.job.double_precision = true;
+    Quadrature rules = integrate_or_refuse(small_, threads_, stage("quadrature"));
+    Moments moments{std::move(rules.fine), {}, std::move(rules.coarse)};
+    require_finite(moments);
+    const Doubts doubts = analyze_into(moments, result);
+    add_warnings(small_, moments, doubts, result);
+    if (!rules.converged) {
+      result.warnings.push_back(fmt::format(
+          "quadrature stopped before two rules agreed to {:g} of the Hessian's norm; the errors "
+          "shown are their difference",
+          kQuadratureTolerance));
+    }
+    if (estimate_.terms) {
+      small_.job.drop_residual = true;
+      const auto level = [&](int n) {
+        return integrate_level(small_, n, threads_, stage("quadrature of the squared term"));
+      };
+      split(std::move(moments), {level(rules.level), {}, level(rules.level - 1)}, result);
+    }
+  }
+
+  std::optional<ClosedForm> cheap_closed_form() {
+    if (small_.core_size() > kCheapCore) return std::nullopt;
+    small_.job.double_precision = true;
+    std::optional<Quadrature> rules = integrate(small_, kCheapBudget, threads_, {});
+    if (!rules || !rules->converged) return std::nullopt;
+    const Moments moments{std::move(rules->fine), {}, std::move(rules->coarse)};
+    const Interval smallest = analyze_term(small_, moments, 0, threads_).smallest;
+    return ClosedForm{moments.mean(kernels::SumLayout::loss), smallest.value,
+                      smallest.high.value_or(smallest.value) - smallest.value};
+  }
+
+ private:
+  [[nodiscard]] std::function<void(double)> stage(const std::string& name) const {
+    return [this, name](double share) {
+      if (run_.progress) run_.progress(name, share);
+    };
+  }
+
+  Moments sample(Summation& sums, const std::string& name, const std::function<bool()>& enough) {
+    const auto report = stage(name);
+    const kernels::Range range = looks_.range();
+    report(0);
+    const Batches& batches = sums.run(
+        backend_, small_.job, range,
+        [&](std::uint64_t done) {
+          report(static_cast<double>(done) / static_cast<double>(range.count));
+        },
+        enough);
+    taken_ = batches.count();
+    // A checkpoint during the eigenproblems still needs the sums.
+    Moments moments =
+        checkpoints_of(run_) != nullptr ? moments_of(batches) : moments_of(sums.take());
+    moments.student = looks_.student();
+    return moments;
+  }
+
+  [[nodiscard]] Reading read(const Moments& moments, const Doubts& doubts,
+                             const HessianResult& result) const {
+    const Interval& smallest = result.hessian.smallest;
+    Reading reading{smallest.value, 0,           result.rounding_floor,
+                    smallest,       doubts.sign, well_sampled(small_, moments, taken_)};
+    if (smallest.low && smallest.high)
+      reading.sampling = (*smallest.high - *smallest.low) / 2 - reading.rounding;
+    if (estimate_.stop.quantity == Quantity::kSmallest) return reading;
+    const Measured& measured =
+        estimate_.stop.quantity == Quantity::kLoss ? result.loss : result.gradient_norm;
+    reading.value = measured.value;
+    reading.sampling = moments.student * measured.standard_error.value_or(0);
+    reading.rounding = measured.rounding;
+    return reading;
+  }
+
+  /// Samples and analyzes. Returns whether that is the result, or else sets the next look up.
+  bool look(const Stopwatch& clock, Moments& moments, Doubts& doubts, HessianResult& result) {
+    const Stopping& rules = estimate_.stop;
+    const bool automatic = estimate_.precision == Precision::kAuto;
+    std::string name = rules.any() ? fmt::format("look {}, {:.2g} samples", looks_.number(),
+                                                 static_cast<double>(looks_.range().count))
+                                   : "sampling";
+    if (automatic && small_.job.double_precision) name += " in float64";
+    // The two terms need the same samples, so the clock cannot cut the first short.
+    moments = sample(sums_, name, [&] {
+      return rules.seconds && clock.seconds() > *rules.seconds && !estimate_.terms;
+    });
+    const double sampling = look_clock_.seconds();
+    result.samples = taken_;
+    const bool finite = moments.mean.allFinite();
+    if (finite) doubts = analyze_into(moments, result);
+    const Reading reading = finite && rules.any() ? read(moments, doubts, result) : Reading();
+    if (automatic && !small_.job.double_precision &&
+        (!finite || doubts.any() || looks_.hopeless(reading))) {
+      small_.job.double_precision = true;
+      return false;
+    }
+    require_finite(moments);
+    if (!rules.any() || result.stopped) return true;
+    result.stopped = looks_.judge(reading, taken_,
+                                  {clock.seconds(), sampling, look_clock_.seconds() - sampling});
+    return result.stopped.has_value();
+  }
+
+  void require_finite(const Moments& moments) const {
+    if (moments.mean.allFinite()) return;
+    throw std::runtime_error(
+        small_.job.double_precision
+            ? "the sums overflow float64; scale the bases, means or points down, or raise loss.t"
+            : "the sums overflow float32; use estimate.precision = \"double\"");
+  }
+
+  /// Lends the moments and the result to analysis(small, moments, threads, result). A large one
+  /// runs aside, so that the run can stop meanwhile.
+  template <class Analysis>
+  void lend(Moments& moments, HessianResult& result, const Analysis& analysis) const {
+    const auto report = stage("eigenvalues");
+    report(0);
+    if (!run_.progress || small_.core_size() <= kCheapCore)
+      return analysis(small_, moments, threads_, result);
+    struct Loan {
+      SmallProblem small;
+      Moments moments;
+      HessianResult result;
+    };
+    const std::optional<Stopped> stopped = result.stopped;
+    const auto loan = std::make_shared<Loan>(Loan{small_, std::move(moments), std::move(result)});
+    result = {};
+    result.stopped = stopped;  // checkpoints read it
+    run_aside([loan, analysis,
+               threads = threads_] { analysis(loan->small, loan->moments, threads, loan->result); },
+              [&] { report(0); });
+    moments = std::move(loan->moments);
+    result = std::move(loan->result);
+  }
+
+  Doubts analyze_into(Moments& moments, HessianResult& result) const {
+    result.precision = small_.job.double_precision ? Precision::kDouble : Precision::kMixed;
+    const auto doubts = std::make_shared<Doubts>();
+    lend(moments, result, [doubts](auto&... arguments) { *doubts = analyze(arguments...); });
+    return *doubts;
+  }
+
+  /// H = 2 (N + M), where 2 N is what remains of H when the residual is dropped.
+  void split(Moments whole, Moments squared, HessianResult& result) {
+    small_.job.drop_residual = false;
+    whole -= squared;
+    const auto add_term = [&](std::optional<Curvature> HessianResult::*term, Moments& moments,
+                              double floor) {
+      lend(moments, result,
+           [=](const SmallProblem& small, const Moments& lent, int threads, HessianResult& to) {
+             to.*term = analyze_term(small, lent, floor, threads);
+           });
+    };
+    add_term(&HessianResult::squared, squared *= 0.5, result.rounding_floor / 2);
+    add_term(&HessianResult::cross, whole *= 0.5, result.rounding_floor);
+  }
+
+  kernels::Backend& backend_;
+  SmallProblem small_;
+  const EstimateOptions& estimate_;
+  const RunOptions& run_;
+  int threads_;
+  Looks looks_;
+  Stopwatch look_clock_;
+  Summation sums_, squared_sums_;
+  std::uint64_t taken_ = 0;
+};
+
+HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
+                             const EstimateOptions& estimate, const RunOptions& run, int threads) {
+  Stopwatch clock;
+  const auto cpu = estimate.method == Method::kExact ? kernels::make_cpu_backend(threads) : nullptr;
+  kernels::Backend& backend = cpu ? *cpu : sampler;
+  HessianResult result;
+  result.backend = backend.name();
+  result.device = backend.device();
+  result.seed = estimate.seed;
+  result.sampler = estimate.sampler;
+  result.method = estimate.method;
+  const ProblemSize size = size_of(problem);
+  const bool automatic = estimate.method == Method::kAuto;
+  // Finding the span of very many points is slow, and they nearly always fill the space.
+  const bool crowded =
+      size.points >= size.dim && static_cast<double>(size.points) * std::pow(size.dim, 2) > 1e10;
+  bool matrix_free = estimate.method == Method::kMatrixFree ||
+                     (automatic && crowded && needs_matrix_free(size, size.dim, estimate));
+  if (!matrix_free && estimate.method != Method::kDirect)
+    result.span = relevant_span(problem.model.basis, problem.data);
+  const Index rank = result.span.size() > 0 ? result.span.cols() : size.dim;
+  matrix_free = matrix_free || (automatic && needs_matrix_free(size, rank, estimate));
+  if (automatic) result.method = result.span.size() > 0 ? Method::kReduced : Method::kDirect;
+  if (matrix_free) {
+    check_matrix_free(size, estimate);
+    result.method = Method::kMatrixFree;
+    result.span = Matrix();
+    SmallProblem whole(problem, result.span);
+    if (whole.data_basis.size() > 0)
+      result.subspace_error = subspace_error(whole.basis, whole.data_basis);
+    analyze_matrix_free(backend, std::move(whole), estimate, run, threads, result);
+    return result;
+  }
+
+  threads = affordable_threads(size, rank, estimate, threads);
+  // The host's share comes first: it refuses the shapes whose layout would overflow an int.
+  check_memory(size, rank, estimate, threads, 0);
+  SmallProblem small(problem, result.span);
+  check_memory(size, rank, estimate, threads,
+               backend.host_bytes(small.job.shape, estimate.precision != Precision::kMixed));
+  if (small.data_basis.size() > 0) {
+    result.subspace_error = subspace_error(small.basis, small.data_basis);
+  }
+
+  Run job(backend, std::move(small), estimate, run, threads);
+  if (estimate.method == Method::kExact) {
+    job.integrate_into(result);
+  } else {
+    job.sample_into(result, clock);
+  }
+  result.seconds = clock.seconds();
+  if (estimate.method != Method::kExact && estimate.closed_form) {
+    result.exact = job.cheap_closed_form();
+    add_closed_form_warning(result);
+  }
+  return result;
+}
+
+}  // namespace
+
+HessianResult hessian_on(kernels::Backend& backend, const Problem& problem,
+                         const EstimateOptions& estimate, const RunOptions& run) {
+  const int threads = resolve_threads(run.threads);
+  const kernels::SerialBlas serial;
+  validate(problem, estimate);
+  check_size(size_of(problem), estimate, threads, true);
+  return estimate_valid(backend, problem, estimate, run, threads);
+}
+
+HessianResult hessian(const Problem& problem, const EstimateOptions& estimate,
+                      const RunOptions& run) {
+  const int threads = resolve_threads(run.threads);
+  const kernels::SerialBlas serial;
+  validate(problem, estimate);
+  check_size(size_of(problem), estimate, threads, true);
+  return estimate_valid(*backend_for(estimate, run), problem, estimate, run, threads);
+}
+
+}  // namespace warmstart

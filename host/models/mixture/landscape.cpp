@@ -1,0 +1,64 @@
+#include "host/models/mixture/landscape.hpp"
+
+#include <map>
+
+#include "host/estimate/spectrum.hpp"
+
+namespace warmstart {
+
+Model displaced(Model model, const Vector& move) {
+  const Index d = model.basis.cols();
+  model.basis += unflatten(move.data(), model.basis.rows(), d);
+  if (move.size() > model.basis.size()) {
+    model.means += unflatten(move.data() + model.basis.size(), model.means.rows(), d);
+  }
+  if (model.constraint == Constraint::kOrthonormal) model.basis = polar_factor(model.basis);
+  return model;
+}
+
+Interval telling_smallest(const HessianResult& result) {
+  const std::optional<ModuloSymmetry>& rest = result.modulo_symmetry;
+  return rest && rest->smallest ? *rest->smallest : result.hessian.smallest;
+}
+
+Verdict telling_verdict(const HessianResult& result) {
+  return verdict_of(telling_smallest(result));
+}
+
+Radius find_radius(Verdict start, const RadiusSearch& search,
+                   const std::function<Verdict(double)>& verdict_at) {
+  if (start == Verdict::kUnresolved) return {};
+  std::map<double, Verdict> known;
+  const auto at = [&](double distance) {
+    if (!known.contains(distance)) known[distance] = verdict_at(distance);
+    return known[distance];
+  };
+  const auto same = [&](double distance) { return at(distance) == start; };
+  const auto not_opposite = [&](double distance) {
+    return same(distance) || at(distance) == Verdict::kUnresolved;
+  };
+
+  // The last distance at which `holds` is true and the first at which it is not.
+  const auto edge = [&](const auto& holds) {
+    Radius edges;
+    for (std::int64_t i = 1; i <= search.steps && !edges.high; ++i) {
+      const double distance =
+          search.reach * static_cast<double>(i) / static_cast<double>(search.steps);
+      if (holds(distance)) {
+        edges.low = distance;
+      } else {
+        edges.high = distance;
+      }
+    }
+    constexpr int kMostBisections = 50;
+    for (int i = 0; edges.high && i < kMostBisections; ++i) {
+      if (*edges.high - edges.low <= search.tolerance * *edges.high) break;
+      const double middle = (edges.low + *edges.high) / 2;
+      (holds(middle) ? edges.low : *edges.high) = middle;
+    }
+    return edges;
+  };
+  return {edge(same).low, edge(not_opposite).high};
+}
+
+}  // namespace warmstart

@@ -1,0 +1,291 @@
+// The bracket follows estimate/spectrum.cpp. Its lower end also gives up each Ritz pair's residual,
+// and its upper end judges the lowest Ritz vector on fresh samples.
+#include "host/models/mixture/matrix_free.hpp"
+
+#include <algorithm>
+
+#include "host/estimate/lanczos.hpp"
+#include "host/estimate/spectrum.hpp"
+#include "host/models/mixture/directions.hpp"
+#include "host/models/mixture/operator.hpp"
+#include "host/models/mixture/rounding.hpp"
+#include "host/models/mixture/warnings.hpp"
+#include "host/numerics/random.hpp"
+#include "host/numerics/statistics.hpp"
+#include "host/runtime/session.hpp"
+
+namespace warmstart {
+namespace {
+
+struct Product {
+  Vector mean;       // H v
+  Vector quotients;  // v'Hv for each batch
+  double mark = 0;   // stands for v
+
+  void keep(Archive& archive) {
+    archive("mean", mean);
+    archive("quotients", quotients);
+    archive("mark", mark);
+  }
+};
+
+/// Lanczos depends on nothing but its products, so a run resumes by replaying those that it had.
+class Journal {
+ public:
+  explicit Journal(const RunOptions& run)
+      : recording_(checkpoints_of(run) != nullptr),
+        resumable_(checkpoints_of(run), "matrix-free", [this](Archive& archive) {
+          archive("products", products_);
+          archive("clock", clock);
+        }) {}
+
+  Product apply(HessianOperator& hessian, const Vector& v, const kernels::Progress& progress) {
+    const double mark = v.dot(Vector::LinSpaced(v.size(), 1, 2));
+    const std::size_t index = count++;
+    if (index < products_.size() && products_[index].mark == mark) return products_[index];
+    products_.resize(std::min(products_.size(), index));
+    const Matrix columns = hessian.apply(v, progress);
+    Product product{columns.col(kBatches), columns.leftCols(kBatches).transpose() * v, mark};
+    if (recording_ && static_cast<double>(count * v.size()) < kMostValues)
+      products_.push_back(product);
+    return product;
+  }
+
+  std::size_t count = 0;
+  Stopwatch clock;
+
+ private:
+  static constexpr double kMostValues = 0x1p26;  // later products are not saved
+
+  bool recording_;
+  std::vector<Product> products_;
+  Resumable resumable_;
+};
+
+class Overflow : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class Analysis {
+ public:
+  Analysis(kernels::Backend& backend, const SmallProblem& small, const EstimateOptions& estimate,
+           const RunOptions& run, Journal& journal)
+      : backend_(backend),
+        estimate_(estimate),
+        run_(run),
+        journal_(journal),
+        hessian_(backend, small, {0, estimate.samples}, reporter()),
+        normals_(normal_directions(small)),
+        size_(small.core_size()) {}
+
+  Doubts fill(int threads, HessianResult& result) {
+    const SmallProblem& small = hessian_.small();
+    const Moments& moments = hessian_.moments();
+    require_finite(moments.mean);
+    analyze_first_order(small, moments, threads, result);
+    result.parameters = size_ - normals_.cols();
+    MatrixFree& extra = result.matrix_free.emplace();
+    measure_density(extra);
+
+    const End low = lowest(normals_, 1, "lowest eigenvalues");
+    const End high = lowest(normals_, -1, "highest eigenvalues");
+    const Rounding rounding = rounding_errors(
+        small, moments.mean, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
+    Doubts doubts = apply_rounding(rounding, low.bracket, result);
+    result.hessian = {{}, {}, {}, widen(low.bracket, rounding.hessian), {}};
+    result.hessian.verdict = verdict_of(result.hessian.smallest);
+    list_ends(low, high, result);
+    const auto negated = [](const std::optional<double>& end) {
+      return end ? std::optional(-*end) : end;
+    };
+    extra.largest =
+        widen({-high.bracket.value, negated(high.bracket.high), negated(high.bracket.low)},
+              rounding.hessian);
+    extra.converged = low.converged && high.converged;
+
+    result.modulo_symmetry =
+        without_symmetry(small, normals_, rounding.hessian, doubts, [&](const Matrix& excluded) {
+          const End rest = lowest(excluded, 1, "lowest modulo symmetry");
+          extra.converged = extra.converged && rest.converged;
+          return rest.bracket;
+        });
+    extra.products = static_cast<std::int64_t>(journal_.count);
+    result.warnings.clear();
+    add_warnings(small, moments, doubts, result);
+    return doubts;
+  }
+
+ private:
+  struct End {
+    Vector values;  // of sign * H, ascending
+    Vector residuals;
+    Interval bracket;
+    bool converged;
+  };
+
+  kernels::Progress reporter() {
+    return [this](std::uint64_t /*samples*/) {
+      if (run_.progress) run_.progress(stage_, share_);
+    };
+  }
+
+  static void require_finite(const Vector& values) {
+    if (!values.allFinite())
+      throw Overflow(
+          "the sums overflow; use estimate.precision = \"double\", or scale the bases, means or "
+          "points down");
+  }
+
+  Product apply(HessianOperator& hessian, const Vector& v) {
+    Product product = journal_.apply(hessian, v, reporter());
+    require_finite(product.mean);
+    return product;
+  }
+
+  static Vector without(const Matrix& excluded, const Vector& v) {
+    return v - excluded * (excluded.transpose() * v);
+  }
+
+  /// Counts its products against `expected` for the progress.
+  Operator restricted(const Matrix& excluded, double sign, const char* stage, double expected) {
+    stage_ = stage;
+    share_ = 0;
+    return [this, &excluded, sign, expected](const Vector& v) -> Vector {
+      share_ = std::min(1.0, share_ + 1 / expected);
+      return sign * without(excluded, apply(hessian_, without(excluded, v)).mean);
+    };
+  }
+
+  [[nodiscard]] Vector probe(std::uint64_t index) const {
+    return random_normal(1, size_, estimate_.seed, kernels::Purpose::kDirections, index)
+        .transpose();
+  }
+
+  void measure_density(MatrixFree& extra) {
+    const SpectrumOptions& options = estimate_.spectrum;
+    const Operator product = restricted(normals_, 1, "spectral density",
+                                        static_cast<double>(options.probes * (options.steps + 1)));
+    const auto dimension = static_cast<double>(size_ - normals_.cols());
+    std::vector<std::pair<double, double>> nodes;
+    RunningMean trace;
+    Matrix by_batch = Matrix::Zero(1, kBatches);
+    for (Index i = 0; i < options.probes; ++i) {
+      const Vector start = without(normals_, probe(i)).normalized();
+      const Product first = apply(hessian_, start);
+      trace.add(dimension * start.dot(first.mean));
+      by_batch += dimension / static_cast<double>(options.probes) * first.quotients.transpose();
+      const GaussRule rule = lanczos_quadrature(
+          product, start, std::min<Index>(options.steps, size_ - normals_.cols()));
+      for (Index k = 0; k < rule.nodes.size(); ++k)
+        nodes.emplace_back(rule.nodes(k), rule.weights(k) / static_cast<double>(options.probes));
+    }
+    std::ranges::sort(nodes);
+    extra.nodes.resize(std::ssize(nodes));
+    extra.weights.resize(std::ssize(nodes));
+    for (Index k = 0; k < std::ssize(nodes); ++k)
+      std::tie(extra.nodes(k), extra.weights(k)) = nodes[k];
+    norm_ = std::max(extra.nodes.cwiseAbs().maxCoeff(), 1e-300);
+    extra.trace.value = trace.mean();
+    if (hessian_.moments().batches)
+      extra.trace.standard_error = std::hypot(trace.standard_error(), standard_errors(by_batch)(0));
+  }
+
+  End lowest(const Matrix& excluded, double sign, const char* stage) {
+    const SpectrumOptions& options = estimate_.spectrum;
+    const Operator product =
+        restricted(excluded, sign, stage, static_cast<double>(options.products));
+    // Shifted below zero, every wanted eigenvalue has about the size of the norm. Spectra's
+    // relative test then suits a zero eigenvalue too, and the excluded directions lie above them
+    // all.
+    const Operator shifted = [&](const Vector& v) -> Vector {
+      return product(v) / norm_ - 2 * without(excluded, v);
+    };
+    const Index count = std::min(options.count, size_ - excluded.cols());
+    const Matrix vectors = lowest_ritz_vectors(shifted, without(excluded, probe(options.probes)),
+                                               count, options.tolerance / 4, options.products);
+
+    End end{Vector(vectors.cols()), Vector(vectors.cols()), {}, false};
+    Matrix quotients(vectors.cols(), kBatches);
+    for (Index i = 0; i < vectors.cols(); ++i) {
+      const Vector v = without(excluded, vectors.col(i)).normalized();
+      const Product measured = apply(hessian_, v);
+      end.values(i) = sign * v.dot(measured.mean);
+      end.residuals(i) = (sign * without(excluded, measured.mean) - end.values(i) * v).blueNorm();
+      quotients.row(i) = measured.quotients;
+    }
+    end.converged = end.residuals.maxCoeff() <= options.tolerance * norm_;
+    end.bracket.value = end.values.minCoeff();
+    if (!hessian_.moments().batches) return end;
+    if (end.converged) {
+      const double low =
+          (end.values - end.residuals - kStudent * standard_errors(quotients)).minCoeff();
+      // Halfway to the interval's end, which will also allow for rounding.
+      const double rounding = hessian_.small().job.double_precision ? 1e-13 : 2e-5;
+      const double bound = (end.bracket.value + low - rounding * norm_) / 2;
+      const Vector start = without(excluded, probe(options.probes + 1)).normalized();
+      end.converged =
+          none_below(shifted, start, bound / norm_ - 2, std::max<Index>(options.products, 48));
+      if (end.converged) end.bracket.low = low;
+    }
+    if (!unseen_)
+      unseen_.emplace(backend_, hessian_.small(),
+                      kernels::Range{estimate_.samples, estimate_.samples}, reporter());
+    const Matrix fresh =
+        sign *
+        apply(*unseen_, without(excluded, vectors.col(0)).normalized()).quotients.transpose();
+    end.bracket.high =
+        std::max(end.bracket.value, fresh.mean() + kStudent * standard_errors(fresh)(0));
+    return end;
+  }
+
+  static void list_ends(const End& low, const End& high, HessianResult& result) {
+    std::vector<std::pair<double, double>> pairs;
+    for (Index i = 0; i < low.values.size(); ++i)
+      pairs.emplace_back(low.values(i), low.residuals(i));
+    for (Index i = 0; i < high.values.size() && std::ssize(pairs) < result.parameters; ++i)
+      pairs.emplace_back(-high.values(i), high.residuals(i));
+    std::ranges::sort(pairs);
+    for (const auto& [value, residual] : pairs)
+      result.hessian.eigenvalues.push_back({value, 1, residual});
+  }
+
+  kernels::Backend& backend_;
+  const EstimateOptions& estimate_;
+  const RunOptions& run_;
+  Journal& journal_;
+  std::string stage_ = "gradient";
+  double share_ = 0;
+  HessianOperator hessian_;
+  std::optional<HessianOperator> unseen_;  // on as many other samples
+  Matrix normals_;
+  Index size_;
+  double norm_ = 0;  // of the Hessian, from below
+};
+
+}  // namespace
+
+void analyze_matrix_free(kernels::Backend& backend, SmallProblem small,
+                         const EstimateOptions& estimate, const RunOptions& run, int threads,
+                         HessianResult& result) {
+  Journal journal(run);
+  choose_samples(small.job, estimate.sampler, estimate.seed);
+  result.samples = estimate.samples;
+  const auto attempt = [&](Precision precision) {
+    small.job.double_precision = precision == Precision::kDouble;
+    result.precision = precision;
+    return Analysis(backend, small, estimate, run, journal).fill(threads, result);
+  };
+  if (estimate.precision == Precision::kAuto) {
+    bool again = true;
+    try {
+      again = attempt(Precision::kMixed).any();
+    } catch (const Overflow&) {  // float64 has the range
+    }
+    if (again) attempt(Precision::kDouble);
+  } else {
+    attempt(estimate.precision);
+  }
+  result.seconds = journal.clock.seconds();
+}
+
+}  // namespace warmstart

@@ -1,0 +1,14 @@
+// The ends of the spectrum, the trace and the density of a Hessian that is too large to hold.
+#pragma once
+
+#include "host/models/mixture/reduction.hpp"
+
+namespace warmstart {
+
+/// Fills the result's precision, samples, seconds and parameters, and what it computes from `loss`
+/// on. `small` is not reduced.
+void analyze_matrix_free(kernels::Backend& backend, SmallProblem small,
+                         const EstimateOptions& estimate, const RunOptions& run, int threads,
+                         HessianResult& result);
+
+}  // namespace warmstart

@@ -1,0 +1,98 @@
+#include "host/models/mixture/operator.hpp"
+
+#include <mutex>
+
+#include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/directions.hpp"
+#include "host/runtime/machine.hpp"
+
+namespace warmstart {
+namespace {
+
+/// An empty batch has no mean, and counts as zero.
+Vector column_mean(const Batches& batches, int column) {
+  if (column == kBatches) return batches.mean(0, kBatches);
+  return batches.counts[column] > 0 ? batches.mean(column, column + 1)
+                                    : Vector(batches.sums.col(column));
+}
+
+}  // namespace
+
+HessianOperator::HessianOperator(kernels::Backend& backend, SmallProblem small,
+                                 kernels::Range samples, const kernels::Progress& progress)
+    : backend_(backend), small_(std::move(small)), samples_(samples) {
+  small_.job.shape.hessian = false;
+  Batches batches = sum_batches(backend, small_.job, samples, progress);
+  for (int b = 0; small_.orthonormal && b <= kBatches; ++b)
+    multipliers_.push_back(constraint_multiplier(small_, column_mean(batches, b)));
+  moments_ = moments_of(std::move(batches));
+}
+
+Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress) {
+  const Index d = small_.basis.cols();
+  // A direction of unit length keeps float32 in range.
+  const double length = v.blueNorm();
+  if (length == 0) return Matrix::Zero(v.size(), kBatches + 1);
+  const Vector unit = v / length;
+  kernels::Job job = small_.job;
+  job.shape.tangent = true;
+  job.direction.assign(unit.begin(), unit.end());
+  if (small_.symmetric && small_.free_rows() > 0) {
+    for (const double value : unit.tail(d)) job.direction.push_back(-value);
+  }
+  job.direction.resize(small_.basis.size() + small_.means.size());
+  const Batches batches = sum_batches(backend_, job, samples_, progress);
+
+  const Matrix by_basis = unflatten(unit.data(), small_.basis.rows(), d);
+  Matrix products(v.size(), kBatches + 1);
+  for (int b = 0; b <= kBatches; ++b) {
+    Vector moments = column_mean(batches, b);
+    if (small_.orthonormal) {
+      moments.segment(kernels::SumLayout(job.shape).gradient, by_basis.size()) -=
+          outer(multipliers_[b], by_basis).reshaped() / 2;
+    }
+    products.col(b) = length * assemble_gradient(small_, moments);
+  }
+  return products;
+}
+
+std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const HessianResult>& result,
+                                                Problem problem, int threads) {
+  if (!result->matrix_free) {
+    return [result](const Vector& v) {
+      const kernels::SerialBlas serial;
+      return reduced_product(result->span, result->hessian, v);
+    };
+  }
+  struct Replay {
+    Problem problem;
+    std::mutex mutex;
+    std::unique_ptr<kernels::Backend> backend;
+    std::optional<HessianOperator> hessian;
+    Matrix normals;
+  };
+  const auto replay = std::make_shared<Replay>();
+  replay->problem = std::move(problem);
+  return [result, replay, threads](const Vector& v) {
+    const kernels::SerialBlas serial;
+    const std::scoped_lock lock(replay->mutex);
+    if (!replay->hessian) {
+      SmallProblem small(replay->problem, Matrix());
+      choose_samples(small.job, result->sampler, result->seed);
+      small.job.double_precision = result->precision == Precision::kDouble;
+      replay->normals = normal_directions(small);
+      replay->backend =
+          open_backend(result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu,
+                       threads)
+              .backend;
+      replay->hessian.emplace(*replay->backend, std::move(small),
+                              kernels::Range{0, result->samples});
+    }
+    const auto tangent = [&](const Vector& u) -> Vector {
+      return u - replay->normals * (replay->normals.transpose() * u);
+    };
+    return tangent(replay->hessian->apply(tangent(v)).col(kBatches));
+  };
+}
+
+}  // namespace warmstart

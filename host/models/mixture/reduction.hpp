@@ -1,0 +1,54 @@
+// The same problem in the few dimensions that matter, and the way back.
+#pragma once
+
+#include "host/numerics/linalg.hpp"
+#include "kernels/backend.hpp"
+#include "warmstart/hessian.hpp"
+
+namespace warmstart {
+
+/// An orthonormal basis Q of span(V, A), or of span(V, points). Empty if that is the whole space.
+Matrix relevant_span(const Matrix& basis, const Data& data);
+
+/// |VV' - AA'|_F.
+double subspace_error(const Matrix& basis, const Matrix& data_basis);
+
+/// A model's means, with both signs if it is symmetric.
+Matrix written_out(const Matrix& means, bool symmetric);
+
+/// A valid problem in the coordinates that are sampled.
+struct SmallProblem {
+  /// In the coordinates of `span`'s columns; an empty `span` keeps the problem's own.
+  SmallProblem(const Problem& problem, const Matrix& span);
+
+  Matrix basis;       // Q'V
+  Matrix data_basis;  // Q'A; empty for points
+  Matrix means;       // the model's, with both signs written out if it is symmetric
+  bool symmetric;
+  bool orthonormal;
+  Index outside;  // D - r, the dimensions left out
+  kernels::Job job;
+
+  /// Another point of the same problem. `model_means` are as in Model.
+  void move_to(Matrix small_basis, const Matrix& model_means);
+
+  /// Rows of the means that are parameters.
+  [[nodiscard]] Index free_rows() const;
+
+  /// The parameters of the core: the small basis, then the free means.
+  [[nodiscard]] Index core_size() const { return basis.size() + free_rows() * basis.cols(); }
+};
+
+/// Weights that add up to 1; equal ones for an empty vector.
+Vector normalized_weights(const Vector& weights, Index modes);
+
+/// A vector over the core's parameters, in full coordinates.
+Vector lift(const Matrix& span, Index latent, const Vector& small);
+
+/// The product with a vector in full coordinates.
+Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vector& v);
+
+/// For each full coordinate, the standard error of the mean of the lifted columns.
+Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& small, int threads);
+
+}  // namespace warmstart

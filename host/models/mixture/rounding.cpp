@@ -1,0 +1,89 @@
+#include "host/models/mixture/rounding.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/models/mixture/assembly.hpp"
+
+namespace warmstart {
+namespace {
+
+struct Arithmetic {
+  double unit;       // of one operation
+  double floor;      // relative error of sums of ordinary samples
+  double underflow;  // below this, products are flushed to zero
+};
+
+constexpr Arithmetic kMixed{0x1p-24, 2e-5, 1e-32};
+constexpr Arithmetic kDouble{0x1p-53, 1e-13, 1e-300};
+
+struct Extent {
+  double radius = 0;  // the farthest used mean from the mixture's centre
+  double centre = 0;  // the centre's length
+};
+
+Extent extent_of(const kernels::Mixture& mixture, Index d) {
+  const auto modes = static_cast<Index>(mixture.weights.size());
+  const Matrix means = unflatten(mixture.means.data(), modes, d);
+  const Matrix centre = times(unflatten(mixture.weights.data(), 1, modes), means);
+  Extent extent{0, centre.norm()};
+  for (Index k = 0; k < modes; ++k) {
+    if (mixture.weights[k] == 0) continue;
+    extent.radius = std::max(extent.radius, (means.row(k) - centre).norm());
+  }
+  return extent;
+}
+
+/// About the root mean square of |B'x| at the earliest time.
+double projected_size(const SmallProblem& small, const Matrix& basis) {
+  const kernels::Job& job = small.job;
+  const Index width = job.shape.centre_width();
+  const Index count = static_cast<Index>(job.centres->values.size()) / width;
+  const Matrix map = job.shape.points ? basis : inner(small.data_basis, basis);
+  const Matrix centres =
+      inner(map, Eigen::Map<const Matrix>(job.centres->values.data(), width, count));
+  const double signal = centres.squaredNorm() / static_cast<double>(count);
+  return std::sqrt(std::exp(-2 * job.t_low) * signal + map.squaredNorm() + basis.squaredNorm());
+}
+
+/// The size of the terms in a mixture's logits, whose rounding is the weights' relative error.
+double logit_size(const SmallProblem& small, const Extent& extent, const Matrix& basis) {
+  const double decay = std::exp(-small.job.t_low);
+  return decay * extent.radius *
+         (decay * (extent.radius + extent.centre) + projected_size(small, basis));
+}
+
+}  // namespace
+
+Rounding rounding_errors(const SmallProblem& small, const Vector& moments, double hessian_norm) {
+  const kernels::Job& job = small.job;
+  const Arithmetic& arithmetic = job.double_precision ? kDouble : kMixed;
+  const Index d = small.basis.cols();
+
+  const Extent model = extent_of(job.model, d);
+  double logits = logit_size(small, model, small.basis);
+  double reach = model.radius + model.centre;
+  if (!job.teacher.weights.empty()) {
+    const Extent teacher = extent_of(job.teacher, d);
+    logits = std::max(logits, logit_size(small, teacher, small.data_basis));
+    reach = std::max(reach, teacher.radius + teacher.centre);
+  }
+  const double relative = std::max(arithmetic.floor, arithmetic.unit * logits);
+
+  // At large t the posterior mean is a small difference of the means, and keeps their rounding.
+  const double g_error = 2 * arithmetic.unit * std::exp(-job.t_low) * reach;
+  const Matrix gg = score_moment(small, moments);
+  const Matrix gram = inner(small.basis, small.basis);
+  const double output = std::sqrt(std::abs(gg.cwiseProduct(gram).sum()));  // of V g
+  const double y_error =
+      4 * arithmetic.unit * output + g_error * std::sqrt(eigenvalues(gram).maxCoeff());
+
+  // The squared and cross terms can cancel, so the Hessian's norm alone may understate them.
+  const double scale = std::max(hessian_norm, 2 * eigenvalues(gg).maxCoeff());
+  const double loss = std::abs(moments(kernels::SumLayout::loss));
+  return {relative * loss + y_error * (2 * std::sqrt(loss) + y_error) + arithmetic.underflow,
+          std::sqrt(2 * scale) * (relative * std::sqrt(loss) + y_error) + arithmetic.underflow,
+          relative * scale + 2 * g_error * std::sqrt(scale) + arithmetic.underflow};
+}
+
+}  // namespace warmstart

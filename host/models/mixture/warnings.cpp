@@ -1,0 +1,159 @@
+#include "host/models/mixture/warnings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace warmstart {
+namespace {
+
+/// With rare events, the bracket keeps its coverage from about this many informative samples on.
+constexpr double kInformative = 100;
+
+/// A free mean's block of the Hessian comes from the samples that its mode explains. Their share is
+/// taken as the lower of omega's effective sample size and its mean square over its prior's.
+double rarest_posterior_share(const SmallProblem& small, const Vector& moments) {
+  const kernels::Shape& shape = small.job.shape;
+  const Index modes = shape.modes;
+  const Index n = modes * shape.latent;
+  const Matrix pairs = Eigen::Map<const RowMatrix>(moments.data() + kernels::SumLayout(shape).pairs,
+                                                   2 * n + modes, n + modes)
+                           .bottomRightCorner(modes, modes);
+  const double total = pairs.sum();
+  double share = 1;
+  for (Index k = 0; total > 0 && k < modes; ++k) {
+    const double prior = small.job.model.weights[k];
+    const double mean = pairs.row(k).sum() / total;
+    const double square = pairs(k, k) / total;
+    if (prior > 0)
+      share = square > 0 ? std::min({share, mean * mean / square, square / (prior * prior)}) : 0;
+  }
+  return share;
+}
+
+/// The least of: Kish's effective sample size of the samples' influence on the Hessian, the
+/// expected count of the data's rarest mode, and the count for the rarest free mean.
+double informative_samples(const SmallProblem& small, const Vector& moments, double samples) {
+  double share = 1;
+  if (const double square = moments(kernels::SumLayout::influence_sq); square > 0) {
+    const double mean = moments(kernels::SumLayout::influence);
+    share = mean * mean / square;
+  }
+  for (const double weight : small.job.centres->weights) {
+    if (weight > 0) share = std::min(share, weight);
+  }
+  if (small.job.shape.free_means && small.job.shape.hessian)
+    share = std::min(share, rarest_posterior_share(small, moments));
+  return share * samples;
+}
+
+std::string sampling_warning(const SmallProblem& small, const Moments& moments,
+                             std::uint64_t samples) {
+  if (samples < kFewestSamples) {
+    return fmt::format(
+        "{} samples are too few for an interval or a standard error; raise estimate.samples to "
+        "1000 or more",
+        samples);
+  }
+  const double informative = informative_samples(small, moments.mean, static_cast<double>(samples));
+  if (informative >= kInformative) return "";
+  return fmt::format(
+      "the Hessian rests on about {:.2g} informative samples (a rare or distant mode, a sharp "
+      "posterior or a short run), so the intervals may be too narrow; raise estimate.samples",
+      informative);
+}
+
+/// The square of the loss over its standard error is about the number of samples that carry it.
+std::string loss_warning(const Measured& loss) {
+  const double error = loss.standard_error.value_or(0);
+  if (error <= loss.rounding || loss.value >= 4 * error) return "";
+  return "the loss and its gradient rest on a few rare samples, so they may be far too low and "
+         "their "
+         "errors too small; raise estimate.samples, or use estimate.method = \"exact\"";
+}
+
+std::string rounding_warning(const Doubts& doubts, const HessianResult& result, bool enough) {
+  const bool mixed = result.precision == Precision::kMixed;
+  const char* in_float64 =
+      enough ? "it is zero as far as float64 can tell, and more samples cannot help"
+             : "on these samples it is zero as far as float64 can tell";
+  const char* remedy = mixed ? "use estimate.precision = \"double\"" : in_float64;
+  if (doubts.sign && result.modulo_symmetry &&
+      result.modulo_symmetry->verdict == Verdict::kConvex) {
+    return fmt::format(
+        "the smallest eigenvalue is within rounding ({:.2g}) of zero, as the symmetry modes are at "
+        "a minimum; read modulo_symmetry for the other directions",
+        result.rounding_floor);
+  }
+  if (doubts.sign || doubts.sign_modulo_symmetry) {
+    return fmt::format("rounding ({:.2g}) hides the sign of the smallest eigenvalue{}; {}",
+                       result.rounding_floor, doubts.sign ? "" : " modulo symmetry", remedy);
+  }
+  if (doubts.loss && mixed) {
+    return fmt::format("rounding ({:.2g}) is the main error of the loss; {}", result.loss.rounding,
+                       remedy);
+  }
+  return "";
+}
+
+}  // namespace
+
+bool well_sampled(const SmallProblem& small, const Moments& moments, std::uint64_t samples) {
+  return sampling_warning(small, moments, samples).empty();
+}
+
+void add_teacher_warning(const SmallProblem& small, std::vector<std::string>& warnings) {
+  if (!small.job.teacher.weights.empty() && orthonormality_error(small.data_basis) > 1e-4) {
+    warnings.emplace_back(
+        "the columns of the data's basis are not orthonormal, so the score loss's target is a "
+        "teacher model and not the data's true score");
+  }
+}
+
+void add_closed_form_warning(HessianResult& result) {
+  const Interval& smallest = result.hessian.smallest;
+  if (!result.exact || !smallest.low || !smallest.high) return;
+  // An honest interval misses one time in twenty, but not by its own width.
+  const double slack = *smallest.high - *smallest.low + result.exact->error;
+  const Measured& loss = result.loss;
+  const double loss_slack =
+      3 * (kStudent * loss.standard_error.value_or(0) + loss.rounding) + 1e-6 * loss.value;
+  if (result.exact->smallest >= *smallest.low - slack &&
+      result.exact->smallest <= *smallest.high + slack &&
+      std::abs(result.exact->loss - loss.value) <= loss_slack)
+    return;
+  result.warnings.emplace_back(
+      "the closed form lies far outside the interval, so the samples have missed a rare event; use "
+      "estimate.method = \"exact\"");
+}
+
+void add_warnings(const SmallProblem& small, const Moments& moments, const Doubts& doubts,
+                  HessianResult& result) {
+  const auto add = [&](const std::string& text) {
+    if (!text.empty()) result.warnings.push_back(text);
+  };
+  add_teacher_warning(small, result.warnings);
+  if (small.job.shape.free_means && !small.symmetric &&
+      std::ranges::count(small.job.model.weights, 0.0) > 0) {
+    add("a mode of weight 0 has no effect on the loss, so its mean adds zeros to the spectrum");
+  }
+  const std::string scarce =
+      result.method == Method::kExact ? "" : sampling_warning(small, moments, result.samples);
+  add(scarce);
+  if (scarce.empty() && result.method != Method::kExact) add(loss_warning(result.loss));
+  add(rounding_warning(doubts, result, scarce.empty()));
+  if (result.matrix_free && !result.matrix_free->converged) {
+    add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
+        "spectrum.products or spectrum.tolerance");
+  }
+  if (result.hessian.verdict == Verdict::kUnresolved && result.hessian.smallest.low &&
+      moments.batches && !doubts.sign) {
+    add(fmt::format(
+        "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; {}",
+        result.modulo_symmetry
+            ? "read modulo_symmetry if this is a minimum, or raise estimate.samples"
+            : "100 times the samples make its interval 10 times narrower"));
+  }
+}
+
+}  // namespace warmstart

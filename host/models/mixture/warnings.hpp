@@ -1,0 +1,21 @@
+// What a reader should know before trusting a result.
+#pragma once
+
+#include "host/models/mixture/analysis.hpp"
+
+namespace warmstart {
+
+/// Whether enough samples carry the Hessian for its intervals to hold.
+bool well_sampled(const SmallProblem& small, const Moments& moments, std::uint64_t samples);
+
+/// Warns of a score loss whose target is not the data's score.
+void add_teacher_warning(const SmallProblem& small, std::vector<std::string>& warnings);
+
+/// Warns if `result.exact` contradicts the estimate.
+void add_closed_form_warning(HessianResult& result);
+
+/// Appends to `result.warnings`, once the rest of the result is filled.
+void add_warnings(const SmallProblem& small, const Moments& moments, const Doubts& doubts,
+                  HessianResult& result);
+
+}  // namespace warmstart

@@ -1,0 +1,129 @@
+#include "host/models/mixture/worst_direction.hpp"
+
+#include "host/estimate/lanczos.hpp"
+#include "host/models/mixture/directions.hpp"
+#include "host/models/mixture/objective.hpp"
+#include "host/models/mixture/operator.hpp"
+#include "host/numerics/random.hpp"
+
+namespace warmstart {
+namespace {
+
+constexpr int kRounds = 2;
+constexpr int kTurns = 4;  // in a round
+
+class Search {
+ public:
+  Search(kernels::Backend& backend, const Problem& problem, const EstimateOptions& estimate,
+         int threads)
+      : backend_(backend), problem_(problem), estimate_(estimate), threads_(threads) {
+    estimate_.precision = Precision::kDouble;
+    if (estimate_.method == Method::kMatrixFree) estimate_.method = Method::kAuto;
+  }
+
+  /// The eigenvector at the low end of sign * H, without the directions that verdicts leave out.
+  [[nodiscard]] Vector eigenvector(const Model& model, HessianResult result, double sign) const {
+    const Problem here{problem_.data, model, problem_.loss};
+    const Matrix excluded = fixed_directions(SmallProblem(here, Matrix()));
+    const auto without = [&](const Vector& v) -> Vector {
+      return v - excluded * (excluded.transpose() * v);
+    };
+    const std::vector<Eigenvalue>& values = result.hessian.eigenvalues;
+    const double norm = std::max({-values.front().value, values.back().value, 1e-300});
+    const auto product =
+        product_of(std::make_shared<HessianResult>(std::move(result)), here, threads_);
+    const Operator shifted = [&](const Vector& v) -> Vector {
+      const Vector inside = without(v);
+      return sign / norm * without(product(inside)) - 2 * inside;
+    };
+    const Vector start = random_normal(excluded.rows(), 1, 0, kernels::Purpose::kDirections);
+    return lowest_ritz_vectors(shifted, without(start), 1, 1e-6, 200).col(0);
+  }
+
+  /// The gradient of v'Hv, from a second difference of gradients on the same samples.
+  [[nodiscard]] Vector curvature_gradient(const Model& model, const Vector& v) const {
+    const double length = 1e-3 * std::max(model.basis.norm(), 1e-2);
+    const Model ahead = displaced(model, length * v);
+    const Model behind = displaced(model, -length * v);
+    Matrix reach(model.basis.rows(), 2 * model.basis.cols());
+    reach << model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols());
+    Objective objective(backend_, {problem_.data, model, problem_.loss}, reach, estimate_, 1,
+                        threads_);
+    const auto gradient = [&](const Model& at) {
+      return objective.evaluate(objective.point_of(at), 0).gradient;
+    };
+    return lift(objective.span(), model.basis.cols(),
+                gradient(ahead) + gradient(behind) - 2 * gradient(model));
+  }
+
+ private:
+  kernels::Backend& backend_;
+  const Problem& problem_;
+  EstimateOptions estimate_;
+  int threads_;
+};
+
+}  // namespace
+
+bool sooner(const Radius& a, const Radius& b) {
+  return std::pair(a.high.value_or(INFINITY), a.low) < std::pair(b.high.value_or(INFINITY), b.low);
+}
+
+WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& problem,
+                                    const EstimateOptions& estimate, int threads,
+                                    const HessianResult& centre, const RadiusSearch& search,
+                                    const HessianAt& hessian_at, WorstDirection best) {
+  const Search helper(backend, problem, estimate, threads);
+  const Verdict start = telling_verdict(centre);
+  const double sign = start == Verdict::kConvex ? 1 : -1;
+  const auto edge = [&] { return best.radius.high.value_or(search.reach); };
+  const auto follow = [&](const Vector& direction) {
+    // Nothing past the nearest change so far can matter.
+    const RadiusSearch nearer{edge(), search.steps, search.tolerance};
+    const Radius radius = find_radius(start, nearer, [&](double distance) {
+      return telling_verdict(hessian_at(displaced(problem.model, distance * direction)));
+    });
+    const bool better = sooner(radius, best.radius);
+    if (better) best = {direction, radius};
+    return better;
+  };
+
+  // Keeps the direction that has come nearest to the other verdict at the distance edge().
+  double margin = INFINITY;
+  Vector leader;
+  const auto judge = [&](const Vector& direction) {
+    HessianResult result = hessian_at(displaced(problem.model, edge() * direction));
+    if (const double value = sign * telling_smallest(result).value; value < margin) {
+      margin = value;
+      leader = direction;
+    }
+    return result;
+  };
+
+  const Vector stiffest = helper.eigenvector(problem.model, centre, -1);
+  Vector own = Vector::Zero(stiffest.size());
+  own.head(problem.model.basis.size()) = problem.model.basis.transpose().reshaped();
+  for (const Vector& direction : {stiffest, own.normalized()}) {
+    if (direction.norm() == 0) continue;
+    judge(direction);
+    judge(-direction);
+  }
+  follow(leader);
+
+  for (int round = 0; round < kRounds; ++round) {
+    margin = INFINITY;
+    Vector direction = best.direction;
+    for (int turn = 0; turn < kTurns; ++turn) {
+      const Model there = displaced(problem.model, edge() * direction);
+      const Vector lowest = helper.eigenvector(there, judge(direction), 1);
+      const Vector turned = -sign * helper.curvature_gradient(there, lowest);
+      if (!turned.allFinite() || turned.norm() == 0) break;
+      direction = turned.normalized();
+    }
+    judge(direction);
+    if (!follow(leader)) break;
+  }
+  return best;
+}
+
+}  // namespace warmstart

@@ -1,0 +1,18 @@
+// Random matrices made from a seed.
+#pragma once
+
+#include <cstdint>
+
+#include "host/numerics/linalg.hpp"
+#include "kernels/backend.hpp"
+
+namespace warmstart {
+
+/// Standard normal entries. Row i depends on the seed, the purpose and first + i alone.
+Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose,
+                     std::uint64_t first = 0);
+
+/// Uniform over matrices with orthonormal columns.
+Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose);
+
+}  // namespace warmstart

@@ -1,0 +1,39 @@
+// Summaries of independent repeats.
+#pragma once
+
+#include <cstdint>
+
+#include "host/runtime/archive.hpp"
+
+namespace warmstart {
+
+/// The value that Student's |t| exceeds with probability `miss`.
+double student_quantile(std::int64_t degrees_of_freedom, double miss = 0.05);
+
+/// NaN if any value is.
+double median(Vector values);
+
+/// The mean of values that arrive in portions, and its standard error.
+class RunningMean {
+ public:
+  void add(double value);
+
+  [[nodiscard]] std::int64_t count() const { return count_; }
+  [[nodiscard]] double mean() const { return mean_; }
+
+  /// NaN for fewer than two values.
+  [[nodiscard]] double standard_error() const;
+
+  void keep(Archive& archive) {
+    archive("count", count_);
+    archive("mean", mean_);
+    archive("squares", squares_);
+  }
+
+ private:
+  std::int64_t count_ = 0;
+  double mean_ = 0;
+  double squares_ = 0;  // about the mean
+};
+
+}  // namespace warmstart

@@ -1,0 +1,48 @@
+// A report: one HTML file that opens offline, and a file for each figure and table.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "host/render/figure.hpp"
+#include "host/render/table.hpp"
+
+namespace warmstart::report {
+
+inline constexpr const char* kPageFile = "report.html";
+
+struct Drawing {
+  std::string name;  // of its file
+  std::string caption;
+  std::string svg;
+};
+
+/// No text here is escaped yet.
+struct Page {
+  std::string title;
+  std::string finding;
+  std::string method;
+  std::vector<std::string> warnings;
+  std::vector<Drawing> figures;
+  std::vector<Table> tables;
+  std::string command;   // that repeats the run
+  std::string settings;  // which the command reads
+
+  /// These leave out what is empty.
+  void add(const std::string& name, const std::string& caption, const Plot& plot);
+  void add(Table table);
+
+  /// For a notebook's cell: no title, settings or links, and styles that touch nothing else.
+  [[nodiscard]] std::string fragment() const;
+
+  /// By their paths in the run's folder.
+  [[nodiscard]] std::map<std::string, std::string> files() const;
+};
+
+/// Removes the folder's report, and the figures and tables that it lists. Other files stay.
+void remove_page(const std::filesystem::path& folder);
+
+/// Replaces them once the new ones are whole. Throws std::runtime_error.
+void write_page(const std::filesystem::path& folder, const Page& page);
+
+}  // namespace warmstart::report

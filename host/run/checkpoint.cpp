@@ -1,0 +1,156 @@
+// The file is a line "warmstart checkpoint N", packed entries, and the CRC-32 of all that.
+#include "host/run/checkpoint.hpp"
+
+#include <zlib.h>
+
+#include <cstring>
+
+#include "host/bad_input.hpp"
+#include "host/io/array.hpp"
+#include "host/io/files.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/session.hpp"
+
+namespace warmstart {
+namespace {
+
+constexpr std::string_view kCheckpointMagic = "warmstart checkpoint ";
+
+std::uint32_t checksum(std::string_view bytes, std::uint32_t before = 0) {
+  return bytes.empty()
+             ? before
+             : crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
+/// 10, 10.0 and 1e1 are one value.
+std::string value_text(const toml::node& node, const Config& config) {
+  if (const auto* integer = node.as_integer()) return std::to_string(integer->get());
+  if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
+  if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
+  std::string text;
+  if (const auto* list = node.as_array()) {
+    for (const toml::node& entry : *list)
+      text += (text.empty() ? "" : ", ") + value_text(entry, config);
+    return "[" + text + "]";
+  }
+  if (const auto* table = node.as_table()) {
+    for (const auto& entry : *table)
+      text += fmt::format(" {} = {}", entry.first.str(), value_text(entry.second, config));
+    return "{" + text + " }";
+  }
+  text = node.value_or(std::string());
+  if (const auto found = config.arrays.find(text); found != config.arrays.end()) {
+    const Matrix& m = *found->second;
+    return fmt::format(
+        "a {} x {} array with checksum {:08x}", m.rows(), m.cols(),
+        checksum({reinterpret_cast<const char*>(m.data()), m.size() * sizeof(double)}));
+  }
+  const std::optional<io::ArrayPath> place = io::locate_array(config.folder / text);
+  if (!place) return text;
+  std::uint32_t sum = 0;
+  io::read_blocks(place->file, [&](std::string_view block) { sum = checksum(block, sum); });
+  return fmt::format("{} with checksum {:08x}",
+                     place->member.empty() ? "a file" : place->member + " of a file", sum);
+}
+
+void add_settings(const toml::table& table, const std::string& prefix, const Config& config,
+                  Entries& settings) {
+  for (const auto& entry : table) {
+    const std::string name = prefix + std::string(entry.first.str());
+    if (const toml::table* inner = entry.second.as_table(); inner != nullptr && !inner->empty()) {
+      add_settings(*inner, name + ".", config, settings);
+    } else {
+      const std::string text = value_text(entry.second, config);
+      settings[name] = text.size() <= 80 ? text
+                                         : fmt::format("{}... with checksum {:08x}",
+                                                       text.substr(0, 40), checksum(text));
+    }
+  }
+}
+
+void require_same(const Entries& before, const Entries& now, const std::string& file) {
+  for (const Entries* side : {&before, &now}) {
+    for (const auto& entry : *side) {
+      const auto shown = [&](const Entries& settings) {
+        return settings.contains(entry.first) ? settings.at(entry.first) : "not set";
+      };
+      if (shown(before) == shown(now)) continue;
+      throw bad_input(
+          "{} is {}, and was {} when {} was written; change it back, or start again with --force",
+          entry.first, shown(now), shown(before), file);
+    }
+  }
+}
+
+}  // namespace
+
+Entries fingerprint(const std::string& command, const Config& config) {
+  Entries settings{{"(the command)", command}};
+  add_settings(config.root, "", config, settings);
+  return settings;
+}
+
+std::string stamp_of(const Entries& settings) {
+  return fmt::format("# Settings as given: {:08x}\n", checksum(pack(settings)));
+}
+
+void write_checkpoint(const std::filesystem::path& file, const Entries& settings,
+                      Entries state) try {
+  state["settings"] = pack(settings);
+  std::filesystem::create_directories(file.parent_path());
+  io::PendingFile(file, [&](std::ostream& out) {
+    std::uint32_t sum = 0;
+    const auto write = [&](std::string_view bytes) {
+      sum = checksum(bytes, sum);
+      out << bytes;
+    };
+    write(fmt::format("{}{}\n", kCheckpointMagic, kCheckpointFormat));
+    pack(state, write);
+    out.write(reinterpret_cast<const char*>(&sum), sizeof(sum));
+  }).commit();
+} catch (const std::runtime_error& error) {
+  throw Fatal(
+      fmt::format("{}; any earlier checkpoint is whole, so make room and run again with --resume",
+                  error.what()));
+}
+
+namespace {
+
+/// With its "settings". Throws std::invalid_argument if it is damaged.
+Entries read_entries(const std::filesystem::path& file) {
+  const std::string name = file.string();
+  const std::string bytes = io::read_file(file, available_memory() / 3);
+  const std::size_t line = bytes.find('\n');
+  std::uint32_t sum = 0;
+  std::optional<Entries> state;
+  if (bytes.starts_with(kCheckpointMagic) && line < 32 && bytes.size() > line + sizeof(sum)) {
+    const std::string format =
+        bytes.substr(kCheckpointMagic.size(), line - kCheckpointMagic.size());
+    if (std::strtol(format.c_str(), nullptr, 10) > kCheckpointFormat) {
+      throw bad_input("{} has format {}, from a later release; resume with that one", name, format);
+    }
+    const std::string_view checked(bytes.data(), bytes.size() - sizeof(sum));
+    std::memcpy(&sum, checked.data() + checked.size(), sizeof(sum));
+    if (sum == checksum(checked)) state = unpack(checked.substr(line + 1));
+  }
+  if (!state || !unpack((*state)["settings"]))
+    throw bad_input("{} is damaged or cut off; restore it, or start again with --force", name);
+  return std::move(*state);
+}
+
+}  // namespace
+
+Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings) {
+  Entries state = read_entries(file);
+  require_same(unpack(state["settings"]).value(), settings, file.string());
+  state.erase("settings");
+  return state;
+}
+
+bool checkpoint_is_of_sweep(const std::filesystem::path& file) try {
+  return std::filesystem::exists(file) && read_entries(file)["0"] == "sweep";
+} catch (const std::invalid_argument&) {
+  return false;
+}
+
+}  // namespace warmstart

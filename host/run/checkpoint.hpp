@@ -1,0 +1,28 @@
+// The checkpoint file, and the settings that a resumed run must share with it.
+#pragma once
+
+#include "host/run/config.hpp"
+#include "host/runtime/archive.hpp"
+
+namespace warmstart {
+
+inline constexpr const char* kCheckpointFile = "checkpoint.bin";
+inline constexpr int kCheckpointFormat = 1;
+
+/// Every key's value as text, by dotted name, and the command. A path stands for its file's
+/// content.
+Entries fingerprint(const std::string& command, const Config& config);
+
+/// One line that stands for a fingerprint.
+std::string stamp_of(const Entries& settings);
+
+/// Replaces the file once the new one is whole on disk. Throws Fatal.
+void write_checkpoint(const std::filesystem::path& file, const Entries& settings, Entries state);
+
+/// The state. Throws std::invalid_argument if the file is damaged or has other settings.
+Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings);
+
+/// False also if there is no such file, or if it is damaged.
+bool checkpoint_is_of_sweep(const std::filesystem::path& file);
+
+}  // namespace warmstart

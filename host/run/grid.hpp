@@ -1,0 +1,28 @@
+// The points of a [sweep] table. Keys go in alphabetical order, and the last changes fastest.
+#pragma once
+
+#include "host/run/report.hpp"
+
+namespace warmstart {
+
+class Grid {
+ public:
+  /// Takes the table out of its copy of the file.
+  explicit Grid(Config config);
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] Config config_at(std::int64_t point) const;
+
+  /// The swept keys and their values.
+  [[nodiscard]] Json settings_at(std::int64_t point) const;
+
+ private:
+  template <class Visit>
+  void for_each_setting(std::int64_t point, const Visit& visit) const;
+
+  Config base_;
+  std::map<std::string, toml::array> axes_;
+  std::int64_t size_ = 1;
+};
+
+}  // namespace warmstart

@@ -1,0 +1,163 @@
+#include "host/run/job.hpp"
+
+#include "host/bad_input.hpp"
+#include "host/commands/commands.hpp"
+#include "host/estimate/shared_sums.hpp"
+#include "host/run/checkpoint.hpp"
+#include "host/run/examples.hpp"
+#include "host/run/sweep.hpp"
+#include "host/runtime/machine.hpp"
+
+namespace warmstart {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kCheckpointSeconds = 30;
+
+/// Writes a checkpoint when the run reports progress and one is due, or when that report throws.
+class Keeper {
+ public:
+  Keeper(const Keeping& keeping, Entries settings)
+      : keeping_(keeping),
+        file_(keeping.folder / kCheckpointFile),
+        settings_(std::move(settings)),
+        interval_(keeping.seconds.value_or(kCheckpointSeconds)) {
+    if (keeping.resume && fs::exists(file_)) checkpoints.restore(read_checkpoint(file_, settings_));
+  }
+
+  void report(const std::function<void()>& progress) {
+    try {
+      progress();
+    } catch (...) {
+      save();
+      throw;
+    }
+    if (since_.seconds() >= interval_) save();
+  }
+
+  Checkpoints checkpoints;
+
+ private:
+  void save() {
+    const Stopwatch saving;
+    write_checkpoint(file_, settings_, checkpoints.snapshot());
+    if (!keeping_.seconds) interval_ = std::max(kCheckpointSeconds, 50 * saving.seconds());
+    since_ = {};
+  }
+
+  const Keeping& keeping_;
+  fs::path file_;
+  Entries settings_;
+  double interval_;
+  Stopwatch since_;
+};
+
+/// A job that is queued again after its end must neither repeat the work nor replace another run.
+std::optional<Report> finished_run(const fs::path& folder, const std::string& stamp) {
+  if (fs::exists(folder / kCheckpointFile) || !fs::exists(folder / kResultFile))
+    return std::nullopt;
+  if (!fs::exists(folder / kConfigFile) ||
+      !io::read_file(folder / kConfigFile, available_memory()).ends_with(stamp)) {
+    throw bad_input(
+        "{} holds a finished run whose settings differ, as its {} shows; choose another folder, or "
+        "replace it with --force",
+        folder.string(), kConfigFile);
+  }
+  Report report{read_result(folder), {}, {}, ""};
+  report.failure = report.result.value("failure", "");
+  report.saved = true;
+  return report;
+}
+
+}  // namespace
+
+BackendChoice backend_choice(const std::string& name) {
+  if (name == "cpu") return BackendChoice::kCpu;
+  if (name == "cuda") return BackendChoice::kCuda;
+  if (name == "auto") return BackendChoice::kAuto;
+  throw bad_input("there is no backend {}; give auto, cpu or cuda", name);
+}
+
+std::string_view example_text(const std::string& name) {
+  Names known;
+  for (const Example& example : examples()) {
+    if (example.name == name || name == std::string(example.name) + ".toml") return example.text;
+    known.push_back(example.name);
+  }
+  throw bad_input("there is no example {}; {}", name, suggestion(name, known));
+}
+
+namespace {
+
+Report dispatch(const std::string& command, Config config, const RunOptions& run) {
+  if (command == "hessian") return hessian_command(std::move(config), run);
+  if (command == "train") return train_command(std::move(config), run);
+  if (command == "finetune") return finetune_command(std::move(config), run);
+  // The others start again when they are resumed.
+  Session session = *run.session;
+  session.checkpoints = nullptr;
+  RunOptions plain = run;
+  plain.session = &session;
+  Report report =
+      (command == "sample" ? sample_command : landscape_command)(std::move(config), plain);
+  run.session->backend = session.backend;
+  return report;
+}
+
+}  // namespace
+
+Report run_command(const std::string& command, Config config, const RunOptions& run) {
+  Report report = dispatch(command, std::move(config), run);
+  for (const std::string& warning : report.config.warnings)
+    report.result["warnings"].push_back(warning);
+  return report;
+}
+
+Report run_job(const std::string& command, Config config, const Keeping& keeping, RunOptions run,
+               Team* team) {
+  Session session{nullptr, team, nullptr};
+  run.session = &session;
+  std::string stamp;
+  std::shared_ptr<FolderClaim> claim;
+  std::optional<Keeper> keeper;
+  if (!keeping.folder.empty()) {
+    claim = std::make_shared<FolderClaim>(keeping.folder, keeping.force || keeping.resume);
+    Entries settings = fingerprint(command, config);
+    stamp = stamp_of(settings);
+    if (keeping.resume) {
+      if (std::optional<Report> report = finished_run(keeping.folder, stamp)) {
+        report->claim = claim;
+        return std::move(*report);
+      }
+    }
+    session.checkpoints = &keeper.emplace(keeping, std::move(settings)).checkpoints;
+    run.progress = [&kept = *keeper, shown = run.progress](const std::string& stage, double share) {
+      kept.report([&] {
+        if (shown) shown(stage, share);
+      });
+    };
+  }
+  Report report = config.root.contains("sweep")
+                      ? run_sweep(command, std::move(config), keeping.folder, run)
+                      : run_command(command, std::move(config), run);
+  report.stamp = stamp;
+  report.claim = claim;
+  return report;
+}
+
+void serve_jobs(Team& team, RunOptions run) {
+  Session session;
+  run.session = &session;
+  SumsServer sums;
+  PointServer points;
+  team.serve([&](const Entries& request) {
+    // Another kind of device than rank 0's would give other bits.
+    run.backend = backend_choice(request.at("backend"));
+    const auto backend = backend_for({}, run);
+    if (request.contains("point")) share_memory_among(team.place().local_size);
+    return request.contains("point") ? points.answer(request, run) : sums.answer(*backend, request);
+  });
+}
+
+}  // namespace warmstart

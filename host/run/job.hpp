@@ -1,0 +1,30 @@
+// A command as a user starts it: one point or a sweep, with checkpoints, on one rank or many.
+#pragma once
+
+#include "host/run/report.hpp"
+#include "host/runtime/session.hpp"
+
+namespace warmstart {
+
+struct Keeping {
+  std::filesystem::path folder;  // empty: no checkpoints
+  bool resume = false;
+  bool force = false;
+  std::optional<double> seconds;  // between checkpoints
+};
+
+/// From "auto", "cpu" or "cuda". Throws std::invalid_argument otherwise.
+BackendChoice backend_choice(const std::string& name);
+
+/// An embedded experiment file. Throws std::invalid_argument if there is none of that name.
+std::string_view example_text(const std::string& name);
+
+/// `command` is one that takes a FILE. If `run.progress` throws, a checkpoint is written first; it
+/// must throw Fatal to end a sweep. The caller saves the report.
+Report run_job(const std::string& command, Config config, const Keeping& keeping, RunOptions run,
+               Team* team = nullptr);
+
+/// What the ranks above 0 do instead.
+void serve_jobs(Team& team, RunOptions run);
+
+}  // namespace warmstart

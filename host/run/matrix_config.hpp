@@ -1,0 +1,49 @@
+// A key whose value is a matrix: a list of rows, a path, or a table that picks rows of a file.
+#pragma once
+
+#include "host/io/array.hpp"
+#include "host/numerics/linalg.hpp"
+#include "host/run/config.hpp"
+
+namespace warmstart {
+
+/// Adds the keys that say how to read a file and its labels.
+Names with_file_keys(Names keys);
+
+/// Whether this text would be a file's path as the value of this dotted key.
+bool may_be_path(std::string_view key, std::string_view text);
+
+/// Whether the key holds one of those forms. A string among `words` is not a path.
+bool holds_matrix(const Section& section, std::string_view key, const Names& words = {});
+
+/// A flat list or a one-dimensional array becomes a column. Every entry is finite. A matrix
+/// from a file also joins `config.inputs`.
+std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key, Config& config);
+
+/// The same for one row or one column.
+Vector read_vector(Section& section, std::string_view key, Config& config);
+
+/// A file of rows and a file with a label for each: the table's `key`, labels, classes and divide.
+class LabelledFile {
+ public:
+  LabelledFile(Section& table, std::string_view key, Config& config);
+
+  /// The table's classes in their order, or else every label, ascending.
+  [[nodiscard]] const std::vector<double>& classes() const { return classes_; }
+
+  /// Of the rows that have one of these labels.
+  [[nodiscard]] Matrix rows(const std::vector<double>& classes) const;
+  [[nodiscard]] Vector labels(const std::vector<double>& classes) const;
+
+ private:
+  [[nodiscard]] std::vector<Index> places(std::vector<double> classes) const;
+
+  std::string key_;
+  std::string file_;
+  double divisor_;
+  io::Array array_;
+  Vector labels_;
+  std::vector<double> classes_;
+};
+
+}  // namespace warmstart

@@ -1,0 +1,245 @@
+#include "host/run/sweep.hpp"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "host/commands/commands.hpp"
+#include "host/io/array.hpp"
+#include "host/run/checkpoint.hpp"
+#include "host/run/matrix_config.hpp"
+#include "host/run/sweep_table.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/team.hpp"
+
+namespace warmstart {
+namespace {
+
+Json run_point(const std::string& command, const Grid& grid, std::int64_t index,
+               const RunOptions& run) {
+  Json point = {{"settings", grid.settings_at(index)}};
+  try {
+    Report report = run_command(command, grid.config_at(index), run);
+    point.update(report.result);
+    if (!report.failure.empty()) point["error"] = report.failure;
+  } catch (const Fatal&) {
+    throw;
+  } catch (const std::exception& error) {
+    point["error"] = error.what();
+    point["bad_input"] = dynamic_cast<const std::invalid_argument*>(&error) != nullptr;
+  }
+  return point;
+}
+
+/// A sweep's files can differ from point to point, so its saved settings refer to them where they
+/// are.
+void pin_paths(toml::node& node, std::string_view key, const Config& config) {
+  const std::filesystem::path& folder = config.folder;
+  if (auto* text = node.as_string(); text != nullptr && may_be_path(key, text->get()) &&
+                                     !config.arrays.contains(text->get()) &&
+                                     io::locate_array(folder / text->get())) {
+    *text = std::filesystem::absolute(folder / text->get()).lexically_normal().string();
+  } else if (toml::table* table = node.as_table()) {
+    for (auto&& entry : *table) pin_paths(entry.second, entry.first.str(), config);
+  } else if (toml::array* list = node.as_array()) {
+    for (toml::node& entry : *list) pin_paths(entry, key, config);
+  }
+}
+
+class Sweep {
+ public:
+  Sweep(const std::string& command, const Config& config, const std::filesystem::path& folder,
+        const RunOptions& run)
+      : command_(command),
+        config_(config),
+        run_(run),
+        grid_(config),
+        points_(grid_.size()),
+        table_(folder.empty() ? folder : folder / "sweep.csv"),
+        resumable_(checkpoints_of(run), "sweep",
+                   [this](Archive& archive) {
+                     archive("clock", clock_);
+                     archive("own", own_);
+                     archive("points", points_);
+                   }),
+        done_(std::ranges::count_if(points_, [](const Json& point) { return !point.is_null(); })) {}
+
+  Json run() && {
+    Session& session = *run_.session;
+    // With fewer points than ranks, the ranks share each point's samples instead.
+    if (session.team != nullptr && grid_.size() >= session.team->place().size) {
+      team_ = std::exchange(session.team, nullptr);
+      share_memory_among(team_->place().local_size);
+      backend_ = backend_for({}, run_)->name();
+      for (int rank = 1; rank < team_->place().size; ++rank) deal(rank, true);
+    }
+    RunOptions inner = run_;
+    inner.progress = [this](const std::string& /*stage*/, double /*share*/) { attend(); };
+    for (own_ = own_ ? own_ : next(); own_; own_ = next()) {
+      // It marks where the saved state of one point ends.
+      const Resumable point(checkpoints_of(run_), "point", [](Archive& /*archive*/) {});
+      attend();
+      Json result = run_point(command_, grid_, *own_, inner);
+      if (!sized_ && result.contains("format")) require_room_for_points(result);
+      finish(*own_, std::move(result));
+    }
+    while (!dealt_.empty()) collect(team_->wait(Ranks::kAny, [this] { report(); }));
+    Json result = result_header();
+    result.update({{"seconds", clock_.seconds()}, {"warnings", warnings()}});
+    result["points"] = std::move(points_);
+    return result;
+  }
+
+ private:
+  std::optional<std::int64_t> next() {
+    while (cursor_ < grid_.size() && (!points_[cursor_].is_null() || cursor_ == own_)) ++cursor_;
+    return cursor_ < grid_.size() ? std::optional(cursor_++) : std::nullopt;
+  }
+
+  /// Results stay in memory, where they and the copies that saving makes take some twelve times
+  /// their text.
+  void require_room_for_points(const Json& point) {
+    sized_ = true;
+    require_memory(12.0 * static_cast<double>(json_text(point).size()) *
+                       static_cast<double>(grid_.size() - done_),
+                   "the sweep keeps every point's result, so split it into shorter ones");
+  }
+
+  void deal(int rank, bool first) {
+    const std::optional<std::int64_t> index = next();
+    if (!index) return;
+    Entries request{
+        {"backend", backend_}, {"command", command_}, {"point", std::to_string(*index)}};
+    if (first) request["file"] = (std::ostringstream() << config_.root).str();
+    dealt_[rank] = *index;
+    team_->ask(rank, request);
+  }
+
+  void collect(const Team::Answer& answer) {
+    Json point;
+    Archive::from(answer.entries)("point", point);
+    const std::int64_t index = dealt_.extract(answer.from).mapped();
+    deal(answer.from, false);
+    finish(index, std::move(point));
+  }
+
+  void report() const {
+    if (run_.progress)
+      run_.progress("sweep", static_cast<double>(done_) / static_cast<double>(grid_.size()));
+  }
+
+  /// Rank 0 serves the others in the pauses of its own point.
+  void attend() {
+    while (!dealt_.empty()) {
+      const std::optional<Team::Answer> answer = team_->poll(Ranks::kAny);
+      if (!answer) break;
+      collect(*answer);
+    }
+    report();
+  }
+
+  void finish(std::int64_t index, Json point) {
+    points_[index] = std::move(point);
+    ++done_;
+    table_.add(points_[index], points_);
+  }
+
+  static bool ends_unconverged(const Json& point) {
+    for (const char* phase : {"pretrain", "fewshot"}) {
+      if (point.contains(phase) && point[phase].is_object() &&
+          !point[phase].value("converged", true))
+        return true;
+    }
+    return std::ranges::any_of(point.value("starts", Json::array()), [](const Json& entry) {
+      return entry.at("model") == "good" && entry.at("share_converged") < 1;
+    });
+  }
+
+  /// Throws if no point gave a result.
+  [[nodiscard]] std::vector<std::string> warnings() const {
+    constexpr std::size_t kShown = 5;
+    if (std::ranges::none_of(points_, [](const Json& point) { return point.contains("format"); })) {
+      const std::string first = points_[0]["error"];
+      if (points_[0]["bad_input"]) throw std::invalid_argument(first);
+      throw std::runtime_error("every point failed; the first: " + first);
+    }
+    std::vector<std::string> lines;
+    const auto failed = [](const Json& point) { return point.contains("error"); };
+    if (const auto first = std::ranges::find_if(points_, failed); first != points_.end()) {
+      lines.push_back(fmt::format(
+          "{} of {} points failed; the first, at {}: {}", std::ranges::count_if(points_, failed),
+          points_.size(), json_text((*first)["settings"]), (*first)["error"].get<std::string>()));
+    }
+    if (const auto short_runs = std::ranges::count_if(points_, ends_unconverged); short_runs > 0) {
+      lines.push_back(fmt::format(
+          "at {} of {} points, a descent did not converge, so its figures are those of its last "
+          "step; sweep.csv says which",
+          short_runs, points_.size()));
+    }
+    std::map<std::string, std::int64_t> counts;
+    for (const Json& point : points_) {
+      for (const Json& warning : point.value("warnings", Json::array())) ++counts[warning];
+    }
+    std::vector<std::pair<std::string, std::int64_t>> common(counts.begin(), counts.end());
+    std::ranges::stable_sort(common,
+                             [](const auto& a, const auto& b) { return a.second > b.second; });
+    for (std::size_t i = 0; i < std::min(kShown, common.size()); ++i) {
+      lines.push_back(
+          fmt::format("at {} of {} points, {}", common[i].second, points_.size(), common[i].first));
+    }
+    if (common.size() > kShown)
+      lines.push_back(fmt::format("the points have {} more warnings", common.size() - kShown));
+    return lines;
+  }
+
+  const std::string& command_;
+  const Config& config_;
+  const RunOptions& run_;
+  Grid grid_;
+  Stopwatch clock_;
+  std::vector<Json> points_;         // null until done
+  std::optional<std::int64_t> own_;  // the point that this rank is at
+  SweepTable table_;
+  Resumable resumable_;
+  std::int64_t done_;
+  std::int64_t cursor_ = 0;
+  bool sized_ = false;
+  Team* team_ = nullptr;
+  std::string backend_;
+  std::map<int, std::int64_t> dealt_;  // by rank
+};
+
+}  // namespace
+
+Report run_sweep(const std::string& command, Config config, const std::filesystem::path& folder,
+                 const RunOptions& run) {
+  pin_paths(config.root, "", config);
+  config.cache = std::make_shared<InputCache>();
+  // The table is written as the points finish, long before the folder's other files.
+  const std::filesystem::path table = folder / "sweep.csv";
+  const bool foreign = !folder.empty() && std::filesystem::exists(table) &&
+                       !files_of_run(folder).contains("sweep.csv") &&
+                       !checkpoint_is_of_sweep(folder / kCheckpointFile);
+  Sweep sweep(command, config, folder, run);
+  const std::string kept = foreign ? set_aside(table) : "";
+  Report report{std::move(sweep).run(), {}, {}, ""};
+  if (foreign) report.result["warnings"].push_back(kept);
+  config.cache.reset();
+  report.config = std::move(config);
+  return report;
+}
+
+Entries PointServer::answer(const Entries& request, const RunOptions& run) {
+  if (request.contains("file")) {
+    Config config = parse_config(request.at("file"), "the sweep");
+    config.cache = std::make_shared<InputCache>();
+    grid_.emplace(std::move(config));
+  }
+  Json point =
+      run_point(request.at("command"), grid_.value(), std::stoll(request.at("point")), run);
+  Entries reply;
+  Archive::into(reply)("point", point);
+  return reply;
+}
+
+}  // namespace warmstart

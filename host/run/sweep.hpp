@@ -1,0 +1,23 @@
+// A command at every point of a grid. All points keep the file's seeds, so they share their
+// samples.
+#pragma once
+
+#include "host/run/grid.hpp"
+#include "host/runtime/archive.hpp"
+
+namespace warmstart {
+
+/// `run` has a session. A `folder` gets sweep.csv as points finish.
+Report run_sweep(const std::string& command, Config config, const std::filesystem::path& folder,
+                 const RunOptions& run);
+
+/// Another rank's side. It gets the file with its first point.
+class PointServer {
+ public:
+  Entries answer(const Entries& request, const RunOptions& run);
+
+ private:
+  std::optional<Grid> grid_;
+};
+
+}  // namespace warmstart
