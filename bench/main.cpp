@@ -60,7 +60,7 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
                 const std::string& variant) {
   Problem problem = workload.problem();
   if (variant == "all") problem.model.free = Free::kAll;
-  SmallProblem small(
+  SampledProblem small(
       problem, variant == "direct" ? Matrix() : relevant_span(problem.model.basis, problem.data));
   small.job.double_precision = variant == "double";
   if (variant == "sobol") choose_samples(small.job, Sampler::kSobol, 0);

@@ -36,7 +36,7 @@ TEST_P(EveryBackend, SamplesAcrossTwoToThe32MatchTheReference) {
   const auto wanted = reference::by_dual_numbers(
       problem, reference::draw(problem, kSeed, range.first, range.count));
   for (const bool wide : {false, true}) {
-    SmallProblem small(problem, {});
+    SampledProblem small(problem, {});
     small.job.seed = kSeed;
     small.job.double_precision = wide;
     const Vector moments = sum_range(backend(), small, range) / range.count;
@@ -47,7 +47,7 @@ TEST_P(EveryBackend, SamplesAcrossTwoToThe32MatchTheReference) {
 
 TEST_P(EveryBackend, CountsEverySampleOnce) {
   // With d = 1, one mode and c = 1, each sample's influence is exactly 1.
-  SmallProblem small(one_gaussian(0.5, 2, 1), {});
+  SampledProblem small(one_gaussian(0.5, 2, 1), {});
   for (const bool wide : {false, true}) {
     small.job.double_precision = wide;
     for (const std::uint64_t count : {0, 1, 13, 255, 257, 2049, 70'001}) {
@@ -58,7 +58,7 @@ TEST_P(EveryBackend, CountsEverySampleOnce) {
 }
 
 TEST_P(EveryBackend, UnequalSharesAddUpToTheWhole) {
-  SmallProblem small(with_free_means(mixture(5, 2, 3)), {});
+  SampledProblem small(with_free_means(mixture(5, 2, 3)), {});
   small.job.double_precision = true;
   const Vector whole = sum_range(backend(), small, {0, 5000});
   const Vector shares = sum_range(backend(), small, {0, 13}) +

@@ -25,7 +25,7 @@ emulator::Traffic traffic_of(const Work& work) {
 TEST_P(Emulator, AGradientWaitsOnceAndDownloadsOnlyItsSums) {
   for (const Problem& problem : {mixture(8, 5, 5), mixture(2, 1, 2), mixture(17, 8, 16)}) {
     for (const Sampler sampler : {Sampler::kPhilox, Sampler::kSobol}) {
-      SmallProblem small(with_free_means(problem), {});
+      SampledProblem small(with_free_means(problem), {});
       small.job.shape.hessian = false;
       choose_samples(small.job, sampler, 0);
       const auto traffic = traffic_of([&] { sum_batches(backend(), small.job, {0, 4096}); });
@@ -80,8 +80,8 @@ TEST(TensorCore, CutsTowardsZero) {
 /// instructions of a slab loses about one last bit instead, of a sum half as large as the final
 /// one.
 TEST_P(Emulator, TensorCoresLoseALittleOfEverySum) {
-  const SmallProblem small(at_time(one_gaussian(0.8, 3, 2), 0.37), {});
-  SmallProblem wide = small;
+  const SampledProblem small(at_time(one_gaussian(0.8, 3, 2), 0.37), {});
+  SampledProblem wide = small;
   wide.job.double_precision = true;
   const kernels::SumLayout layout(small.job.shape);
   const auto positive = [&](const Vector& sums) {

@@ -50,7 +50,7 @@ TEST_P(EveryBackend, GivenSamplesMatchTheGoldenValues) {
   for (const Golden& golden : golden_cases(true)) {
     for (const bool wide : {false, true}) {
       SCOPED_TRACE(golden.id + (wide ? " double" : " mixed"));
-      SmallProblem small(golden.problem, {});
+      SampledProblem small(golden.problem, {});
       small.job.double_precision = wide;
       const Vector moments = moments_at(backend(), small, golden.x);
       const double tolerance = wide ? 1e-13 : 2e-5;

@@ -88,7 +88,7 @@ TEST_P(EveryBackend, ScoreSurvivesMeansOfNormOneHundred) {
   problem.model = {Matrix{{1}, {0}}, Matrix{{100}, {-100}}, {}};
   problem.loss = {LossKind::kDenoising, kEvenTime, kEvenTime};
   for (const bool wide : {false, true}) {
-    SmallProblem small(problem, {});
+    SampledProblem small(problem, {});
     small.job.double_precision = wide;
     const Vector moments = moments_at(backend(), small, x);
     EXPECT_TRUE(moments.allFinite());

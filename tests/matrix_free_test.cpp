@@ -34,7 +34,7 @@ TEST_P(EveryBackend, ProductsAreThoseOfTheWholeHessian) {
     const Matrix whole =
         dense(on_cpu(problem, {Method::kDirect, Precision::kDouble, 333, 7, false, false}));
     for (const bool in_double : {true, false}) {
-      SmallProblem small(problem, {});
+      SampledProblem small(problem, {});
       small.job.seed = 7;
       small.job.double_precision = in_double;
       const Matrix normals = normal_directions(small);

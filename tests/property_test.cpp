@@ -94,7 +94,7 @@ TEST(Property, ReductionIsExact) {
   EXPECT_TRUE(holds([&] {
     const Problem problem = any_problem(8, 2, 2);
     const HessianResult reduced = exact(problem);
-    const SmallProblem whole(problem, {});
+    const SampledProblem whole(problem, {});
     const Vector moments = integrate(whole, 1e12, 2, {}).value().fine;
     const Matrix wanted = assemble_hessian(whole, moments)[0];
     RC_ASSERT(norm(dense(reduced) - wanted) <= 1e-8 * norm(wanted));

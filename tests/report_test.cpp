@@ -5,15 +5,15 @@
 namespace warmstart::test {
 namespace {
 
-using report::Cell;
-using report::Scale;
-using report::Spacing;
+using render::Cell;
+using render::Scale;
+using render::Spacing;
 
 std::string tick_labels(const Scale& scale) {
-  std::vector<report::Tick> ticks = scale.ticks(7);
-  std::ranges::sort(ticks, {}, &report::Tick::value);
+  std::vector<render::Tick> ticks = scale.ticks(7);
+  std::ranges::sort(ticks, {}, &render::Tick::value);
   std::string text;
-  for (const report::Tick& tick : ticks) {
+  for (const render::Tick& tick : ticks) {
     if (!tick.label.empty())
       text += tick.label + (tick.exponent.empty() ? "" : "^" + tick.exponent) + " ";
   }
@@ -34,7 +34,7 @@ TEST(Cells, DigitsFollowTheError) {
 }
 
 TEST(Cells, TextCannotBecomeMarkup) {
-  const report::Table table{"t", "", {"a_b"}, {{"<i>&\\input{x}%"}, {"=1+1"}}};
+  const render::Table table{"t", "", {"a_b"}, {{"<i>&\\input{x}%"}, {"=1+1"}}};
   EXPECT_THAT(table.html(), testing::HasSubstr("&lt;i&gt;&amp;\\input{x}%"));
   EXPECT_THAT(
       table.latex(),
@@ -77,9 +77,9 @@ TEST(Scales, AnyValuesGiveOrderedPlacesAndSomeLabels) {
 }
 
 TEST(Figures, AMillionPointsMakeASmallFileThatKeepsASpike) {
-  report::Series series;
+  render::Series series;
   for (int i = 0; i < 1'000'000; ++i) series.add(i, i == 500'001 ? 2 : 1);
-  const std::string svg = report::Plot{{"x", Spacing::kLinear}, {"y"}, {series}}.svg();
+  const std::string svg = render::Plot{{"x", Spacing::kLinear}, {"y"}, {series}}.svg();
   EXPECT_LT(svg.size(), 50'000);
   // The frame runs from 12 to 252, and the extremes lie 1/27 of that inside it.
   EXPECT_THAT(svg, testing::AllOf(testing::HasSubstr(" 20.9 "), testing::HasSubstr(" 243.1 ")));

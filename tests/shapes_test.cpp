@@ -11,7 +11,7 @@ struct Sized {
   Index dim, latent, modes;
   bool free_means = false;
 
-  [[nodiscard]] SmallProblem problem() const {
+  [[nodiscard]] SampledProblem problem() const {
     const Problem frozen = mixture(dim, latent, modes);
     return {free_means ? with_free_means(frozen) : frozen, {}};
   }
@@ -20,7 +20,7 @@ struct Sized {
   }
 };
 
-Vector wide_sums(SmallProblem small, kernels::Range range) {
+Vector wide_sums(SampledProblem small, kernels::Range range) {
   small.job.double_precision = true;
   return sum_range(*kernels::make_cpu_backend(2), small, range);
 }
@@ -57,7 +57,7 @@ TEST_P(EveryBackend, EveryKernelShapeAgreesWithFloat64OnTheCpu) {
                              {17, 16, 5},
                              {130, 2, 3}}) {
     SCOPED_TRACE(sized.name());
-    const SmallProblem small = sized.problem();
+    const SampledProblem small = sized.problem();
     const kernels::Range range{7, 20'001};
     const Vector mixed = sum_range(backend(), small, range);
     const Vector wanted = wide_sums(small, range);
@@ -77,7 +77,7 @@ TEST_P(EveryBackend, EveryLeftFactorReachesItsOwnRow) {
   for (Index d = 1; d <= 18; ++d) shapes.push_back({2 * d + 1, d, 3});
   for (const Sized& sized : shapes) {
     SCOPED_TRACE(sized.name());
-    const SmallProblem small = sized.problem();
+    const SampledProblem small = sized.problem();
     const kernels::Range range{5, 70};
     expect_rows_match(sum_range(backend(), small, range), wide_sums(small, range), small.job.shape);
   }
@@ -92,7 +92,7 @@ TEST_P(EveryBackend, GradientsOfTheFusedShapesAgreeWithFloat64OnTheCpu) {
                              {8, 5, 5, true},
                              {8, 5, 2}}) {
     SCOPED_TRACE(sized.name());
-    SmallProblem small = sized.problem();
+    SampledProblem small = sized.problem();
     const kernels::Range range{7, 9001};
     const Vector with_hessian = wide_sums(small, range);
     const Vector wanted = assemble_gradient(small, with_hessian);
@@ -120,7 +120,7 @@ TEST_P(EveryBackend, EveryKernelSumsItsThinProductsIntoTheRightPlaces) {
   auto paths = every_path();
   for (const Sized& sized : {Sized{7, 1, 9, true}, {9, 8, 2, true}, {17, 9, 3, true}, {8, 5, 5}}) {
     for (const bool wide : {false, true}) {
-      SmallProblem small = sized.problem();
+      SampledProblem small = sized.problem();
       small.job.shape.hessian = sized.dim == 8;
       small.job.double_precision = wide;
       paths.emplace_back(sized.name().GetString(), small);
@@ -154,7 +154,7 @@ TEST_P(EveryBackend, TheResidualAtTheTruthIsExactlyZero) {
        {Sized{1, 1, 2}, {2, 1, 2}, {2, 1, 7}, {5, 1, 3}, {8, 5, 5}, {9, 3, 2}}) {
     Problem problem = mixture(sized.dim, sized.latent, sized.modes);
     problem.model.basis = problem.data.basis;
-    SmallProblem small(problem, {});
+    SampledProblem small(problem, {});
     for (const int kind : {0, 1, 2, 3}) {
       small.job.double_precision = kind % 2 == 1;
       small.job.shape.hessian = kind < 2;
@@ -165,7 +165,7 @@ TEST_P(EveryBackend, TheResidualAtTheTruthIsExactlyZero) {
 }
 
 TEST_P(EveryBackend, SlowARangeLongerThanAChunkLosesNothing) {
-  const SmallProblem small = Sized{3, 1, 2}.problem();
+  const SampledProblem small = Sized{3, 1, 2}.problem();
   const std::vector<kernels::Range> ranges{{0, 5000}, {9, (1 << 20) + 4099}, {77, 5000}};
   const Matrix sums = sum_ranges(backend(), small, ranges);
   for (Index b = 0; b < sums.cols(); ++b) {
@@ -176,7 +176,7 @@ TEST_P(EveryBackend, SlowARangeLongerThanAChunkLosesNothing) {
 
 /// On a GPU, sixteen ranges of two slabs overfill the buffer that receives the slabs.
 TEST_P(EveryBackend, SlowSumsLargerThanABufferPassThroughItInParts) {
-  const SmallProblem small = Sized{130, 11, 2}.problem();
+  const SampledProblem small = Sized{130, 11, 2}.problem();
   std::vector<kernels::Range> ranges;
   for (std::uint64_t b = 0; b < 16; ++b) ranges.push_back({100 * b, b == 9 ? 2100 : 3 + b});
   const Matrix sums = sum_ranges(backend(), small, ranges);

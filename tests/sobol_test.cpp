@@ -40,7 +40,7 @@ TEST(Sobol, EachBatchPutsOneNormalInEachEqualShareOfTheLine) {
   Problem problem = one_gaussian(1, 1, 1);
   problem.model.basis.setOnes();
   problem.data.basis.setZero();
-  SmallProblem small(problem, Matrix());
+  SampledProblem small(problem, Matrix());
   small.job.double_precision = true;
   small.job.sobol = kernels::sobol_tables(small.job.shape, 5);
   constexpr int kCount = 4096;
@@ -70,7 +70,7 @@ TEST_P(EveryBackend, SobolPointsAreThoseOfTheCpu) {
   const Matrix wanted = on_cpu(timed, options(Precision::kDouble)).hessian.core;
 
   // One batch will do for a problem with more normals than Sobol coordinates.
-  SmallProblem wide(mixture(140, 1, 2), {});
+  SampledProblem wide(mixture(140, 1, 2), {});
   choose_samples(wide.job, Sampler::kSobol, 0);
   wide.job.sobol_shift = ~0U;
   const auto wide_hessian = [&](kernels::Backend& on, Precision precision) {

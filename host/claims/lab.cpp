@@ -61,7 +61,7 @@ Figure Lab::error_at_minimum(const std::string& label, const Problem& problem) c
 Radius Lab::radius(const Problem& problem, const Vector& direction,
                    const RadiusSearch& search) const {
   const auto verdict_at = [&](double distance) {
-    return telling_verdict(
+    return verdict_without_symmetry(
         exact({problem.data, displaced(problem.model, distance * direction), problem.loss}));
   };
   return find_radius(verdict_at(0), search, verdict_at);
@@ -80,7 +80,7 @@ Figure expectation(const std::string& label, const Problem& problem,
 Figure mean_least_eigenvalue(const std::string& label, const Problem& problem) {
   const double t = problem.loss.t_low;
   const double c = 1 / std::expm1(2 * t);
-  const Matrix means = std::exp(-t) * written_out(problem.model.means, problem.model.symmetric);
+  const Matrix means = std::exp(-t) * with_both_signs(problem.model.means, problem.model.symmetric);
   const Eigen::Vector2d v = problem.model.basis;
   return expectation(label, problem, [&](const Eigen::Vector2d& x) {
     const double z = v.dot(x);

@@ -61,7 +61,7 @@ int deliver(Report report, Summary summary, const Flags& flags) {
   }
   if (unsaved) std::rethrow_exception(unsaved);
   if (!flags.out.empty() && !flags.quiet)
-    note(fmt::format("Saved in {}; open its {}", flags.out, report::kPageFile));
+    note(fmt::format("Saved in {}; open its {}", flags.out, render::kPageFile));
   if (!report.failure.empty()) throw std::runtime_error(report.failure);
   return 0;
 }
@@ -102,8 +102,8 @@ int run_claims(const std::string& paper, const Flags& flags) {
 
 int run_report(const Flags& flags) {
   threads_within_address_space(1);
-  report::write_page(flags.out, pages::page_of(pages::open_run(flags.out)));
-  if (!flags.quiet) print((std::filesystem::path(flags.out) / report::kPageFile).string() + "\n");
+  render::write_page(flags.out, pages::page_of(pages::open_run(flags.out)));
+  if (!flags.quiet) print((std::filesystem::path(flags.out) / render::kPageFile).string() + "\n");
   return 0;
 }
 

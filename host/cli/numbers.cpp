@@ -10,7 +10,7 @@
 namespace warmstart::cli {
 namespace {
 
-using report::last_place;
+using render::last_place;
 
 /// `value` down to the digit at `place`.
 std::string digits(double value, double place) {

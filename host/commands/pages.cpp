@@ -132,11 +132,11 @@ Page page_of(const SavedRun& run) try {
 }
 
 void save_with_page(const std::filesystem::path& folder, Report& report) {
-  if (report.saved && std::filesystem::exists(folder / report::kPageFile)) return;
+  if (report.saved && std::filesystem::exists(folder / render::kPageFile)) return;
   for (const std::string& warning : save_report(folder, report))
     report.result["warnings"].push_back(warning);
   try {
-    report::write_page(folder, page_of(open_run(folder)));
+    render::write_page(folder, page_of(open_run(folder)));
   } catch (const std::exception& error) {
     throw std::runtime_error(
         fmt::format("the run is saved, but its report is not: {}; try warmstart report {}",

@@ -15,7 +15,7 @@ struct SavedRun {
 SavedRun open_run(const std::filesystem::path& folder);
 
 /// Throws std::invalid_argument if the run is damaged.
-report::Page page_of(const SavedRun& run);
+render::Page page_of(const SavedRun& run);
 
 /// Saves the run, and then its report.
 void save_with_page(const std::filesystem::path& folder, Report& report);

@@ -8,13 +8,13 @@
 
 namespace warmstart::pages {
 
-using report::Cell;
-using report::Mark;
-using report::Page;
-using report::Plot;
-using report::Series;
-using report::Spacing;
-using report::Table;
+using render::Cell;
+using render::Mark;
+using render::Page;
+using render::Plot;
+using render::Series;
+using render::Spacing;
+using render::Table;
 
 /// By dotted name. What is missing is null, NaN or empty.
 const Json& at(const Json& json, std::string_view name);

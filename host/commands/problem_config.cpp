@@ -128,7 +128,7 @@ void settle_on_constraint(Matrix& basis, bool rough, std::vector<std::string>& w
 
 }  // namespace
 
-void Agreed::state(std::optional<Index> value, const std::string& source) {
+void SharedSize::state(std::optional<Index> value, const std::string& source) {
   if (!value) return;
   if (value_ > 0 && *value != value_) {
     throw bad_input("{} is {} by {} but {} by {}; make them agree", name_, value_, source_, *value,
@@ -138,7 +138,7 @@ void Agreed::state(std::optional<Index> value, const std::string& source) {
   value_ = *value;
 }
 
-Index Agreed::required(const std::string& table) const {
+Index SharedSize::required(const std::string& table) const {
   if (value_ == 0) throw bad_input("no matrix gives {0}; set {1}.{0}", name_, table);
   return value_;
 }

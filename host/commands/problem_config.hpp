@@ -9,9 +9,9 @@
 namespace warmstart {
 
 /// A size that several keys may state, and on which they must agree.
-class Agreed {
+class SharedSize {
  public:
-  explicit Agreed(const char* name) : name_(name) {}
+  explicit SharedSize(const char* name) : name_(name) {}
 
   void state(std::optional<Index> value, const std::string& source);
   [[nodiscard]] Index known() const { return value_; }
@@ -24,8 +24,8 @@ class Agreed {
 };
 
 struct Dimensions {
-  Agreed dim{"dim"};
-  Agreed latent{"latent_dim"};
+  SharedSize dim{"dim"};
+  SharedSize latent{"latent_dim"};
 };
 
 /// A matrix that the file gives outright, or how to make one once its size is known.

@@ -33,7 +33,7 @@ struct Key {
   }
 
   /// Values that are spaced by factors get a log scale.
-  [[nodiscard]] report::Axis axis() const {
+  [[nodiscard]] render::Axis axis() const {
     if (!numeric) return {name, Spacing::kLinear, labels()};
     const double first = number(values.front());
     const double last = number(values.back());
@@ -283,7 +283,7 @@ class SweepPage {
   void add_map(const Measure& measure) {
     const Key& x = keys_[0];
     const Key& y = keys_[1];
-    report::HeatMap map{
+    render::HeatMap map{
         x.name,     y.name,     measure.label,
         x.labels(), y.labels(), std::vector(x.values.size() * y.values.size(), std::nan("")),
         {},         "convex",   "unresolved"};
@@ -297,8 +297,8 @@ class SweepPage {
       const std::size_t place = y.of[i] * x.values.size() + x.of[i];
       map.values[place] = value(i, measure.name);
       if (map.regions.empty()) continue;
-      if (verdict(i) == "convex") map.regions[place] = report::Region::kInside;
-      if (verdict(i) == "unresolved") map.regions[place] = report::Region::kUnsure;
+      if (verdict(i) == "convex") map.regions[place] = render::Region::kInside;
+      if (verdict(i) == "unresolved") map.regions[place] = render::Region::kUnsure;
     }
     page_.figures.push_back({measure.file + given_.suffix + "-map",
                              caption(measure) + (fixed.empty() ? "" : ", at " + fixed) + ".",

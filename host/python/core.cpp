@@ -138,10 +138,10 @@ Finished run_file(const std::string& command, const std::optional<fs::path>& fil
     config.arrays[entry.first] = std::make_shared<Matrix>(Matrix::Map(
         array.data(), static_cast<Index>(array.shape(0)), static_cast<Index>(array.shape(1))));
   }
-  const Keeping keeping{out.value_or(""), resume, force, {}};
+  const OutputOptions output{out.value_or(""), resume, force, {}};
   return run_released(
-      [&](const RunOptions& run) { return run_job(command, std::move(config), keeping, run); },
-      {backend_choice(backend), threads, {}, {}}, draw, keeping.folder);
+      [&](const RunOptions& run) { return run_job(command, std::move(config), output, run); },
+      {backend_choice(backend), threads, {}, {}}, draw, output.folder);
 }
 
 Finished run_claims(const std::string& paper, int threads, const Draw& draw) {
@@ -151,15 +151,15 @@ Finished run_claims(const std::string& paper, int threads, const Draw& draw) {
 }
 
 void bind_page(nb::module_& module) {
-  nb::class_<report::Drawing>(module, "Drawing")
-      .def_ro("name", &report::Drawing::name)
-      .def_ro("caption", &report::Drawing::caption)
-      .def_ro("svg", &report::Drawing::svg);
-  nb::class_<report::Page>(module, "Page")
-      .def_ro("finding", &report::Page::finding)
-      .def_ro("figures", &report::Page::figures, nb::rv_policy::copy)
-      .def("fragment", &report::Page::fragment)
-      .def("files", &report::Page::files);
+  nb::class_<render::Drawing>(module, "Drawing")
+      .def_ro("name", &render::Drawing::name)
+      .def_ro("caption", &render::Drawing::caption)
+      .def_ro("svg", &render::Drawing::svg);
+  nb::class_<render::Page>(module, "Page")
+      .def_ro("finding", &render::Page::finding)
+      .def_ro("figures", &render::Page::figures, nb::rv_policy::copy)
+      .def("fragment", &render::Page::fragment)
+      .def("files", &render::Page::files);
 }
 
 void bind_finished(nb::module_& module) {

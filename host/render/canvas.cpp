@@ -7,7 +7,7 @@
 
 #include "host/render/cell.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 namespace {
 
 /// Where each UTF-8 character starts.
@@ -128,4 +128,4 @@ std::vector<Tick> named_ticks(const std::vector<std::string>& names, double leng
   return ticks;
 }
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

@@ -7,7 +7,7 @@
 
 #include "host/render/scale.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 
 struct Box {
   double left, top, right, bottom;
@@ -61,4 +61,4 @@ std::vector<Tick> placed_ticks(const Scale& scale, int room);
 /// For equal cells: as many of the names as fit in `length`, side by side or one above another.
 std::vector<Tick> named_ticks(const std::vector<std::string>& names, double length, bool across);
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

@@ -9,7 +9,7 @@
 #include <map>
 #include <sstream>
 
-namespace warmstart::report {
+namespace warmstart::render {
 namespace {
 
 using Replacements = std::map<char, std::string_view>;
@@ -155,4 +155,4 @@ std::string Cell::csv(bool error, bool interval) const {
   return text;
 }
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace warmstart::report {
+namespace warmstart::render {
 
 /// The place value of an error's second digit: the last one worth printing. An error counts as at
 /// least a millionth of the value.
@@ -56,4 +56,4 @@ class Cell {
   int exponent_ = 0;
 };
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

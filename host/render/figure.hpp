@@ -6,7 +6,7 @@
 
 #include "host/render/scale.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 
 struct Axis {
   std::string label;
@@ -61,4 +61,4 @@ struct HeatMap {
 /// A PNG file, enlarged without smoothing, with a label beside each of as many equal rows.
 std::string picture_svg(const std::string& png, const std::vector<std::string>& labels);
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

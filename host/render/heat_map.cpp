@@ -10,7 +10,7 @@
 #include "host/render/canvas.hpp"
 #include "host/render/figure.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 namespace {
 
 using Ramp = std::array<int, 5>;
@@ -203,4 +203,4 @@ std::string picture_svg(const std::string& png, const std::vector<std::string>& 
   return canvas.finish(height, "Generated images", left + 560);
 }
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

@@ -9,7 +9,7 @@
 
 #include "host/io/files.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 namespace {
 
 namespace fs = std::filesystem;
@@ -136,4 +136,4 @@ void write_page(const fs::path& folder, const Page& page) {
   for (io::PendingFile& file : pending) file.commit();
 }
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

@@ -7,7 +7,7 @@
 #include "host/render/figure.hpp"
 #include "host/render/table.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 
 inline constexpr const char* kPageFile = "report.html";
 
@@ -45,4 +45,4 @@ void remove_page(const std::filesystem::path& folder);
 /// Replaces them once the new ones are whole. Throws std::runtime_error.
 void write_page(const std::filesystem::path& folder, const Page& page);
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

@@ -8,7 +8,7 @@
 #include "host/render/canvas.hpp"
 #include "host/render/figure.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 namespace {
 
 /// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -253,4 +253,4 @@ std::string Plot::svg() const {
   return canvas.finish(box.bottom + 46, y.label + " against " + x.label);
 }
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

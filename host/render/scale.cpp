@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace warmstart::report {
+namespace warmstart::render {
 namespace {
 
 /// Far enough inside the range of double for differences and margins.
@@ -146,4 +146,4 @@ std::vector<Tick> Scale::decade_ticks(int room) const {
   return found;
 }
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace warmstart::report {
+namespace warmstart::render {
 
 enum class Spacing { kAuto, kLinear, kLog, kSymlog };
 
@@ -46,4 +46,4 @@ class Scale {
   bool whole_ = false;
 };
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

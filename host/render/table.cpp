@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <functional>
 
-namespace warmstart::report {
+namespace warmstart::render {
 namespace {
 
 template <class Test>
@@ -86,4 +86,4 @@ std::string Table::latex() const {
   return out + "\\bottomrule\n\\end{tabular}\n";
 }
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

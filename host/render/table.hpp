@@ -5,7 +5,7 @@
 
 #include "host/render/cell.hpp"
 
-namespace warmstart::report {
+namespace warmstart::render {
 
 struct Table {
   std::string name;  // of its files
@@ -23,4 +23,4 @@ struct Table {
   [[nodiscard]] std::string latex() const;
 };
 
-}  // namespace warmstart::report
+}  // namespace warmstart::render

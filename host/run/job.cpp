@@ -16,14 +16,14 @@ namespace fs = std::filesystem;
 constexpr double kCheckpointSeconds = 30;
 
 /// Writes a checkpoint when the run reports progress and one is due, or when that report throws.
-class Keeper {
+class CheckpointWriter {
  public:
-  Keeper(const Keeping& keeping, Entries settings)
-      : keeping_(keeping),
-        file_(keeping.folder / kCheckpointFile),
+  CheckpointWriter(const OutputOptions& output, Entries settings)
+      : output_(output),
+        file_(output.folder / kCheckpointFile),
         settings_(std::move(settings)),
-        interval_(keeping.seconds.value_or(kCheckpointSeconds)) {
-    if (keeping.resume && fs::exists(file_)) checkpoints.restore(read_checkpoint(file_, settings_));
+        interval_(output.seconds.value_or(kCheckpointSeconds)) {
+    if (output.resume && fs::exists(file_)) checkpoints.restore(read_checkpoint(file_, settings_));
   }
 
   void report(const std::function<void()>& progress) {
@@ -42,11 +42,11 @@ class Keeper {
   void save() {
     const Stopwatch saving;
     write_checkpoint(file_, settings_, checkpoints.snapshot());
-    if (!keeping_.seconds) interval_ = std::max(kCheckpointSeconds, 50 * saving.seconds());
+    if (!output_.seconds) interval_ = std::max(kCheckpointSeconds, 50 * saving.seconds());
     since_ = {};
   }
 
-  const Keeping& keeping_;
+  const OutputOptions& output_;
   fs::path file_;
   Entries settings_;
   double interval_;
@@ -114,32 +114,32 @@ Report run_command(const std::string& command, Config config, const RunOptions& 
   return report;
 }
 
-Report run_job(const std::string& command, Config config, const Keeping& keeping, RunOptions run,
-               Team* team) {
+Report run_job(const std::string& command, Config config, const OutputOptions& output,
+               RunOptions run, Team* team) {
   Session session{nullptr, team, nullptr};
   run.session = &session;
   std::string stamp;
   std::shared_ptr<FolderClaim> claim;
-  std::optional<Keeper> keeper;
-  if (!keeping.folder.empty()) {
-    claim = std::make_shared<FolderClaim>(keeping.folder, keeping.force || keeping.resume);
+  std::optional<CheckpointWriter> writer;
+  if (!output.folder.empty()) {
+    claim = std::make_shared<FolderClaim>(output.folder, output.force || output.resume);
     Entries settings = fingerprint(command, config);
     stamp = stamp_of(settings);
-    if (keeping.resume) {
-      if (std::optional<Report> report = finished_run(keeping.folder, stamp)) {
+    if (output.resume) {
+      if (std::optional<Report> report = finished_run(output.folder, stamp)) {
         report->claim = claim;
         return std::move(*report);
       }
     }
-    session.checkpoints = &keeper.emplace(keeping, std::move(settings)).checkpoints;
-    run.progress = [&kept = *keeper, shown = run.progress](const std::string& stage, double share) {
+    session.checkpoints = &writer.emplace(output, std::move(settings)).checkpoints;
+    run.progress = [&kept = *writer, shown = run.progress](const std::string& stage, double share) {
       kept.report([&] {
         if (shown) shown(stage, share);
       });
     };
   }
   Report report = config.root.contains("sweep")
-                      ? run_sweep(command, std::move(config), keeping.folder, run)
+                      ? run_sweep(command, std::move(config), output.folder, run)
                       : run_command(command, std::move(config), run);
   report.stamp = stamp;
   report.claim = claim;

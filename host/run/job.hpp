@@ -6,7 +6,7 @@
 
 namespace warmstart {
 
-struct Keeping {
+struct OutputOptions {
   std::filesystem::path folder;  // empty: no checkpoints
   bool resume = false;
   bool force = false;
@@ -21,8 +21,8 @@ std::string_view example_text(const std::string& name);
 
 /// `command` is one that takes a FILE. If `run.progress` throws, a checkpoint is written first; it
 /// must throw Fatal to end a sweep. The caller saves the report.
-Report run_job(const std::string& command, Config config, const Keeping& keeping, RunOptions run,
-               Team* team = nullptr);
+Report run_job(const std::string& command, Config config, const OutputOptions& output,
+               RunOptions run, Team* team = nullptr);
 
 /// What the ranks above 0 do instead.
 void serve_jobs(Team& team, RunOptions run);

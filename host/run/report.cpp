@@ -125,13 +125,13 @@ std::vector<std::string> RunFolder::commit(const toml::table& needed) {
       throw std::runtime_error(
           fmt::format("cannot write {}, which is a folder", (folder_ / file.first).string()));
   }
-  report::remove_page(folder_);
+  render::remove_page(folder_);
   std::vector<std::string> warnings;
   const auto spare = [&](const std::string& name) {
     if (!earlier.contains(name) && fs::exists(fs::symlink_status(folder_ / name)))
       warnings.push_back(set_aside(folder_ / name));
   };
-  spare(report::kPageFile);
+  spare(render::kPageFile);
   for (const auto& file : files_) spare(file.first);
 
   // The result goes first and comes last, so a folder that has one is never a mix of two runs.
@@ -212,7 +212,7 @@ std::string csv_line(const Json& cells) {
   std::string line;
   for (const Json& cell : cells) {
     if (cell.is_string() || cell.is_structured()) {
-      line += report::escape_csv(cell.is_string() ? cell.get<std::string>() : json_text(cell));
+      line += render::escape_csv(cell.is_string() ? cell.get<std::string>() : json_text(cell));
     } else if (!cell.is_null()) {
       line += cell.dump();
     }

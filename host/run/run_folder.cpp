@@ -108,7 +108,7 @@ std::vector<std::string> run_files() {
                              "landscape.csv",
                              "density.csv",
                              "sweep.csv",
-                             report::kPageFile,
+                             render::kPageFile,
                              kConfigFile,
                              kResultFile});
   return names;
@@ -134,7 +134,7 @@ std::set<std::string> files_of_run(const fs::path& folder) {
   } catch (const Json::exception&) {
     return {};
   }
-  names.insert({kResultFile, report::kPageFile});
+  names.insert({kResultFile, render::kPageFile});
   for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
     const std::string name = file.path().filename();
     if (name.starts_with("input.") && text.find("'" + name + "'") != std::string::npos)

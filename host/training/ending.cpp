@@ -34,7 +34,7 @@ double forecast_fall(double slope, double curvature, double step_size) {
 }
 
 /// Modes with equal means and weights get equal gradients, so descent never parts them.
-bool has_twin_modes(const SmallProblem& small) {
+bool has_twin_modes(const SampledProblem& small) {
   const std::vector<double>& weights = small.job.model.weights;
   const double close = 1e-6 * std::max(small.means.cwiseAbs().maxCoeff(), 1.0);
   for (Index k = 0; small.free_rows() > 0 && k < small.means.rows(); ++k) {

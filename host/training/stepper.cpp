@@ -35,7 +35,7 @@ Stepper::Stepper(Objective& objective, const Descent& descent, const EstimateOpt
   s.first_loss = s.at.loss;
   scale_ = objective_.evaluate(Vector::Zero(s.point.size()), 0).loss;
   // A bad start can have any gradient, so the problem's own scale caps the automatic tolerance.
-  const SmallProblem& small = objective_.small();
+  const SampledProblem& small = objective_.small();
   const double length = small.data_basis.size() > 0
                             ? small.data_basis.norm()
                             : std::sqrt(static_cast<double>(small.basis.cols()));

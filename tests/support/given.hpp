@@ -9,23 +9,23 @@
 namespace warmstart::test {
 
 /// In one call, with a column for each range.
-inline Matrix sum_ranges(kernels::Backend& backend, const SmallProblem& small,
+inline Matrix sum_ranges(kernels::Backend& backend, const SampledProblem& small,
                          const std::vector<kernels::Range>& ranges) {
   Matrix sums = Matrix::Zero(kernels::SumLayout(small.job.shape).size, std::ssize(ranges));
   backend.add_samples(small.job, ranges, {sums.data(), static_cast<std::size_t>(sums.size())}, {});
   return sums;
 }
 
-inline Vector sum_range(kernels::Backend& backend, const SmallProblem& small,
+inline Vector sum_range(kernels::Backend& backend, const SampledProblem& small,
                         kernels::Range range) {
   return sum_ranges(backend, small, {range});
 }
 
 /// A small job for each way in which a GPU sums, by name.
-inline std::vector<std::pair<std::string, SmallProblem>> every_path() {
-  std::vector<std::pair<std::string, SmallProblem>> paths;
+inline std::vector<std::pair<std::string, SampledProblem>> every_path() {
+  std::vector<std::pair<std::string, SampledProblem>> paths;
   const auto add = [&](const char* name, const Problem& problem) -> kernels::Job& {
-    return paths.emplace_back(name, SmallProblem(problem, {})).second.job;
+    return paths.emplace_back(name, SampledProblem(problem, {})).second.job;
   };
   add("fused", mixture(4, 2, 2));
   add("fused gradient", with_free_means(mixture(2, 1, 2))).shape.hessian = false;
@@ -38,7 +38,7 @@ inline std::vector<std::pair<std::string, SmallProblem>> every_path() {
 
 /// The mean moments at the rows of x. With points, row i of x belongs to point i. Each row is taken
 /// many times, which lets the rounding for tensor cores average out.
-inline Vector moments_at(kernels::Backend& backend, SmallProblem small, const Matrix& x) {
+inline Vector moments_at(kernels::Backend& backend, SampledProblem small, const Matrix& x) {
   constexpr int kRepeats = 4096;
   kernels::Job& job = small.job;
   const double sigma = std::sqrt(-std::expm1(-2 * job.t_low));

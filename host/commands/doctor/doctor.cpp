@@ -89,7 +89,7 @@ double relu_error(kernels::Backend& backend, Precision precision) {
 /// Against the whole Hessian on the same samples.
 double product_error(kernels::Backend& backend, const Problem& problem, const Matrix& whole,
                      Precision precision) {
-  SmallProblem small(problem, Matrix());
+  SampledProblem small(problem, Matrix());
   small.job.double_precision = precision == Precision::kDouble;
   const Vector v = random_normal(whole.rows(), 1, 0, Purpose::kDirections).normalized();
   const Matrix products = HessianOperator(backend, std::move(small), {0, kSamples}).apply(v);
@@ -101,7 +101,7 @@ double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precisio
   Vector errors(5);
   Index next = 0;
   for (const auto& size : {std::pair(1, 1), {2, 1}, {4, 2}, {8, 5}, {16, 8}}) {
-    SmallProblem small(two_modes(size.first, size.second, Free::kAll), Matrix());
+    SampledProblem small(two_modes(size.first, size.second, Free::kAll), Matrix());
     small.job.shape.hessian = false;
     const auto gradient = [&](kernels::Backend& on, bool wide) {
       small.job.double_precision = wide;

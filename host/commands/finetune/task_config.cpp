@@ -25,7 +25,7 @@ std::shared_ptr<const Matrix> read_rows(Section& table, std::string_view key, Co
   return rows;
 }
 
-Covariance read_covariance(Section& table, Config& config, Agreed& dim) {
+Covariance read_covariance(Section& table, Config& config, SharedSize& dim) {
   const std::string key = table.path("covariance");
   const Matrix sigma = *read_matrix(table, "covariance", config);
   if (sigma.rows() != sigma.cols()) {
@@ -68,13 +68,13 @@ Vector shaped_spectrum(Section& inputs, Index dim) {
   return variances;
 }
 
-Index required_dim(const Agreed& dim) {
+Index required_dim(const SharedSize& dim) {
   const Index value = dim.required("task.inputs");
   if (value > kMostInputDim) throw bad_input("dim = {} is too large; give at most 1e7", value);
   return value;
 }
 
-Covariance read_input_covariance(Section& inputs, Config& config, Agreed& dim) {
+Covariance read_input_covariance(Section& inputs, Config& config, SharedSize& dim) {
   if (inputs.has("covariance")) {
     if (inputs.has("spectrum"))
       throw bad_input("task.inputs has a covariance and a spectrum; remove one");
@@ -89,7 +89,7 @@ Covariance read_input_covariance(Section& inputs, Config& config, Agreed& dim) {
   return Covariance::diagonal(variances);
 }
 
-void read_distribution(Section& table, Config& config, Agreed& dim, bool relu,
+void read_distribution(Section& table, Config& config, SharedSize& dim, bool relu,
                        TaskSettings& settings) {
   if (!table.has("inputs") || !table.find("inputs")->is_table()) {
     throw table.wrong(
@@ -136,7 +136,7 @@ Vector fit_teacher(Section table, Config& config) {
 
 /// A teacher that does not depend on the inputs, which may then take their dimension from it.
 std::optional<Vector> read_given_teacher(Section& table, const char* key, Config& config,
-                                         Agreed& dim) {
+                                         SharedSize& dim) {
   Vector teacher;
   if (holds_matrix(table, key, {"random"})) {
     teacher = read_vector(table, key, config);
@@ -219,7 +219,7 @@ Section task_section(Section& root) {
 TaskSettings read_task(Section table, Config& config, bool relu) {
   TaskSettings settings;
   finetune::Task& task = settings.task;
-  Agreed dim("dim");
+  SharedSize dim("dim");
   if (holds_matrix(table, "inputs")) {
     settings.normalize = table.flag("normalize", false);
     task.rows = read_rows(table, "inputs", config, settings.normalize);

@@ -59,7 +59,7 @@ Plot density_plot(const Json& result) {
       shares.push_back(number(eigenvalue, "multiplicity") / number(result, "parameters"));
     }
   }
-  const report::Scale scale(values, {}, Spacing::kAuto);
+  const render::Scale scale(values, {}, Spacing::kAuto);
   Series bars{"", Mark::kBars};
   for (int bin = 0; bin < kBins; ++bin)
     bars.add(scale.value_at((bin + 0.5) / kBins), 0, scale.value_at(1.0 * bin / kBins),

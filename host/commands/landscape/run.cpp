@@ -93,8 +93,8 @@ class Explorer {
     merge_warnings(experiment_.warnings, centre.warnings);
     Json result = run_json(centre.backend, centre.device, centre.method, centre.precision,
                            experiment_.estimate);
-    result["smallest"] = to_json(telling_smallest(centre));
-    result["verdict"] = name_of(telling_verdict(centre));
+    result["smallest"] = to_json(smallest_without_symmetry(centre));
+    result["verdict"] = name_of(verdict_without_symmetry(centre));
     if (directions.size() > 0) result["radius"] = radii(centre);
     if (!axes_.empty()) result["scan"] = scan();
     result["seconds"] = clock.seconds();
@@ -170,7 +170,7 @@ class Explorer {
   }
 
   Json radii(const HessianResult& centre) {
-    const Verdict start = telling_verdict(centre);
+    const Verdict start = verdict_without_symmetry(centre);
     const Problem& problem = experiment_.problem;
     if (start == Verdict::kUnresolved) {
       experiment_.warnings.emplace_back(
@@ -190,7 +190,8 @@ class Explorer {
     for (Index i = 0; i < directions.rows(); ++i) {
       report("radius", i, directions.rows());
       const Radius radius = find_radius(start, search_, [&](double distance) {
-        return telling_verdict(hessian_at(displaced(problem.model, distance * directions.row(i))));
+        return verdict_without_symmetry(
+            hessian_at(displaced(problem.model, distance * directions.row(i))));
       });
       each.push_back(include(radius));
       if (i == 0 || sooner(radius, worst.radius)) worst = {directions.row(i), radius};
@@ -226,8 +227,8 @@ class Explorer {
       for (const LossKind kind : kinds) {
         const HessianResult result = measure(model, kind);
         point[name_of(kind)] = {{"loss", to_json(result.loss)},
-                                {"smallest", to_json(telling_smallest(result))},
-                                {"verdict", name_of(telling_verdict(result))}};
+                                {"smallest", to_json(smallest_without_symmetry(result))},
+                                {"verdict", name_of(verdict_without_symmetry(result))}};
       }
       points.push_back(std::move(point));
     }

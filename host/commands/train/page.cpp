@@ -136,7 +136,7 @@ void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Pa
   if (const std::optional<std::string> png = run.file("samples.png")) {
     page.figures.push_back(
         {"samples", "Generated images.",
-         report::picture_svg(*png, labels.size() > 1 ? labels : std::vector<std::string>())});
+         render::picture_svg(*png, labels.size() > 1 ? labels : std::vector<std::string>())});
     return;
   }
   std::optional<std::string> bytes = run.file("samples.npy");

@@ -10,8 +10,8 @@ namespace warmstart {
 namespace {
 
 /// The spectrum without the orthonormal `excluded` directions. Its bracket has no rounding floor.
-Spectrum spectrum_without(const Matrix& excluded, const SmallProblem& small, const Moments& moments,
-                          const Blocks& mean, int threads) {
+Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& small,
+                          const Moments& moments, const Blocks& mean, int threads) {
   BatchMean batch_mean;
   if (moments.batches) {
     batch_mean = [&](int first, int last) {
@@ -63,7 +63,7 @@ bool floor_hides_sign(const Interval& sampling, double floor) {
 
 }  // namespace
 
-void analyze_first_order(const SmallProblem& small, const Moments& moments, int threads,
+void analyze_first_order(const SampledProblem& small, const Moments& moments, int threads,
                          HessianResult& result) {
   const Index d = small.basis.cols();
   const Vector gradient = assemble_gradient(small, moments.mean);
@@ -105,7 +105,8 @@ Moments& Moments::operator*=(double factor) {
   return *this;
 }
 
-std::pair<Matrix, Matrix> first_order_by_batch(const SmallProblem& small, const Batches& batches) {
+std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& small,
+                                               const Batches& batches) {
   Matrix losses(1, kBatches);
   Matrix gradients(small.core_size(), kBatches);
   for (int b = 0; b < kBatches; ++b) {
@@ -116,11 +117,12 @@ std::pair<Matrix, Matrix> first_order_by_batch(const SmallProblem& small, const 
   return {std::move(losses), std::move(gradients)};
 }
 
-Doubts apply_rounding(const Rounding& rounding, const Interval& smallest, HessianResult& result) {
+RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
+                              HessianResult& result) {
   result.loss.rounding = rounding.loss;
   result.gradient_norm.rounding = rounding.gradient;
   result.rounding_floor = rounding.hessian;
-  Doubts doubts;
+  RoundingDoubts doubts;
   doubts.sign = floor_hides_sign(smallest, rounding.hessian);
   doubts.loss =
       result.loss.value > 0 &&
@@ -129,7 +131,7 @@ Doubts apply_rounding(const Rounding& rounding, const Interval& smallest, Hessia
 }
 
 std::optional<ModuloSymmetry> without_symmetry(
-    const SmallProblem& small, const Matrix& normals, double floor, Doubts& doubts,
+    const SampledProblem& small, const Matrix& normals, double floor, RoundingDoubts& doubts,
     const std::function<Interval(const Matrix&)>& bracket) {
   const Matrix rotations = symmetry_directions(small);
   if (rotations.cols() == 0) return std::nullopt;
@@ -145,8 +147,8 @@ std::optional<ModuloSymmetry> without_symmetry(
   return rest;
 }
 
-Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,
-               HessianResult& result) {
+RoundingDoubts analyze(const SampledProblem& small, const Moments& moments, int threads,
+                       HessianResult& result) {
   analyze_first_order(small, moments, threads, result);
 
   Blocks mean = assemble_hessian(small, moments.mean);
@@ -156,7 +158,7 @@ Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,
   const Rounding rounding = rounding_errors(
       small, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
   result.parameters = small.core_size() - normals.cols() + small.outside * small.basis.cols();
-  Doubts doubts = apply_rounding(rounding, spectrum.smallest, result);
+  RoundingDoubts doubts = apply_rounding(rounding, spectrum.smallest, result);
   result.modulo_symmetry =
       without_symmetry(small, normals, rounding.hessian, doubts, [&](const Matrix& excluded) {
         return spectrum_without(excluded, small, moments, mean, threads).smallest;
@@ -166,7 +168,7 @@ Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,
   return doubts;
 }
 
-Curvature analyze_term(const SmallProblem& small, const Moments& moments, double least_floor,
+Curvature analyze_term(const SampledProblem& small, const Moments& moments, double least_floor,
                        int threads) {
   Blocks mean = assemble_hessian(small, moments.mean);
   const Matrix normals = normal_directions(small);

@@ -25,7 +25,7 @@ struct Moments {
 Moments moments_of(Batches batches);
 
 /// Which parts of a result the arithmetic, rather than the sampling, leaves in doubt.
-struct Doubts {
+struct RoundingDoubts {
   bool sign = false;  // of the smallest eigenvalue
   bool sign_modulo_symmetry = false;
   bool loss = false;
@@ -34,28 +34,29 @@ struct Doubts {
 };
 
 /// The losses and the gradients, one batch a column.
-std::pair<Matrix, Matrix> first_order_by_batch(const SmallProblem& small, const Batches& batches);
+std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& small, const Batches& batches);
 
 /// Fills the result's loss and gradient, but for their rounding.
-void analyze_first_order(const SmallProblem& small, const Moments& moments, int threads,
+void analyze_first_order(const SampledProblem& small, const Moments& moments, int threads,
                          HessianResult& result);
 
 /// Fills the result's rounding errors. `smallest` has the sampling error alone.
-Doubts apply_rounding(const Rounding& rounding, const Interval& smallest, HessianResult& result);
+RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
+                              HessianResult& result);
 
 /// Absent where there are no symmetry directions. `bracket` leaves out the given orthonormal
 /// columns.
 std::optional<ModuloSymmetry> without_symmetry(
-    const SmallProblem& small, const Matrix& normals, double floor, Doubts& doubts,
+    const SampledProblem& small, const Matrix& normals, double floor, RoundingDoubts& doubts,
     const std::function<Interval(const Matrix&)>& bracket);
 
 /// Fills the result's parameters, loss, gradient, Hessian, rounding floor and symmetry.
 /// `result.span` must be set.
-Doubts analyze(const SmallProblem& small, const Moments& moments, int threads,
-               HessianResult& result);
+RoundingDoubts analyze(const SampledProblem& small, const Moments& moments, int threads,
+                       HessianResult& result);
 
 /// The Hessian that the moments hold, with intervals widened by at least `least_floor`.
-Curvature analyze_term(const SmallProblem& small, const Moments& moments, double least_floor,
+Curvature analyze_term(const SampledProblem& small, const Moments& moments, double least_floor,
                        int threads);
 
 }  // namespace warmstart

@@ -20,7 +20,7 @@ Matrix unpack(const double* triangle, int d) {
 /// Writes half the Hessian's blocks, on and below the diagonal.
 class Assembler {
  public:
-  Assembler(const SmallProblem& small, const Vector& moments)
+  Assembler(const SampledProblem& small, const Vector& moments)
       : small_(small),
         layout_(small.job.shape),
         sums_(moments.data()),
@@ -111,32 +111,32 @@ class Assembler {
     return h.block(i * d_, j * d_, d_, d_);
   }
 
-  const SmallProblem& small_;
+  const SampledProblem& small_;
   SumLayout layout_;
   const double* sums_;
   Index dim_, d_, modes_;
 };
 
-Matrix basis_gradient(const SmallProblem& small, const Vector& moments) {
+Matrix basis_gradient(const SampledProblem& small, const Vector& moments) {
   return 2 * unflatten(moments.data() + SumLayout(small.job.shape).gradient, small.basis.rows(),
                        small.basis.cols());
 }
 
 }  // namespace
 
-Matrix constraint_multiplier(const SmallProblem& small, const Vector& moments) {
+Matrix constraint_multiplier(const SampledProblem& small, const Vector& moments) {
   const Matrix overlap = inner(small.basis, basis_gradient(small, moments));
   return (overlap + overlap.transpose()) / 2;
 }
 
-Matrix score_moment(const SmallProblem& small, const Vector& moments) {
+Matrix score_moment(const SampledProblem& small, const Vector& moments) {
   const Index d = small.basis.cols();
   Matrix gg = unflatten(moments.data() + SumLayout(small.job.shape).gg, d, d);
   mirror_lower(gg);
   return gg;
 }
 
-Vector assemble_gradient(const SmallProblem& small, const Vector& moments) {
+Vector assemble_gradient(const SampledProblem& small, const Vector& moments) {
   const Index d = small.basis.cols();
   const Index means = small.free_rows() * d;
   Matrix by_basis = basis_gradient(small, moments);
@@ -149,7 +149,7 @@ Vector assemble_gradient(const SmallProblem& small, const Vector& moments) {
   return gradient;
 }
 
-Blocks assemble_hessian(const SmallProblem& small, const Vector& moments) {
+Blocks assemble_hessian(const SampledProblem& small, const Vector& moments) {
   const Index d = small.basis.cols();
   const bool free_means = small.job.shape.free_means;
   const Index size = small.basis.size() + (free_means ? small.means.size() : 0);

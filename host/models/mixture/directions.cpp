@@ -25,7 +25,7 @@ Matrix pair_directions(const Matrix& rows, const Matrix& axes, double sign) {
 
 }  // namespace
 
-Matrix normal_directions(const SmallProblem& small) {
+Matrix normal_directions(const SampledProblem& small) {
   if (!small.orthonormal) return Matrix::Zero(small.core_size(), 0);
   const Index d = small.basis.cols();
   Matrix rows = Matrix::Zero(small.basis.rows() + small.free_rows(), d);
@@ -33,7 +33,7 @@ Matrix normal_directions(const SmallProblem& small) {
   return column_space(pair_directions(rows, Matrix::Identity(d, d), 1), kDependence);
 }
 
-Matrix symmetry_directions(const SmallProblem& small) {
+Matrix symmetry_directions(const SampledProblem& small) {
   const Index d = small.basis.cols();
   Matrix rows(small.basis.rows() + small.free_rows(), d);
   rows << small.basis, small.means.topRows(small.free_rows());
@@ -57,7 +57,7 @@ Matrix symmetry_directions(const SmallProblem& small) {
   return column_space(std::move(directions), kDependence);
 }
 
-Matrix fixed_directions(const SmallProblem& small) {
+Matrix fixed_directions(const SampledProblem& small) {
   const Matrix normals = normal_directions(small);
   const Matrix rotations = symmetry_directions(small);
   Matrix both(normals.rows(), normals.cols() + rotations.cols());

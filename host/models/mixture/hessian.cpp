@@ -34,7 +34,7 @@ constexpr Index kCheapCore = 1024;
 
 class Run {
  public:
-  Run(kernels::Backend& backend, SmallProblem small, const EstimateOptions& estimate,
+  Run(kernels::Backend& backend, SampledProblem small, const EstimateOptions& estimate,
       const RunOptions& run, int threads)
       : backend_(backend),
         small_(std::move(small)),
@@ -57,7 +57,7 @@ class Run {
       archive("squared_sums", squared_sums_);
     });
     Moments moments;
-    Doubts doubts;
+    RoundingDoubts doubts;
     while (!look(clock, moments, doubts, result)) {
       moments = {};
       sums_ = {};
@@ -79,7 +79,7 @@ class Run {
     Quadrature rules = integrate_or_refuse(small_, threads_, stage("quadrature"));
     Moments moments{std::move(rules.fine), {}, std::move(rules.coarse)};
     require_finite(moments);
-    const Doubts doubts = analyze_into(moments, result);
+    const RoundingDoubts doubts = analyze_into(moments, result);
     add_warnings(small_, moments, doubts, result);
     if (!rules.converged) {
       result.warnings.push_back(fmt::format(
@@ -132,7 +132,7 @@ class Run {
     return moments;
   }
 
-  [[nodiscard]] Reading read(const Moments& moments, const Doubts& doubts,
+  [[nodiscard]] Reading read(const Moments& moments, const RoundingDoubts& doubts,
                              const HessianResult& result) const {
     const Interval& smallest = result.hessian.smallest;
     Reading reading{smallest.value, 0,           result.rounding_floor,
@@ -149,7 +149,8 @@ class Run {
   }
 
   /// Samples and analyzes. Returns whether that is the result, or else sets the next look up.
-  bool look(const Stopwatch& clock, Moments& moments, Doubts& doubts, HessianResult& result) {
+  bool look(const Stopwatch& clock, Moments& moments, RoundingDoubts& doubts,
+            HessianResult& result) {
     const Stopping& rules = estimate_.stop;
     const bool automatic = estimate_.precision == Precision::kAuto;
     std::string name = rules.any() ? fmt::format("look {}, {:.2g} samples", looks_.number(),
@@ -194,7 +195,7 @@ class Run {
     if (!run_.progress || small_.core_size() <= kCheapCore)
       return analysis(small_, moments, threads_, result);
     struct Loan {
-      SmallProblem small;
+      SampledProblem small;
       Moments moments;
       HessianResult result;
     };
@@ -209,9 +210,9 @@ class Run {
     result = std::move(loan->result);
   }
 
-  Doubts analyze_into(Moments& moments, HessianResult& result) const {
+  RoundingDoubts analyze_into(Moments& moments, HessianResult& result) const {
     result.precision = small_.job.double_precision ? Precision::kDouble : Precision::kMixed;
-    const auto doubts = std::make_shared<Doubts>();
+    const auto doubts = std::make_shared<RoundingDoubts>();
     lend(moments, result, [doubts](auto&... arguments) { *doubts = analyze(arguments...); });
     return *doubts;
   }
@@ -223,7 +224,7 @@ class Run {
     const auto add_term = [&](std::optional<Curvature> HessianResult::*term, Moments& moments,
                               double floor) {
       lend(moments, result,
-           [=](const SmallProblem& small, const Moments& lent, int threads, HessianResult& to) {
+           [=](const SampledProblem& small, const Moments& lent, int threads, HessianResult& to) {
              to.*term = analyze_term(small, lent, floor, threads);
            });
     };
@@ -232,7 +233,7 @@ class Run {
   }
 
   kernels::Backend& backend_;
-  SmallProblem small_;
+  SampledProblem small_;
   const EstimateOptions& estimate_;
   const RunOptions& run_;
   int threads_;
@@ -269,7 +270,7 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
     check_matrix_free(size, estimate);
     result.method = Method::kMatrixFree;
     result.span = Matrix();
-    SmallProblem whole(problem, result.span);
+    SampledProblem whole(problem, result.span);
     if (whole.data_basis.size() > 0)
       result.subspace_error = subspace_error(whole.basis, whole.data_basis);
     analyze_matrix_free(backend, std::move(whole), estimate, run, threads, result);
@@ -279,7 +280,7 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   threads = affordable_threads(size, rank, estimate, threads);
   // The host's share comes first: it refuses the shapes whose layout would overflow an int.
   check_memory(size, rank, estimate, threads, 0);
-  SmallProblem small(problem, result.span);
+  SampledProblem small(problem, result.span);
   check_memory(size, rank, estimate, threads,
                backend.host_bytes(small.job.shape, estimate.precision != Precision::kMixed));
   if (small.data_basis.size() > 0) {

@@ -16,13 +16,13 @@ Model displaced(Model model, const Vector& move) {
   return model;
 }
 
-Interval telling_smallest(const HessianResult& result) {
+Interval smallest_without_symmetry(const HessianResult& result) {
   const std::optional<ModuloSymmetry>& rest = result.modulo_symmetry;
   return rest && rest->smallest ? *rest->smallest : result.hessian.smallest;
 }
 
-Verdict telling_verdict(const HessianResult& result) {
-  return verdict_of(telling_smallest(result));
+Verdict verdict_without_symmetry(const HessianResult& result) {
+  return verdict_of(smallest_without_symmetry(result));
 }
 
 Radius find_radius(Verdict start, const RadiusSearch& search,

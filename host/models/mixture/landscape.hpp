@@ -13,8 +13,8 @@ namespace warmstart {
 Model displaced(Model model, const Vector& move);
 
 /// The smallest eigenvalue and the verdict, without the symmetry directions if there are any.
-Interval telling_smallest(const HessianResult& result);
-Verdict telling_verdict(const HessianResult& result);
+Interval smallest_without_symmetry(const HessianResult& result);
+Verdict verdict_without_symmetry(const HessianResult& result);
 
 /// The verdict changes somewhere in (low, high). Without `high`, no opposite verdict was met.
 struct Radius {

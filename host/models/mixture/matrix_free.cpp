@@ -68,7 +68,7 @@ class Overflow : public std::runtime_error {
 
 class Analysis {
  public:
-  Analysis(kernels::Backend& backend, const SmallProblem& small, const EstimateOptions& estimate,
+  Analysis(kernels::Backend& backend, const SampledProblem& small, const EstimateOptions& estimate,
            const RunOptions& run, Journal& journal)
       : backend_(backend),
         estimate_(estimate),
@@ -78,8 +78,8 @@ class Analysis {
         normals_(normal_directions(small)),
         size_(small.core_size()) {}
 
-  Doubts fill(int threads, HessianResult& result) {
-    const SmallProblem& small = hessian_.small();
+  RoundingDoubts fill(int threads, HessianResult& result) {
+    const SampledProblem& small = hessian_.small();
     const Moments& moments = hessian_.moments();
     require_finite(moments.mean);
     analyze_first_order(small, moments, threads, result);
@@ -91,7 +91,7 @@ class Analysis {
     const End high = lowest(normals_, -1, "highest eigenvalues");
     const Rounding rounding = rounding_errors(
         small, moments.mean, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
-    Doubts doubts = apply_rounding(rounding, low.bracket, result);
+    RoundingDoubts doubts = apply_rounding(rounding, low.bracket, result);
     result.hessian = {{}, {}, {}, widen(low.bracket, rounding.hessian), {}};
     result.hessian.verdict = verdict_of(result.hessian.smallest);
     list_ends(low, high, result);
@@ -264,7 +264,7 @@ class Analysis {
 
 }  // namespace
 
-void analyze_matrix_free(kernels::Backend& backend, SmallProblem small,
+void analyze_matrix_free(kernels::Backend& backend, SampledProblem small,
                          const EstimateOptions& estimate, const RunOptions& run, int threads,
                          HessianResult& result) {
   Journal journal(run);

@@ -7,7 +7,7 @@ namespace warmstart {
 
 /// Fills the result's precision, samples, seconds and parameters, and what it computes from `loss`
 /// on. `small` is not reduced.
-void analyze_matrix_free(kernels::Backend& backend, SmallProblem small,
+void analyze_matrix_free(kernels::Backend& backend, SampledProblem small,
                          const EstimateOptions& estimate, const RunOptions& run, int threads,
                          HessianResult& result);
 

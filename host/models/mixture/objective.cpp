@@ -191,7 +191,7 @@ bool Objective::has_negative_curvature(const Vector& point) {
   }
   if (modes && exact()) return true;
 
-  SmallProblem wide = small_;
+  SampledProblem wide = small_;
   wide.job.double_precision = true;
   HessianOperator other(backend_, std::move(wide), {kUnseen + estimate_.samples, estimate_.samples},
                         reporter());

@@ -69,7 +69,7 @@ class Objective {
   [[nodiscard]] Matrix basis_at(const Vector& point) const;  // in the span
   [[nodiscard]] Matrix means_at(const Vector& point) const;  // as in Model
   [[nodiscard]] const Matrix& span() const { return span_; }
-  [[nodiscard]] const SmallProblem& small() const { return small_; }
+  [[nodiscard]] const SampledProblem& small() const { return small_; }
   [[nodiscard]] bool exact() const { return estimate_.method == Method::kExact; }
   void use_double() { small_.job.double_precision = true; }
 
@@ -85,7 +85,7 @@ class Objective {
   int threads_;
   Model start_;
   Matrix span_;
-  SmallProblem small_;
+  SampledProblem small_;
   Vector scales_;  // parameters = scales_ * point
 };
 

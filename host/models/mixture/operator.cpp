@@ -18,7 +18,7 @@ Vector column_mean(const Batches& batches, int column) {
 
 }  // namespace
 
-HessianOperator::HessianOperator(kernels::Backend& backend, SmallProblem small,
+HessianOperator::HessianOperator(kernels::Backend& backend, SampledProblem small,
                                  kernels::Range samples, const kernels::Progress& progress)
     : backend_(backend), small_(std::move(small)), samples_(samples) {
   small_.job.shape.hessian = false;
@@ -77,7 +77,7 @@ std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const Hess
     const kernels::SerialBlas serial;
     const std::scoped_lock lock(replay->mutex);
     if (!replay->hessian) {
-      SmallProblem small(replay->problem, Matrix());
+      SampledProblem small(replay->problem, Matrix());
       choose_samples(small.job, result->sampler, result->seed);
       small.job.double_precision = result->precision == Precision::kDouble;
       replay->normals = normal_directions(small);

@@ -8,10 +8,10 @@ namespace warmstart {
 class HessianOperator {
  public:
   /// Takes one gradient over the samples. Keeps the reference to the back end.
-  HessianOperator(kernels::Backend& backend, SmallProblem small, kernels::Range samples,
+  HessianOperator(kernels::Backend& backend, SampledProblem small, kernels::Range samples,
                   const kernels::Progress& progress = {});
 
-  [[nodiscard]] const SmallProblem& small() const { return small_; }
+  [[nodiscard]] const SampledProblem& small() const { return small_; }
 
   /// The moments of the loss and the gradient.
   [[nodiscard]] const Moments& moments() const { return moments_; }
@@ -22,7 +22,7 @@ class HessianOperator {
 
  private:
   kernels::Backend& backend_;
-  SmallProblem small_;
+  SampledProblem small_;
   kernels::Range samples_;
   Moments moments_;
   std::vector<Matrix> multipliers_;  // of the constraint, for each column of a product

@@ -75,7 +75,7 @@ Matrix logit_slopes(const kernels::Mixture& mixture, const Matrix& basis, double
   return outer(basis, steps);
 }
 
-Grid make_grid(const SmallProblem& small, double t, int level) {
+Grid make_grid(const SampledProblem& small, double t, int level) {
   const kernels::Job& job = small.job;
   const double decay = std::exp(-t);
   const double sigma = std::sqrt(-std::expm1(-2 * t));
@@ -119,7 +119,7 @@ double centre_count(const kernels::Job& job) {
   return static_cast<double>(job.centres->values.size()) / job.shape.centre_width();
 }
 
-double level_nodes(const SmallProblem& small, int level) {
+double level_nodes(const SampledProblem& small, int level) {
   double nodes = 0;
   for (const TimeNode& time : time_rule(small.job, level)) {
     nodes += make_grid(small, time.t, level).nodes();
@@ -130,7 +130,7 @@ double level_nodes(const SmallProblem& small, int level) {
 /// Turns nodes into records of draws, and has the CPU back end add them up a block at a time.
 class NodeSum {
  public:
-  NodeSum(const SmallProblem& small, int threads, std::function<void(double)> report_nodes)
+  NodeSum(const SampledProblem& small, int threads, std::function<void(double)> report_nodes)
       : job_(small.job),
         backend_(kernels::make_cpu_backend(threads)),
         report_nodes_(std::move(report_nodes)),
@@ -209,7 +209,7 @@ class NodeSum {
   double done_ = 0;
 };
 
-bool agree(const SmallProblem& small, const Quadrature& rules) {
+bool agree(const SampledProblem& small, const Quadrature& rules) {
   if (!small.job.shape.hessian) {
     // The gradient vanishes at a minimum, so the size of its terms sets the scale.
     const double terms = std::sqrt(
@@ -227,7 +227,7 @@ bool agree(const SmallProblem& small, const Quadrature& rules) {
 
 }  // namespace
 
-Vector integrate_level(const SmallProblem& small, int level, int threads,
+Vector integrate_level(const SampledProblem& small, int level, int threads,
                        const std::function<void(double)>& progress) {
   const double nodes = level_nodes(small, level);
   NodeSum sum(small, threads, [&](double done) {
@@ -239,7 +239,7 @@ Vector integrate_level(const SmallProblem& small, int level, int threads,
   return sum.finish();
 }
 
-std::optional<Quadrature> integrate(const SmallProblem& small, double budget, int threads,
+std::optional<Quadrature> integrate(const SampledProblem& small, double budget, int threads,
                                     const std::function<void(double)>& progress) {
   const auto work = [&](int level) {
     return level_nodes(small, level) * kernels::work_per_sample(small.job.shape);
@@ -258,7 +258,7 @@ std::optional<Quadrature> integrate(const SmallProblem& small, double budget, in
   return rules;
 }
 
-Quadrature integrate_or_refuse(const SmallProblem& small, int threads,
+Quadrature integrate_or_refuse(const SampledProblem& small, int threads,
                                const std::function<void(double)>& progress) {
   constexpr double kBudget = 1e12;  // about a minute on two cores
   std::optional<Quadrature> rules = integrate(small, kBudget, threads, progress);

@@ -66,14 +66,14 @@ double subspace_error(const Matrix& basis, const Matrix& data_basis) {
   return subspace_error(inner(span, basis), inner(span, data_basis));
 }
 
-Matrix written_out(const Matrix& means, bool symmetric) {
+Matrix with_both_signs(const Matrix& means, bool symmetric) {
   if (!symmetric) return means;
   Matrix both(2, means.cols());
   both << means, -means;
   return both;
 }
 
-SmallProblem::SmallProblem(const Problem& problem, const Matrix& span)
+SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
     : symmetric(problem.model.symmetric),
       orthonormal(problem.model.constraint == Constraint::kOrthonormal),
       outside(span.rows() - span.cols()) {
@@ -108,14 +108,14 @@ SmallProblem::SmallProblem(const Problem& problem, const Matrix& span)
   job.t_high = problem.loss.t_high;
 }
 
-void SmallProblem::move_to(Matrix small_basis, const Matrix& model_means) {
+void SampledProblem::move_to(Matrix small_basis, const Matrix& model_means) {
   basis = std::move(small_basis);
-  means = written_out(model_means, symmetric);
+  means = with_both_signs(model_means, symmetric);
   job.basis = flatten(basis);
   job.model.means = flatten(means);
 }
 
-Index SmallProblem::free_rows() const {
+Index SampledProblem::free_rows() const {
   if (!job.shape.free_means) return 0;
   return symmetric ? 1 : means.rows();
 }

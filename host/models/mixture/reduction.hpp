@@ -14,12 +14,12 @@ Matrix relevant_span(const Matrix& basis, const Data& data);
 double subspace_error(const Matrix& basis, const Matrix& data_basis);
 
 /// A model's means, with both signs if it is symmetric.
-Matrix written_out(const Matrix& means, bool symmetric);
+Matrix with_both_signs(const Matrix& means, bool symmetric);
 
 /// A valid problem in the coordinates that are sampled.
-struct SmallProblem {
+struct SampledProblem {
   /// In the coordinates of `span`'s columns; an empty `span` keeps the problem's own.
-  SmallProblem(const Problem& problem, const Matrix& span);
+  SampledProblem(const Problem& problem, const Matrix& span);
 
   Matrix basis;       // Q'V
   Matrix data_basis;  // Q'A; empty for points

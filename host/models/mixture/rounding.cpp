@@ -35,7 +35,7 @@ Extent extent_of(const kernels::Mixture& mixture, Index d) {
 }
 
 /// About the root mean square of |B'x| at the earliest time.
-double projected_size(const SmallProblem& small, const Matrix& basis) {
+double projected_size(const SampledProblem& small, const Matrix& basis) {
   const kernels::Job& job = small.job;
   const Index width = job.shape.centre_width();
   const Index count = static_cast<Index>(job.centres->values.size()) / width;
@@ -47,7 +47,7 @@ double projected_size(const SmallProblem& small, const Matrix& basis) {
 }
 
 /// The size of the terms in a mixture's logits, whose rounding is the weights' relative error.
-double logit_size(const SmallProblem& small, const Extent& extent, const Matrix& basis) {
+double logit_size(const SampledProblem& small, const Extent& extent, const Matrix& basis) {
   const double decay = std::exp(-small.job.t_low);
   return decay * extent.radius *
          (decay * (extent.radius + extent.centre) + projected_size(small, basis));
@@ -55,7 +55,7 @@ double logit_size(const SmallProblem& small, const Extent& extent, const Matrix&
 
 }  // namespace
 
-Rounding rounding_errors(const SmallProblem& small, const Vector& moments, double hessian_norm) {
+Rounding rounding_errors(const SampledProblem& small, const Vector& moments, double hessian_norm) {
   const kernels::Job& job = small.job;
   const Arithmetic& arithmetic = job.double_precision ? kDouble : kMixed;
   const Index d = small.basis.cols();

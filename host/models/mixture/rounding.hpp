@@ -12,6 +12,6 @@ struct Rounding {
 };
 
 /// The error model of docs/methods.md, which tests/rounding_test.cpp checks by measurement.
-Rounding rounding_errors(const SmallProblem& small, const Vector& moments, double hessian_norm);
+Rounding rounding_errors(const SampledProblem& small, const Vector& moments, double hessian_norm);
 
 }  // namespace warmstart

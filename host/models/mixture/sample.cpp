@@ -92,7 +92,7 @@ class Generator {
       : reverse_(reverse),
         frame_(svd(model.basis).u),
         basis_(inner(frame_, model.basis)),
-        means_(written_out(model.means, model.symmetric)),
+        means_(with_both_signs(model.means, model.symmetric)),
         log_weights_(normalized_weights(model.weights, means_.rows()).array().log()) {}
 
   [[nodiscard]] Index normals() const {

@@ -52,7 +52,7 @@ class Recorder {
     if (state.step > 0) row.step_size = state.step_size;
     if (held_out_) row.held_out = held_out_->evaluate(held_out_point(state), kUnseen).loss;
 
-    const SmallProblem& small = objective_.small();
+    const SampledProblem& small = objective_.small();
     if (small.data_basis.size() > 0) {
       const Matrix basis = objective_.basis_at(state.point);
       row.subspace_error = subspace_error(basis, small.data_basis);
@@ -62,7 +62,7 @@ class Recorder {
                  (small.means.rows() <= kFewModes || state.stop ||
                   std::popcount(static_cast<std::uint64_t>(state.step)) <= 1)) {
         row.means_error =
-            means_error(written_out(objective_.means_at(state.point), small.symmetric),
+            means_error(with_both_signs(objective_.means_at(state.point), small.symmetric),
                         problem_.data.means, inner(basis, small.data_basis));
       }
     }

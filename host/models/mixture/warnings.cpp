@@ -12,7 +12,7 @@ constexpr double kInformative = 100;
 
 /// A free mean's block of the Hessian comes from the samples that its mode explains. Their share is
 /// taken as the lower of omega's effective sample size and its mean square over its prior's.
-double rarest_posterior_share(const SmallProblem& small, const Vector& moments) {
+double rarest_posterior_share(const SampledProblem& small, const Vector& moments) {
   const kernels::Shape& shape = small.job.shape;
   const Index modes = shape.modes;
   const Index n = modes * shape.latent;
@@ -33,7 +33,7 @@ double rarest_posterior_share(const SmallProblem& small, const Vector& moments) 
 
 /// The least of: Kish's effective sample size of the samples' influence on the Hessian, the
 /// expected count of the data's rarest mode, and the count for the rarest free mean.
-double informative_samples(const SmallProblem& small, const Vector& moments, double samples) {
+double informative_samples(const SampledProblem& small, const Vector& moments, double samples) {
   double share = 1;
   if (const double square = moments(kernels::SumLayout::influence_sq); square > 0) {
     const double mean = moments(kernels::SumLayout::influence);
@@ -47,7 +47,7 @@ double informative_samples(const SmallProblem& small, const Vector& moments, dou
   return share * samples;
 }
 
-std::string sampling_warning(const SmallProblem& small, const Moments& moments,
+std::string sampling_warning(const SampledProblem& small, const Moments& moments,
                              std::uint64_t samples) {
   if (samples < kFewestSamples) {
     return fmt::format(
@@ -72,7 +72,8 @@ std::string loss_warning(const Measured& loss) {
          "errors too small; raise estimate.samples, or use estimate.method = \"exact\"";
 }
 
-std::string rounding_warning(const Doubts& doubts, const HessianResult& result, bool enough) {
+std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& result,
+                             bool enough) {
   const bool mixed = result.precision == Precision::kMixed;
   const char* in_float64 =
       enough ? "it is zero as far as float64 can tell, and more samples cannot help"
@@ -98,11 +99,11 @@ std::string rounding_warning(const Doubts& doubts, const HessianResult& result, 
 
 }  // namespace
 
-bool well_sampled(const SmallProblem& small, const Moments& moments, std::uint64_t samples) {
+bool well_sampled(const SampledProblem& small, const Moments& moments, std::uint64_t samples) {
   return sampling_warning(small, moments, samples).empty();
 }
 
-void add_teacher_warning(const SmallProblem& small, std::vector<std::string>& warnings) {
+void add_teacher_warning(const SampledProblem& small, std::vector<std::string>& warnings) {
   if (!small.job.teacher.weights.empty() && orthonormality_error(small.data_basis) > 1e-4) {
     warnings.emplace_back(
         "the columns of the data's basis are not orthonormal, so the score loss's target is a "
@@ -127,7 +128,7 @@ void add_closed_form_warning(HessianResult& result) {
       "estimate.method = \"exact\"");
 }
 
-void add_warnings(const SmallProblem& small, const Moments& moments, const Doubts& doubts,
+void add_warnings(const SampledProblem& small, const Moments& moments, const RoundingDoubts& doubts,
                   HessianResult& result) {
   const auto add = [&](const std::string& text) {
     if (!text.empty()) result.warnings.push_back(text);

@@ -24,7 +24,7 @@ class Search {
   /// The eigenvector at the low end of sign * H, without the directions that verdicts leave out.
   [[nodiscard]] Vector eigenvector(const Model& model, HessianResult result, double sign) const {
     const Problem here{problem_.data, model, problem_.loss};
-    const Matrix excluded = fixed_directions(SmallProblem(here, Matrix()));
+    const Matrix excluded = fixed_directions(SampledProblem(here, Matrix()));
     const auto without = [&](const Vector& v) -> Vector {
       return v - excluded * (excluded.transpose() * v);
     };
@@ -74,14 +74,14 @@ WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& pr
                                     const HessianResult& centre, const RadiusSearch& search,
                                     const HessianAt& hessian_at, WorstDirection best) {
   const Search helper(backend, problem, estimate, threads);
-  const Verdict start = telling_verdict(centre);
+  const Verdict start = verdict_without_symmetry(centre);
   const double sign = start == Verdict::kConvex ? 1 : -1;
   const auto edge = [&] { return best.radius.high.value_or(search.reach); };
   const auto follow = [&](const Vector& direction) {
     // Nothing past the nearest change so far can matter.
     const RadiusSearch nearer{edge(), search.steps, search.tolerance};
     const Radius radius = find_radius(start, nearer, [&](double distance) {
-      return telling_verdict(hessian_at(displaced(problem.model, distance * direction)));
+      return verdict_without_symmetry(hessian_at(displaced(problem.model, distance * direction)));
     });
     const bool better = sooner(radius, best.radius);
     if (better) best = {direction, radius};
@@ -93,7 +93,7 @@ WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& pr
   Vector leader;
   const auto judge = [&](const Vector& direction) {
     HessianResult result = hessian_at(displaced(problem.model, edge() * direction));
-    if (const double value = sign * telling_smallest(result).value; value < margin) {
+    if (const double value = sign * smallest_without_symmetry(result).value; value < margin) {
       margin = value;
       leader = direction;
     }
