@@ -19,9 +19,11 @@
 #include "host/estimate/batches.hpp"
 #include "host/finetune/relu.hpp"
 #include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/train.hpp"
 #include "host/numerics/random.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "host/models/mixture/generate.hpp"
+#include "warmstart/problem.hpp"
 
 namespace warmstart::bench {
 

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "host/estimate/batches.hpp"
+#include "kernels/random.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/given.hpp"
 #include "tests/support/problems.hpp"

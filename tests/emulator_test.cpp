@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "host/estimate/batches.hpp"
+#include "host/models/mixture/integrand.hpp"
 #include "tests/emulator/tensor_core.hpp"
 #include "tests/emulator/traffic.hpp"
 #include "tests/support/backends.hpp"

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "host/estimate/batches.hpp"
+#include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "kernels/math/plan.hpp"
 #include "tests/support/backends.hpp"

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/estimate/batches.hpp"
 #include "host/models/mixture/generate.hpp"
+#include "host/models/mixture/integrand.hpp"
 #include "host/run/matrix_config.hpp"
 
 namespace warmstart {

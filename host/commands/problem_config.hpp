@@ -4,7 +4,7 @@
 
 #include "host/models/mixture/validate.hpp"
 #include "host/run/config.hpp"
-#include "kernels/backend.hpp"
+#include "kernels/random.hpp"
 
 namespace warmstart {
 

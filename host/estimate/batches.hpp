@@ -6,9 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "host/runtime/archive.hpp"
-#include "kernels/backend.hpp"
-#include "warmstart/hessian.hpp"
+#include "host/estimate/integrand.hpp"
 
 namespace warmstart {
 
@@ -19,11 +17,6 @@ inline constexpr double kStudent = 2.131449545559323;
 
 /// With fewer samples the batch means are too far from normal for any interval.
 inline constexpr std::uint64_t kFewestSamples = 64;
-
-inline constexpr std::uint64_t kMostSobolSamples = std::uint64_t{kBatches} << 32;
-
-/// Sets the job's seed and any Sobol tables.
-void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed);
 
 /// One of `parts` consecutive ranges that cover `whole`, and whose lengths differ by at most one.
 kernels::Range even_share(kernels::Range whole, std::uint64_t parts, std::uint64_t index);
@@ -38,27 +31,26 @@ struct Batches {
 };
 
 /// Sums that can be left and taken up again. Every batch is cut into the same number of pieces,
-/// which follows from the shape, the sample count and the kind of device alone. A piece is summed
-/// from zero and then added to its batch, in order, so the bits are the same whoever sums it and
-/// whenever.
+/// which follows from the integrand's cost, the sample count and the kind of device alone. A piece
+/// is summed from zero and then added to its batch, in order, so the bits are the same whoever sums
+/// it and whenever.
 class Summation {
  public:
   /// Goes on until all is done or `enough` says so, and ends with equally many pieces a batch.
   /// If `progress` throws, only the pieces in hand are lost.
-  const Batches& run(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,
+  const Batches& run(Integrand& integrand, kernels::Range samples,
                      const kernels::Progress& progress, const std::function<bool()>& enough = {});
 
   Batches take() { return std::exchange(*this, {}).batches_; }
   void keep(Archive& archive);
 
  private:
+  [[nodiscard]] std::int64_t all_pieces() const { return rounds_ * kBatches; }
+
   Batches batches_;
   std::int64_t rounds_ = 0;  // pieces a batch
   std::int64_t done_ = 0;    // pieces, by round and then by batch
 };
-
-Batches sum_batches(kernels::Backend& backend, const kernels::Job& job, kernels::Range samples,
-                    const kernels::Progress& progress = {});
 
 /// For each row, the standard error of the mean of its columns.
 Vector standard_errors(const Matrix& batch_means);

@@ -1,19 +1,15 @@
-// A back end that deals its ranges out to the ranks. A range's sums do not depend on who adds them.
+// Deals an integrand's ranges out to the ranks. A range's sums do not depend on who adds them.
 #pragma once
 
-#include "host/runtime/team.hpp"
+#include "host/estimate/integrand.hpp"
 
 namespace warmstart {
 
-std::shared_ptr<kernels::Backend> share_backend(std::shared_ptr<kernels::Backend> own, Team& team);
+/// Integrand::add(), with the help of the integrand's team.
+void add_on_ranks(Integrand& integrand, std::span<const kernels::Range> ranges,
+                  std::span<double> sums, const kernels::Progress& progress);
 
-/// Another rank's side. It keeps the centres, which are sent only when they change.
-class SumsServer {
- public:
-  Entries answer(kernels::Backend& backend, const Entries& request);
-
- private:
-  kernels::Job job_;
-};
+/// Another rank's side, once it has made the integrand from the same request.
+Entries answer_sums(Integrand& integrand, const Entries& request);
 
 }  // namespace warmstart

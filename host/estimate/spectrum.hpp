@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "host/estimate/batches.hpp"
-#include "warmstart/hessian.hpp"
+#include "warmstart/estimate.hpp"
 
 namespace warmstart {
 

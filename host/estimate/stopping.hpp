@@ -3,8 +3,8 @@
 #pragma once
 
 #include "host/runtime/archive.hpp"
-#include "kernels/backend.hpp"
-#include "warmstart/hessian.hpp"
+#include "kernels/range.hpp"
+#include "warmstart/estimate.hpp"
 
 namespace warmstart {
 

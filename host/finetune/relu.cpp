@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "host/runtime/parallel.hpp"
+#include "kernels/random.hpp"
 
 namespace warmstart::finetune {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "host/finetune/linear.hpp"
 #include "kernels/backend.hpp"
+#include "kernels/relu.hpp"
 
 namespace warmstart::finetune {
 

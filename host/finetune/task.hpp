@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "host/finetune/linear.hpp"
-#include "kernels/backend.hpp"
+#include "kernels/random.hpp"
 
 namespace warmstart::finetune {
 

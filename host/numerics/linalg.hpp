@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "warmstart/problem.hpp"
+#include "warmstart/matrix.hpp"
 
 namespace warmstart {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "host/numerics/linalg.hpp"
-#include "kernels/backend.hpp"
+#include "kernels/random.hpp"
 
 namespace warmstart {
 

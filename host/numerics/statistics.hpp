@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "host/runtime/archive.hpp"
+#include "host/numerics/linalg.hpp"
 
 namespace warmstart {
 
@@ -24,6 +24,7 @@ class RunningMean {
   /// NaN for fewer than two values.
   [[nodiscard]] double standard_error() const;
 
+  template <class Archive>
   void keep(Archive& archive) {
     archive("count", count_);
     archive("mean", mean_);

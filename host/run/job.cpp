@@ -2,10 +2,11 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/commands.hpp"
-#include "host/estimate/shared_sums.hpp"
+#include "host/models/mixture/integrand.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/run/examples.hpp"
 #include "host/run/sweep.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -154,7 +155,7 @@ void serve_jobs(Team& team, RunOptions run) {
   team.serve([&](const Entries& request) {
     // Another kind of device than rank 0's would give other bits.
     run.backend = backend_choice(request.at("backend"));
-    const auto backend = backend_for({}, run);
+    const auto backend = backend_for(run);
     if (request.contains("point")) share_memory_among(team.place().local_size);
     return request.contains("point") ? points.answer(request, run) : sums.answer(*backend, request);
   });

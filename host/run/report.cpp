@@ -11,7 +11,7 @@
 #include "host/run/checkpoint.hpp"
 #include "host/run/sweep_table.hpp"
 #include "host/runtime/machine.hpp"
-#include "kernels/backend.hpp"
+#include "kernels/blas.hpp"
 
 namespace warmstart {
 namespace {

@@ -9,6 +9,7 @@
 #include "host/run/checkpoint.hpp"
 #include "host/run/matrix_config.hpp"
 #include "host/run/sweep_table.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/team.hpp"
 
@@ -70,7 +71,7 @@ class Sweep {
     if (session.team != nullptr && grid_.size() >= session.team->place().size) {
       team_ = std::exchange(session.team, nullptr);
       share_memory_among(team_->place().local_size);
-      backend_ = backend_for({}, run_)->name();
+      backend_ = backend_for(run_)->name();
       for (int rank = 1; rank < team_->place().size; ++rank) deal(rank, true);
     }
     RunOptions inner = run_;

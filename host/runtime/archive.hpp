@@ -55,6 +55,13 @@ class Archive {
     if (!reading() || has(name)) (*this)(name, value);
   }
 
+  /// Names the values by their places. That suits messages, which one build both writes and reads.
+  template <class... Values>
+  void in_order(Values&... values) {
+    int place = 0;
+    ((*this)(std::to_string(place++), values), ...);
+  }
+
   void operator()(const std::string& name, std::string& text);
   void operator()(const std::string& name, Matrix& m);
   void operator()(const std::string& name, Vector& v) { numbers(name, v); }

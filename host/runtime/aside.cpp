@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "kernels/backend.hpp"
+#include "kernels/blas.hpp"
 
 namespace warmstart {
 namespace {

@@ -1,12 +1,11 @@
-// What this machine offers: back ends, threads and memory.
+// What this machine offers: threads and memory.
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <string>
 
-#include "kernels/backend.hpp"
-#include "warmstart/hessian.hpp"
+#include "kernels/blas.hpp"
+#include "warmstart/version.hpp"
 
 namespace warmstart {
 
@@ -26,30 +25,6 @@ int threads_within_address_space(int requested);
 /// From now on require_memory() allows a job this share of the memory, since the node's other ranks
 /// run jobs like it.
 void share_memory_among(int ranks);
-
-/// Where a module of this build lies: beside the program, or in its installation's library folder.
-std::filesystem::path module_path(const std::string& name);
-
-/// Decides which of a node's GPUs this process takes.
-void set_local_rank(int rank);
-
-/// Loads a CUDA module and opens its device. Throws std::runtime_error with the reason otherwise.
-std::unique_ptr<kernels::Backend> load_cuda_module(const std::filesystem::path& module);
-
-/// The same for the module that WARMSTART_CUDA_MODULE names, or else the one beside this program.
-std::unique_ptr<kernels::Backend> open_cuda_backend();
-
-struct OpenBackend {
-  std::unique_ptr<kernels::Backend> backend;
-  std::string fallback_reason;  // why kAuto did not get a GPU
-};
-
-/// Throws std::invalid_argument if kCuda is asked for and cannot be had.
-OpenBackend open_backend(BackendChoice choice, int threads);
-
-/// The back end that a run asks for. Reports a fallback to `run.on_fallback`.
-std::shared_ptr<kernels::Backend> backend_for(const EstimateOptions& estimate,
-                                              const RunOptions& run);
 
 /// What `ulimit -v` leaves; infinite without a limit.
 double free_address_space();

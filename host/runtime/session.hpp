@@ -6,7 +6,7 @@
 
 #include "host/runtime/archive.hpp"
 #include "kernels/backend.hpp"
-#include "warmstart/hessian.hpp"
+#include "warmstart/estimate.hpp"
 
 namespace warmstart {
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include <utility>
 #include "host/runtime/ranks.hpp"
 #include "host/runtime/session.hpp"
 
@@ -31,6 +32,12 @@ class Team {
   /// A rank takes one request at a time.
   void ask(int rank, const Entries& request);
 
+  /// For large data that a rank keeps between requests. Notes that the rank gets `data`, and
+  /// returns whether it held something else.
+  bool must_send(int rank, const std::shared_ptr<const void>& data) {
+    return std::exchange(held_[rank], data) != data;
+  }
+
   /// Both throw Fatal if the rank failed. `waiting` is called again and again.
   std::optional<Answer> poll(int rank);
   Answer wait(int rank, const std::function<void()>& waiting);
@@ -50,6 +57,7 @@ class Team {
   std::unique_ptr<Ranks> ranks_;
   Ranks::Place place_;
   std::set<int> busy_;
+  std::map<int, std::shared_ptr<const void>> held_;
   std::uint64_t bytes_ = 0;
 };
 

@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "kernels/backend.hpp"
+#include "kernels/blas.hpp"
 
 namespace warmstart::kernels {
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/backend.hpp"
+#include "kernels/random.hpp"
 
 namespace warmstart::kernels {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/cpu/tiles.hpp"
+#include "kernels/relu.hpp"
 
 namespace warmstart::kernels::cpu {
 

@@ -3,6 +3,8 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/cuda/runtime.cuh"
+#include "kernels/mixture.hpp"
+#include "kernels/relu.hpp"
 
 namespace warmstart::kernels::gpu {
 

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/backend.hpp"
+#include "kernels/relu.hpp"
 
 namespace warmstart::kernels {
 

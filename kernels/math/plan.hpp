@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "kernels/backend.hpp"
+#include "kernels/mixture.hpp"
+#include "kernels/random.hpp"
+#include "kernels/range.hpp"
 
 namespace warmstart::kernels {
 

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "tests/support/scratch.hpp"
 

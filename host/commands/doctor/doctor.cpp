@@ -11,6 +11,7 @@
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/operator.hpp"
 #include "host/run/report.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {

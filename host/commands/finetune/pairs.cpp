@@ -7,6 +7,7 @@
 #include "host/commands/finetune/task_config.hpp"
 #include "host/finetune/pairs.hpp"
 #include "host/run/matrix_config.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 
@@ -111,7 +112,7 @@ std::string pairs_csv(const std::vector<PairsTable>& tables,
 Report pairs_command(Config config, const RunOptions& run) {
   std::vector<double> labels;
   const PairsProtocol protocol = read_protocol(config, labels);
-  const auto backend = backend_for({Method::kExact}, run);
+  const auto backend = cpu_backend_for(run);
   const Stopwatch clock;
   const std::vector<PairsTable> tables =
       compare_pairs(protocol, resolve_threads(run.threads), [&](double share) {

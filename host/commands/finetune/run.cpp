@@ -3,6 +3,7 @@
 #include "host/commands/commands.hpp"
 #include "host/commands/finetune/curve.hpp"
 #include "host/commands/finetune/repeat.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/parallel.hpp"
 #include "host/runtime/session.hpp"
@@ -103,7 +104,7 @@ Report finetune_command(Config config, const RunOptions& run) {
   if (config.root.contains("pairs")) return pairs_command(std::move(config), run);
   const FinetuneExperiment experiment = load_finetune_experiment(config);
   const bool relu = experiment.kind == NetworkKind::kRelu;
-  const auto backend = backend_for({relu ? Method::kAuto : Method::kExact}, run);
+  const auto backend = relu ? backend_for(run) : cpu_backend_for(run);
 
   const auto tally = std::make_shared<Tally>(run_repeats(experiment, run, *backend));
   Json result = result_header();

@@ -10,6 +10,7 @@
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/worst_direction.hpp"
 #include "host/run/matrix_config.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 
@@ -88,7 +89,7 @@ class Explorer {
   Json explore(const RunOptions& run) {
     const Stopwatch clock;
     run_ = run;
-    backend_ = backend_for(experiment_.estimate, run);
+    workers_ = workers_for(experiment_.estimate, run);
     const HessianResult centre = measure(experiment_.problem.model, experiment_.problem.loss.kind);
     merge_warnings(experiment_.warnings, centre.warnings);
     Json result = run_json(centre.backend, centre.device, centre.method, centre.precision,
@@ -153,9 +154,8 @@ class Explorer {
       run.progress = [&](const std::string& /*stage*/, double /*share*/) {
         run_.progress(stage_, share_);
       };
-    HessianResult result = hessian_on(*backend_, problem, experiment_.estimate, run);
-    for (const std::string& warning : result.warnings) {
-      if (warning.find("informative") == std::string::npos) continue;
+    HessianResult result = hessian_on(workers_.value(), problem, experiment_.estimate, run);
+    if (result.rests_on_rare_samples) {
       merge_warnings(experiment_.warnings,
                      {"at some points the Hessian rests on few informative samples, so "
                       "their intervals may be too narrow; raise estimate.samples"});
@@ -200,7 +200,7 @@ class Explorer {
     if (searching_ && start != Verdict::kUnresolved) {
       report("searching for the worst direction", 0, 1);
       worst =
-          find_worst_direction(*backend_, problem, experiment_.estimate,
+          find_worst_direction(workers_.value(), problem, experiment_.estimate,
                                resolve_threads(run_.threads), centre, search_, hessian_at, worst);
       json["worst"] = include(worst.radius);
       worst_direction = worst.direction;
@@ -237,7 +237,7 @@ class Explorer {
 
   PointExperiment experiment_;
   RunOptions run_;
-  std::shared_ptr<kernels::Backend> backend_;
+  std::optional<Workers> workers_;
   RadiusSearch search_;
   bool searching_ = false;
   const char* stage_ = "the point itself";

@@ -4,6 +4,7 @@
 #include "host/commands/commands.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/commands/sample_config.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 
@@ -31,7 +32,7 @@ Report sample_command(Config config, const RunOptions& run) {
   const EstimateOptions estimate = read_estimate(root, 1, {"terms", "closed_form"});
   const std::uint64_t seed = estimate.seed;
   const Loss loss = read_loss(root, false);
-  if (run.backend == BackendChoice::kCuda) open_backend(run.backend, 1);
+  const auto backend = cpu_backend_for(run);
 
   Dimensions dimensions;
   std::optional<DataRecipe> data;
@@ -78,7 +79,7 @@ Report sample_command(Config config, const RunOptions& run) {
   }
 
   Json result = result_header();
-  result.update({{"backend", "cpu"},
+  result.update({{"backend", backend->name()},
                  {"from", name_of(from)},
                  {"count", options.count},
                  {"dim", size.dim},

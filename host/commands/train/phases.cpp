@@ -7,6 +7,7 @@
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/train.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 #include "host/training/saved.hpp"
@@ -56,7 +57,7 @@ class Runner {
       : experiment_(experiment),
         run_(run),
         warnings_(warnings),
-        backend_(backend_for(experiment.estimate, run)),
+        workers_(workers_for(experiment.estimate, run)),
         resumable_(checkpoints_of(run), "training", [this](Archive& archive) {
           archive("runs", runs);
           archive("latest", latest_);
@@ -128,7 +129,7 @@ class Runner {
     steps_behind_ += planned_steps(phase);
     if (next_ == runs.size()) {  // else a checkpoint has it
       with_data_called(phase.table, [&] {
-        entry.result = train_on(*backend_, {phase.data, model, phase.loss}, descent, estimate, run);
+        entry.result = train_on(workers_, {phase.data, model, phase.loss}, descent, estimate, run);
       });
       latest_ = entry.result.model;
       if (entry.start > 0 && entry.result.stop != Stop::kDiverged) entry.result.model = {};
@@ -170,7 +171,7 @@ class Runner {
   const TrainExperiment& experiment_;
   const RunOptions& run_;
   std::vector<std::string>& warnings_;
-  std::shared_ptr<kernels::Backend> backend_;
+  Workers workers_;
   std::set<std::pair<std::string, std::string>> told_;  // each phase gives a warning once
   std::size_t next_ = 0;
   double steps_behind_ = 0;  // planned, of the descents that have begun

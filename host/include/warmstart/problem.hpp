@@ -1,12 +1,9 @@
 // A loss landscape and a point in it. Members carry the names of the keys in docs/reference.md.
 #pragma once
 
-#include <Eigen/Core>
+#include "warmstart/matrix.hpp"
 
 namespace warmstart {
-
-using Matrix = Eigen::MatrixXd;
-using Vector = Eigen::VectorXd;
 
 enum class Law { kForward, kSubspace };
 enum class Free { kBasis, kAll };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "warmstart/hessian.hpp"
+#include "warmstart/history.hpp"
 
 namespace warmstart {
 
@@ -16,31 +17,6 @@ struct Descent {
   std::int64_t eigenvalues_every = 0;  ///< steps between extreme eigenvalues in the history
   bool predict_rate = true;            ///< from a Hessian at the end, where that is small
   std::optional<Data> held_out = {};   ///< default: the mixture behind a finite draw
-};
-
-/// The state after `step` steps.
-struct HistoryRow {
-  std::int64_t step = 0;
-  double loss = 0;
-  double loss_error = 0;
-  double gradient_norm = 0;
-  double gradient_error = 0;
-  std::optional<double> step_size;  ///< of the step that led here
-  std::optional<double> held_out;
-  std::optional<double> subspace_error;
-  std::optional<double> means_error;
-  std::optional<double> smallest;
-  std::optional<double> largest;
-};
-
-/// The first three count as converged.
-enum class Stop { kTolerance, kNoise, kRounding, kSteps, kDiverged };
-
-/// Factors by which the gradient shrinks each step near the end.
-struct Rate {
-  std::optional<double> fitted;
-  std::optional<double> predicted;  ///< by the Hessian, at the last step size
-  std::optional<double> condition_number;
 };
 
 struct TrainResult {

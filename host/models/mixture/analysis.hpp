@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "host/estimate/batches.hpp"
+#include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/rounding.hpp"
 

@@ -10,6 +10,7 @@
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/warnings.hpp"
 #include "host/runtime/aside.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 
@@ -34,9 +35,9 @@ constexpr Index kCheapCore = 1024;
 
 class Run {
  public:
-  Run(kernels::Backend& backend, SampledProblem small, const EstimateOptions& estimate,
+  Run(const Workers& workers, SampledProblem small, const EstimateOptions& estimate,
       const RunOptions& run, int threads)
-      : backend_(backend),
+      : workers_(workers),
         small_(std::move(small)),
         estimate_(estimate),
         run_(run),
@@ -118,8 +119,9 @@ class Run {
     const auto report = stage(name);
     const kernels::Range range = looks_.range();
     report(0);
+    MixtureIntegrand integrand(workers_, small_.job, range);
     const Batches& batches = sums.run(
-        backend_, small_.job, range,
+        integrand, range,
         [&](std::uint64_t done) {
           report(static_cast<double>(done) / static_cast<double>(range.count));
         },
@@ -232,7 +234,7 @@ class Run {
     add_term(&HessianResult::cross, whole *= 0.5, result.rounding_floor);
   }
 
-  kernels::Backend& backend_;
+  const Workers& workers_;
   SampledProblem small_;
   const EstimateOptions& estimate_;
   const RunOptions& run_;
@@ -243,14 +245,13 @@ class Run {
   std::uint64_t taken_ = 0;
 };
 
-HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
+HessianResult estimate_valid(Workers workers, const Problem& problem,
                              const EstimateOptions& estimate, const RunOptions& run, int threads) {
   Stopwatch clock;
-  const auto cpu = estimate.method == Method::kExact ? kernels::make_cpu_backend(threads) : nullptr;
-  kernels::Backend& backend = cpu ? *cpu : sampler;
+  if (estimate.method == Method::kExact) workers = {kernels::make_cpu_backend(threads), nullptr};
   HessianResult result;
-  result.backend = backend.name();
-  result.device = backend.device();
+  result.backend = workers.backend->name();
+  result.device = workers.backend->device();
   result.seed = estimate.seed;
   result.sampler = estimate.sampler;
   result.method = estimate.method;
@@ -273,7 +274,7 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
     SampledProblem whole(problem, result.span);
     if (whole.data_basis.size() > 0)
       result.subspace_error = subspace_error(whole.basis, whole.data_basis);
-    analyze_matrix_free(backend, std::move(whole), estimate, run, threads, result);
+    analyze_matrix_free(workers, std::move(whole), estimate, run, threads, result);
     return result;
   }
 
@@ -282,12 +283,12 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
   check_memory(size, rank, estimate, threads, 0);
   SampledProblem small(problem, result.span);
   check_memory(size, rank, estimate, threads,
-               backend.host_bytes(small.job.shape, estimate.precision != Precision::kMixed));
+               summing_bytes(workers, small.job.shape, estimate.precision != Precision::kMixed));
   if (small.data_basis.size() > 0) {
     result.subspace_error = subspace_error(small.basis, small.data_basis);
   }
 
-  Run job(backend, std::move(small), estimate, run, threads);
+  Run job(workers, std::move(small), estimate, run, threads);
   if (estimate.method == Method::kExact) {
     job.integrate_into(result);
   } else {
@@ -303,13 +304,13 @@ HessianResult estimate_valid(kernels::Backend& sampler, const Problem& problem,
 
 }  // namespace
 
-HessianResult hessian_on(kernels::Backend& backend, const Problem& problem,
+HessianResult hessian_on(const Workers& workers, const Problem& problem,
                          const EstimateOptions& estimate, const RunOptions& run) {
   const int threads = resolve_threads(run.threads);
   const kernels::SerialBlas serial;
   validate(problem, estimate);
   check_size(size_of(problem), estimate, threads, true);
-  return estimate_valid(backend, problem, estimate, run, threads);
+  return estimate_valid(workers, problem, estimate, run, threads);
 }
 
 HessianResult hessian(const Problem& problem, const EstimateOptions& estimate,
@@ -318,7 +319,7 @@ HessianResult hessian(const Problem& problem, const EstimateOptions& estimate,
   const kernels::SerialBlas serial;
   validate(problem, estimate);
   check_size(size_of(problem), estimate, threads, true);
-  return estimate_valid(*backend_for(estimate, run), problem, estimate, run, threads);
+  return estimate_valid(workers_for(estimate, run), problem, estimate, run, threads);
 }
 
 }  // namespace warmstart

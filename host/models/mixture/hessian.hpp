@@ -1,13 +1,13 @@
 // hessian() for callers that hold a back end.
 #pragma once
 
-#include "kernels/backend.hpp"
+#include "host/runtime/backends.hpp"
 #include "warmstart/hessian.hpp"
 
 namespace warmstart {
 
 /// Ignores `run.backend`. The exact method runs on the CPU whatever the back end.
-HessianResult hessian_on(kernels::Backend& backend, const Problem& problem,
+HessianResult hessian_on(const Workers& workers, const Problem& problem,
                          const EstimateOptions& estimate, const RunOptions& run = {});
 
 }  // namespace warmstart

@@ -68,7 +68,7 @@ class Overflow : public std::runtime_error {
 
 class Analysis {
  public:
-  Analysis(kernels::Backend& backend, const SampledProblem& small, const EstimateOptions& estimate,
+  Analysis(const Workers& backend, const SampledProblem& small, const EstimateOptions& estimate,
            const RunOptions& run, Journal& journal)
       : backend_(backend),
         estimate_(estimate),
@@ -249,7 +249,7 @@ class Analysis {
       result.hessian.eigenvalues.push_back({value, 1, residual});
   }
 
-  kernels::Backend& backend_;
+  const Workers& backend_;
   const EstimateOptions& estimate_;
   const RunOptions& run_;
   Journal& journal_;
@@ -264,7 +264,7 @@ class Analysis {
 
 }  // namespace
 
-void analyze_matrix_free(kernels::Backend& backend, SampledProblem small,
+void analyze_matrix_free(const Workers& backend, SampledProblem small,
                          const EstimateOptions& estimate, const RunOptions& run, int threads,
                          HessianResult& result) {
   Journal journal(run);

@@ -20,9 +20,9 @@ Matrix training_span(const Matrix& reach, const Data& data, Method method) {
 
 }  // namespace
 
-Objective::Objective(kernels::Backend& backend, const Problem& problem, const Matrix& reach,
+Objective::Objective(const Workers& workers, const Problem& problem, const Matrix& reach,
                      const EstimateOptions& estimate, double means_rate, int threads)
-    : backend_(backend),
+    : workers_(workers),
       estimate_(estimate),
       threads_(threads),
       start_(problem.model),
@@ -33,7 +33,7 @@ Objective::Objective(kernels::Backend& backend, const Problem& problem, const Ma
   choose_samples(small_.job, estimate.sampler, estimate.seed);
   small_.job.double_precision = exact() || estimate.precision == Precision::kDouble;
   small_.job.shape.hessian = false;
-  require_memory(backend.host_bytes(small_.job.shape, true) +
+  require_memory(summing_bytes(workers, small_.job.shape, true) +
                      8.0 * 4 * kBatches * static_cast<double>(small_.core_size()),
                  "use estimate.method = \"reduced\", or lower data.dim");
 }
@@ -80,7 +80,7 @@ Moments Objective::moments_at(const Vector& point, std::uint64_t first, bool hes
     Quadrature rules = integrate_or_refuse(small_, threads_, on_progress);
     return {std::move(rules.fine), {}, std::move(rules.coarse)};
   }
-  return moments_of(sum_batches(backend_, small_.job, {first, estimate_.samples}, reporter()));
+  return moments_of(sum_batches(workers_, small_.job, {first, estimate_.samples}, reporter()));
 }
 
 kernels::Progress Objective::reporter() const {
@@ -172,7 +172,7 @@ bool Objective::has_negative_curvature(const Vector& point) {
     direction = modes->vectors.col(0).cwiseProduct(scales_).normalized();
   } else {
     small_.move_to(basis_at(point), means_at(point));
-    HessianOperator hessian(backend_, small_, {kUnseen, estimate_.samples}, reporter());
+    HessianOperator hessian(workers_, small_, {kUnseen, estimate_.samples}, reporter());
     const Matrix fixed = fixed_directions(small_);
     const auto without = [&](const Vector& v) -> Vector {
       return v - fixed * (fixed.transpose() * v);
@@ -193,7 +193,7 @@ bool Objective::has_negative_curvature(const Vector& point) {
 
   SampledProblem wide = small_;
   wide.job.double_precision = true;
-  HessianOperator other(backend_, std::move(wide), {kUnseen + estimate_.samples, estimate_.samples},
+  HessianOperator other(workers_, std::move(wide), {kUnseen + estimate_.samples, estimate_.samples},
                         reporter());
   const Matrix along =
       direction.transpose() * other.apply(direction, reporter()).leftCols(kBatches);

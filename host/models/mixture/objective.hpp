@@ -39,7 +39,7 @@ struct Extremes {
 class Objective {
  public:
   /// `reach` spans every basis that will be evaluated; empty means any.
-  Objective(kernels::Backend& backend, const Problem& problem, const Matrix& reach,
+  Objective(const Workers& workers, const Problem& problem, const Matrix& reach,
             const EstimateOptions& estimate, double means_rate, int threads);
 
   [[nodiscard]] Vector point_of(const Model& model) const;
@@ -80,7 +80,7 @@ class Objective {
   /// An orthonormal basis, in a point's coordinates, of the directions that descent can take.
   [[nodiscard]] Matrix moving_directions() const;
 
-  kernels::Backend& backend_;
+  Workers workers_;
   EstimateOptions estimate_;
   int threads_;
   Model start_;

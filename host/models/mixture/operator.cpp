@@ -4,6 +4,7 @@
 
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/directions.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -18,11 +19,11 @@ Vector column_mean(const Batches& batches, int column) {
 
 }  // namespace
 
-HessianOperator::HessianOperator(kernels::Backend& backend, SampledProblem small,
+HessianOperator::HessianOperator(const Workers& workers, SampledProblem small,
                                  kernels::Range samples, const kernels::Progress& progress)
-    : backend_(backend), small_(std::move(small)), samples_(samples) {
+    : workers_(workers), small_(std::move(small)), samples_(samples) {
   small_.job.shape.hessian = false;
-  Batches batches = sum_batches(backend, small_.job, samples, progress);
+  Batches batches = sum_batches(workers, small_.job, samples, progress);
   for (int b = 0; small_.orthonormal && b <= kBatches; ++b)
     multipliers_.push_back(constraint_multiplier(small_, column_mean(batches, b)));
   moments_ = moments_of(std::move(batches));
@@ -41,7 +42,7 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
     for (const double value : unit.tail(d)) job.direction.push_back(-value);
   }
   job.direction.resize(small_.basis.size() + small_.means.size());
-  const Batches batches = sum_batches(backend_, job, samples_, progress);
+  const Batches batches = sum_batches(workers_, job, samples_, progress);
 
   const Matrix by_basis = unflatten(unit.data(), small_.basis.rows(), d);
   Matrix products(v.size(), kBatches + 1);

@@ -8,7 +8,7 @@ namespace warmstart {
 class HessianOperator {
  public:
   /// Takes one gradient over the samples. Keeps the reference to the back end.
-  HessianOperator(kernels::Backend& backend, SampledProblem small, kernels::Range samples,
+  HessianOperator(const Workers& workers, SampledProblem small, kernels::Range samples,
                   const kernels::Progress& progress = {});
 
   [[nodiscard]] const SampledProblem& small() const { return small_; }
@@ -21,7 +21,7 @@ class HessianOperator {
   Matrix apply(const Vector& v, const kernels::Progress& progress = {});
 
  private:
-  kernels::Backend& backend_;
+  Workers workers_;
   SampledProblem small_;
   kernels::Range samples_;
   Moments moments_;

@@ -11,6 +11,7 @@
 #include "host/bad_input.hpp"
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/rounding.hpp"
+#include "kernels/backend.hpp"
 
 namespace warmstart {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/numerics/linalg.hpp"
-#include "kernels/backend.hpp"
+#include "kernels/mixture.hpp"
 #include "warmstart/hessian.hpp"
 
 namespace warmstart {

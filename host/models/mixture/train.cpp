@@ -6,6 +6,7 @@
 #include "host/bad_input.hpp"
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/warnings.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 #include "host/training/saved.hpp"
@@ -32,12 +33,12 @@ Measured measured_loss(Objective& objective, const Vector& point) {
 
 class Recorder {
  public:
-  Recorder(kernels::Backend& backend, const Problem& problem, const Descent& descent,
+  Recorder(const Workers& workers, const Problem& problem, const Descent& descent,
            const EstimateOptions& estimate, Objective& objective, int threads)
       : problem_(problem), descent_(descent), objective_(objective) {
     if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
       with_data_called("held_out", [&] { validate(*other, estimate); });
-      held_out_.emplace(backend, *other, objective.span(), estimate, 1, threads);
+      held_out_.emplace(workers, *other, objective.span(), estimate, 1, threads);
       held_out_->on_progress = objective.on_progress;
     }
   }
@@ -162,7 +163,7 @@ void check_training(const ProblemSize& size, const Descent& descent,
                  "lower data.dim, or use fewer points");
 }
 
-TrainResult train_on(kernels::Backend& backend, const Problem& problem, const Descent& descent,
+TrainResult train_on(const Workers& workers, const Problem& problem, const Descent& descent,
                      const EstimateOptions& estimate, const RunOptions& run) {
   Stopwatch clock;
   const int threads = resolve_threads(run.threads);
@@ -170,7 +171,7 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
   validate(problem, estimate);
   check_training(size_of(problem), descent, estimate, threads, "descent");
 
-  Objective objective(backend, problem, problem.model.basis, estimate, descent.means_rate, threads);
+  Objective objective(workers, problem, problem.model.basis, estimate, descent.means_rate, threads);
   if (descent.eigenvalues_every > 0) {
     check_memory(size_of(problem), objective.small().basis.rows(), estimate, threads, 0);
   }
@@ -187,7 +188,7 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
   objective.on_progress = [&](double share) {
     if (silent.seconds() > 0.2) report(furthest = std::max(furthest, share));
   };
-  Recorder recorder(backend, problem, descent, estimate, objective, threads);
+  Recorder recorder(workers, problem, descent, estimate, objective, threads);
   Stepper stepper(objective, descent, estimate, objective.point_of(problem.model));
   const DescentState& state = stepper.state();
 
@@ -213,8 +214,8 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
   }
   recorder.finish(state, result);
 
-  result.backend = backend.name();
-  result.device = backend.device();
+  result.backend = workers.backend->name();
+  result.device = workers.backend->device();
   result.method = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
   if (estimate.method != Method::kAuto) result.method = estimate.method;
   result.precision =
@@ -230,7 +231,7 @@ TrainResult train_on(kernels::Backend& backend, const Problem& problem, const De
 
 TrainResult train(const Problem& problem, const Descent& descent, const EstimateOptions& estimate,
                   const RunOptions& run) {
-  return train_on(*backend_for(estimate, run), problem, descent, estimate, run);
+  return train_on(workers_for(estimate, run), problem, descent, estimate, run);
 }
 
 }  // namespace warmstart

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/models/mixture/validate.hpp"
-#include "kernels/backend.hpp"
+#include "host/runtime/backends.hpp"
 #include "warmstart/train.hpp"
 
 namespace warmstart {
@@ -12,7 +12,7 @@ void check_training(const ProblemSize& size, const Descent& descent,
                     const EstimateOptions& estimate, int threads, const std::string& table);
 
 /// Ignores `run.backend`.
-TrainResult train_on(kernels::Backend& backend, const Problem& problem, const Descent& descent,
+TrainResult train_on(const Workers& workers, const Problem& problem, const Descent& descent,
                      const EstimateOptions& estimate, const RunOptions& run = {});
 
 }  // namespace warmstart

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/estimate/batches.hpp"
+#include "host/models/mixture/integrand.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {

@@ -14,9 +14,9 @@ constexpr int kTurns = 4;  // in a round
 
 class Search {
  public:
-  Search(kernels::Backend& backend, const Problem& problem, const EstimateOptions& estimate,
+  Search(const Workers& workers, const Problem& problem, const EstimateOptions& estimate,
          int threads)
-      : backend_(backend), problem_(problem), estimate_(estimate), threads_(threads) {
+      : workers_(workers), problem_(problem), estimate_(estimate), threads_(threads) {
     estimate_.precision = Precision::kDouble;
     if (estimate_.method == Method::kMatrixFree) estimate_.method = Method::kAuto;
   }
@@ -47,7 +47,7 @@ class Search {
     const Model behind = displaced(model, -length * v);
     Matrix reach(model.basis.rows(), 2 * model.basis.cols());
     reach << model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols());
-    Objective objective(backend_, {problem_.data, model, problem_.loss}, reach, estimate_, 1,
+    Objective objective(workers_, {problem_.data, model, problem_.loss}, reach, estimate_, 1,
                         threads_);
     const auto gradient = [&](const Model& at) {
       return objective.evaluate(objective.point_of(at), 0).gradient;
@@ -57,7 +57,7 @@ class Search {
   }
 
  private:
-  kernels::Backend& backend_;
+  const Workers& workers_;
   const Problem& problem_;
   EstimateOptions estimate_;
   int threads_;
@@ -69,11 +69,11 @@ bool sooner(const Radius& a, const Radius& b) {
   return std::pair(a.high.value_or(INFINITY), a.low) < std::pair(b.high.value_or(INFINITY), b.low);
 }
 
-WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& problem,
+WorstDirection find_worst_direction(const Workers& workers, const Problem& problem,
                                     const EstimateOptions& estimate, int threads,
                                     const HessianResult& centre, const RadiusSearch& search,
                                     const HessianAt& hessian_at, WorstDirection best) {
-  const Search helper(backend, problem, estimate, threads);
+  const Search helper(workers, problem, estimate, threads);
   const Verdict start = verdict_without_symmetry(centre);
   const double sign = start == Verdict::kConvex ? 1 : -1;
   const auto edge = [&] { return best.radius.high.value_or(search.reach); };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/models/mixture/landscape.hpp"
-#include "kernels/backend.hpp"
+#include "host/runtime/backends.hpp"
 
 namespace warmstart {
 
@@ -20,7 +20,7 @@ bool sooner(const Radius& a, const Radius& b);
 /// Starts from `best`, from the stiffest direction at the point and from the basis's own. It then
 /// turns the best of them along the gradient of the smallest eigenvalue. The search is local, so
 /// its radius bounds the true one from above. `centre` must have a resolved verdict.
-WorstDirection find_worst_direction(kernels::Backend& backend, const Problem& problem,
+WorstDirection find_worst_direction(const Workers& workers, const Problem& problem,
                                     const EstimateOptions& estimate, int threads,
                                     const HessianResult& centre, const RadiusSearch& search,
                                     const HessianAt& hessian_at, WorstDirection best);

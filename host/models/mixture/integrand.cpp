@@ -1,0 +1,125 @@
+#include "host/models/mixture/integrand.hpp"
+
+#include <bit>
+#include <cmath>
+#include "host/estimate/shared_sums.hpp"
+
+namespace warmstart {
+namespace {
+
+static_assert(kBatches == kernels::kSobolSequences);
+
+/// Sobol points give each mode its share of a batch, rounded at random. If that share is nearly
+/// whole, all batches round alike, and their scatter does not show the error. Returns the mask of a
+/// shift that then moves each batch's cuts by up to one point, or else 0.
+std::uint32_t shift_for_hidden_counts(const kernels::Job& job, std::uint64_t batch) {
+  const kernels::Centres& centres = *job.centres;
+  const std::size_t modes = centres.values.size() / job.shape.centre_width();
+  if (batch == 0 || modes > 64) return 0;  // the errors of many average out
+  double cut = 0;
+  for (std::size_t k = 0; k + 1 < modes; ++k) {
+    cut += centres.weights.empty() ? 1.0 / static_cast<double>(modes) : centres.weights[k];
+    double variance = 0;  // a batch is a block of 2^n points for each bit of its size
+    for (std::uint64_t block = 1; block <= batch; block *= 2) {
+      const double fraction = std::fmod(cut * static_cast<double>(block), 1);
+      if ((batch & block) != 0) variance += fraction * (1 - fraction);
+    }
+    if (variance > 1e-3 && variance < 0.15)
+      return static_cast<std::uint32_t>((1ULL << 32) / std::bit_floor(batch) - 1);
+  }
+  return 0;
+}
+
+}  // namespace
+
+// A new member of these structs stops the build here, until it is sent too.
+
+void keep(Archive& archive, kernels::Shape& shape) {
+  auto& [dim, latent, modes, teacher_modes, points, free_means, hessian, tangent] = shape;
+  archive.in_order(dim, latent, modes, teacher_modes, points, free_means, hessian, tangent);
+}
+
+void keep(Archive& archive, kernels::Mixture& mixture) {
+  auto& [means, weights] = mixture;
+  archive.in_order(means, weights);
+}
+
+void keep(Archive& archive, kernels::Centres& centres) {
+  auto& [values, weights] = centres;
+  archive.in_order(values, weights);
+}
+
+/// The centres travel apart, and the Sobol tables follow from the seed.
+void keep(Archive& archive, kernels::Job& job) {
+  auto& [shape, double_precision, basis, data_basis, model, teacher, direction, centres, finite,
+         subspace_law, drop_residual, t_low, t_high, seed, draws, sobol, sobol_shift] = job;
+  Sampler sampler = sobol.empty() ? Sampler::kPhilox : Sampler::kSobol;
+  archive.in_order(shape, double_precision, basis, data_basis, model, teacher, direction, finite,
+                   subspace_law, drop_residual, t_low, t_high, seed, draws, sampler, sobol_shift);
+  if (archive.reading()) choose_samples(job, sampler, seed);
+}
+
+void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed) {
+  job.seed = seed;
+  job.sobol = sampler == Sampler::kSobol ? kernels::sobol_tables(job.shape, seed)
+                                         : std::vector<std::uint32_t>();
+}
+
+MixtureIntegrand::MixtureIntegrand(Workers workers, kernels::Job job, kernels::Range samples)
+    : workers_(std::move(workers)), job_(std::move(job)) {
+  if (job_.sobol.empty()) return;
+  // Other Sobol samples are other scrambles of the same points.
+  if (samples.first > 0)
+    choose_samples(job_, Sampler::kSobol, job_.seed + samples.first * 0x9E3779B97F4A7C15);
+  if (job_.sobol_shift == 0)
+    job_.sobol_shift = shift_for_hidden_counts(job_, samples.count / kBatches);
+}
+
+Integrand::Cost MixtureIntegrand::cost() const {
+  return {.sums = kernels::SumLayout(job_.shape).size,
+          .work = kernels::work_per_sample(job_.shape),
+          .pace = workers_.backend->pace()};
+}
+
+void MixtureIntegrand::add(std::span<const kernels::Range> ranges, std::span<double> sums,
+                           const kernels::Progress& progress) {
+  workers_.backend->add_samples(job_, ranges, sums, progress);
+}
+
+kernels::Range MixtureIntegrand::batch(kernels::Range samples, int number) const {
+  kernels::Range range = Integrand::batch(samples, number);
+  if (!job_.sobol.empty()) range.first = static_cast<std::uint64_t>(number) << 32;
+  return range;
+}
+
+void MixtureIntegrand::send(int rank, Entries& request) const {
+  request["backend"] = workers_.backend->name();
+  kernels::Job job = job_;
+  std::optional<kernels::Centres> centres;
+  if (workers_.team->must_send(rank, job.centres)) centres = *job.centres;
+  Archive::into(request).in_order(job, centres);
+}
+
+Batches sum_batches(const Workers& workers, const kernels::Job& job, kernels::Range samples,
+                    const kernels::Progress& progress) {
+  MixtureIntegrand integrand(workers, job, samples);
+  Summation summation;
+  summation.run(integrand, samples, progress);
+  return summation.take();
+}
+
+double summing_bytes(const Workers& workers, const kernels::Shape& shape, bool double_precision) {
+  const int answers = workers.team != nullptr ? workers.team->place().size : 0;
+  return workers.backend->host_bytes(shape, double_precision) +
+         8.0 * answers * static_cast<double>(kernels::SumLayout(shape).size);
+}
+
+Entries SumsServer::answer(kernels::Backend& backend, const Entries& request) {
+  std::optional<kernels::Centres> centres;
+  Archive::from(request).in_order(job_, centres);
+  if (centres) job_.centres = std::make_shared<kernels::Centres>(std::move(*centres));
+  MixtureIntegrand integrand(backend, job_);
+  return answer_sums(integrand, request);
+}
+
+}  // namespace warmstart

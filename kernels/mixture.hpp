@@ -1,0 +1,122 @@
+// The mixture's job for a back end, and the layout of its sums. Symbols follow docs/methods.md.
+// Every matrix here is stored row by row.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace warmstart::kernels {
+
+/// Entries in the lower triangle of an n x n matrix.
+constexpr int tri(int n) { return n * (n + 1) / 2; }
+
+/// Where entry (a, b) of a symmetric matrix lies in its packed lower triangle.
+constexpr int sym(int a, int b) { return a >= b ? tri(a) + b : tri(b) + a; }
+
+/// The sizes that fix a kernel's layout. After a reduction `dim` may be below `latent`.
+struct Shape {
+  int dim = 0;              // D, the dimensions sampled
+  int latent = 0;           // d
+  int modes = 0;            // K, the model's
+  int teacher_modes = 0;    // the data's; 0 for the denoising loss
+  bool points = false;      // centres are points in R^D rather than latents in R^d
+  bool free_means = false;  // also differentiate by the means
+  bool hessian = true;      // false sums the loss, the gradient and gg alone
+  bool tangent =
+      false;  // without `hessian`: the Hessian times Job::direction in the gradient's place
+
+  [[nodiscard]] constexpr int centre_width() const { return points ? dim : latent; }
+
+  /// Values in one record of Job::draws: weight, t, d + D normals, the centre.
+  [[nodiscard]] constexpr int draw_width() const { return 2 + latent + dim + centre_width(); }
+};
+
+/// Offsets of the moments in one vector of sums. Each is a row-major matrix, left (x) right.
+struct SumLayout {
+  constexpr explicit SumLayout(const Shape& s) {
+    const std::int64_t dim = s.dim;
+    const std::int64_t d = s.latent;
+    const std::int64_t k = s.free_means ? s.modes : 0;
+    own = p + k * d;
+    gradient = own + (s.hessian ? k * tri(s.latent) : 0);
+    gg = gradient + dim * d;
+    size = xx_s = gg + d * d;
+    if (!s.hessian) return;
+    yx_j = xx_s + std::int64_t{xx_row(s.dim)} * tri(s.latent);
+    gamma_yg = yx_j + std::int64_t{yx_row(s.dim, s.latent)} * tri(s.latent);
+    t_x = gamma_yg + k * d * d * (dim + d);
+    pairs = t_x + k * d * d * dim;
+    size = pairs + k * (2 * d + 1) * k * (d + 1);
+  }
+
+  /// In xx_s, row xx_row(i) + j holds x_i x_j for j <= i. Row 0 holds the variance of x in a
+  /// direction outside the sampled space.
+  static constexpr int xx_row(int i) { return 1 + tri(i); }
+
+  /// In yx_j, row yx_row(i, d) + j holds y_i x_j + x_i y_j for j <= i; d rows x_i g_a follow.
+  static constexpr int yx_row(int i, int d) { return tri(i) + i * d; }
+
+  static constexpr int loss = 0;          // |y|^2
+  static constexpr int influence = 1;     // f, proportional to (tr J)^2
+  static constexpr int influence_sq = 2;  // f^2
+  static constexpr int p = 3;             // K x d: half the gradient by the means
+  std::int64_t own = 0;                   // K x tri(d): the terms with delta_kl
+  std::int64_t gradient = 0;              // D x d: y g' + x (Jq)'
+  std::int64_t gg = 0;                    // d x d; only the lower triangle is promised
+  std::int64_t xx_s = 0;                  // xx_row(D) x tri(d)
+  std::int64_t yx_j = 0;                  // yx_row(D, d) x tri(d)
+  std::int64_t gamma_yg = 0;              // Gamma[k][a][b] (x) [y, g]
+  std::int64_t t_x = 0;                   // T[k][a][b] (x) x
+  std::int64_t pairs = 0;                 // [phi, rho, omega] (x) [rho, omega]
+  std::int64_t size = 0;
+};
+
+/// Roughly the multiply-adds that one sample costs. Sizes work items and budgets.
+constexpr double work_per_sample(const Shape& s) {
+  const double d = s.latent;
+  return static_cast<double>(SumLayout(s).size) + 60.0 * (s.dim + d) + 6.0 * s.dim * d +
+         (s.modes + s.teacher_modes) * (20.0 + 4.0 * d) +
+         (s.hessian ? 1.5 * d * d * (s.modes + d) : 0) +
+         (s.tangent ? 6.0 * d * (s.dim + s.modes) : 0);
+}
+
+struct Mixture {
+  std::vector<double> means;    // modes x d, at time 0
+  std::vector<double> weights;  // add up to 1; zeros allowed
+};
+
+/// What a sample starts from. A back end converts these once for a series of jobs that share them.
+struct Centres {
+  std::vector<double> values;   // rows of Shape::centre_width() values
+  std::vector<double> weights;  // empty means equal
+};
+
+/// Everything that decides what sample i contributes.
+struct Job {
+  Shape shape;
+  bool double_precision = false;
+  std::vector<double> basis;       // V, D x d
+  std::vector<double> data_basis;  // A, D x d; empty for points
+  Mixture model;
+  Mixture teacher;  // empty for the denoising loss
+  std::vector<double>
+      direction;  // for Shape::tangent: D x d for the basis, then K x d for the means
+  std::shared_ptr<const Centres> centres;
+  bool finite = false;  // centres are data, with no unit Gaussian around them
+  bool subspace_law = false;
+  bool drop_residual = false;  // take y as 0 in the derivatives, which leaves the squared term
+  double t_low = 0;
+  double t_high = 0;
+  std::uint64_t seed = 0;
+  std::vector<double> draws;         // if not empty, record i replaces the random draws of sample i
+  std::vector<std::uint32_t> sobol;  // if not empty, from sobol_tables()
+  std::uint32_t sobol_shift = 0;     // mask of a sequence's random shift of the word for the centre
+};
+
+/// With Sobol tables, sample 2^32 b + i is point i of the b-th of this many scrambled sequences.
+inline constexpr int kSobolSequences = 16;
+
+std::vector<std::uint32_t> sobol_tables(const Shape& shape, std::uint64_t seed);
+
+}  // namespace warmstart::kernels
