@@ -62,21 +62,21 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
                 const std::string& variant) {
   Problem problem = workload.problem();
   if (variant == "all") problem.model.free = Free::kAll;
-  SampledProblem small(
+  SampledProblem sampled(
       problem, variant == "direct" ? Matrix() : relevant_span(problem.model.basis, problem.data));
-  small.job.double_precision = variant == "double";
-  if (variant == "sobol") choose_samples(small.job, Sampler::kSobol, 0);
+  sampled.job.double_precision = variant == "double";
+  if (variant == "sobol") choose_samples(sampled.job, Sampler::kSobol, 0);
   // A few seconds give huge sums so few samples that clearing sixteen sets would be most of the
   // work.
-  const std::int64_t size = kernels::SumLayout(small.job.shape).size;
+  const std::int64_t size = kernels::SumLayout(sampled.job.shape).size;
   const std::uint64_t sets = size > 1'000'000 ? 1 : kBatches;
   std::vector<double> sums(size * sets);
   time_items(state, sets == 1 ? 8 : 2, [&](std::uint64_t samples) {
     std::vector<kernels::Range> ranges(sets);
     for (std::uint64_t b = 0; b < sets; ++b) ranges[b] = {b << 32, (samples + b) / sets};
-    backend->add_samples(small.job, ranges, sums, {});
+    backend->add_samples(sampled.job, ranges, sums, {});
   });
-  state.counters["work"] = kernels::work_per_sample(small.job.shape);
+  state.counters["work"] = kernels::work_per_sample(sampled.job.shape);
 }
 
 /// Raises the samples by factors of 2^(1/2) until the smallest eigenvalue's root mean square error

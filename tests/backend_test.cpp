@@ -37,34 +37,34 @@ TEST_P(EveryBackend, SamplesAcrossTwoToThe32MatchTheReference) {
   const auto wanted = reference::by_dual_numbers(
       problem, reference::draw(problem, kSeed, range.first, range.count));
   for (const bool wide : {false, true}) {
-    SampledProblem small(problem, {});
-    small.job.seed = kSeed;
-    small.job.double_precision = wide;
-    const Vector moments = sum_range(backend(), small, range) / range.count;
-    EXPECT_TRUE(near(assemble_hessian(small, moments)[0], wanted.hessian,
+    SampledProblem sampled(problem, {});
+    sampled.job.seed = kSeed;
+    sampled.job.double_precision = wide;
+    const Vector moments = sum_range(backend(), sampled, range) / range.count;
+    EXPECT_TRUE(near(assemble_hessian(sampled, moments)[0], wanted.hessian,
                      (wide ? 1e-13 : 2e-5) * norm(wanted.hessian)));
   }
 }
 
 TEST_P(EveryBackend, CountsEverySampleOnce) {
   // With d = 1, one mode and c = 1, each sample's influence is exactly 1.
-  SampledProblem small(one_gaussian(0.5, 2, 1), {});
+  SampledProblem sampled(one_gaussian(0.5, 2, 1), {});
   for (const bool wide : {false, true}) {
-    small.job.double_precision = wide;
+    sampled.job.double_precision = wide;
     for (const std::uint64_t count : {0, 1, 13, 255, 257, 2049, 70'001}) {
-      EXPECT_NEAR(sum_range(backend(), small, {3, count})(kernels::SumLayout::influence),
+      EXPECT_NEAR(sum_range(backend(), sampled, {3, count})(kernels::SumLayout::influence),
                   static_cast<double>(count), 1e-9);
     }
   }
 }
 
 TEST_P(EveryBackend, UnequalSharesAddUpToTheWhole) {
-  SampledProblem small(with_free_means(mixture(5, 2, 3)), {});
-  small.job.double_precision = true;
-  const Vector whole = sum_range(backend(), small, {0, 5000});
-  const Vector shares = sum_range(backend(), small, {0, 13}) +
-                        sum_range(backend(), small, {13, 3001}) +
-                        sum_range(backend(), small, {3014, 1986});
+  SampledProblem sampled(with_free_means(mixture(5, 2, 3)), {});
+  sampled.job.double_precision = true;
+  const Vector whole = sum_range(backend(), sampled, {0, 5000});
+  const Vector shares = sum_range(backend(), sampled, {0, 13}) +
+                        sum_range(backend(), sampled, {13, 3001}) +
+                        sum_range(backend(), sampled, {3014, 1986});
   EXPECT_TRUE(near(shares, whole, 1e-13 * whole.norm()));
 }
 

@@ -26,13 +26,13 @@ emulator::Traffic traffic_of(const Work& work) {
 TEST_P(Emulator, AGradientWaitsOnceAndDownloadsOnlyItsSums) {
   for (const Problem& problem : {mixture(8, 5, 5), mixture(2, 1, 2), mixture(17, 8, 16)}) {
     for (const Sampler sampler : {Sampler::kPhilox, Sampler::kSobol}) {
-      SampledProblem small(with_free_means(problem), {});
-      small.job.shape.hessian = false;
-      choose_samples(small.job, sampler, 0);
-      const auto traffic = traffic_of([&] { sum_batches(backend(), small.job, {0, 4096}); });
+      SampledProblem sampled(with_free_means(problem), {});
+      sampled.job.shape.hessian = false;
+      choose_samples(sampled.job, sampler, 0);
+      const auto traffic = traffic_of([&] { sum_batches(backend(), sampled.job, {0, 4096}); });
       EXPECT_EQ(traffic.waits, 1);
       EXPECT_EQ(traffic.downloaded_bytes,
-                sizeof(double) * kBatches * kernels::SumLayout(small.job.shape).size);
+                sizeof(double) * kBatches * kernels::SumLayout(sampled.job.shape).size);
     }
   }
 }
@@ -81,17 +81,17 @@ TEST(TensorCore, CutsTowardsZero) {
 /// instructions of a slab loses about one last bit instead, of a sum half as large as the final
 /// one.
 TEST_P(Emulator, TensorCoresLoseALittleOfEverySum) {
-  const SampledProblem small(at_time(one_gaussian(0.8, 3, 2), 0.37), {});
-  SampledProblem wide = small;
+  const SampledProblem sampled(at_time(one_gaussian(0.8, 3, 2), 0.37), {});
+  SampledProblem wide = sampled;
   wide.job.double_precision = true;
-  const kernels::SumLayout layout(small.job.shape);
+  const kernels::SumLayout layout(sampled.job.shape);
   const auto positive = [&](const Vector& sums) {
     double total = 0;
     for (int i = 0; i < 3; ++i) total += sums(layout.xx_s + 3 * (layout.xx_row(i) + i));
     return total;
   };
   const kernels::Range range{0, 1 << 17};
-  const double loss = 1 - positive(sum_range(backend(), small, range)) /
+  const double loss = 1 - positive(sum_range(backend(), sampled, range)) /
                               positive(sum_range(*kernels::make_cpu_backend(2), wide, range));
   EXPECT_NEAR(loss, 256 * 0x1p-23 * 0.72 / 2, 5e-6);  // a last bit averages 0.72 x 2^-23 of a sum
 }

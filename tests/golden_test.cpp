@@ -50,15 +50,15 @@ TEST_P(EveryBackend, GivenSamplesMatchTheGoldenValues) {
   for (const Golden& golden : golden_cases(true)) {
     for (const bool wide : {false, true}) {
       SCOPED_TRACE(golden.id + (wide ? " double" : " mixed"));
-      SampledProblem small(golden.problem, {});
-      small.job.double_precision = wide;
-      const Vector moments = moments_at(backend(), small, golden.x);
+      SampledProblem sampled(golden.problem, {});
+      sampled.job.double_precision = wide;
+      const Vector moments = moments_at(backend(), sampled, golden.x);
       const double tolerance = wide ? 1e-13 : 2e-5;
       EXPECT_NEAR(moments(kernels::SumLayout::loss), golden.loss, tolerance * golden.loss);
-      EXPECT_TRUE(near(assemble_gradient(small, moments), golden.gradient,
+      EXPECT_TRUE(near(assemble_gradient(sampled, moments), golden.gradient,
                        tolerance * golden.gradient.norm()));
       EXPECT_TRUE(
-          near(assemble_hessian(small, moments)[0], golden.hessian, tolerance * golden.scale()));
+          near(assemble_hessian(sampled, moments)[0], golden.hessian, tolerance * golden.scale()));
     }
   }
 }

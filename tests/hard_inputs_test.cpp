@@ -88,9 +88,9 @@ TEST_P(EveryBackend, ScoreSurvivesMeansOfNormOneHundred) {
   problem.model = {Matrix{{1}, {0}}, Matrix{{100}, {-100}}, {}};
   problem.loss = {LossKind::kDenoising, kEvenTime, kEvenTime};
   for (const bool wide : {false, true}) {
-    SampledProblem small(problem, {});
-    small.job.double_precision = wide;
-    const Vector moments = moments_at(backend(), small, x);
+    SampledProblem sampled(problem, {});
+    sampled.job.double_precision = wide;
+    const Vector moments = moments_at(backend(), sampled, x);
     EXPECT_TRUE(moments.allFinite());
     EXPECT_LT(std::sqrt(moments(kernels::SumLayout::loss)), wide ? 1e-12 : 1e-4);
   }

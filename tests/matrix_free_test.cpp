@@ -34,13 +34,13 @@ TEST_P(EveryBackend, ProductsAreThoseOfTheWholeHessian) {
     const Matrix whole =
         dense(on_cpu(problem, {Method::kDirect, Precision::kDouble, 333, 7, false, false}));
     for (const bool in_double : {true, false}) {
-      SampledProblem small(problem, {});
-      small.job.seed = 7;
-      small.job.double_precision = in_double;
-      const Matrix normals = normal_directions(small);
+      SampledProblem sampled(problem, {});
+      sampled.job.seed = 7;
+      sampled.job.double_precision = in_double;
+      const Matrix normals = normal_directions(sampled);
       Vector v = gaussian(whole.rows(), 1, random);
       v -= normals * (normals.transpose() * v);
-      HessianOperator hessian(backend(), small, {0, 333});
+      HessianOperator hessian(backend(), sampled, {0, 333});
       EXPECT_TRUE(near(hessian.apply(v).col(kBatches), whole * v,
                        (in_double ? 1e-13 : 2e-5) * norm(whole) * v.norm()));
     }

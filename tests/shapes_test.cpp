@@ -20,9 +20,9 @@ struct Sized {
   }
 };
 
-Vector wide_sums(SampledProblem small, kernels::Range range) {
-  small.job.double_precision = true;
-  return sum_range(*kernels::make_cpu_backend(2), small, range);
+Vector wide_sums(SampledProblem sampled, kernels::Range range) {
+  sampled.job.double_precision = true;
+  return sum_range(*kernels::make_cpu_backend(2), sampled, range);
 }
 
 /// A norm of the Hessian can hide one misplaced factor among thousands, so this takes the rows of
@@ -57,15 +57,15 @@ TEST_P(EveryBackend, EveryKernelShapeAgreesWithFloat64OnTheCpu) {
                              {17, 16, 5},
                              {130, 2, 3}}) {
     SCOPED_TRACE(sized.name());
-    const SampledProblem small = sized.problem();
+    const SampledProblem sampled = sized.problem();
     const kernels::Range range{7, 20'001};
-    const Vector mixed = sum_range(backend(), small, range);
-    const Vector wanted = wide_sums(small, range);
-    const Matrix hessian = assemble_hessian(small, wanted)[0];
-    const Vector gradient = assemble_gradient(small, wanted);
+    const Vector mixed = sum_range(backend(), sampled, range);
+    const Vector wanted = wide_sums(sampled, range);
+    const Matrix hessian = assemble_hessian(sampled, wanted)[0];
+    const Vector gradient = assemble_gradient(sampled, wanted);
     EXPECT_NEAR(mixed(0), wanted(0), 2e-5 * wanted(0));
-    EXPECT_TRUE(near(assemble_gradient(small, mixed), gradient, 2e-5 * gradient.norm()));
-    EXPECT_TRUE(near(assemble_hessian(small, mixed)[0], hessian, 2e-5 * norm(hessian)));
+    EXPECT_TRUE(near(assemble_gradient(sampled, mixed), gradient, 2e-5 * gradient.norm()));
+    EXPECT_TRUE(near(assemble_hessian(sampled, mixed)[0], hessian, 2e-5 * norm(hessian)));
   }
 }
 
@@ -77,9 +77,10 @@ TEST_P(EveryBackend, EveryLeftFactorReachesItsOwnRow) {
   for (Index d = 1; d <= 18; ++d) shapes.push_back({2 * d + 1, d, 3});
   for (const Sized& sized : shapes) {
     SCOPED_TRACE(sized.name());
-    const SampledProblem small = sized.problem();
+    const SampledProblem sampled = sized.problem();
     const kernels::Range range{5, 70};
-    expect_rows_match(sum_range(backend(), small, range), wide_sums(small, range), small.job.shape);
+    expect_rows_match(sum_range(backend(), sampled, range), wide_sums(sampled, range),
+                      sampled.job.shape);
   }
 }
 
@@ -92,14 +93,14 @@ TEST_P(EveryBackend, GradientsOfTheFusedShapesAgreeWithFloat64OnTheCpu) {
                              {8, 5, 5, true},
                              {8, 5, 2}}) {
     SCOPED_TRACE(sized.name());
-    SampledProblem small = sized.problem();
+    SampledProblem sampled = sized.problem();
     const kernels::Range range{7, 9001};
-    const Vector with_hessian = wide_sums(small, range);
-    const Vector wanted = assemble_gradient(small, with_hessian);
-    small.job.shape.hessian = false;
-    const Vector mixed = sum_range(backend(), small, range);
+    const Vector with_hessian = wide_sums(sampled, range);
+    const Vector wanted = assemble_gradient(sampled, with_hessian);
+    sampled.job.shape.hessian = false;
+    const Vector mixed = sum_range(backend(), sampled, range);
     EXPECT_NEAR(mixed(0), with_hessian(0), 2e-5 * with_hessian(0));
-    EXPECT_TRUE(near(assemble_gradient(small, mixed), wanted, 2e-5 * wanted.norm()));
+    EXPECT_TRUE(near(assemble_gradient(sampled, mixed), wanted, 2e-5 * wanted.norm()));
   }
 }
 
@@ -120,10 +121,10 @@ TEST_P(EveryBackend, EveryKernelSumsItsThinProductsIntoTheRightPlaces) {
   auto paths = every_path();
   for (const Sized& sized : {Sized{7, 1, 9, true}, {9, 8, 2, true}, {17, 9, 3, true}, {8, 5, 5}}) {
     for (const bool wide : {false, true}) {
-      SampledProblem small = sized.problem();
-      small.job.shape.hessian = sized.dim == 8;
-      small.job.double_precision = wide;
-      paths.emplace_back(sized.name().GetString(), small);
+      SampledProblem sampled = sized.problem();
+      sampled.job.shape.hessian = sized.dim == 8;
+      sampled.job.double_precision = wide;
+      paths.emplace_back(sized.name().GetString(), sampled);
     }
   }
   const std::vector<kernels::Range> ranges{{3, 127}, {1000, 129}, {5000, 2049}};
@@ -154,34 +155,34 @@ TEST_P(EveryBackend, TheResidualAtTheTruthIsExactlyZero) {
        {Sized{1, 1, 2}, {2, 1, 2}, {2, 1, 7}, {5, 1, 3}, {8, 5, 5}, {9, 3, 2}}) {
     Problem problem = mixture(sized.dim, sized.latent, sized.modes);
     problem.model.basis = problem.data.basis;
-    SampledProblem small(problem, {});
+    SampledProblem sampled(problem, {});
     for (const int kind : {0, 1, 2, 3}) {
-      small.job.double_precision = kind % 2 == 1;
-      small.job.shape.hessian = kind < 2;
-      EXPECT_EQ(sum_range(backend(), small, {0, 200})(kernels::SumLayout::loss), 0)
+      sampled.job.double_precision = kind % 2 == 1;
+      sampled.job.shape.hessian = kind < 2;
+      EXPECT_EQ(sum_range(backend(), sampled, {0, 200})(kernels::SumLayout::loss), 0)
           << sized.name() << " " << kind;
     }
   }
 }
 
 TEST_P(EveryBackend, SlowARangeLongerThanAChunkLosesNothing) {
-  const SampledProblem small = Sized{3, 1, 2}.problem();
+  const SampledProblem sampled = Sized{3, 1, 2}.problem();
   const std::vector<kernels::Range> ranges{{0, 5000}, {9, (1 << 20) + 4099}, {77, 5000}};
-  const Matrix sums = sum_ranges(backend(), small, ranges);
+  const Matrix sums = sum_ranges(backend(), sampled, ranges);
   for (Index b = 0; b < sums.cols(); ++b) {
-    const Vector wanted = wide_sums(small, ranges[b]);
+    const Vector wanted = wide_sums(sampled, ranges[b]);
     EXPECT_TRUE(near(sums.col(b), wanted, 2e-5 * wanted.norm())) << b;
   }
 }
 
 /// On a GPU, sixteen ranges of two slabs overfill the buffer that receives the slabs.
 TEST_P(EveryBackend, SlowSumsLargerThanABufferPassThroughItInParts) {
-  const SampledProblem small = Sized{130, 11, 2}.problem();
+  const SampledProblem sampled = Sized{130, 11, 2}.problem();
   std::vector<kernels::Range> ranges;
   for (std::uint64_t b = 0; b < 16; ++b) ranges.push_back({100 * b, b == 9 ? 2100 : 3 + b});
-  const Matrix sums = sum_ranges(backend(), small, ranges);
+  const Matrix sums = sum_ranges(backend(), sampled, ranges);
   for (const Index b : {0, 9, 15})
-    expect_rows_match(sums.col(b), wide_sums(small, ranges[b]), small.job.shape);
+    expect_rows_match(sums.col(b), wide_sums(sampled, ranges[b]), sampled.job.shape);
 }
 
 }  // namespace

@@ -41,16 +41,16 @@ TEST(Sobol, EachBatchPutsOneNormalInEachEqualShareOfTheLine) {
   Problem problem = one_gaussian(1, 1, 1);
   problem.model.basis.setOnes();
   problem.data.basis.setZero();
-  SampledProblem small(problem, Matrix());
-  small.job.double_precision = true;
-  small.job.sobol = kernels::sobol_tables(small.job.shape, 5);
+  SampledProblem sampled(problem, Matrix());
+  sampled.job.double_precision = true;
+  sampled.job.sobol = kernels::sobol_tables(sampled.job.shape, 5);
   constexpr int kCount = 4096;
   std::vector<kernels::Range> ranges(kCount);
   for (std::uint64_t i = 0; i < kCount; ++i) ranges[i] = {(3ULL << 32) + (1ULL << 31) + i, 1};
-  const kernels::SumLayout layout(small.job.shape);
+  const kernels::SumLayout layout(sampled.job.shape);
   Matrix sums = Matrix::Zero(layout.size, kCount);
   kernels::make_cpu_backend(1)->add_samples(
-      small.job, ranges, {sums.data(), static_cast<std::size_t>(sums.size())}, {});
+      sampled.job, ranges, {sums.data(), static_cast<std::size_t>(sums.size())}, {});
   std::vector<int> counts(kCount / 2);  // the sign is lost
   for (const double square : sums.row(layout.gg)) {
     const double place = std::erf(std::sqrt(square)) * kCount / 2;

@@ -61,16 +61,17 @@ TEST_P(EveryBackend, GradientOnlyPathAgreesWithTheHessians) {
   Problem symmetric = with_free_means(mixture(9, 3, 1));
   symmetric.model.symmetric = true;
   for (const Problem& problem : {mixture(8, 5, 5), with_free_means(mixture(30, 7, 9)), symmetric}) {
-    Objective objective(backend(), problem, problem.model.basis,
-                        {Method::kAuto, Precision::kMixed, 3001, 1}, 1, 2);
-    const Evaluation at = objective.evaluate(objective.point_of(problem.model), 0);
+    MixtureObjective objective =
+        objective_within(problem.model.basis, backend(), problem, {.precision = Precision::kMixed});
+    const FirstOrder at =
+        objective.evaluate(objective.point_of(problem.model), {.seed = 1, .count = 3001});
     const HessianResult wanted =
         on_cpu(problem, {Method::kAuto, Precision::kDouble, 3001, 1, false, false});
     EXPECT_NEAR(at.loss, wanted.loss.value, 2e-5 * at.loss);
     EXPECT_TRUE(near(lift(objective.span(), problem.model.basis.cols(), at.gradient),
                      wanted.gradient, 2e-5 * wanted.gradient.norm()));
-    EXPECT_NEAR(at.gradient_error, wanted.gradient_norm.standard_error.value(),
-                1e-3 * at.gradient_error);
+    EXPECT_NEAR(at.gradient_error.norm(), wanted.gradient_norm.standard_error.value(),
+                1e-3 * at.gradient_error.norm());
   }
 }
 

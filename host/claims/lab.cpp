@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/reduction.hpp"
 
 namespace warmstart::claims {

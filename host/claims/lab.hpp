@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "host/claims/figures.hpp"
-#include "host/models/mixture/landscape.hpp"
+#include "host/estimate/radius.hpp"
 #include "warmstart/train.hpp"
 
 namespace warmstart::claims {

@@ -19,6 +19,25 @@ constexpr std::uint64_t kTrustedCount = 1 << 26;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
+Reading reading_of(const Look& look, Quantity quantity, double student,
+                   const HessianResult& result) {
+  const Interval& smallest = result.hessian.smallest;
+  Reading reading{.value = smallest.value,
+                  .sampling = kNever,
+                  .rounding = result.rounding_floor,
+                  .smallest = smallest,
+                  .sign_hidden = look.doubts.sign,
+                  .well_sampled = look.well_sampled};
+  if (smallest.low && smallest.high)
+    reading.sampling = (*smallest.high - *smallest.low) / 2 - reading.rounding;
+  if (quantity == Quantity::kSmallest) return reading;
+  const Measured& measured = quantity == Quantity::kLoss ? result.loss : result.gradient_norm;
+  reading.value = measured.value;
+  reading.sampling = student * measured.standard_error.value_or(0);
+  reading.rounding = measured.rounding;
+  return reading;
+}
+
 }  // namespace
 
 Looks::Looks(const Stopping& rules, std::uint64_t most_samples)
@@ -56,14 +75,11 @@ double Looks::growth_needed(const Reading& reading) const {
 
 std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
                                     const Times& times) {
-  Stopped stopped{StopReason::kSamples,
-                  number_,
-                  first_ + taken,
-                  student(),
-                  reading.sampling + reading.rounding,
-                  {},
-                  {},
-                  {}};
+  Stopped stopped;
+  stopped.looks = number_;
+  stopped.samples_drawn = first_ + taken;
+  stopped.student = student();
+  stopped.error = reading.sampling + reading.rounding;
   if (rules_.absolute || rules_.relative) stopped.target = target(std::abs(reading.value));
   const auto because = [&](StopReason reason) {
     stopped.reason = reason;
@@ -83,7 +99,8 @@ std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
     stopped.samples_needed = growth * count;
     stopped.seconds_needed = growth * count / rate;
   }
-  if (taken >= most_) return because(StopReason::kSamples);
+  // More samples do not close an interval that Lanczos has left open.
+  if (taken >= most_ || reading.sampling == kNever) return because(StopReason::kSamples);
 
   // Sixteen batches know the variance to a third, so aim beyond the forecast. One that is far off
   // gets a cheap look first.
@@ -105,6 +122,19 @@ void Looks::keep(Archive& archive) {
   archive("number", number_);
   archive("first", first_);
   archive("count", count_);
+}
+
+AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& looks,
+                     HessianResult& result) {
+  const bool may_repeat =
+      estimate.precision == Precision::kAuto && result.precision == Precision::kMixed;
+  if (!look.finite) return may_repeat ? AfterLook::kRepeatInDouble : AfterLook::kOverflow;
+  const Reading reading = reading_of(look, estimate.stop.quantity, looks.student(), result);
+  if (may_repeat && (look.doubts.any() || looks.hopeless(reading)))
+    return AfterLook::kRepeatInDouble;
+  if (!estimate.stop.any() || result.stopped) return AfterLook::kDone;
+  result.stopped = looks.judge(reading, result.samples, look.times);
+  return result.stopped ? AfterLook::kDone : AfterLook::kNextLook;
 }
 
 std::string stopping_warning(const Stopped& stopped, Precision precision) {

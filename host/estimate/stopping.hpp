@@ -2,6 +2,7 @@
 // its interval is valid whatever they showed. The looks share the 5% chance of a miss among them.
 #pragma once
 
+#include "host/estimate/doubts.hpp"
 #include "host/runtime/archive.hpp"
 #include "kernels/range.hpp"
 #include "warmstart/estimate.hpp"
@@ -58,6 +59,20 @@ class Looks {
   std::uint64_t first_ = 0;
   std::uint64_t count_;
 };
+
+/// What a look's samples gave, beside the result that they filled.
+struct Look {
+  bool finite = true;
+  RoundingDoubts doubts = {};
+  bool well_sampled = true;
+  Looks::Times times = {};
+};
+
+enum class AfterLook { kDone, kNextLook, kRepeatInDouble, kOverflow };
+
+/// Decides how a run goes on, and sets `result.stopped` if a rule ends it.
+AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& looks,
+                     HessianResult& result);
 
 /// Why a run ended without meeting its rule, and what would meet it. Empty if it did.
 std::string stopping_warning(const Stopped& stopped, Precision precision);

@@ -51,6 +51,16 @@ Matrix column_space(Matrix m, double tolerance);
 /// An orthonormal basis of what is orthogonal to the given orthonormal columns.
 Matrix complement(const Matrix& orthonormal);
 
+/// v less its part along the given orthonormal columns.
+inline Vector without(const Matrix& orthonormal, const Vector& v) {
+  return v - orthonormal * (orthonormal.transpose() * v);
+}
+
+/// The columns of a, and then those of b.
+inline Matrix beside(const Matrix& a, const Matrix& b) {
+  return (Matrix(a.rows(), a.cols() + b.cols()) << a, b).finished();
+}
+
 /// Gram-Schmidt's result for independent columns.
 Matrix orthonormalize(Matrix m);
 

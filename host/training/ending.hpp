@@ -1,8 +1,8 @@
 // Whether more steps would help a descent, and what to tell the user about the place where it ends.
 #pragma once
 
-#include "host/models/mixture/objective.hpp"
-#include "warmstart/train.hpp"
+#include "host/runtime/archive.hpp"
+#include "host/training/context.hpp"
 
 namespace warmstart {
 
@@ -12,32 +12,32 @@ namespace warmstart {
 class NoiseFloor {
  public:
   /// Takes each step in turn. `samples` is where that step's own samples start.
-  void add(Objective& objective, std::int64_t step, const Vector& point, const Evaluation& at,
-           double step_size, std::uint64_t samples);
+  void add(const DescentContext& context, std::int64_t step, const Vector& point,
+           const Evaluation& at, double step_size, std::uint64_t samples);
 
   /// Whether the last whole windows found the floor.
-  [[nodiscard]] bool reached() const { return reached_; }
+  [[nodiscard]] bool reached() const;
 
   void keep(Archive& archive);
 
  private:
-  [[nodiscard]] bool gradient_is_noise(const Objective& objective, const Evaluation& at,
+  [[nodiscard]] bool gradient_is_noise(const DescentContext& context, const Evaluation& at,
                                        double steps) const;
-  int evidence_of_rest(Objective& objective, const Vector& point, const Evaluation& at,
-                       double steps, double step_size, std::uint64_t samples) const;
+  [[nodiscard]] int evidence_of_rest(const DescentContext& context, const Vector& point,
+                                     const Evaluation& at, double steps, double step_size,
+                                     std::uint64_t samples) const;
 
-  bool reached_ = false;
   std::int64_t in_a_row_ = 0;
   std::int64_t start_ = 0;  // the step before the window
   Vector anchor_;           // the point there; empty for the first window
   Vector sum_;              // of the gradients since then
   double variance_ = 0;     // of that sum
-  double means_variance_ = 0;
+  Vector block_variances_;  // the parts of that in the blocks after the first
 };
 
-/// Empty unless the point has a direction of negative curvature, or free modes that coincide.
-/// `scale` is the loss of the zero model.
-std::string saddle_warning(Objective& objective, const Vector& point, const Evaluation& at,
+/// Empty unless the point has a direction of negative curvature, or the guide suspects one.
+/// `scale` is the guide's for the loss.
+std::string saddle_warning(const DescentContext& context, const Vector& point, const Evaluation& at,
                            double scale);
 
 /// For a descent at its noise floor: how many samples a step would take it further, or to a

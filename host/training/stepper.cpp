@@ -21,25 +21,25 @@ bool time_to_measure(std::int64_t step) {
 
 }  // namespace
 
-Stepper::Stepper(Objective& objective, const Descent& descent, const EstimateOptions& estimate,
-                 Vector start)
-    : objective_(objective), descent_(descent), estimate_(estimate) {
+Stepper::Stepper(const DescentContext& context, Vector start)
+    : context_(context), objective_(context.objective), descent_(context.descent) {
   DescentState& s = state_;
   s.point = std::move(start);
-  s.at = objective_.evaluate(s.point, 0);
+  s.at = context_.evaluate(s.point, 0);
   if (!s.at.finite()) move_to_double();
   if (!s.at.finite()) {
-    throw std::runtime_error(
-        "the loss overflows at the start; scale the bases, means or points down, or raise loss.t");
+    throw std::runtime_error("the loss overflows at the start; " + context.guide.overflow_remedy);
   }
-  s.first_loss = s.at.loss;
-  scale_ = objective_.evaluate(Vector::Zero(s.point.size()), 0).loss;
+  s.first_loss = start_size_ = s.at.loss;
+  // A loss that can be negative may start at zero, so the first step's change stands in for its
+  // size.
+  if (s.at.loss <= 0)
+    start_size_ = -s.at.loss + descent_.step_size.value_or(0) * (s.at.gradient.squaredNorm() +
+                                                                 s.at.gradient_error.squaredNorm());
   // A bad start can have any gradient, so the problem's own scale caps the automatic tolerance.
-  const SampledProblem& small = objective_.small();
-  const double length = small.data_basis.size() > 0
-                            ? small.data_basis.norm()
-                            : std::sqrt(static_cast<double>(small.basis.cols()));
-  s.tolerance = descent.tolerance.value_or(1e-6 * std::fmin(s.at.gradient.norm(), scale_ / length));
+  const DescentGuide::Scale scale = context.guide.scale(context.draws(0));
+  scale_ = scale.loss;
+  s.tolerance = descent_.tolerance.value_or(1e-6 * std::fmin(s.at.gradient.norm(), scale.gradient));
   s.stiffest = random_normal(s.point.size(), 1, 0, kernels::Purpose::kDirections).normalized();
   s.rounding = objective_.rounding(s.point, s.at, 0);
   check_stop();
@@ -53,7 +53,7 @@ void DescentState::keep(Archive& archive) {
   archive("loss", at.loss);
   archive("loss_error", at.loss_error);
   archive("gradient", at.gradient);
-  archive("gradient_error", at.gradient_error);
+  archive("gradient_error", at.error_norm);
   archive("moments", at.moments);
   archive("step_size", step_size);
   archive("first_loss", first_loss);
@@ -67,31 +67,32 @@ void DescentState::keep(Archive& archive) {
 
 void Stepper::restore(DescentState state) {
   state_ = std::move(state);
-  if (state_.in_double) objective_.use_double();
+  if (state_.in_double) objective_.set_precision(Precision::kDouble);
 }
 
 std::uint64_t Stepper::samples_of(std::int64_t step) const {
-  return descent_.fresh_samples ? step * estimate_.samples : 0;
+  return descent_.fresh_samples ? step * context_.estimate.samples : 0;
 }
 
-bool Stepper::noisy() const { return descent_.fresh_samples && !objective_.exact(); }
-
 bool Stepper::move_to_double() {
-  if (estimate_.precision != Precision::kAuto || objective_.small().job.double_precision)
+  if (context_.estimate.precision != Precision::kAuto ||
+      objective_.precision() == Precision::kDouble)
     return false;
-  objective_.use_double();
+  objective_.set_precision(Precision::kDouble);
+  if (objective_.precision() != Precision::kDouble) return false;
   state_.in_double = true;
-  state_.at = objective_.evaluate(state_.point, samples_of(state_.step));
+  state_.at = context_.evaluate(state_.point, samples_of(state_.step));
   return true;
 }
 
 /// Power iteration on differences of gradients over the same samples, so it needs no Hessian.
 void Stepper::measure_curvature(int iterations) {
   DescentState& s = state_;
-  const double length = 1e-3 * std::max(objective_.basis_at(s.point).norm(), 1e-2);
+  const double length = 1e-3 * context_.guide.length(s.point);
   for (int i = 0; i < iterations; ++i) {
     const Evaluation near =
-        objective_.evaluate(objective_.moved(s.point, length * s.stiffest), samples_of(s.step));
+        context_.evaluate(objective_.moved(s.point, length * s.stiffest), samples_of(s.step));
+    if (!near.finite()) return;
     const Vector bend = (near.gradient - s.at.gradient) / length;
     if (!bend.allFinite() || bend.norm() == 0) return;
     s.curvature = bend.norm();
@@ -117,18 +118,19 @@ void Stepper::step() {
 void Stepper::guarded_step() {
   DescentState& s = state_;
   // Where the loss is nearly flat, its curvature says nothing about a long step.
-  const double longest = 0.5 * std::max(objective_.basis_at(s.point).norm(), 1e-2);
+  const double longest = 0.5 * context_.guide.length(s.point);
   const double slope = s.at.gradient.norm();
   const double full = slope == 0 ? 0 : 1 / std::max(s.curvature, slope / longest);
-  const double slack = s.rounding.loss + (noisy() || objective_.exact() ? 6 * s.at.loss_error : 0);
+  const double slack =
+      s.rounding.loss + (context_.noisy() || context_.guide.exact ? 6 * s.at.loss_error : 0);
   const std::uint64_t samples = samples_of(s.step + 1);
   double here = s.at.loss;
   for (int halvings = 0; halvings < kMostHalvings; ++halvings, s.damping /= 2) {
     Vector point = objective_.moved(s.point, -s.damping * full * s.at.gradient);
-    Evaluation at = objective_.evaluate(point, samples);
+    Evaluation at = context_.evaluate(point, samples);
     // The rise may come from the new samples, so compare on the same ones before halving.
-    if (halvings == 0 && noisy() && !(at.loss <= here + slack)) {
-      here = objective_.evaluate(s.point, samples).loss;
+    if (halvings == 0 && context_.noisy() && !(at.loss <= here + slack)) {
+      here = context_.evaluate(s.point, samples).loss;
     }
     if (at.finite() && at.loss <= here + slack) {
       accept(std::move(point), std::move(at), s.damping * full);
@@ -144,14 +146,15 @@ void Stepper::fixed_step(double step_size) {
   Vector point = objective_.moved(s.point, -step_size * s.at.gradient);
   std::string cause;
   try {
-    Evaluation at = objective_.evaluate(point, samples_of(s.step + 1));
-    if (at.finite() && at.loss <= kDivergence * (s.first_loss + s.rounding.loss)) {
+    Evaluation at = context_.evaluate(point, samples_of(s.step + 1));
+    if (at.finite() && at.loss <= kDivergence * (start_size_ + s.rounding.loss)) {
       accept(std::move(point), std::move(at), step_size);
       return;
     }
     cause = at.finite() ? fmt::format("the loss grew from {:.3g} to {:.3g}", s.first_loss, at.loss)
                         : "the loss overflowed";
   } catch (const std::invalid_argument&) {
+    if (!context_.guide.exact) throw;
     cause = "the step led where quadrature is out of reach";
   }
   s.stop = Stop::kDiverged;
@@ -166,8 +169,8 @@ void Stepper::accept(Vector point, Evaluation at, double step_size) {
   s.at = std::move(at);
   s.step_size = step_size;
   ++s.step;
-  if (noisy() && descent_.tolerance != 0)
-    s.floor.add(objective_, s.step, s.point, s.at, step_size, samples_of(s.step));
+  if (context_.noisy() && descent_.tolerance != 0)
+    s.floor.add(context_, s.step, s.point, s.at, step_size, samples_of(s.step));
   check_stop();
 }
 
@@ -180,9 +183,9 @@ void Stepper::check_stop() {
       s.rounding = objective_.rounding(s.point, s.at, s.curvature);
 
     const double norm = s.at.gradient.norm();
-    if (norm + (noisy() ? s.at.gradient_error : 0) <= s.tolerance) {
+    if (norm + (context_.noisy() ? s.at.error_norm : 0) <= s.tolerance) {
       s.stop = Stop::kTolerance;
-    } else if (within_rounding() || (objective_.exact() && norm <= s.at.gradient_error)) {
+    } else if (within_rounding() || (context_.guide.exact && norm <= s.at.error_norm)) {
       s.stop = Stop::kRounding;
     } else if (!descent_.tolerance && s.floor.reached()) {
       s.stop = Stop::kNoise;

@@ -31,15 +31,14 @@ struct DescentState {
 class Stepper {
  public:
   /// Throws std::runtime_error if the loss at the start overflows.
-  Stepper(Objective& objective, const Descent& descent, const EstimateOptions& estimate,
-          Vector start);
+  Stepper(const DescentContext& context, Vector start);
 
   /// Moves once, or stays and either sets `stop` or changes to float64.
   void step();
 
   [[nodiscard]] const DescentState& state() const { return state_; }
 
-  /// The loss of the zero model, which no start changes.
+  /// The guide's scale of the loss.
   [[nodiscard]] double scale() const { return scale_; }
 
   /// Goes on from a state that a checkpoint held.
@@ -47,7 +46,6 @@ class Stepper {
 
  private:
   [[nodiscard]] std::uint64_t samples_of(std::int64_t step) const;
-  [[nodiscard]] bool noisy() const;
   bool move_to_double();
   void measure_curvature(int iterations);
   void guarded_step();
@@ -55,10 +53,11 @@ class Stepper {
   void accept(Vector point, Evaluation at, double step_size);
   void check_stop();
 
+  const DescentContext& context_;
   Objective& objective_;
-  const Descent& descent_;
-  const EstimateOptions& estimate_;
+  const DescentOptions& descent_;
   double scale_ = 0;
+  double start_size_ = 0;  // of the loss, against which divergence is judged
   DescentState state_;
 };
 

@@ -9,16 +9,17 @@
 namespace warmstart::test {
 
 /// In one call, with a column for each range.
-inline Matrix sum_ranges(kernels::Backend& backend, const SampledProblem& small,
+inline Matrix sum_ranges(kernels::Backend& backend, const SampledProblem& sampled,
                          const std::vector<kernels::Range>& ranges) {
-  Matrix sums = Matrix::Zero(kernels::SumLayout(small.job.shape).size, std::ssize(ranges));
-  backend.add_samples(small.job, ranges, {sums.data(), static_cast<std::size_t>(sums.size())}, {});
+  Matrix sums = Matrix::Zero(kernels::SumLayout(sampled.job.shape).size, std::ssize(ranges));
+  backend.add_samples(sampled.job, ranges, {sums.data(), static_cast<std::size_t>(sums.size())},
+                      {});
   return sums;
 }
 
-inline Vector sum_range(kernels::Backend& backend, const SampledProblem& small,
+inline Vector sum_range(kernels::Backend& backend, const SampledProblem& sampled,
                         kernels::Range range) {
-  return sum_ranges(backend, small, {range});
+  return sum_ranges(backend, sampled, {range});
 }
 
 /// A small job for each way in which a GPU sums, by name.
@@ -38,9 +39,9 @@ inline std::vector<std::pair<std::string, SampledProblem>> every_path() {
 
 /// The mean moments at the rows of x. With points, row i of x belongs to point i. Each row is taken
 /// many times, which lets the rounding for tensor cores average out.
-inline Vector moments_at(kernels::Backend& backend, SampledProblem small, const Matrix& x) {
+inline Vector moments_at(kernels::Backend& backend, SampledProblem sampled, const Matrix& x) {
   constexpr int kRepeats = 4096;
-  kernels::Job& job = small.job;
+  kernels::Job& job = sampled.job;
   const double sigma = std::sqrt(-std::expm1(-2 * job.t_low));
   for (Index i = 0; i < x.rows(); ++i) {
     Vector record = Vector::Zero(job.shape.draw_width());
@@ -54,7 +55,7 @@ inline Vector moments_at(kernels::Backend& backend, SampledProblem small, const 
     for (int n = 0; n < kRepeats; ++n)
       job.draws.insert(job.draws.end(), record.begin(), record.end());
   }
-  return sum_range(backend, small, {0, static_cast<std::uint64_t>(kRepeats * x.rows())});
+  return sum_range(backend, sampled, {0, static_cast<std::uint64_t>(kRepeats * x.rows())});
 }
 
 }  // namespace warmstart::test

@@ -90,10 +90,10 @@ double relu_error(kernels::Backend& backend, Precision precision) {
 /// Against the whole Hessian on the same samples.
 double product_error(kernels::Backend& backend, const Problem& problem, const Matrix& whole,
                      Precision precision) {
-  SampledProblem small(problem, Matrix());
-  small.job.double_precision = precision == Precision::kDouble;
+  SampledProblem sampled(problem, Matrix());
+  sampled.job.double_precision = precision == Precision::kDouble;
   const Vector v = random_normal(whole.rows(), 1, 0, Purpose::kDirections).normalized();
-  const Matrix products = HessianOperator(backend, std::move(small), {0, kSamples}).apply(v);
+  const Matrix products = HessianOperator(backend, std::move(sampled), {0, kSamples}).apply(v);
   return (products.col(kBatches) - whole * v).norm() / spectral_norm(whole);
 }
 
@@ -102,11 +102,12 @@ double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precisio
   Vector errors(5);
   Index next = 0;
   for (const auto& size : {std::pair(1, 1), {2, 1}, {4, 2}, {8, 5}, {16, 8}}) {
-    SampledProblem small(two_modes(size.first, size.second, Free::kAll), Matrix());
-    small.job.shape.hessian = false;
+    SampledProblem sampled(two_modes(size.first, size.second, Free::kAll), Matrix());
+    sampled.job.shape.hessian = false;
     const auto gradient = [&](kernels::Backend& on, bool wide) {
-      small.job.double_precision = wide;
-      return assemble_gradient(small, sum_batches(on, small.job, {0, kSamples}).mean(0, kBatches));
+      sampled.job.double_precision = wide;
+      return assemble_gradient(sampled,
+                               sum_batches(on, sampled.job, {0, kSamples}).mean(0, kBatches));
     };
     const Vector wanted = gradient(cpu, true);
     errors(next++) =

@@ -4,9 +4,10 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/commands.hpp"
+#include "host/estimate/radius.hpp"
+#include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/hessian.hpp"
-#include "host/models/mixture/landscape.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/worst_direction.hpp"
 #include "host/run/matrix_config.hpp"

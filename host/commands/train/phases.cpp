@@ -6,11 +6,11 @@
 
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/measures.hpp"
+#include "host/models/mixture/saved.hpp"
 #include "host/models/mixture/train.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
-#include "host/training/saved.hpp"
 
 namespace warmstart {
 

@@ -10,12 +10,12 @@ namespace warmstart {
 namespace {
 
 /// The spectrum without the orthonormal `excluded` directions. Its bracket has no rounding floor.
-Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& small,
+Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& sampled,
                           const Moments& moments, const Blocks& mean, int threads) {
   BatchMean batch_mean;
   if (moments.batches) {
     batch_mean = [&](int first, int last) {
-      return assemble_hessian(small, moments.batches->mean(first, last));
+      return assemble_hessian(sampled, moments.batches->mean(first, last));
     };
   }
   std::optional<Matrix> subspace;
@@ -23,7 +23,7 @@ Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& small,
   Spectrum spectrum = analyze_spectrum(mean, batch_mean, subspace, threads, moments.student);
 
   if (moments.coarse.size() > 0) {  // no eigenvalue moves by more than the change's norm
-    const Blocks change = assemble_hessian(small, moments.mean - moments.coarse);
+    const Blocks change = assemble_hessian(sampled, moments.mean - moments.coarse);
     const double value = spectrum.smallest.value;
     spectrum.smallest = widen({value, value, value}, std::max(change[0].norm(), change[1].norm()));
   }
@@ -54,36 +54,30 @@ Curvature to_curvature(Blocks mean, const Spectrum& spectrum, const Matrix& norm
   return curvature;
 }
 
-/// Whether the sign is open because of the floor, or would stay open however many samples came.
-bool floor_hides_sign(const Interval& sampling, double floor) {
-  if (!sampling.low || !sampling.high) return false;
-  return verdict_of(widen(sampling, floor)) == Verdict::kUnresolved &&
-         (verdict_of(sampling) != Verdict::kUnresolved || *sampling.high - *sampling.low < floor);
-}
-
-}  // namespace
-
-void analyze_first_order(const SampledProblem& small, const Moments& moments, int threads,
+/// Fills the result's loss and gradient, but for their rounding.
+void analyze_first_order(const SampledProblem& sampled, const Moments& moments, int threads,
                          HessianResult& result) {
-  const Index d = small.basis.cols();
-  const Vector gradient = assemble_gradient(small, moments.mean);
+  const Index d = sampled.basis.cols();
+  const Vector gradient = assemble_gradient(sampled, moments.mean);
   result.loss = {moments.mean(kernels::SumLayout::loss), {}, 0};
   result.gradient_norm = {gradient.blueNorm(), {}, 0};
   result.gradient = lift(result.span, d, gradient);
   result.gradient_error = Vector();
 
   if (moments.batches) {
-    const auto [losses, gradients] = first_order_by_batch(small, *moments.batches);
+    const auto [losses, gradients] = first_order_by_batch(sampled, *moments.batches);
     result.loss.standard_error = standard_errors(losses)(0);
     result.gradient_norm.standard_error = standard_errors(gradients).blueNorm();
     result.gradient_error = lifted_standard_errors(result.span, d, gradients, threads);
   } else if (moments.coarse.size() > 0) {
     const Vector change = moments.mean - moments.coarse;
     result.loss.standard_error = std::abs(change(kernels::SumLayout::loss));
-    result.gradient_error = lift(result.span, d, assemble_gradient(small, change)).cwiseAbs();
+    result.gradient_error = lift(result.span, d, assemble_gradient(sampled, change)).cwiseAbs();
     result.gradient_norm.standard_error = result.gradient_error.blueNorm();
   }
 }
+
+}  // namespace
 
 Moments moments_of(Batches batches) {
   Moments moments{batches.mean(0, kBatches), {}, {}};
@@ -105,76 +99,46 @@ Moments& Moments::operator*=(double factor) {
   return *this;
 }
 
-std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& small,
+std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& sampled,
                                                const Batches& batches) {
   Matrix losses(1, kBatches);
-  Matrix gradients(small.core_size(), kBatches);
+  Matrix gradients(sampled.core_size(), kBatches);
   for (int b = 0; b < kBatches; ++b) {
     const Vector batch = batches.mean(b, b + 1);
     losses(0, b) = batch(kernels::SumLayout::loss);
-    gradients.col(b) = assemble_gradient(small, batch);
+    gradients.col(b) = assemble_gradient(sampled, batch);
   }
   return {std::move(losses), std::move(gradients)};
 }
 
-RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
-                              HessianResult& result) {
-  result.loss.rounding = rounding.loss;
-  result.gradient_norm.rounding = rounding.gradient;
-  result.rounding_floor = rounding.hessian;
-  RoundingDoubts doubts;
-  doubts.sign = floor_hides_sign(smallest, rounding.hessian);
-  doubts.loss =
-      result.loss.value > 0 &&
-      rounding.loss > std::max(result.loss.standard_error.value_or(0), 1e-3 * result.loss.value);
-  return doubts;
-}
-
-std::optional<ModuloSymmetry> without_symmetry(
-    const SampledProblem& small, const Matrix& normals, double floor, RoundingDoubts& doubts,
-    const std::function<Interval(const Matrix&)>& bracket) {
-  const Matrix rotations = symmetry_directions(small);
-  if (rotations.cols() == 0) return std::nullopt;
-  ModuloSymmetry rest;
-  rest.modes = static_cast<int>(rotations.cols());
-  Matrix excluded(small.core_size(), normals.cols() + rotations.cols());
-  if (excluded.cols() >= excluded.rows() && small.outside == 0) return rest;
-  excluded << normals, rotations;
-  const Interval sampling = bracket(excluded);
-  rest.smallest = widen(sampling, floor);
-  rest.verdict = verdict_of(*rest.smallest);
-  doubts.sign_modulo_symmetry = floor_hides_sign(sampling, floor);
-  return rest;
-}
-
-RoundingDoubts analyze(const SampledProblem& small, const Moments& moments, int threads,
+RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, int threads,
                        HessianResult& result) {
-  analyze_first_order(small, moments, threads, result);
+  analyze_first_order(sampled, moments, threads, result);
 
-  Blocks mean = assemble_hessian(small, moments.mean);
-  const Matrix normals = normal_directions(small);
-  const Spectrum spectrum = spectrum_without(normals, small, moments, mean, threads);
+  Blocks mean = assemble_hessian(sampled, moments.mean);
+  const Matrix normals = normal_directions(sampled);
+  const Spectrum spectrum = spectrum_without(normals, sampled, moments, mean, threads);
   // Projection can shrink the norm, but not the rounding that is already in the entries.
   const Rounding rounding = rounding_errors(
-      small, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
-  result.parameters = small.core_size() - normals.cols() + small.outside * small.basis.cols();
+      sampled, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
+  result.parameters = sampled.core_size() - normals.cols() + sampled.outside * sampled.basis.cols();
   RoundingDoubts doubts = apply_rounding(rounding, spectrum.smallest, result);
-  result.modulo_symmetry =
-      without_symmetry(small, normals, rounding.hessian, doubts, [&](const Matrix& excluded) {
-        return spectrum_without(excluded, small, moments, mean, threads).smallest;
-      });
+  add_modulo_symmetry(normals, symmetry_directions(sampled), doubts, result,
+                      [&](const Matrix& excluded) {
+                        return spectrum_without(excluded, sampled, moments, mean, threads).smallest;
+                      });
   result.hessian =
-      to_curvature(std::move(mean), spectrum, normals, small.outside, rounding.hessian);
+      to_curvature(std::move(mean), spectrum, normals, sampled.outside, rounding.hessian);
   return doubts;
 }
 
-Curvature analyze_term(const SampledProblem& small, const Moments& moments, double least_floor,
+Curvature analyze_term(const SampledProblem& sampled, const Moments& moments, double least_floor,
                        int threads) {
-  Blocks mean = assemble_hessian(small, moments.mean);
-  const Matrix normals = normal_directions(small);
-  const Spectrum spectrum = spectrum_without(normals, small, moments, mean, threads);
-  const double floor = rounding_errors(small, moments.mean, spectrum.norm).hessian;
-  return to_curvature(std::move(mean), spectrum, normals, small.outside,
+  Blocks mean = assemble_hessian(sampled, moments.mean);
+  const Matrix normals = normal_directions(sampled);
+  const Spectrum spectrum = spectrum_without(normals, sampled, moments, mean, threads);
+  const double floor = rounding_errors(sampled, moments.mean, spectrum.norm).hessian;
+  return to_curvature(std::move(mean), spectrum, normals, sampled.outside,
                       std::max(floor, least_floor));
 }
 

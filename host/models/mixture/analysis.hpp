@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "host/estimate/doubts.hpp"
 #include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/rounding.hpp"
@@ -24,39 +25,17 @@ struct Moments {
 /// Without the batches if the samples are too few for an interval.
 Moments moments_of(Batches batches);
 
-/// Which parts of a result the arithmetic, rather than the sampling, leaves in doubt.
-struct RoundingDoubts {
-  bool sign = false;  // of the smallest eigenvalue
-  bool sign_modulo_symmetry = false;
-  bool loss = false;
-
-  [[nodiscard]] bool any() const { return sign || sign_modulo_symmetry || loss; }
-};
-
 /// The losses and the gradients, one batch a column.
-std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& small, const Batches& batches);
-
-/// Fills the result's loss and gradient, but for their rounding.
-void analyze_first_order(const SampledProblem& small, const Moments& moments, int threads,
-                         HessianResult& result);
-
-/// Fills the result's rounding errors. `smallest` has the sampling error alone.
-RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
-                              HessianResult& result);
-
-/// Absent where there are no symmetry directions. `bracket` leaves out the given orthonormal
-/// columns.
-std::optional<ModuloSymmetry> without_symmetry(
-    const SampledProblem& small, const Matrix& normals, double floor, RoundingDoubts& doubts,
-    const std::function<Interval(const Matrix&)>& bracket);
+std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& sampled,
+                                               const Batches& batches);
 
 /// Fills the result's parameters, loss, gradient, Hessian, rounding floor and symmetry.
 /// `result.span` must be set.
-RoundingDoubts analyze(const SampledProblem& small, const Moments& moments, int threads,
+RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, int threads,
                        HessianResult& result);
 
 /// The Hessian that the moments hold, with intervals widened by at least `least_floor`.
-Curvature analyze_term(const SampledProblem& small, const Moments& moments, double least_floor,
+Curvature analyze_term(const SampledProblem& sampled, const Moments& moments, double least_floor,
                        int threads);
 
 }  // namespace warmstart

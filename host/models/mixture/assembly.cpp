@@ -20,13 +20,13 @@ Matrix unpack(const double* triangle, int d) {
 /// Writes half the Hessian's blocks, on and below the diagonal.
 class Assembler {
  public:
-  Assembler(const SampledProblem& small, const Vector& moments)
-      : small_(small),
-        layout_(small.job.shape),
+  Assembler(const SampledProblem& sampled, const Vector& moments)
+      : sampled_(sampled),
+        layout_(sampled.job.shape),
         sums_(moments.data()),
-        dim_(small.job.shape.dim),
-        d_(small.job.shape.latent),
-        modes_(small.job.shape.modes) {}
+        dim_(sampled.job.shape.dim),
+        d_(sampled.job.shape.latent),
+        modes_(sampled.job.shape.modes) {}
 
   /// delta_ij gg' + x_i x_j S + (y_i x_j + x_i y_j) J + g (VJ)_i x_j + x_i (VJ)_j' g'.
   void basis_by_basis(const Matrix& gg, Matrix& h) const {
@@ -41,7 +41,7 @@ class Assembler {
           for (int e = 0; e < d_; ++e) xgj(e, a + d_ * b) = packed[sym(e, b)];
         }
       }
-      const Matrix mixed = outer(Matrix(xgj.transpose()), small_.basis);  // (a + d b, i)
+      const Matrix mixed = outer(Matrix(xgj.transpose()), sampled_.basis);  // (a + d b, i)
       for (Index i = 0; i < dim_; ++i) {
         const Eigen::Map<const Matrix> term(mixed.col(i).data(), d_, d_);
         if (i >= j) block(h, i, j) += term;
@@ -63,7 +63,7 @@ class Assembler {
     for (Index k = 0; k < modes_; ++k) {
       for (Index b = 0; b < d_; ++b) {
         for (Index e = 0; e < d_; ++e) gamma_g.row(e) = gamma.row((k * d_ + e) * d_ + b).tail(d_);
-        const Matrix through_basis = times(small_.basis, gamma_g);
+        const Matrix through_basis = times(sampled_.basis, gamma_g);
         for (Index a = 0; a < d_; ++a) {
           const Index row = (k * d_ + a) * d_ + b;
           for (Index i = 0; i < dim_; ++i) {
@@ -79,10 +79,10 @@ class Assembler {
   void means_by_means(Matrix& h) const {
     const Index n = modes_ * d_;
     const RowView pairs(sums_ + layout_.pairs, 2 * n + modes_, n + modes_);
-    const Matrix gram = inner(small_.basis, small_.basis);
+    const Matrix gram = inner(sampled_.basis, sampled_.basis);
     for (Index k = 0; k < modes_; ++k) {
       for (Index l = 0; l <= k; ++l) {
-        const Vector step = (small_.means.row(l) - small_.means.row(k)).transpose();
+        const Vector step = (sampled_.means.row(l) - sampled_.means.row(k)).transpose();
         const Vector pull = times(gram, step);
         const double energy = step.dot(pull) / 2;
         for (Index e = 0; e < d_; ++e) {
@@ -111,53 +111,54 @@ class Assembler {
     return h.block(i * d_, j * d_, d_, d_);
   }
 
-  const SampledProblem& small_;
+  const SampledProblem& sampled_;
   SumLayout layout_;
   const double* sums_;
   Index dim_, d_, modes_;
 };
 
-Matrix basis_gradient(const SampledProblem& small, const Vector& moments) {
-  return 2 * unflatten(moments.data() + SumLayout(small.job.shape).gradient, small.basis.rows(),
-                       small.basis.cols());
+Matrix basis_gradient(const SampledProblem& sampled, const Vector& moments) {
+  return 2 * unflatten(moments.data() + SumLayout(sampled.job.shape).gradient, sampled.basis.rows(),
+                       sampled.basis.cols());
 }
 
 }  // namespace
 
-Matrix constraint_multiplier(const SampledProblem& small, const Vector& moments) {
-  const Matrix overlap = inner(small.basis, basis_gradient(small, moments));
+Matrix constraint_multiplier(const SampledProblem& sampled, const Vector& moments) {
+  const Matrix overlap = inner(sampled.basis, basis_gradient(sampled, moments));
   return (overlap + overlap.transpose()) / 2;
 }
 
-Matrix score_moment(const SampledProblem& small, const Vector& moments) {
-  const Index d = small.basis.cols();
-  Matrix gg = unflatten(moments.data() + SumLayout(small.job.shape).gg, d, d);
+Matrix score_moment(const SampledProblem& sampled, const Vector& moments) {
+  const Index d = sampled.basis.cols();
+  Matrix gg = unflatten(moments.data() + SumLayout(sampled.job.shape).gg, d, d);
   mirror_lower(gg);
   return gg;
 }
 
-Vector assemble_gradient(const SampledProblem& small, const Vector& moments) {
-  const Index d = small.basis.cols();
-  const Index means = small.free_rows() * d;
-  Matrix by_basis = basis_gradient(small, moments);
-  if (small.orthonormal) by_basis -= times(small.basis, constraint_multiplier(small, moments));
+Vector assemble_gradient(const SampledProblem& sampled, const Vector& moments) {
+  const Index d = sampled.basis.cols();
+  const Index means = sampled.free_rows() * d;
+  Matrix by_basis = basis_gradient(sampled, moments);
+  if (sampled.orthonormal)
+    by_basis -= times(sampled.basis, constraint_multiplier(sampled, moments));
 
-  Vector gradient(small.core_size());
+  Vector gradient(sampled.core_size());
   gradient.head(by_basis.size()) = by_basis.transpose().reshaped();
   gradient.tail(means) = 2 * moments.segment(SumLayout::p, means);
-  if (small.symmetric) gradient.tail(means) -= 2 * moments.segment(SumLayout::p + means, means);
+  if (sampled.symmetric) gradient.tail(means) -= 2 * moments.segment(SumLayout::p + means, means);
   return gradient;
 }
 
-Blocks assemble_hessian(const SampledProblem& small, const Vector& moments) {
-  const Index d = small.basis.cols();
-  const bool free_means = small.job.shape.free_means;
-  const Index size = small.basis.size() + (free_means ? small.means.size() : 0);
-  const Assembler assembler(small, moments);
+Blocks assemble_hessian(const SampledProblem& sampled, const Vector& moments) {
+  const Index d = sampled.basis.cols();
+  const bool free_means = sampled.job.shape.free_means;
+  const Index size = sampled.basis.size() + (free_means ? sampled.means.size() : 0);
+  const Assembler assembler(sampled, moments);
 
   // The constraint's term has the same form as delta_ij gg'.
-  Matrix gg = score_moment(small, moments);
-  if (small.orthonormal) gg -= constraint_multiplier(small, moments) / 2;
+  Matrix gg = score_moment(sampled, moments);
+  if (sampled.orthonormal) gg -= constraint_multiplier(sampled, moments) / 2;
 
   Matrix core = Matrix::Zero(size, size);
   assembler.basis_by_basis(gg, core);
@@ -166,14 +167,14 @@ Blocks assemble_hessian(const SampledProblem& small, const Vector& moments) {
     assembler.means_by_means(core);
   }
   mirror_lower(core);
-  if (free_means && small.symmetric) {  // the second mean is minus the first
+  if (free_means && sampled.symmetric) {  // the second mean is minus the first
     core.middleRows(size - 2 * d, d) -= core.bottomRows(d);
     core.middleCols(size - 2 * d, d) -= core.rightCols(d);
     core.conservativeResize(size - d, size - d);
     mirror_lower(core);
   }
   core *= 2;
-  return {std::move(core), small.outside > 0 ? Matrix(2 * assembler.spare(gg)) : Matrix()};
+  return {std::move(core), sampled.outside > 0 ? Matrix(2 * assembler.spare(gg)) : Matrix()};
 }
 
 }  // namespace warmstart

@@ -7,16 +7,16 @@
 namespace warmstart {
 
 /// The gradient over the core's parameters. Under the orthonormal constraint, its tangent part.
-Vector assemble_gradient(const SampledProblem& small, const Vector& moments);
+Vector assemble_gradient(const SampledProblem& sampled, const Vector& moments);
 
 /// The core, and the spare block if some dimensions were left out. Under the orthonormal constraint
 /// they hold H - I (x) sym(V' grad L), not yet restricted to the tangent space.
-Blocks assemble_hessian(const SampledProblem& small, const Vector& moments);
+Blocks assemble_hessian(const SampledProblem& sampled, const Vector& moments);
 
 /// sym(V' grad L), the Lagrange multiplier of the orthonormal constraint.
-Matrix constraint_multiplier(const SampledProblem& small, const Vector& moments);
+Matrix constraint_multiplier(const SampledProblem& sampled, const Vector& moments);
 
 /// E[g g'].
-Matrix score_moment(const SampledProblem& small, const Vector& moments);
+Matrix score_moment(const SampledProblem& sampled, const Vector& moments);
 
 }  // namespace warmstart

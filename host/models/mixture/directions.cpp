@@ -25,24 +25,24 @@ Matrix pair_directions(const Matrix& rows, const Matrix& axes, double sign) {
 
 }  // namespace
 
-Matrix normal_directions(const SampledProblem& small) {
-  if (!small.orthonormal) return Matrix::Zero(small.core_size(), 0);
-  const Index d = small.basis.cols();
-  Matrix rows = Matrix::Zero(small.basis.rows() + small.free_rows(), d);
-  rows.topRows(small.basis.rows()) = small.basis;
+Matrix normal_directions(const SampledProblem& sampled) {
+  if (!sampled.orthonormal) return Matrix::Zero(sampled.core_size(), 0);
+  const Index d = sampled.basis.cols();
+  Matrix rows = Matrix::Zero(sampled.basis.rows() + sampled.free_rows(), d);
+  rows.topRows(sampled.basis.rows()) = sampled.basis;
   return column_space(pair_directions(rows, Matrix::Identity(d, d), 1), kDependence);
 }
 
-Matrix symmetry_directions(const SampledProblem& small) {
-  const Index d = small.basis.cols();
-  Matrix rows(small.basis.rows() + small.free_rows(), d);
-  rows << small.basis, small.means.topRows(small.free_rows());
+Matrix symmetry_directions(const SampledProblem& sampled) {
+  const Index d = sampled.basis.cols();
+  Matrix rows(sampled.basis.rows() + sampled.free_rows(), d);
+  rows << sampled.basis, sampled.means.topRows(sampled.free_rows());
 
   Matrix axes = Matrix::Identity(d, d);
-  if (small.free_rows() == 0) {
-    Matrix used = small.means.transpose();
+  if (sampled.free_rows() == 0) {
+    Matrix used = sampled.means.transpose();
     for (Index k = 0; k < used.cols(); ++k) {
-      if (small.job.model.weights[k] == 0) used.col(k).setZero();
+      if (sampled.job.model.weights[k] == 0) used.col(k).setZero();
     }
     axes = complement(column_space(used, kDependence));
   }
@@ -57,12 +57,18 @@ Matrix symmetry_directions(const SampledProblem& small) {
   return column_space(std::move(directions), kDependence);
 }
 
-Matrix fixed_directions(const SampledProblem& small) {
-  const Matrix normals = normal_directions(small);
-  const Matrix rotations = symmetry_directions(small);
-  Matrix both(normals.rows(), normals.cols() + rotations.cols());
-  both << normals, rotations;
-  return both;
+Matrix fixed_directions(const SampledProblem& sampled) {
+  return beside(normal_directions(sampled), symmetry_directions(sampled));
+}
+
+Model displaced(Model model, const Vector& move) {
+  const Index d = model.basis.cols();
+  model.basis += unflatten(move.data(), model.basis.rows(), d);
+  if (move.size() > model.basis.size()) {
+    model.means += unflatten(move.data() + model.basis.size(), model.means.rows(), d);
+  }
+  if (model.constraint == Constraint::kOrthonormal) model.basis = polar_factor(model.basis);
+  return model;
 }
 
 }  // namespace warmstart

@@ -8,13 +8,16 @@ namespace warmstart {
 
 /// Orthonormal columns that span (V S, 0) for symmetric S: what the orthonormal constraint forbids.
 /// No columns without the constraint.
-Matrix normal_directions(const SampledProblem& small);
+Matrix normal_directions(const SampledProblem& sampled);
 
 /// Orthonormal columns that span (V W, mu W) for skew W: the rotations that leave the loss
 /// unchanged. With frozen means, only those with mu W = 0 count.
-Matrix symmetry_directions(const SampledProblem& small);
+Matrix symmetry_directions(const SampledProblem& sampled);
 
 /// Orthonormal columns that span both of those.
-Matrix fixed_directions(const SampledProblem& small);
+Matrix fixed_directions(const SampledProblem& sampled);
+
+/// The model plus `move`, which is ordered as a gradient is, put back on its constraint.
+Model displaced(Model model, const Vector& move);
 
 }  // namespace warmstart

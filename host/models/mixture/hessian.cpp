@@ -3,9 +3,10 @@
 
 #include <fmt/format.h>
 
+#include "host/estimate/matrix_free.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/models/mixture/analysis.hpp"
-#include "host/models/mixture/matrix_free.hpp"
+#include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/quadrature.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/warnings.hpp"
@@ -35,53 +36,52 @@ constexpr Index kCheapCore = 1024;
 
 class Run {
  public:
-  Run(const Workers& workers, SampledProblem small, const EstimateOptions& estimate,
+  Run(const Workers& workers, SampledProblem sampled, const EstimateOptions& estimate,
       const RunOptions& run, int threads)
       : workers_(workers),
-        small_(std::move(small)),
+        sampled_(std::move(sampled)),
         estimate_(estimate),
         run_(run),
         threads_(threads),
         looks_(estimate.stop, estimate.samples) {
-    choose_samples(small_.job, estimate.sampler, estimate.seed);
+    choose_samples(sampled_.job, estimate.sampler, estimate.seed);
   }
 
   void sample_into(HessianResult& result, Stopwatch& clock) {
-    small_.job.double_precision = estimate_.precision == Precision::kDouble;
+    sampled_.job.double_precision = estimate_.precision == Precision::kDouble;
     const Resumable resumable(checkpoints_of(run_), "whole-spectrum", [&](Archive& archive) {
       archive("clock", clock);
       archive("look_clock", look_clock_);
       archive("looks", looks_);
-      archive("double", small_.job.double_precision);
+      archive("double", sampled_.job.double_precision);
       archive("sums", sums_);
       archive("stopped", result.stopped);
       archive("squared_sums", squared_sums_);
     });
     Moments moments;
-    RoundingDoubts doubts;
-    while (!look(clock, moments, doubts, result)) {
-      moments = {};
-      sums_ = {};
-      look_clock_ = {};
-    }
-    add_warnings(small_, moments, doubts, result);
-    if (result.stopped) {
-      if (std::string text = stopping_warning(*result.stopped, result.precision); !text.empty())
-        result.warnings.push_back(std::move(text));
+    for (;; moments = {}, sums_ = {}, look_clock_ = {}) {
+      const Look look = take_look(clock, moments, result);
+      const AfterLook next = after_look(look, estimate_, looks_, result);
+      if (next == AfterLook::kOverflow) require_finite(moments);
+      if (next == AfterLook::kRepeatInDouble) sampled_.job.double_precision = true;
+      if (next != AfterLook::kDone) continue;
+      add_warnings(sampled_, moments.mean, look.doubts, result);
+      break;
     }
     if (!estimate_.terms) return;
-    small_.job.drop_residual = true;
+    sampled_.job.drop_residual = true;
     Moments squared = sample(squared_sums_, "sampling the squared term", {});
     split(std::move(moments), std::move(squared), result);
   }
 
   void integrate_into(HessianResult& result) {
-    small_.job.double_precision = true;
-    Quadrature rules = integrate_or_refuse(small_, threads_, stage("quadrature"));
+    sampled_.job.double_precision = true;
+    result.precision = Precision::kDouble;
+    Quadrature rules = integrate_or_refuse(sampled_, threads_, stage("quadrature"));
     Moments moments{std::move(rules.fine), {}, std::move(rules.coarse)};
     require_finite(moments);
     const RoundingDoubts doubts = analyze_into(moments, result);
-    add_warnings(small_, moments, doubts, result);
+    add_warnings(sampled_, moments.mean, doubts, result);
     if (!rules.converged) {
       result.warnings.push_back(fmt::format(
           "quadrature stopped before two rules agreed to {:g} of the Hessian's norm; the errors "
@@ -89,21 +89,21 @@ class Run {
           kQuadratureTolerance));
     }
     if (estimate_.terms) {
-      small_.job.drop_residual = true;
+      sampled_.job.drop_residual = true;
       const auto level = [&](int n) {
-        return integrate_level(small_, n, threads_, stage("quadrature of the squared term"));
+        return integrate_level(sampled_, n, threads_, stage("quadrature of the squared term"));
       };
       split(std::move(moments), {level(rules.level), {}, level(rules.level - 1)}, result);
     }
   }
 
   std::optional<ClosedForm> cheap_closed_form() {
-    if (small_.core_size() > kCheapCore) return std::nullopt;
-    small_.job.double_precision = true;
-    std::optional<Quadrature> rules = integrate(small_, kCheapBudget, threads_, {});
+    if (sampled_.core_size() > kCheapCore) return std::nullopt;
+    sampled_.job.double_precision = true;
+    std::optional<Quadrature> rules = integrate(sampled_, kCheapBudget, threads_, {});
     if (!rules || !rules->converged) return std::nullopt;
     const Moments moments{std::move(rules->fine), {}, std::move(rules->coarse)};
-    const Interval smallest = analyze_term(small_, moments, 0, threads_).smallest;
+    const Interval smallest = analyze_term(sampled_, moments, 0, threads_).smallest;
     return ClosedForm{moments.mean(kernels::SumLayout::loss), smallest.value,
                       smallest.high.value_or(smallest.value) - smallest.value};
   }
@@ -119,7 +119,7 @@ class Run {
     const auto report = stage(name);
     const kernels::Range range = looks_.range();
     report(0);
-    MixtureIntegrand integrand(workers_, small_.job, range);
+    MixtureIntegrand integrand(workers_, sampled_.job, range);
     const Batches& batches = sums.run(
         integrand, range,
         [&](std::uint64_t done) {
@@ -134,56 +134,34 @@ class Run {
     return moments;
   }
 
-  [[nodiscard]] Reading read(const Moments& moments, const RoundingDoubts& doubts,
-                             const HessianResult& result) const {
-    const Interval& smallest = result.hessian.smallest;
-    Reading reading{smallest.value, 0,           result.rounding_floor,
-                    smallest,       doubts.sign, well_sampled(small_, moments, taken_)};
-    if (smallest.low && smallest.high)
-      reading.sampling = (*smallest.high - *smallest.low) / 2 - reading.rounding;
-    if (estimate_.stop.quantity == Quantity::kSmallest) return reading;
-    const Measured& measured =
-        estimate_.stop.quantity == Quantity::kLoss ? result.loss : result.gradient_norm;
-    reading.value = measured.value;
-    reading.sampling = moments.student * measured.standard_error.value_or(0);
-    reading.rounding = measured.rounding;
-    return reading;
-  }
-
-  /// Samples and analyzes. Returns whether that is the result, or else sets the next look up.
-  bool look(const Stopwatch& clock, Moments& moments, RoundingDoubts& doubts,
-            HessianResult& result) {
+  /// Samples and analyzes.
+  Look take_look(const Stopwatch& clock, Moments& moments, HessianResult& result) {
     const Stopping& rules = estimate_.stop;
     const bool automatic = estimate_.precision == Precision::kAuto;
     std::string name = rules.any() ? fmt::format("look {}, {:.2g} samples", looks_.number(),
                                                  static_cast<double>(looks_.range().count))
                                    : "sampling";
-    if (automatic && small_.job.double_precision) name += " in float64";
+    if (automatic && sampled_.job.double_precision) name += " in float64";
     // The two terms need the same samples, so the clock cannot cut the first short.
     moments = sample(sums_, name, [&] {
       return rules.seconds && clock.seconds() > *rules.seconds && !estimate_.terms;
     });
     const double sampling = look_clock_.seconds();
     result.samples = taken_;
-    const bool finite = moments.mean.allFinite();
-    if (finite) doubts = analyze_into(moments, result);
-    const Reading reading = finite && rules.any() ? read(moments, doubts, result) : Reading();
-    if (automatic && !small_.job.double_precision &&
-        (!finite || doubts.any() || looks_.hopeless(reading))) {
-      small_.job.double_precision = true;
-      return false;
-    }
-    require_finite(moments);
-    if (!rules.any() || result.stopped) return true;
-    result.stopped = looks_.judge(reading, taken_,
-                                  {clock.seconds(), sampling, look_clock_.seconds() - sampling});
-    return result.stopped.has_value();
+    result.precision = sampled_.job.double_precision ? Precision::kDouble : Precision::kMixed;
+    if (!moments.mean.allFinite()) return {.finite = false};
+    const RoundingDoubts doubts = analyze_into(moments, result);
+    return {.doubts = doubts,
+            .well_sampled = well_sampled(sampled_, moments.mean, taken_),
+            .times = {.elapsed = clock.seconds(),
+                      .sampling = sampling,
+                      .analysis = look_clock_.seconds() - sampling}};
   }
 
   void require_finite(const Moments& moments) const {
     if (moments.mean.allFinite()) return;
     throw std::runtime_error(
-        small_.job.double_precision
+        sampled_.job.double_precision
             ? "the sums overflow float64; scale the bases, means or points down, or raise loss.t"
             : "the sums overflow float32; use estimate.precision = \"double\"");
   }
@@ -194,26 +172,27 @@ class Run {
   void lend(Moments& moments, HessianResult& result, const Analysis& analysis) const {
     const auto report = stage("eigenvalues");
     report(0);
-    if (!run_.progress || small_.core_size() <= kCheapCore)
-      return analysis(small_, moments, threads_, result);
+    if (!run_.progress || sampled_.core_size() <= kCheapCore)
+      return analysis(sampled_, moments, threads_, result);
     struct Loan {
-      SampledProblem small;
+      SampledProblem sampled;
       Moments moments;
       HessianResult result;
     };
     const std::optional<Stopped> stopped = result.stopped;
-    const auto loan = std::make_shared<Loan>(Loan{small_, std::move(moments), std::move(result)});
+    const auto loan = std::make_shared<Loan>(Loan{sampled_, std::move(moments), std::move(result)});
     result = {};
     result.stopped = stopped;  // checkpoints read it
-    run_aside([loan, analysis,
-               threads = threads_] { analysis(loan->small, loan->moments, threads, loan->result); },
-              [&] { report(0); });
+    run_aside(
+        [loan, analysis, threads = threads_] {
+          analysis(loan->sampled, loan->moments, threads, loan->result);
+        },
+        [&] { report(0); });
     moments = std::move(loan->moments);
     result = std::move(loan->result);
   }
 
   RoundingDoubts analyze_into(Moments& moments, HessianResult& result) const {
-    result.precision = small_.job.double_precision ? Precision::kDouble : Precision::kMixed;
     const auto doubts = std::make_shared<RoundingDoubts>();
     lend(moments, result, [doubts](auto&... arguments) { *doubts = analyze(arguments...); });
     return *doubts;
@@ -221,13 +200,13 @@ class Run {
 
   /// H = 2 (N + M), where 2 N is what remains of H when the residual is dropped.
   void split(Moments whole, Moments squared, HessianResult& result) {
-    small_.job.drop_residual = false;
+    sampled_.job.drop_residual = false;
     whole -= squared;
     const auto add_term = [&](std::optional<Curvature> HessianResult::*term, Moments& moments,
                               double floor) {
       lend(moments, result,
-           [=](const SampledProblem& small, const Moments& lent, int threads, HessianResult& to) {
-             to.*term = analyze_term(small, lent, floor, threads);
+           [=](const SampledProblem& sampled, const Moments& lent, int threads, HessianResult& to) {
+             to.*term = analyze_term(sampled, lent, floor, threads);
            });
     };
     add_term(&HessianResult::squared, squared *= 0.5, result.rounding_floor / 2);
@@ -235,7 +214,7 @@ class Run {
   }
 
   const Workers& workers_;
-  SampledProblem small_;
+  SampledProblem sampled_;
   const EstimateOptions& estimate_;
   const RunOptions& run_;
   int threads_;
@@ -244,6 +223,23 @@ class Run {
   Summation sums_, squared_sums_;
   std::uint64_t taken_ = 0;
 };
+
+void analyze_without_matrix(const Workers& workers, const Problem& problem,
+                            const EstimateOptions& estimate, const RunOptions& run,
+                            HessianResult& result) {
+  MixtureObjective objective(workers, problem, Matrix(), estimate);
+  const SampledProblem& sampled = objective.sampled();
+  if (sampled.data_basis.size() > 0)
+    result.subspace_error = subspace_error(sampled.basis, sampled.data_basis);
+  const auto found =
+      analyze_matrix_free(objective, objective.point_of(problem.model), estimate, run, result);
+  if (!found) {
+    throw std::runtime_error(
+        "the sums overflow; use estimate.precision = \"double\", or scale the bases, means or "
+        "points down");
+  }
+  add_warnings(sampled, found->at.moments, found->doubts, result);
+}
 
 HessianResult estimate_valid(Workers workers, const Problem& problem,
                              const EstimateOptions& estimate, const RunOptions& run, int threads) {
@@ -271,24 +267,21 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
     check_matrix_free(size, estimate);
     result.method = Method::kMatrixFree;
     result.span = Matrix();
-    SampledProblem whole(problem, result.span);
-    if (whole.data_basis.size() > 0)
-      result.subspace_error = subspace_error(whole.basis, whole.data_basis);
-    analyze_matrix_free(workers, std::move(whole), estimate, run, threads, result);
+    analyze_without_matrix(workers, problem, estimate, run, result);
     return result;
   }
 
   threads = affordable_threads(size, rank, estimate, threads);
   // The host's share comes first: it refuses the shapes whose layout would overflow an int.
   check_memory(size, rank, estimate, threads, 0);
-  SampledProblem small(problem, result.span);
+  SampledProblem sampled(problem, result.span);
   check_memory(size, rank, estimate, threads,
-               summing_bytes(workers, small.job.shape, estimate.precision != Precision::kMixed));
-  if (small.data_basis.size() > 0) {
-    result.subspace_error = subspace_error(small.basis, small.data_basis);
+               summing_bytes(workers, sampled.job.shape, estimate.precision != Precision::kMixed));
+  if (sampled.data_basis.size() > 0) {
+    result.subspace_error = subspace_error(sampled.basis, sampled.data_basis);
   }
 
-  Run job(workers, std::move(small), estimate, run, threads);
+  Run job(workers, std::move(sampled), estimate, run, threads);
   if (estimate.method == Method::kExact) {
     job.integrate_into(result);
   } else {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 namespace warmstart {
 namespace {
@@ -43,18 +42,6 @@ double align(const Matrix& means, const Matrix& truth, std::vector<Index> order)
     if (next == order) return best;
     order = std::move(next);
   }
-}
-
-/// The slope of the least-squares line.
-double fitted_slope(const std::vector<double>& x, const std::vector<double>& y) {
-  const double centre = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(x.size());
-  double covariance = 0;
-  double variance = 0;
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    covariance += (x[i] - centre) * y[i];
-    variance += (x[i] - centre) * (x[i] - centre);
-  }
-  return covariance / variance;
 }
 
 }  // namespace
@@ -107,20 +94,6 @@ double means_error(const Matrix& means, const Matrix& truth, const Matrix& overl
     if (cost.allFinite()) best = std::min(best, align(means, truth, cheapest_assignment(cost)));
   }
   return best / std::sqrt(static_cast<double>(means.rows()));
-}
-
-std::optional<double> fitted_rate(const std::vector<HistoryRow>& history, bool noisy) {
-  const auto end = std::find_if(history.begin(), history.end(), [&](const HistoryRow& row) {
-    return !(row.gradient_norm > (noisy ? 3 * row.gradient_error : 0));
-  });
-  std::vector<double> steps;
-  std::vector<double> logs;
-  for (auto row = history.begin() + (end - history.begin()) / 2; row < end; ++row) {
-    steps.push_back(static_cast<double>(row->step));
-    logs.push_back(std::log(row->gradient_norm));
-  }
-  if (steps.size() < 3) return std::nullopt;
-  return std::exp(fitted_slope(steps, logs));
 }
 
 double mean_nearest_distance(const Matrix& from, const Matrix& to) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "host/numerics/linalg.hpp"
-#include "warmstart/train.hpp"
 
 namespace warmstart {
 
@@ -13,10 +12,6 @@ std::vector<Index> cheapest_assignment(const RowMatrix& cost);
 /// orthogonal map that a local search finds. `overlap` is V'A, which suggests one map to start
 /// from.
 double means_error(const Matrix& means, const Matrix& truth, const Matrix& overlap);
-
-/// The factor by which the gradient shrank each step, over the later half of the steps on which it
-/// stood clear of its sampling error. Needs a few such steps.
-std::optional<double> fitted_rate(const std::vector<HistoryRow>& history, bool noisy);
 
 /// The mean distance from each row of `from` to the nearest row of `to`.
 double mean_nearest_distance(const Matrix& from, const Matrix& to);

@@ -19,40 +19,40 @@ Vector column_mean(const Batches& batches, int column) {
 
 }  // namespace
 
-HessianOperator::HessianOperator(const Workers& workers, SampledProblem small,
+HessianOperator::HessianOperator(const Workers& workers, SampledProblem sampled,
                                  kernels::Range samples, const kernels::Progress& progress)
-    : workers_(workers), small_(std::move(small)), samples_(samples) {
-  small_.job.shape.hessian = false;
-  Batches batches = sum_batches(workers, small_.job, samples, progress);
-  for (int b = 0; small_.orthonormal && b <= kBatches; ++b)
-    multipliers_.push_back(constraint_multiplier(small_, column_mean(batches, b)));
-  moments_ = moments_of(std::move(batches));
+    : workers_(workers), sampled_(std::move(sampled)), samples_(samples) {
+  sampled_.job.shape.hessian = false;
+  if (!sampled_.orthonormal) return;
+  const Batches batches = sum_batches(workers, sampled_.job, samples, progress);
+  for (int b = 0; b <= kBatches; ++b)
+    multipliers_.push_back(constraint_multiplier(sampled_, column_mean(batches, b)));
 }
 
 Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress) {
-  const Index d = small_.basis.cols();
+  const Index d = sampled_.basis.cols();
   // A direction of unit length keeps float32 in range.
   const double length = v.blueNorm();
   if (length == 0) return Matrix::Zero(v.size(), kBatches + 1);
   const Vector unit = v / length;
-  kernels::Job job = small_.job;
+  kernels::Job job = sampled_.job;
   job.shape.tangent = true;
   job.direction.assign(unit.begin(), unit.end());
-  if (small_.symmetric && small_.free_rows() > 0) {
+  if (sampled_.symmetric && sampled_.free_rows() > 0) {
     for (const double value : unit.tail(d)) job.direction.push_back(-value);
   }
-  job.direction.resize(small_.basis.size() + small_.means.size());
+  job.direction.resize(sampled_.basis.size() + sampled_.means.size());
   const Batches batches = sum_batches(workers_, job, samples_, progress);
 
-  const Matrix by_basis = unflatten(unit.data(), small_.basis.rows(), d);
+  const Matrix by_basis = unflatten(unit.data(), sampled_.basis.rows(), d);
   Matrix products(v.size(), kBatches + 1);
   for (int b = 0; b <= kBatches; ++b) {
     Vector moments = column_mean(batches, b);
-    if (small_.orthonormal) {
+    if (sampled_.orthonormal) {
       moments.segment(kernels::SumLayout(job.shape).gradient, by_basis.size()) -=
           outer(multipliers_[b], by_basis).reshaped() / 2;
     }
-    products.col(b) = length * assemble_gradient(small_, moments);
+    products.col(b) = length * assemble_gradient(sampled_, moments);
   }
   return products;
 }
@@ -78,21 +78,19 @@ std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const Hess
     const kernels::SerialBlas serial;
     const std::scoped_lock lock(replay->mutex);
     if (!replay->hessian) {
-      SampledProblem small(replay->problem, Matrix());
-      choose_samples(small.job, result->sampler, result->seed);
-      small.job.double_precision = result->precision == Precision::kDouble;
-      replay->normals = normal_directions(small);
+      SampledProblem sampled(replay->problem, Matrix());
+      choose_samples(sampled.job, result->sampler, result->seed);
+      sampled.job.double_precision = result->precision == Precision::kDouble;
+      replay->normals = normal_directions(sampled);
       replay->backend =
           open_backend(result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu,
                        threads)
               .backend;
-      replay->hessian.emplace(*replay->backend, std::move(small),
+      replay->hessian.emplace(*replay->backend, std::move(sampled),
                               kernels::Range{0, result->samples});
     }
-    const auto tangent = [&](const Vector& u) -> Vector {
-      return u - replay->normals * (replay->normals.transpose() * u);
-    };
-    return tangent(replay->hessian->apply(tangent(v)).col(kBatches));
+    return without(replay->normals,
+                   replay->hessian->apply(without(replay->normals, v)).col(kBatches));
   };
 }
 

@@ -7,14 +7,9 @@ namespace warmstart {
 
 class HessianOperator {
  public:
-  /// Takes one gradient over the samples. Keeps the reference to the back end.
-  HessianOperator(const Workers& workers, SampledProblem small, kernels::Range samples,
+  /// Under the orthonormal constraint, this takes one gradient over the samples.
+  HessianOperator(const Workers& workers, SampledProblem sampled, kernels::Range samples,
                   const kernels::Progress& progress = {});
-
-  [[nodiscard]] const SampledProblem& small() const { return small_; }
-
-  /// The moments of the loss and the gradient.
-  [[nodiscard]] const Moments& moments() const { return moments_; }
 
   /// H v for each batch, one a column, and last for all samples. Under the orthonormal constraint v
   /// must be tangent.
@@ -22,9 +17,8 @@ class HessianOperator {
 
  private:
   Workers workers_;
-  SampledProblem small_;
+  SampledProblem sampled_;
   kernels::Range samples_;
-  Moments moments_;
   std::vector<Matrix> multipliers_;  // of the constraint, for each column of a product
 };
 

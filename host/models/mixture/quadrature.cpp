@@ -76,8 +76,8 @@ Matrix logit_slopes(const kernels::Mixture& mixture, const Matrix& basis, double
   return outer(basis, steps);
 }
 
-Grid make_grid(const SampledProblem& small, double t, int level) {
-  const kernels::Job& job = small.job;
+Grid make_grid(const SampledProblem& sampled, double t, int level) {
+  const kernels::Job& job = sampled.job;
   const double decay = std::exp(-t);
   const double sigma = std::sqrt(-std::expm1(-2 * t));
   const bool latent = job.subspace_law || !job.finite;
@@ -89,14 +89,14 @@ Grid make_grid(const SampledProblem& small, double t, int level) {
     Matrix result((latent ? job.shape.latent : 0) + ambient, by_x.cols());
     if (latent) {
       result.topRows(job.shape.latent) =
-          (job.subspace_law ? subspace_spread : decay) * inner(small.data_basis, by_x);
+          (job.subspace_law ? subspace_spread : decay) * inner(sampled.data_basis, by_x);
     }
     result.bottomRows(ambient) = sigma * by_x.topRows(ambient);
     return result;
   };
-  const Matrix model = by_normals(logit_slopes(job.model, small.basis, decay));
+  const Matrix model = by_normals(logit_slopes(job.model, sampled.basis, decay));
   const Matrix teacher = by_normals(
-      logit_slopes(job.teacher, job.shape.points ? small.basis : small.data_basis, decay));
+      logit_slopes(job.teacher, job.shape.points ? sampled.basis : sampled.data_basis, decay));
   Matrix both(model.rows(), model.cols() + teacher.cols());
   both << model, teacher;
   const Svd parts = svd(both);
@@ -120,19 +120,19 @@ double centre_count(const kernels::Job& job) {
   return static_cast<double>(job.centres->values.size()) / job.shape.centre_width();
 }
 
-double level_nodes(const SampledProblem& small, int level) {
+double level_nodes(const SampledProblem& sampled, int level) {
   double nodes = 0;
-  for (const TimeNode& time : time_rule(small.job, level)) {
-    nodes += make_grid(small, time.t, level).nodes();
+  for (const TimeNode& time : time_rule(sampled.job, level)) {
+    nodes += make_grid(sampled, time.t, level).nodes();
   }
-  return nodes * centre_count(small.job);
+  return nodes * centre_count(sampled.job);
 }
 
 /// Turns nodes into records of draws, and has the CPU back end add them up a block at a time.
 class NodeSum {
  public:
-  NodeSum(const SampledProblem& small, int threads, std::function<void(double)> report_nodes)
-      : job_(small.job),
+  NodeSum(const SampledProblem& sampled, int threads, std::function<void(double)> report_nodes)
+      : job_(sampled.job),
         backend_(kernels::make_cpu_backend(threads)),
         report_nodes_(std::move(report_nodes)),
         sums_(Vector::Zero(kernels::SumLayout(job_.shape).size)) {
@@ -210,16 +210,16 @@ class NodeSum {
   double done_ = 0;
 };
 
-bool agree(const SampledProblem& small, const Quadrature& rules) {
-  if (!small.job.shape.hessian) {
+bool agree(const SampledProblem& sampled, const Quadrature& rules) {
+  if (!sampled.job.shape.hessian) {
     // The gradient vanishes at a minimum, so the size of its terms sets the scale.
     const double terms = std::sqrt(
-        std::abs(rules.fine(kernels::SumLayout::loss) * score_moment(small, rules.fine).trace()));
-    return assemble_gradient(small, rules.fine - rules.coarse).norm() <=
-           std::max(kQuadratureTolerance * terms, rounding_errors(small, rules.fine, 0).gradient);
+        std::abs(rules.fine(kernels::SumLayout::loss) * score_moment(sampled, rules.fine).trace()));
+    return assemble_gradient(sampled, rules.fine - rules.coarse).norm() <=
+           std::max(kQuadratureTolerance * terms, rounding_errors(sampled, rules.fine, 0).gradient);
   }
-  const Blocks hessian = assemble_hessian(small, rules.fine);
-  const Blocks change = assemble_hessian(small, rules.fine - rules.coarse);
+  const Blocks hessian = assemble_hessian(sampled, rules.fine);
+  const Blocks change = assemble_hessian(sampled, rules.fine - rules.coarse);
   // The largest entry understates the spectral norm, and Frobenius's overstates it.
   const double norm =
       std::max(hessian[0].lpNorm<Eigen::Infinity>(), hessian[1].lpNorm<Eigen::Infinity>());
@@ -228,46 +228,46 @@ bool agree(const SampledProblem& small, const Quadrature& rules) {
 
 }  // namespace
 
-Vector integrate_level(const SampledProblem& small, int level, int threads,
+Vector integrate_level(const SampledProblem& sampled, int level, int threads,
                        const std::function<void(double)>& progress) {
-  const double nodes = level_nodes(small, level);
-  NodeSum sum(small, threads, [&](double done) {
+  const double nodes = level_nodes(sampled, level);
+  NodeSum sum(sampled, threads, [&](double done) {
     if (progress) progress(std::min(1.0, done / nodes));
   });
-  for (const TimeNode& time : time_rule(small.job, level)) {
-    sum.add_grid(make_grid(small, time.t, level), time);
+  for (const TimeNode& time : time_rule(sampled.job, level)) {
+    sum.add_grid(make_grid(sampled, time.t, level), time);
   }
   return sum.finish();
 }
 
-std::optional<Quadrature> integrate(const SampledProblem& small, double budget, int threads,
+std::optional<Quadrature> integrate(const SampledProblem& sampled, double budget, int threads,
                                     const std::function<void(double)>& progress) {
   const auto work = [&](int level) {
-    return level_nodes(small, level) * kernels::work_per_sample(small.job.shape);
+    return level_nodes(sampled, level) * kernels::work_per_sample(sampled.job.shape);
   };
   budget -= work(0);
   if (!(budget > 0 && work(1) <= budget)) return std::nullopt;
 
-  Quadrature rules{integrate_level(small, 0, threads, progress), {}, false, 0};
+  Quadrature rules{integrate_level(sampled, 0, threads, progress), {}, false, 0};
   while (!rules.converged && rules.level < kMostLevels && rules.fine.allFinite()) {
     budget -= work(rules.level + 1);
     if (budget < 0) break;
     rules.coarse = std::move(rules.fine);
-    rules.fine = integrate_level(small, ++rules.level, threads, progress);
-    rules.converged = agree(small, rules);
+    rules.fine = integrate_level(sampled, ++rules.level, threads, progress);
+    rules.converged = agree(sampled, rules);
   }
   return rules;
 }
 
-Quadrature integrate_or_refuse(const SampledProblem& small, int threads,
+Quadrature integrate_or_refuse(const SampledProblem& sampled, int threads,
                                const std::function<void(double)>& progress) {
   constexpr double kBudget = 1e12;  // about a minute on two cores
-  std::optional<Quadrature> rules = integrate(small, kBudget, threads, progress);
+  std::optional<Quadrature> rules = integrate(sampled, kBudget, threads, progress);
   if (rules) return std::move(*rules);
   throw bad_input(
       "estimate.method = \"exact\" is out of reach: the posteriors vary in {} directions, and "
       "about 4 smooth or 2 sharp ones are affordable; use \"reduced\"",
-      make_grid(small, small.job.t_low, 0).axes.cols());
+      make_grid(sampled, sampled.job.t_low, 0).axes.cols());
 }
 
 }  // namespace warmstart

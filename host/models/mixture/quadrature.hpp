@@ -20,15 +20,15 @@ struct Quadrature {
 
 /// Refines within `budget` multiply-adds, in float64 on the CPU. Gives nothing if the first two
 /// rules alone would exceed it. `progress` gets the share of the current rule that is done.
-std::optional<Quadrature> integrate(const SampledProblem& small, double budget, int threads,
+std::optional<Quadrature> integrate(const SampledProblem& sampled, double budget, int threads,
                                     const std::function<void(double)>& progress);
 
 /// The moments by one rule.
-Vector integrate_level(const SampledProblem& small, int level, int threads,
+Vector integrate_level(const SampledProblem& sampled, int level, int threads,
                        const std::function<void(double)>& progress);
 
 /// integrate() with the exact method's budget. Throws std::invalid_argument if that is too small.
-Quadrature integrate_or_refuse(const SampledProblem& small, int threads,
+Quadrature integrate_or_refuse(const SampledProblem& sampled, int threads,
                                const std::function<void(double)>& progress);
 
 }  // namespace warmstart

@@ -16,22 +16,22 @@ kernels::Mixture to_mixture(const Matrix& means, const Vector& weights) {
 }
 
 /// Applies some rows of Q to the basis part of each column of `small`.
-Matrix lift_rows(const MatrixView& span_rows, Index latent, const MatrixView& small) {
+Matrix lift_rows(const MatrixView& span_rows, Index latent, const MatrixView& sampled) {
   const Index rank = span_rows.cols();
-  Matrix result(span_rows.rows() * latent, small.cols());
-  for (Index j = 0; j < small.cols(); ++j) {
+  Matrix result(span_rows.rows() * latent, sampled.cols());
+  for (Index j = 0; j < sampled.cols(); ++j) {
     // A matrix stored row by row is its transpose stored column by column.
-    const Eigen::Map<const Matrix> transposed(small.col(j).data(), latent, rank);
+    const Eigen::Map<const Matrix> transposed(sampled.col(j).data(), latent, rank);
     result.col(j) = outer(transposed, span_rows).reshaped();
   }
   return result;
 }
 
-Matrix lift_columns(const Matrix& span, Index latent, const Matrix& small) {
-  const Index means = small.rows() - span.cols() * latent;
-  Matrix result = lift_rows(span, latent, small);
+Matrix lift_columns(const Matrix& span, Index latent, const Matrix& sampled) {
+  const Index means = sampled.rows() - span.cols() * latent;
+  Matrix result = lift_rows(span, latent, sampled);
   result.conservativeResize(result.rows() + means, Eigen::NoChange);
-  result.bottomRows(means) = small.bottomRows(means);
+  result.bottomRows(means) = sampled.bottomRows(means);
   return result;
 }
 
@@ -108,8 +108,8 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
   job.t_high = problem.loss.t_high;
 }
 
-void SampledProblem::move_to(Matrix small_basis, const Matrix& model_means) {
-  basis = std::move(small_basis);
+void SampledProblem::move_to(Matrix sampled_basis, const Matrix& model_means) {
+  basis = std::move(sampled_basis);
   means = with_both_signs(model_means, symmetric);
   job.basis = flatten(basis);
   job.model.means = flatten(means);
@@ -120,22 +120,23 @@ Index SampledProblem::free_rows() const {
   return symmetric ? 1 : means.rows();
 }
 
-Vector lift(const Matrix& span, Index latent, const Vector& small) {
-  return span.size() == 0 ? small : Vector(lift_columns(span, latent, small));
+Vector lift(const Matrix& span, Index latent, const Vector& sampled) {
+  return span.size() == 0 ? sampled : Vector(lift_columns(span, latent, sampled));
 }
 
-Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& small, int threads) {
-  if (span.size() == 0) return standard_errors(small);
+Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& sampled,
+                              int threads) {
+  if (span.size() == 0) return standard_errors(sampled);
   // In strips, because all the lifted columns together would take 16 times the gradient's memory.
   constexpr Index kStrip = 256;
-  const Index means = small.rows() - span.cols() * latent;
+  const Index means = sampled.rows() - span.cols() * latent;
   Vector errors(span.rows() * latent + means);
   parallel_for(static_cast<int>((span.rows() + kStrip - 1) / kStrip), threads, [&](Index strip) {
     const Index rows = std::min(kStrip, span.rows() - strip * kStrip);
     errors.segment(strip * kStrip * latent, rows * latent) =
-        standard_errors(lift_rows(span.middleRows(strip * kStrip, rows), latent, small));
+        standard_errors(lift_rows(span.middleRows(strip * kStrip, rows), latent, sampled));
   });
-  errors.tail(means) = standard_errors(small.bottomRows(means));
+  errors.tail(means) = standard_errors(sampled.bottomRows(means));
   return errors;
 }
 
@@ -145,9 +146,9 @@ Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vec
   const Index means = v.size() - span.rows() * latent;
   const Eigen::Map<const Matrix> transposed(v.data(), latent, span.rows());
   const Matrix inside = times(transposed, span);
-  Vector small(inside.size() + means);
-  small << inside.reshaped(), v.tail(means);
-  Vector product = lift(span, latent, curvature.core * small);
+  Vector sampled(inside.size() + means);
+  sampled << inside.reshaped(), v.tail(means);
+  Vector product = lift(span, latent, curvature.core * sampled);
   product.head(transposed.size()) +=
       times(curvature.spare, transposed - outer(inside, span)).reshaped();
   return product;

@@ -30,7 +30,7 @@ struct SampledProblem {
   kernels::Job job;
 
   /// Another point of the same problem. `model_means` are as in Model.
-  void move_to(Matrix small_basis, const Matrix& model_means);
+  void move_to(Matrix sampled_basis, const Matrix& model_means);
 
   /// Rows of the means that are parameters.
   [[nodiscard]] Index free_rows() const;
@@ -43,12 +43,12 @@ struct SampledProblem {
 Vector normalized_weights(const Vector& weights, Index modes);
 
 /// A vector over the core's parameters, in full coordinates.
-Vector lift(const Matrix& span, Index latent, const Vector& small);
+Vector lift(const Matrix& span, Index latent, const Vector& sampled);
 
 /// The product with a vector in full coordinates.
 Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vector& v);
 
 /// For each full coordinate, the standard error of the mean of the lifted columns.
-Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& small, int threads);
+Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& sampled, int threads);
 
 }  // namespace warmstart

@@ -35,11 +35,11 @@ Extent extent_of(const kernels::Mixture& mixture, Index d) {
 }
 
 /// About the root mean square of |B'x| at the earliest time.
-double projected_size(const SampledProblem& small, const Matrix& basis) {
-  const kernels::Job& job = small.job;
+double projected_size(const SampledProblem& sampled, const Matrix& basis) {
+  const kernels::Job& job = sampled.job;
   const Index width = job.shape.centre_width();
   const Index count = static_cast<Index>(job.centres->values.size()) / width;
-  const Matrix map = job.shape.points ? basis : inner(small.data_basis, basis);
+  const Matrix map = job.shape.points ? basis : inner(sampled.data_basis, basis);
   const Matrix centres =
       inner(map, Eigen::Map<const Matrix>(job.centres->values.data(), width, count));
   const double signal = centres.squaredNorm() / static_cast<double>(count);
@@ -47,33 +47,34 @@ double projected_size(const SampledProblem& small, const Matrix& basis) {
 }
 
 /// The size of the terms in a mixture's logits, whose rounding is the weights' relative error.
-double logit_size(const SampledProblem& small, const Extent& extent, const Matrix& basis) {
-  const double decay = std::exp(-small.job.t_low);
+double logit_size(const SampledProblem& sampled, const Extent& extent, const Matrix& basis) {
+  const double decay = std::exp(-sampled.job.t_low);
   return decay * extent.radius *
-         (decay * (extent.radius + extent.centre) + projected_size(small, basis));
+         (decay * (extent.radius + extent.centre) + projected_size(sampled, basis));
 }
 
 }  // namespace
 
-Rounding rounding_errors(const SampledProblem& small, const Vector& moments, double hessian_norm) {
-  const kernels::Job& job = small.job;
+Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
+                         double hessian_norm) {
+  const kernels::Job& job = sampled.job;
   const Arithmetic& arithmetic = job.double_precision ? kDouble : kMixed;
-  const Index d = small.basis.cols();
+  const Index d = sampled.basis.cols();
 
   const Extent model = extent_of(job.model, d);
-  double logits = logit_size(small, model, small.basis);
+  double logits = logit_size(sampled, model, sampled.basis);
   double reach = model.radius + model.centre;
   if (!job.teacher.weights.empty()) {
     const Extent teacher = extent_of(job.teacher, d);
-    logits = std::max(logits, logit_size(small, teacher, small.data_basis));
+    logits = std::max(logits, logit_size(sampled, teacher, sampled.data_basis));
     reach = std::max(reach, teacher.radius + teacher.centre);
   }
   const double relative = std::max(arithmetic.floor, arithmetic.unit * logits);
 
   // At large t the posterior mean is a small difference of the means, and keeps their rounding.
   const double g_error = 2 * arithmetic.unit * std::exp(-job.t_low) * reach;
-  const Matrix gg = score_moment(small, moments);
-  const Matrix gram = inner(small.basis, small.basis);
+  const Matrix gg = score_moment(sampled, moments);
+  const Matrix gram = inner(sampled.basis, sampled.basis);
   const double output = std::sqrt(std::abs(gg.cwiseProduct(gram).sum()));  // of V g
   const double y_error =
       4 * arithmetic.unit * output + g_error * std::sqrt(eigenvalues(gram).maxCoeff());

@@ -1,16 +1,12 @@
-// Runs the stepper to its end, and records what happens on the way.
+// Training the mixture: its checks, and what it adds to a descent.
 #include "host/models/mixture/train.hpp"
 
 #include <bit>
-
 #include "host/bad_input.hpp"
 #include "host/models/mixture/measures.hpp"
+#include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/warnings.hpp"
-#include "host/runtime/backends.hpp"
-#include "host/runtime/machine.hpp"
-#include "host/runtime/session.hpp"
-#include "host/training/saved.hpp"
-#include "host/training/stepper.hpp"
+#include "host/training/descent.hpp"
 
 namespace warmstart {
 namespace {
@@ -26,136 +22,113 @@ std::optional<Problem> held_out_problem(const Problem& problem, const Descent& d
   return population;
 }
 
-Measured measured_loss(Objective& objective, const Vector& point) {
-  const Evaluation at = objective.evaluate(point, kUnseen);
-  return {at.loss, at.loss_error, at.finite() ? objective.rounding(point, at, 0).loss : 0};
+DescentOptions options_of(const Descent& descent) {
+  return {.steps = descent.steps,
+          .step_size = descent.step_size,
+          .tolerance = descent.tolerance,
+          .fresh_samples = descent.fresh_samples,
+          .predict_rate = descent.predict_rate};
 }
 
-class Recorder {
+class MixtureGuide final : public DescentGuide {
  public:
-  Recorder(const Workers& workers, const Problem& problem, const Descent& descent,
-           const EstimateOptions& estimate, Objective& objective, int threads)
-      : problem_(problem), descent_(descent), objective_(objective) {
+  MixtureGuide(const Workers& workers, const Problem& problem, const Descent& descent,
+               const EstimateOptions& estimate, MixtureObjective& objective, int threads)
+      : problem_(problem), descent_(descent), objective_(objective), sampled_(objective.sampled()) {
+    exact = estimate.method == Method::kExact;
+    // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
+    // range of t rests on rare samples.
+    has_shoulders =
+        problem.loss.kind == LossKind::kScore || problem.loss.t_low < problem.loss.t_high;
+    overflow_remedy = "scale the bases, means or points down, or raise loss.t";
+    saddle_remedy = "start from a random basis and random means";
     if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
       with_data_called("held_out", [&] { validate(*other, estimate); });
-      held_out_.emplace(workers, *other, objective.span(), estimate, 1, threads);
-      held_out_->on_progress = objective.on_progress;
+      held_out_.emplace(objective_within(objective.span(), workers, *other, estimate, 1, threads));
     }
   }
 
-  void record(const DescentState& state, std::vector<HistoryRow>& history) {
-    HistoryRow row;
-    row.step = state.step;
-    row.loss = state.at.loss;
-    row.loss_error = state.at.loss_error;
-    row.gradient_norm = state.at.gradient.norm();
-    row.gradient_error = state.at.gradient_error;
-    if (state.step > 0) row.step_size = state.step_size;
-    if (held_out_) row.held_out = held_out_->evaluate(held_out_point(state), kUnseen).loss;
+  /// The loss of the zero model, and that over the length of a true basis.
+  Scale scale(const Draws& draws) override {
+    const double loss = objective_.evaluate(Vector::Zero(sampled_.core_size()), draws).loss;
+    const double length = sampled_.data_basis.size() > 0
+                              ? sampled_.data_basis.norm()
+                              : std::sqrt(static_cast<double>(sampled_.basis.cols()));
+    return {.loss = loss, .gradient = loss / length};
+  }
 
-    const SampledProblem& small = objective_.small();
-    if (small.data_basis.size() > 0) {
-      const Matrix basis = objective_.basis_at(state.point);
-      row.subspace_error = subspace_error(basis, small.data_basis);
-      if (small.free_rows() == 0 && !history.empty()) {
-        row.means_error = history.back().means_error;
-      } else if (small.means.rows() == problem_.data.means.rows() &&
-                 (small.means.rows() <= kFewModes || state.stop ||
-                  std::popcount(static_cast<std::uint64_t>(state.step)) <= 1)) {
-        row.means_error =
-            means_error(with_both_signs(objective_.means_at(state.point), small.symmetric),
-                        problem_.data.means, inner(basis, small.data_basis));
+  [[nodiscard]] double length(const Vector& point) const override {
+    return std::max(objective_.basis_at(point).norm(), 1e-2);
+  }
+
+  void measure(const Vector& point, const Draws& unseen, bool last, HistoryRow& row) override {
+    if (held_out_) row.held_out = held_out_->evaluate(held_out_point(point), unseen).loss;
+    if (sampled_.data_basis.size() > 0) {
+      const Matrix basis = objective_.basis_at(point);
+      row.subspace_error = subspace_error(basis, sampled_.data_basis);
+      // Frozen means keep the error that they had at the start.
+      if (sampled_.free_rows() > 0 || row.step == 0) {
+        means_error_.reset();
+        const bool due = sampled_.means.rows() <= kFewModes || last ||
+                         std::popcount(static_cast<std::uint64_t>(row.step)) <= 1;
+        if (due && sampled_.means.rows() == problem_.data.means.rows())
+          means_error_ =
+              means_error(with_both_signs(objective_.means_at(point), sampled_.symmetric),
+                          problem_.data.means, inner(basis, sampled_.data_basis));
       }
+      row.means_error = means_error_;
     }
     if (const std::int64_t every = descent_.eigenvalues_every;
-        every > 0 && (state.step % every == 0 || state.stop)) {
-      if (const std::optional<Extremes> extremes = objective_.extremes(state.point, kUnseen)) {
-        row.smallest = extremes->smallest;
-        row.largest = extremes->largest;
+        every > 0 && (row.step % every == 0 || last)) {
+      if (const auto extremes = objective_.extremes(point, unseen))
+        std::tie(row.smallest, row.largest) = *extremes;
+    }
+  }
+
+  void finish(const Vector& point, const Draws& unseen) override {
+    if (held_out_) held_out_loss = measured_loss(*held_out_, held_out_point(point), unseen);
+  }
+
+  /// Modes with equal means and weights get equal gradients, so descent never parts them.
+  [[nodiscard]] std::string hidden_saddle(const Vector& point) const override {
+    const Matrix means = with_both_signs(objective_.means_at(point), sampled_.symmetric);
+    const std::vector<double>& weights = sampled_.job.model.weights;
+    const double close = 1e-6 * std::max(means.cwiseAbs().maxCoeff(), 1.0);
+    for (Index k = 0; sampled_.free_rows() > 0 && k < means.rows(); ++k) {
+      for (Index l = 0; l < k; ++l) {
+        if (weights[k] > 0 && weights[l] > 0 && (means.row(k) - means.row(l)).norm() <= close)
+          return "some of the model's means are equal, and descent does not part them";
       }
     }
-    history.push_back(row);
+    return "";
   }
 
-  void finish(const DescentState& state, TrainResult& result) {
-    result.model = objective_.model_at(state.point);
-    result.loss = measured_loss(objective_, state.point);
-    if (held_out_) result.held_out = measured_loss(*held_out_, held_out_point(state));
-    if (state.stop == Stop::kDiverged) return;
-
-    result.rate.fitted = fitted_rate(result.history, descent_.fresh_samples && !objective_.exact());
-    if (!descent_.predict_rate || state.step == 0 || state.point.size() > kCheapHessian) return;
-    std::optional<Extremes> extremes;
-    try {
-      extremes = objective_.extremes(state.point, kUnseen);
-    } catch (const std::invalid_argument&) {
-      return;  // quadrature may afford every gradient and not the Hessian
-    }
-    if (!extremes || extremes->slowest <= 0) return;
-    result.rate.condition_number = extremes->fastest / extremes->slowest;
-    result.rate.predicted = std::max(std::abs(1 - state.step_size * extremes->slowest),
-                                     std::abs(1 - state.step_size * extremes->fastest));
-  }
+  std::optional<Measured> held_out_loss;
 
  private:
-  Vector held_out_point(const DescentState& state) {
-    if (objective_.small().job.double_precision) held_out_->use_double();
-    return held_out_->point_of(objective_.model_at(state.point));
+  Vector held_out_point(const Vector& point) {
+    held_out_->set_precision(objective_.precision());
+    return held_out_->point_of(objective_.model_at(point));
   }
 
   const Problem& problem_;
   const Descent& descent_;
-  Objective& objective_;
-  std::optional<Objective> held_out_;
+  MixtureObjective& objective_;
+  const SampledProblem& sampled_;
+  std::optional<MixtureObjective> held_out_;
+  std::optional<double> means_error_;
 };
-
-void add_ending_warnings(Objective& objective, const Stepper& stepper, const Descent& descent,
-                         const EstimateOptions& estimate, std::vector<std::string>& warnings) {
-  const DescentState& state = stepper.state();
-  const bool at_floor =
-      state.stop == Stop::kNoise || (state.stop == Stop::kSteps && state.floor.reached());
-  if (at_floor) warnings.push_back(noise_warning(state.at, estimate.samples, descent.tolerance));
-  if (state.stop == Stop::kRounding && !objective.small().job.double_precision) {
-    warnings.emplace_back(
-        "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
-  } else if (state.stop == Stop::kRounding &&
-             state.at.gradient.norm() > descent.tolerance.value_or(INFINITY)) {
-    warnings.emplace_back(
-        "the descent stopped above its tolerance, which is finer than float64 or quadrature "
-        "resolves");
-  }
-  if (state.stop >= Stop::kSteps && !at_floor) return;
-  if (std::string text = saddle_warning(objective, state.point, state.at, stepper.scale());
-      !text.empty())
-    warnings.push_back(std::move(text));
-}
 
 }  // namespace
 
 void check_training(const ProblemSize& size, const Descent& descent,
                     const EstimateOptions& estimate, int threads, const std::string& table) {
   check_limits(size);
-  const auto require = [&](bool sound, const char* key, const char* wanted) {
-    if (!sound) throw bad_input("{}.{} cannot be used; give {}", table, key, wanted);
-  };
-  const auto positive = [](double value) { return value > 0 && std::isfinite(value); };
-  require(descent.steps >= 0 &&
-              static_cast<double>(descent.steps) * static_cast<double>(estimate.samples) < 0x1p62,
-          "steps", "0 or more, and fewer than 2^62 samples in all");
-  require(positive(descent.step_size.value_or(1)), "step_size", "a number above 0 or \"auto\"");
-  require(descent.tolerance == 0 || positive(descent.tolerance.value_or(1)), "tolerance",
-          "a number of 0 or more, or \"auto\"");
-  require(positive(descent.means_rate), "means_rate", "a number above 0");
-  require(descent.eigenvalues_every >= 0, "eigenvalues_every", "0 or more");
-  if (estimate.method == Method::kMatrixFree || estimate.stop.any()) {
-    throw bad_input(
-        R"(stopping rules and estimate.method = "matrix-free" are for Hessians; training stops by {}.tolerance)",
-        table);
-  }
-  if (estimate.method != Method::kExact && estimate.samples < kFewestSamples) {
-    throw bad_input("estimate.samples is {}; a step needs at least {} to know its noise",
-                    estimate.samples, kFewestSamples);
-  }
+  check_descent(options_of(descent), estimate, table);
+  if (!(descent.means_rate > 0 && std::isfinite(descent.means_rate)))
+    throw bad_input("{}.means_rate cannot be used; give a number above 0", table);
+  if (descent.eigenvalues_every < 0)
+    throw bad_input("{}.eigenvalues_every cannot be used; give 0 or more", table);
   if (descent.eigenvalues_every > 0) check_size(size, estimate, threads, false);
   const auto real = [](Index n) { return static_cast<double>(n); };
   require_memory(8 * (real(size.dim) * (10 * real(size.latent) + 3 * real(size.points)) +
@@ -165,68 +138,38 @@ void check_training(const ProblemSize& size, const Descent& descent,
 
 TrainResult train_on(const Workers& workers, const Problem& problem, const Descent& descent,
                      const EstimateOptions& estimate, const RunOptions& run) {
-  Stopwatch clock;
+  const Stopwatch clock;
   const int threads = resolve_threads(run.threads);
   const kernels::SerialBlas serial;
   validate(problem, estimate);
   check_training(size_of(problem), descent, estimate, threads, "descent");
 
-  Objective objective(workers, problem, problem.model.basis, estimate, descent.means_rate, threads);
-  if (descent.eigenvalues_every > 0) {
-    check_memory(size_of(problem), objective.small().basis.rows(), estimate, threads, 0);
-  }
-  // A step can take minutes, so progress is also reported within it.
-  Stopwatch silent;
-  std::int64_t steps_done = 0;
-  const auto report = [&](double within) {
-    silent = {};
-    if (!run.progress) return;
-    const auto steps = static_cast<double>(std::max<std::int64_t>(descent.steps, 1));
-    run.progress("training", std::min(1.0, (static_cast<double>(steps_done) + within) / steps));
-  };
-  double furthest = 0;
-  objective.on_progress = [&](double share) {
-    if (silent.seconds() > 0.2) report(furthest = std::max(furthest, share));
-  };
-  Recorder recorder(workers, problem, descent, estimate, objective, threads);
-  Stepper stepper(objective, descent, estimate, objective.point_of(problem.model));
-  const DescentState& state = stepper.state();
+  MixtureObjective objective = objective_within(problem.model.basis, workers, problem, estimate,
+                                                descent.means_rate, threads);
+  if (descent.eigenvalues_every > 0)
+    check_memory(size_of(problem), objective.sampled().basis.rows(), estimate, threads, 0);
+  MixtureGuide guide(workers, problem, descent, estimate, objective, threads);
+  DescentResult end = descend_with(guide, objective, objective.point_of(problem.model),
+                                   options_of(descent), estimate, run, clock);
 
-  TrainResult result;
-  recorder.record(state, result.history);
-  // Checkpoints hold the state from before the step in hand. One that stops at once starts again.
-  DescentState before = state;
-  const Resumable resumable(
-      state.stop ? nullptr : checkpoints_of(run), "descent", [&](Archive& archive) {
-        archive("clock", clock);
-        archive("stepper", before);
-        keep_history(archive, result.history);
-        if (!archive.reading()) return;
-        result.history.resize(std::min<std::size_t>(result.history.size(), before.step + 1));
-        stepper.restore(before);
-      });
-  while (!state.stop) {
-    if (checkpoints_of(run) != nullptr) before = state;
-    steps_done = state.step;
-    report(furthest = 0);
-    stepper.step();
-    if (state.step > result.steps()) recorder.record(state, result.history);
-  }
-  recorder.finish(state, result);
-
-  result.backend = workers.backend->name();
-  result.device = workers.backend->device();
-  result.method = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
-  if (estimate.method != Method::kAuto) result.method = estimate.method;
-  result.precision =
-      objective.small().job.double_precision ? Precision::kDouble : Precision::kMixed;
-  result.stop = *state.stop;
-  result.divergence = state.divergence;
-  result.tolerance = state.tolerance;
-  add_teacher_warning(objective.small(), result.warnings);
-  add_ending_warnings(objective, stepper, descent, estimate, result.warnings);
-  result.seconds = clock.seconds();
-  return result;
+  std::vector<std::string> warnings;
+  add_teacher_warning(objective.sampled(), warnings);
+  warnings.insert(warnings.end(), end.warnings.begin(), end.warnings.end());
+  const Method taken = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
+  return {.backend = workers.backend->name(),
+          .device = workers.backend->device(),
+          .method = estimate.method == Method::kAuto ? taken : estimate.method,
+          .precision = objective.precision(),
+          .seconds = end.seconds,
+          .model = objective.model_at(end.point),
+          .stop = end.stop,
+          .divergence = end.divergence,
+          .tolerance = end.tolerance,
+          .loss = end.loss,
+          .held_out = guide.held_out_loss,
+          .rate = end.rate,
+          .history = std::move(end.history),
+          .warnings = std::move(warnings)};
 }
 
 TrainResult train(const Problem& problem, const Descent& descent, const EstimateOptions& estimate,

@@ -12,8 +12,8 @@ constexpr double kInformative = 100;
 
 /// A free mean's block of the Hessian comes from the samples that its mode explains. Their share is
 /// taken as the lower of omega's effective sample size and its mean square over its prior's.
-double rarest_posterior_share(const SampledProblem& small, const Vector& moments) {
-  const kernels::Shape& shape = small.job.shape;
+double rarest_posterior_share(const SampledProblem& sampled, const Vector& moments) {
+  const kernels::Shape& shape = sampled.job.shape;
   const Index modes = shape.modes;
   const Index n = modes * shape.latent;
   const Matrix pairs = Eigen::Map<const RowMatrix>(moments.data() + kernels::SumLayout(shape).pairs,
@@ -22,7 +22,7 @@ double rarest_posterior_share(const SampledProblem& small, const Vector& moments
   const double total = pairs.sum();
   double share = 1;
   for (Index k = 0; total > 0 && k < modes; ++k) {
-    const double prior = small.job.model.weights[k];
+    const double prior = sampled.job.model.weights[k];
     const double mean = pairs.row(k).sum() / total;
     const double square = pairs(k, k) / total;
     if (prior > 0)
@@ -33,21 +33,21 @@ double rarest_posterior_share(const SampledProblem& small, const Vector& moments
 
 /// The least of: Kish's effective sample size of the samples' influence on the Hessian, the
 /// expected count of the data's rarest mode, and the count for the rarest free mean.
-double informative_samples(const SampledProblem& small, const Vector& moments, double samples) {
+double informative_samples(const SampledProblem& sampled, const Vector& moments, double samples) {
   double share = 1;
   if (const double square = moments(kernels::SumLayout::influence_sq); square > 0) {
     const double mean = moments(kernels::SumLayout::influence);
     share = mean * mean / square;
   }
-  for (const double weight : small.job.centres->weights) {
+  for (const double weight : sampled.job.centres->weights) {
     if (weight > 0) share = std::min(share, weight);
   }
-  if (small.job.shape.free_means && small.job.shape.hessian)
-    share = std::min(share, rarest_posterior_share(small, moments));
+  if (sampled.job.shape.free_means && sampled.job.shape.hessian)
+    share = std::min(share, rarest_posterior_share(sampled, moments));
   return share * samples;
 }
 
-std::string sampling_warning(const SampledProblem& small, const Moments& moments,
+std::string sampling_warning(const SampledProblem& sampled, const Vector& moments,
                              std::uint64_t samples) {
   if (samples < kFewestSamples) {
     return fmt::format(
@@ -55,7 +55,7 @@ std::string sampling_warning(const SampledProblem& small, const Moments& moments
         "1000 or more",
         samples);
   }
-  const double informative = informative_samples(small, moments.mean, static_cast<double>(samples));
+  const double informative = informative_samples(sampled, moments, static_cast<double>(samples));
   if (informative >= kInformative) return "";
   return fmt::format(
       "the Hessian rests on about {:.2g} informative samples (a rare or distant mode, a sharp "
@@ -68,43 +68,17 @@ std::string loss_warning(const Measured& loss) {
   const double error = loss.standard_error.value_or(0);
   if (error <= loss.rounding || loss.value >= 4 * error) return "";
   return "the loss and its gradient rest on a few rare samples, so they may be far too low and "
-         "their "
-         "errors too small; raise estimate.samples, or use estimate.method = \"exact\"";
-}
-
-std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& result,
-                             bool enough) {
-  const bool mixed = result.precision == Precision::kMixed;
-  const char* in_float64 =
-      enough ? "it is zero as far as float64 can tell, and more samples cannot help"
-             : "on these samples it is zero as far as float64 can tell";
-  const char* remedy = mixed ? "use estimate.precision = \"double\"" : in_float64;
-  if (doubts.sign && result.modulo_symmetry &&
-      result.modulo_symmetry->verdict == Verdict::kConvex) {
-    return fmt::format(
-        "the smallest eigenvalue is within rounding ({:.2g}) of zero, as the symmetry modes are at "
-        "a minimum; read modulo_symmetry for the other directions",
-        result.rounding_floor);
-  }
-  if (doubts.sign || doubts.sign_modulo_symmetry) {
-    return fmt::format("rounding ({:.2g}) hides the sign of the smallest eigenvalue{}; {}",
-                       result.rounding_floor, doubts.sign ? "" : " modulo symmetry", remedy);
-  }
-  if (doubts.loss && mixed) {
-    return fmt::format("rounding ({:.2g}) is the main error of the loss; {}", result.loss.rounding,
-                       remedy);
-  }
-  return "";
+         "their errors too small; raise estimate.samples, or use estimate.method = \"exact\"";
 }
 
 }  // namespace
 
-bool well_sampled(const SampledProblem& small, const Moments& moments, std::uint64_t samples) {
-  return sampling_warning(small, moments, samples).empty();
+bool well_sampled(const SampledProblem& sampled, const Vector& moments, std::uint64_t samples) {
+  return sampling_warning(sampled, moments, samples).empty();
 }
 
-void add_teacher_warning(const SampledProblem& small, std::vector<std::string>& warnings) {
-  if (!small.job.teacher.weights.empty() && orthonormality_error(small.data_basis) > 1e-4) {
+void add_teacher_warning(const SampledProblem& sampled, std::vector<std::string>& warnings) {
+  if (!sampled.job.teacher.weights.empty() && orthonormality_error(sampled.data_basis) > 1e-4) {
     warnings.emplace_back(
         "the columns of the data's basis are not orthonormal, so the score loss's target is a "
         "teacher model and not the data's true score");
@@ -128,33 +102,22 @@ void add_closed_form_warning(HessianResult& result) {
       "estimate.method = \"exact\"");
 }
 
-void add_warnings(const SampledProblem& small, const Moments& moments, const RoundingDoubts& doubts,
-                  HessianResult& result) {
+void add_warnings(const SampledProblem& sampled, const Vector& moments,
+                  const RoundingDoubts& doubts, HessianResult& result) {
   const auto add = [&](const std::string& text) {
     if (!text.empty()) result.warnings.push_back(text);
   };
-  add_teacher_warning(small, result.warnings);
-  if (small.job.shape.free_means && !small.symmetric &&
-      std::ranges::count(small.job.model.weights, 0.0) > 0) {
+  add_teacher_warning(sampled, result.warnings);
+  if (sampled.job.shape.free_means && !sampled.symmetric &&
+      std::ranges::count(sampled.job.model.weights, 0.0) > 0) {
     add("a mode of weight 0 has no effect on the loss, so its mean adds zeros to the spectrum");
   }
   const std::string scarce =
-      result.method == Method::kExact ? "" : sampling_warning(small, moments, result.samples);
+      result.method == Method::kExact ? "" : sampling_warning(sampled, moments, result.samples);
   add(scarce);
+  result.rests_on_rare_samples = !scarce.empty() && result.samples >= kFewestSamples;
   if (scarce.empty() && result.method != Method::kExact) add(loss_warning(result.loss));
-  add(rounding_warning(doubts, result, scarce.empty()));
-  if (result.matrix_free && !result.matrix_free->converged) {
-    add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
-        "spectrum.products or spectrum.tolerance");
-  }
-  if (result.hessian.verdict == Verdict::kUnresolved && result.hessian.smallest.low &&
-      moments.batches && !doubts.sign) {
-    add(fmt::format(
-        "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; {}",
-        result.modulo_symmetry
-            ? "read modulo_symmetry if this is a minimum, or raise estimate.samples"
-            : "100 times the samples make its interval 10 times narrower"));
-  }
+  add_estimate_warnings(doubts, scarce.empty(), result);
 }
 
 }  // namespace warmstart

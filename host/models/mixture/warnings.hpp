@@ -6,16 +6,16 @@
 namespace warmstart {
 
 /// Whether enough samples carry the Hessian for its intervals to hold.
-bool well_sampled(const SampledProblem& small, const Moments& moments, std::uint64_t samples);
+bool well_sampled(const SampledProblem& sampled, const Vector& moments, std::uint64_t samples);
 
 /// Warns of a score loss whose target is not the data's score.
-void add_teacher_warning(const SampledProblem& small, std::vector<std::string>& warnings);
+void add_teacher_warning(const SampledProblem& sampled, std::vector<std::string>& warnings);
 
 /// Warns if `result.exact` contradicts the estimate.
 void add_closed_form_warning(HessianResult& result);
 
 /// Appends to `result.warnings`, once the rest of the result is filled.
-void add_warnings(const SampledProblem& small, const Moments& moments, const RoundingDoubts& doubts,
-                  HessianResult& result);
+void add_warnings(const SampledProblem& sampled, const Vector& moments,
+                  const RoundingDoubts& doubts, HessianResult& result);
 
 }  // namespace warmstart

@@ -25,19 +25,16 @@ class Search {
   [[nodiscard]] Vector eigenvector(const Model& model, HessianResult result, double sign) const {
     const Problem here{problem_.data, model, problem_.loss};
     const Matrix excluded = fixed_directions(SampledProblem(here, Matrix()));
-    const auto without = [&](const Vector& v) -> Vector {
-      return v - excluded * (excluded.transpose() * v);
-    };
     const std::vector<Eigenvalue>& values = result.hessian.eigenvalues;
     const double norm = std::max({-values.front().value, values.back().value, 1e-300});
     const auto product =
         product_of(std::make_shared<HessianResult>(std::move(result)), here, threads_);
     const Operator shifted = [&](const Vector& v) -> Vector {
-      const Vector inside = without(v);
-      return sign / norm * without(product(inside)) - 2 * inside;
+      const Vector inside = without(excluded, v);
+      return sign / norm * without(excluded, product(inside)) - 2 * inside;
     };
     const Vector start = random_normal(excluded.rows(), 1, 0, kernels::Purpose::kDirections);
-    return lowest_ritz_vectors(shifted, without(start), 1, 1e-6, 200).col(0);
+    return lowest_ritz_vectors(shifted, without(excluded, start), 1, 1e-6, 200).col(0);
   }
 
   /// The gradient of v'Hv, from a second difference of gradients on the same samples.
@@ -47,10 +44,12 @@ class Search {
     const Model behind = displaced(model, -length * v);
     Matrix reach(model.basis.rows(), 2 * model.basis.cols());
     reach << model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols());
-    Objective objective(workers_, {problem_.data, model, problem_.loss}, reach, estimate_, 1,
-                        threads_);
+    MixtureObjective objective =
+        objective_within(reach, workers_, {problem_.data, model, problem_.loss}, estimate_);
     const auto gradient = [&](const Model& at) {
-      return objective.evaluate(objective.point_of(at), 0).gradient;
+      return objective
+          .evaluate(objective.point_of(at), {.seed = estimate_.seed, .count = estimate_.samples})
+          .gradient;
     };
     return lift(objective.span(), model.basis.cols(),
                 gradient(ahead) + gradient(behind) - 2 * gradient(model));

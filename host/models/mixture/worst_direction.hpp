@@ -1,8 +1,9 @@
 // The search for the direction in which a point's verdict changes soonest.
 #pragma once
 
-#include "host/models/mixture/landscape.hpp"
+#include "host/estimate/radius.hpp"
 #include "host/runtime/backends.hpp"
+#include "warmstart/problem.hpp"
 
 namespace warmstart {
 

@@ -1,20 +1,10 @@
-#include "host/models/mixture/landscape.hpp"
+#include "host/estimate/radius.hpp"
 
 #include <map>
 
 #include "host/estimate/spectrum.hpp"
 
 namespace warmstart {
-
-Model displaced(Model model, const Vector& move) {
-  const Index d = model.basis.cols();
-  model.basis += unflatten(move.data(), model.basis.rows(), d);
-  if (move.size() > model.basis.size()) {
-    model.means += unflatten(move.data() + model.basis.size(), model.means.rows(), d);
-  }
-  if (model.constraint == Constraint::kOrthonormal) model.basis = polar_factor(model.basis);
-  return model;
-}
 
 Interval smallest_without_symmetry(const HessianResult& result) {
   const std::optional<ModuloSymmetry>& rest = result.modulo_symmetry;

@@ -1,4 +1,4 @@
-// What a checkpoint holds of training.
+// What a checkpoint holds of a finished phase.
 #pragma once
 
 #include "host/runtime/archive.hpp"
@@ -6,7 +6,6 @@
 
 namespace warmstart {
 
-void keep_history(Archive& archive, std::vector<HistoryRow>& history);
 void keep(Archive& archive, Model& model);
 void keep(Archive& archive, TrainResult& result);
 

@@ -1,8 +1,24 @@
-#include "host/training/saved.hpp"
+#include "host/training/history.hpp"
 
 #include <cmath>
+#include <numeric>
 
 namespace warmstart {
+namespace {
+
+/// The slope of the least-squares line.
+double fitted_slope(const std::vector<double>& x, const std::vector<double>& y) {
+  const double centre = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(x.size());
+  double covariance = 0;
+  double variance = 0;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    covariance += (x[i] - centre) * y[i];
+    variance += (x[i] - centre) * (x[i] - centre);
+  }
+  return covariance / variance;
+}
+
+}  // namespace
 
 void keep_history(Archive& archive, std::vector<HistoryRow>& history) {
   constexpr std::array kPlain{&HistoryRow::loss, &HistoryRow::loss_error,
@@ -19,6 +35,9 @@ void keep_history(Archive& archive, std::vector<HistoryRow>& history) {
   }
   archive("history", table);
   if (!archive.reading()) return;
+  // New members go last, so that an earlier release's table only lacks rows.
+  table.conservativeResizeLike(
+      Matrix::Constant(kPlain.size() + kOptional.size(), table.cols(), NAN));
   history.assign(table.cols(), {});
   for (Index step = 0; step < table.cols(); ++step) {
     Index i = 0;
@@ -30,38 +49,18 @@ void keep_history(Archive& archive, std::vector<HistoryRow>& history) {
   }
 }
 
-void keep(Archive& archive, Model& model) {
-  archive("basis", model.basis);
-  archive("means", model.means);
-  archive("weights", model.weights);
-  archive("symmetric", model.symmetric);
-  archive("free", model.free);
-  archive("constraint", model.constraint);
-}
-
-void keep(Archive& archive, Measured& measured) {
-  archive("value", measured.value);
-  archive("standard_error", measured.standard_error);
-  archive("rounding", measured.rounding);
-}
-
-void keep(Archive& archive, TrainResult& result) {
-  archive("backend", result.backend);
-  archive("device", result.device);
-  archive("method", result.method);
-  archive("precision", result.precision);
-  archive("seconds", result.seconds);
-  archive("model", result.model);
-  archive("stop", result.stop);
-  archive("divergence", result.divergence);
-  archive("tolerance", result.tolerance);
-  archive("loss", result.loss);
-  archive("held_out", result.held_out);
-  archive("rate.fitted", result.rate.fitted);
-  archive("rate.predicted", result.rate.predicted);
-  archive("rate.condition_number", result.rate.condition_number);
-  archive("warnings", result.warnings);
-  keep_history(archive, result.history);
+std::optional<double> fitted_rate(const std::vector<HistoryRow>& history, bool noisy) {
+  const auto end = std::find_if(history.begin(), history.end(), [&](const HistoryRow& row) {
+    return !(row.gradient_norm > (noisy ? 3 * row.gradient_error : 0));
+  });
+  std::vector<double> steps;
+  std::vector<double> logs;
+  for (auto row = history.begin() + (end - history.begin()) / 2; row < end; ++row) {
+    steps.push_back(static_cast<double>(row->step));
+    logs.push_back(std::log(row->gradient_norm));
+  }
+  if (steps.size() < 3) return std::nullopt;
+  return std::exp(fitted_slope(steps, logs));
 }
 
 }  // namespace warmstart

@@ -4,13 +4,9 @@
 #include <functional>
 #include <optional>
 
-#include "host/numerics/linalg.hpp"
-#include "warmstart/hessian.hpp"
+#include "warmstart/estimate.hpp"
 
 namespace warmstart {
-
-/// The model plus `move`, which is ordered as a gradient is, put back on its constraint.
-Model displaced(Model model, const Vector& move);
 
 /// The smallest eigenvalue and the verdict, without the symmetry directions if there are any.
 Interval smallest_without_symmetry(const HessianResult& result);

@@ -1,26 +1,23 @@
-// The bracket follows estimate/spectrum.cpp. Its lower end also gives up each Ritz pair's residual,
-// and its upper end judges the lowest Ritz vector on fresh samples.
-#include "host/models/mixture/matrix_free.hpp"
+// The bracket follows spectrum.cpp, with two changes. Each Ritz pair's residual is subtracted from
+// the lower end, and the upper end judges the lowest Ritz vector on fresh samples.
+#include "host/estimate/matrix_free.hpp"
 
 #include <algorithm>
 
 #include "host/estimate/lanczos.hpp"
+#include "host/estimate/options.hpp"
 #include "host/estimate/spectrum.hpp"
-#include "host/models/mixture/directions.hpp"
-#include "host/models/mixture/operator.hpp"
-#include "host/models/mixture/rounding.hpp"
-#include "host/models/mixture/warnings.hpp"
+#include "host/estimate/stopping.hpp"
 #include "host/numerics/random.hpp"
 #include "host/numerics/statistics.hpp"
+#include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 
 namespace warmstart {
 namespace {
 
-struct Product {
-  Vector mean;       // H v
-  Vector quotients;  // v'Hv for each batch
-  double mark = 0;   // stands for v
+struct Product : HessianProduct {
+  double mark = 0;  // stands for v
 
   void keep(Archive& archive) {
     archive("mean", mean);
@@ -39,13 +36,12 @@ class Journal {
           archive("clock", clock);
         }) {}
 
-  Product apply(HessianOperator& hessian, const Vector& v, const kernels::Progress& progress) {
+  Product apply(const Objective::Products& hessian, const Vector& v) {
     const double mark = v.dot(Vector::LinSpaced(v.size(), 1, 2));
     const std::size_t index = count++;
     if (index < products_.size() && products_[index].mark == mark) return products_[index];
     products_.resize(std::min(products_.size(), index));
-    const Matrix columns = hessian.apply(v, progress);
-    Product product{columns.col(kBatches), columns.leftCols(kBatches).transpose() * v, mark};
+    Product product{hessian(v), mark};
     if (recording_ && static_cast<double>(count * v.size()) < kMostValues)
       products_.push_back(product);
     return product;
@@ -62,37 +58,49 @@ class Journal {
   Resumable resumable_;
 };
 
-class Overflow : public std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+class Overflow : public std::exception {};
 
+/// One look. It takes twice the look's samples, since the upper end needs fresh ones.
 class Analysis {
  public:
-  Analysis(const Workers& backend, const SampledProblem& small, const EstimateOptions& estimate,
-           const RunOptions& run, Journal& journal)
-      : backend_(backend),
+  Analysis(Objective& objective, const Vector& point, const EstimateOptions& estimate,
+           const Looks& looks, const RunOptions& run, Journal& journal)
+      : objective_(objective),
+        point_(point),
         estimate_(estimate),
         run_(run),
         journal_(journal),
-        hessian_(backend, small, {0, estimate.samples}, reporter()),
-        normals_(normal_directions(small)),
-        size_(small.core_size()) {}
+        draws_{.seed = estimate.seed,
+               .first = 2 * looks.range().first,
+               .count = looks.range().count,
+               .progress = [this](double /*share*/) { report(); }},
+        student_(looks.student()),
+        normals_(objective.normals(point)),
+        size_(point.size()) {}
 
-  RoundingDoubts fill(int threads, HessianResult& result) {
-    const SampledProblem& small = hessian_.small();
-    const Moments& moments = hessian_.moments();
-    require_finite(moments.mean);
-    analyze_first_order(small, moments, threads, result);
+  MatrixFreeFindings fill(HessianResult& result) {
+    const FirstOrder at = objective_.evaluate(point_, draws_);
+    if (!at.finite()) throw Overflow();
+    result.loss = {.value = at.loss, .standard_error = {}};
+    result.gradient_norm = {.value = at.gradient.blueNorm(), .standard_error = {}};
+    result.gradient = at.gradient;
+    result.gradient_error = at.gradient_error;
+    if (has_intervals()) {
+      result.loss.standard_error = at.loss_error;
+      result.gradient_norm.standard_error = at.gradient_error.blueNorm();
+    }
+    hessian_ = objective_.products(point_, draws_);
     result.parameters = size_ - normals_.cols();
     MatrixFree& extra = result.matrix_free.emplace();
     measure_density(extra);
 
     const End low = lowest(normals_, 1, "lowest eigenvalues");
     const End high = lowest(normals_, -1, "highest eigenvalues");
-    const Rounding rounding = rounding_errors(
-        small, moments.mean, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
+    const Rounding rounding = objective_.rounding(
+        point_, at, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
     RoundingDoubts doubts = apply_rounding(rounding, low.bracket, result);
-    result.hessian = {{}, {}, {}, widen(low.bracket, rounding.hessian), {}};
+    result.hessian = {};
+    result.hessian.smallest = widen(low.bracket, rounding.hessian);
     result.hessian.verdict = verdict_of(result.hessian.smallest);
     list_ends(low, high, result);
     const auto negated = [](const std::optional<double>& end) {
@@ -103,16 +111,14 @@ class Analysis {
               rounding.hessian);
     extra.converged = low.converged && high.converged;
 
-    result.modulo_symmetry =
-        without_symmetry(small, normals_, rounding.hessian, doubts, [&](const Matrix& excluded) {
-          const End rest = lowest(excluded, 1, "lowest modulo symmetry");
-          extra.converged = extra.converged && rest.converged;
-          return rest.bracket;
-        });
+    add_modulo_symmetry(normals_, objective_.symmetries(point_), doubts, result,
+                        [&](const Matrix& excluded) {
+                          const End rest = lowest(excluded, 1, "lowest modulo symmetry");
+                          extra.converged = extra.converged && rest.converged;
+                          return rest.bracket;
+                        });
     extra.products = static_cast<std::int64_t>(journal_.count);
-    result.warnings.clear();
-    add_warnings(small, moments, doubts, result);
-    return doubts;
+    return {at, doubts};
   }
 
  private:
@@ -123,27 +129,16 @@ class Analysis {
     bool converged;
   };
 
-  kernels::Progress reporter() {
-    return [this](std::uint64_t /*samples*/) {
-      if (run_.progress) run_.progress(stage_, share_);
-    };
+  [[nodiscard]] bool has_intervals() const { return draws_.count >= kFewestSamples; }
+
+  void report() const {
+    if (run_.progress) run_.progress(stage_, share_);
   }
 
-  static void require_finite(const Vector& values) {
-    if (!values.allFinite())
-      throw Overflow(
-          "the sums overflow; use estimate.precision = \"double\", or scale the bases, means or "
-          "points down");
-  }
-
-  Product apply(HessianOperator& hessian, const Vector& v) {
-    Product product = journal_.apply(hessian, v, reporter());
-    require_finite(product.mean);
+  Product apply(const Objective::Products& hessian, const Vector& v) {
+    Product product = journal_.apply(hessian, v);
+    if (!product.mean.allFinite()) throw Overflow();
     return product;
-  }
-
-  static Vector without(const Matrix& excluded, const Vector& v) {
-    return v - excluded * (excluded.transpose() * v);
   }
 
   /// Counts its products against `expected` for the progress.
@@ -186,7 +181,7 @@ class Analysis {
       std::tie(extra.nodes(k), extra.weights(k)) = nodes[k];
     norm_ = std::max(extra.nodes.cwiseAbs().maxCoeff(), 1e-300);
     extra.trace.value = trace.mean();
-    if (hessian_.moments().batches)
+    if (has_intervals())
       extra.trace.standard_error = std::hypot(trace.standard_error(), standard_errors(by_batch)(0));
   }
 
@@ -215,26 +210,27 @@ class Analysis {
     }
     end.converged = end.residuals.maxCoeff() <= options.tolerance * norm_;
     end.bracket.value = end.values.minCoeff();
-    if (!hessian_.moments().batches) return end;
+    if (!has_intervals()) return end;
     if (end.converged) {
       const double low =
-          (end.values - end.residuals - kStudent * standard_errors(quotients)).minCoeff();
+          (end.values - end.residuals - student_ * standard_errors(quotients)).minCoeff();
       // Halfway to the interval's end, which will also allow for rounding.
-      const double rounding = hessian_.small().job.double_precision ? 1e-13 : 2e-5;
+      const double rounding = objective_.precision() == Precision::kDouble ? 1e-13 : 2e-5;
       const double bound = (end.bracket.value + low - rounding * norm_) / 2;
       const Vector start = without(excluded, probe(options.probes + 1)).normalized();
       end.converged =
           none_below(shifted, start, bound / norm_ - 2, std::max<Index>(options.products, 48));
       if (end.converged) end.bracket.low = low;
     }
-    if (!unseen_)
-      unseen_.emplace(backend_, hessian_.small(),
-                      kernels::Range{estimate_.samples, estimate_.samples}, reporter());
+    if (!unseen_) {
+      Draws others = draws_;
+      others.first += draws_.count;
+      unseen_ = objective_.products(point_, others);
+    }
     const Matrix fresh =
-        sign *
-        apply(*unseen_, without(excluded, vectors.col(0)).normalized()).quotients.transpose();
+        sign * apply(unseen_, without(excluded, vectors.col(0)).normalized()).quotients.transpose();
     end.bracket.high =
-        std::max(end.bracket.value, fresh.mean() + kStudent * standard_errors(fresh)(0));
+        std::max(end.bracket.value, fresh.mean() + student_ * standard_errors(fresh)(0));
     return end;
   }
 
@@ -249,14 +245,17 @@ class Analysis {
       result.hessian.eigenvalues.push_back({value, 1, residual});
   }
 
-  const Workers& backend_;
+  Objective& objective_;
+  const Vector& point_;
   const EstimateOptions& estimate_;
   const RunOptions& run_;
   Journal& journal_;
   std::string stage_ = "gradient";
   double share_ = 0;
-  HessianOperator hessian_;
-  std::optional<HessianOperator> unseen_;  // on as many other samples
+  Draws draws_;
+  double student_;
+  Objective::Products hessian_;
+  Objective::Products unseen_;  // on as many other samples
   Matrix normals_;
   Index size_;
   double norm_ = 0;  // of the Hessian, from below
@@ -264,28 +263,47 @@ class Analysis {
 
 }  // namespace
 
-void analyze_matrix_free(const Workers& backend, SampledProblem small,
-                         const EstimateOptions& estimate, const RunOptions& run, int threads,
-                         HessianResult& result) {
+std::optional<MatrixFreeFindings> analyze_matrix_free(Objective& objective, const Vector& point,
+                                                      const EstimateOptions& estimate,
+                                                      const RunOptions& run,
+                                                      HessianResult& result) {
   Journal journal(run);
-  choose_samples(small.job, estimate.sampler, estimate.seed);
-  result.samples = estimate.samples;
-  const auto attempt = [&](Precision precision) {
-    small.job.double_precision = precision == Precision::kDouble;
-    result.precision = precision;
-    return Analysis(backend, small, estimate, run, journal).fill(threads, result);
-  };
-  if (estimate.precision == Precision::kAuto) {
-    bool again = true;
+  for (Looks looks(estimate.stop, estimate.samples);;) {
+    const Stopwatch look_clock;
+    result.samples = looks.range().count;
+    result.precision = objective.precision();
+    std::optional<MatrixFreeFindings> found;
+    Look look;
     try {
-      again = attempt(Precision::kMixed).any();
-    } catch (const Overflow&) {  // float64 has the range
+      found = Analysis(objective, point, estimate, looks, run, journal).fill(result);
+      look.doubts = found->doubts;
+    } catch (const Overflow&) {
+      look.finite = false;
     }
-    if (again) attempt(Precision::kDouble);
-  } else {
-    attempt(estimate.precision);
+    result.seconds = journal.clock.seconds();
+    look.times = {.elapsed = result.seconds, .sampling = look_clock.seconds(), .analysis = 0};
+    const AfterLook next = after_look(look, estimate, looks, result);
+    if (next == AfterLook::kNextLook) continue;
+    if (next == AfterLook::kRepeatInDouble) objective.set_precision(Precision::kDouble);
+    if (objective.precision() == result.precision) return found;
   }
-  result.seconds = journal.clock.seconds();
+}
+
+HessianResult hessian(Objective& objective, const Vector& point, const EstimateOptions& estimate,
+                      const RunOptions& run) {
+  prepare_own_model(objective, point, estimate);
+  // Lanczos's basis, and the vectors at each end.
+  require_memory(8 * static_cast<double>(point.size() * (100 + 4 * estimate.spectrum.count)),
+                 "lower spectrum.count, or use fewer parameters");
+  const kernels::SerialBlas serial;
+  HessianResult result;
+  result.method = Method::kMatrixFree;
+  result.seed = estimate.seed;
+  const auto found = analyze_matrix_free(objective, point, estimate, run, result);
+  if (!found)
+    throw std::runtime_error("the model gave a loss, gradient or product that is not finite");
+  add_estimate_warnings(found->doubts, true, result);
+  return result;
 }
 
 }  // namespace warmstart

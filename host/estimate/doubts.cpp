@@ -1,0 +1,91 @@
+#include "host/estimate/doubts.hpp"
+
+#include <fmt/format.h>
+#include "host/estimate/spectrum.hpp"
+#include "host/estimate/stopping.hpp"
+
+namespace warmstart {
+namespace {
+
+/// Whether the sign is open because of the floor, or would stay open however many samples came.
+bool floor_hides_sign(const Interval& sampling, double floor) {
+  if (!sampling.low || !sampling.high) return false;
+  return verdict_of(widen(sampling, floor)) == Verdict::kUnresolved &&
+         (verdict_of(sampling) != Verdict::kUnresolved || *sampling.high - *sampling.low < floor);
+}
+
+std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& result,
+                             bool enough) {
+  const bool mixed = result.precision == Precision::kMixed;
+  const char* in_float64 =
+      enough ? "it is zero as far as float64 can tell, and more samples cannot help"
+             : "on these samples it is zero as far as float64 can tell";
+  const char* remedy = mixed ? "use estimate.precision = \"double\"" : in_float64;
+  if (doubts.sign && result.modulo_symmetry &&
+      result.modulo_symmetry->verdict == Verdict::kConvex) {
+    return fmt::format(
+        "the smallest eigenvalue is within rounding ({:.2g}) of zero, as the symmetry modes are at "
+        "a minimum; read modulo_symmetry for the other directions",
+        result.rounding_floor);
+  }
+  if (doubts.sign || doubts.sign_modulo_symmetry) {
+    return fmt::format("rounding ({:.2g}) hides the sign of the smallest eigenvalue{}; {}",
+                       result.rounding_floor, doubts.sign ? "" : " modulo symmetry", remedy);
+  }
+  if (doubts.loss && mixed) {
+    return fmt::format("rounding ({:.2g}) is the main error of the loss; {}", result.loss.rounding,
+                       remedy);
+  }
+  return "";
+}
+
+}  // namespace
+
+RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
+                              HessianResult& result) {
+  result.loss.rounding = rounding.loss;
+  result.gradient_norm.rounding = rounding.gradient;
+  result.rounding_floor = rounding.hessian;
+  RoundingDoubts doubts;
+  doubts.sign = floor_hides_sign(smallest, rounding.hessian);
+  doubts.loss =
+      result.loss.value > 0 &&
+      rounding.loss > std::max(result.loss.standard_error.value_or(0), 1e-3 * result.loss.value);
+  return doubts;
+}
+
+void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, RoundingDoubts& doubts,
+                         HessianResult& result,
+                         const std::function<Interval(const Matrix&)>& bracket) {
+  result.modulo_symmetry.reset();
+  if (symmetries.cols() == 0) return;
+  ModuloSymmetry& rest = result.modulo_symmetry.emplace();
+  rest.modes = static_cast<int>(symmetries.cols());
+  if (symmetries.cols() >= result.parameters) return;
+  const Interval sampling = bracket(beside(normals, symmetries));
+  rest.smallest = widen(sampling, result.rounding_floor);
+  rest.verdict = verdict_of(*rest.smallest);
+  doubts.sign_modulo_symmetry = floor_hides_sign(sampling, result.rounding_floor);
+}
+
+void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result) {
+  const auto add = [&](const std::string& text) {
+    if (!text.empty()) result.warnings.push_back(text);
+  };
+  add(rounding_warning(doubts, result, enough));
+  if (result.matrix_free && !result.matrix_free->converged) {
+    add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
+        "spectrum.products or spectrum.tolerance");
+  }
+  if (result.hessian.verdict == Verdict::kUnresolved && result.hessian.smallest.low &&
+      result.method != Method::kExact && !doubts.sign) {
+    add(fmt::format(
+        "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; {}",
+        result.modulo_symmetry
+            ? "read modulo_symmetry if this is a minimum, or raise estimate.samples"
+            : "100 times the samples make its interval 10 times narrower"));
+  }
+  if (result.stopped) add(stopping_warning(*result.stopped, result.precision));
+}
+
+}  // namespace warmstart

@@ -1,0 +1,31 @@
+// What rounding and sampling leave open in a Hessian's result, and the warnings that say so.
+#pragma once
+
+#include "warmstart/objective.hpp"
+
+namespace warmstart {
+
+/// Which parts of a result the arithmetic, rather than the sampling, leaves in doubt.
+struct RoundingDoubts {
+  bool sign = false;  // of the smallest eigenvalue
+  bool sign_modulo_symmetry = false;
+  bool loss = false;
+
+  [[nodiscard]] bool any() const { return sign || sign_modulo_symmetry || loss; }
+};
+
+/// Fills the result's rounding errors. `smallest` has the sampling error alone.
+RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
+                              HessianResult& result);
+
+/// Fills `modulo_symmetry` if there are symmetry directions, once the parameters and the rounding
+/// floor are set. `bracket` leaves out the given orthonormal columns.
+void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, RoundingDoubts& doubts,
+                         HessianResult& result,
+                         const std::function<Interval(const Matrix&)>& bracket);
+
+/// Appends those that suit every model, once the rest of the result is filled. `enough` is false
+/// if the model has warned of too few samples.
+void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result);
+
+}  // namespace warmstart

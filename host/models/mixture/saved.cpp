@@ -1,0 +1,41 @@
+#include "host/models/mixture/saved.hpp"
+
+#include "host/training/history.hpp"
+
+namespace warmstart {
+
+void keep(Archive& archive, Model& model) {
+  archive("basis", model.basis);
+  archive("means", model.means);
+  archive("weights", model.weights);
+  archive("symmetric", model.symmetric);
+  archive("free", model.free);
+  archive("constraint", model.constraint);
+}
+
+void keep(Archive& archive, Measured& measured) {
+  archive("value", measured.value);
+  archive("standard_error", measured.standard_error);
+  archive("rounding", measured.rounding);
+}
+
+void keep(Archive& archive, TrainResult& result) {
+  archive("backend", result.backend);
+  archive("device", result.device);
+  archive("method", result.method);
+  archive("precision", result.precision);
+  archive("seconds", result.seconds);
+  archive("model", result.model);
+  archive("stop", result.stop);
+  archive("divergence", result.divergence);
+  archive("tolerance", result.tolerance);
+  archive("loss", result.loss);
+  archive("held_out", result.held_out);
+  archive("rate.fitted", result.rate.fitted);
+  archive("rate.predicted", result.rate.predicted);
+  archive("rate.condition_number", result.rate.condition_number);
+  archive("warnings", result.warnings);
+  keep_history(archive, result.history);
+}
+
+}  // namespace warmstart

@@ -1,0 +1,159 @@
+// Runs the stepper to its end, and records what happens on the way.
+#include "host/training/descent.hpp"
+
+#include "host/bad_input.hpp"
+#include "host/estimate/batches.hpp"
+#include "host/estimate/options.hpp"
+#include "host/training/curvature.hpp"
+#include "host/training/history.hpp"
+#include "host/training/stepper.hpp"
+#include "kernels/blas.hpp"
+
+namespace warmstart {
+namespace {
+
+HistoryRow history_row(const DescentContext& context, const DescentState& state) {
+  HistoryRow row;
+  row.step = state.step;
+  row.loss = state.at.loss;
+  row.loss_error = state.at.loss_error;
+  row.gradient_norm = state.at.gradient.norm();
+  row.gradient_error = state.at.error_norm;
+  if (state.step > 0) row.step_size = state.step_size;
+  context.guide.measure(state.point, context.draws(kUnseen), state.stop.has_value(), row);
+  return row;
+}
+
+void predict_rate(const DescentContext& context, const DescentState& state, Rate& rate) {
+  const auto moving = moving_hessian(context.objective, state.point, context.draws(kUnseen));
+  if (!moving || moving->hessian.size() == 0) return;
+  const Vector values = eigenvalues(moving->hessian);
+  const double slowest = values.minCoeff();
+  const double fastest = values.maxCoeff();
+  if (slowest <= 0) return;
+  rate.condition_number = fastest / slowest;
+  rate.predicted =
+      std::max(std::abs(1 - state.step_size * slowest), std::abs(1 - state.step_size * fastest));
+}
+
+void add_ending_warnings(const DescentContext& context, const Stepper& stepper,
+                         std::vector<std::string>& warnings) {
+  const DescentState& state = stepper.state();
+  const bool at_floor =
+      state.stop == Stop::kNoise || (state.stop == Stop::kSteps && state.floor.reached());
+  if (at_floor)
+    warnings.push_back(
+        noise_warning(state.at, context.estimate.samples, context.descent.tolerance));
+  if (state.stop == Stop::kRounding && context.objective.precision() == Precision::kMixed) {
+    warnings.emplace_back(
+        "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
+  } else if (state.stop == Stop::kRounding &&
+             state.at.gradient.norm() > context.descent.tolerance.value_or(INFINITY)) {
+    warnings.emplace_back(
+        "the descent stopped above its tolerance, which is finer than float64 or quadrature "
+        "resolves");
+  }
+  if (state.stop >= Stop::kSteps && !at_floor) return;
+  if (std::string text = saddle_warning(context, state.point, state.at, stepper.scale());
+      !text.empty())
+    warnings.push_back(std::move(text));
+}
+
+}  // namespace
+
+void check_descent(const DescentOptions& descent, const EstimateOptions& estimate,
+                   const std::string& table) {
+  const auto require = [&](bool sound, const char* key, const char* wanted) {
+    if (!sound) throw bad_input("{}.{} cannot be used; give {}", table, key, wanted);
+  };
+  const auto positive = [](double value) { return value > 0 && std::isfinite(value); };
+  require(descent.steps >= 0 &&
+              static_cast<double>(descent.steps) * static_cast<double>(estimate.samples) < 0x1p62,
+          "steps", "0 or more, and fewer than 2^62 samples in all");
+  require(positive(descent.step_size.value_or(1)), "step_size", "a number above 0 or \"auto\"");
+  require(descent.tolerance == 0 || positive(descent.tolerance.value_or(1)), "tolerance",
+          "a number of 0 or more, or \"auto\"");
+  if (estimate.method == Method::kMatrixFree || estimate.stop.any()) {
+    throw bad_input(
+        R"(stopping rules and estimate.method = "matrix-free" are for Hessians; training stops by {}.tolerance)",
+        table);
+  }
+  if (estimate.method != Method::kExact && estimate.samples < kFewestSamples) {
+    throw bad_input("estimate.samples is {}; a step needs at least {} to know its noise",
+                    estimate.samples, kFewestSamples);
+  }
+}
+
+Measured measured_loss(Objective& objective, const Vector& point, const Draws& draws) {
+  const FirstOrder at = objective.evaluate(point, draws);
+  return {.value = at.loss,
+          .standard_error = at.loss_error,
+          .rounding = at.finite() ? objective.rounding(point, at, 0).loss : 0};
+}
+
+DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vector& start,
+                           const DescentOptions& descent, const EstimateOptions& estimate,
+                           const RunOptions& run, Stopwatch clock) {
+  // A step can take minutes, so progress is also reported within it.
+  Stopwatch silent;
+  std::int64_t steps_done = 0;
+  const auto report = [&](double within) {
+    silent = {};
+    if (!run.progress) return;
+    const auto steps = static_cast<double>(std::max<std::int64_t>(descent.steps, 1));
+    run.progress("training", std::min(1.0, (static_cast<double>(steps_done) + within) / steps));
+  };
+  double furthest = 0;
+  const DescentContext context{objective, guide, descent, estimate, [&](double share) {
+                                 if (silent.seconds() > 0.2)
+                                   report(furthest = std::max(furthest, share));
+                               }};
+  Stepper stepper(context, start);
+  const DescentState& state = stepper.state();
+
+  DescentResult result;
+  result.history.push_back(history_row(context, state));
+  // Checkpoints hold the state from before the step in hand. One that stops at once starts again.
+  DescentState before = state;
+  const Resumable resumable(
+      state.stop ? nullptr : checkpoints_of(run), "descent", [&](Archive& archive) {
+        archive("clock", clock);
+        archive("stepper", before);
+        keep_history(archive, result.history);
+        if (!archive.reading()) return;
+        result.history.resize(std::min<std::size_t>(result.history.size(), before.step + 1));
+        stepper.restore(before);
+      });
+  while (!state.stop) {
+    if (checkpoints_of(run) != nullptr) before = state;
+    steps_done = state.step;
+    report(furthest = 0);
+    stepper.step();
+    if (state.step > result.steps()) result.history.push_back(history_row(context, state));
+  }
+
+  result.point = state.point;
+  result.stop = *state.stop;
+  result.divergence = state.divergence;
+  result.tolerance = state.tolerance;
+  result.loss = measured_loss(objective, state.point, context.draws(kUnseen));
+  guide.finish(state.point, context.draws(kUnseen));
+  if (state.stop != Stop::kDiverged) {
+    result.rate.fitted = fitted_rate(result.history, context.noisy());
+    if (descent.predict_rate && state.step > 0) predict_rate(context, state, result.rate);
+  }
+  add_ending_warnings(context, stepper, result.warnings);
+  result.seconds = clock.seconds();
+  return result;
+}
+
+DescentResult descend(Objective& objective, const Vector& start, const DescentOptions& descent,
+                      const EstimateOptions& estimate, const RunOptions& run) {
+  check_descent(descent, estimate, "descent");
+  prepare_own_model(objective, start, estimate);
+  const kernels::SerialBlas serial;
+  DescentGuide guide;
+  return descend_with(guide, objective, start, descent, estimate, run);
+}
+
+}  // namespace warmstart
