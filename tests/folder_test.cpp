@@ -1,5 +1,5 @@
 // Nothing is lost: the user's files, another run's, and a run whose surroundings fail.
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 #include "host/runtime/machine.hpp"
 #include "tests/support/jobs.hpp"
 #include "tests/support/program.hpp"

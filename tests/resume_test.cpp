@@ -14,8 +14,8 @@ class Resume : public Program {
   void expect_resumes(const std::string& command, const std::string& example,
                       const Settings& settings, int stride) {
     const Config config = with_settings(example_config(example), settings);
-    save_report(path("whole"),
-                run_job(command, config, {path("whole"), false, true, {}}, on_threads(2)));
+    save_run(path("whole"),
+             run_job(command, config, {path("whole"), false, true, {}}, on_threads(2)));
     std::filesystem::remove_all(path("parts"));
     int stops = 0;
     for (bool done = false; !done;) {
@@ -25,8 +25,8 @@ class Resume : public Program {
         if (++reports > stride * (stops + 1)) throw Fatal("stopped");
       };
       try {
-        save_report(path("parts"),
-                    run_job(command, config, {path("parts"), true, false, {}}, options));
+        save_run(path("parts"),
+                 run_job(command, config, {path("parts"), true, false, {}}, options));
         done = true;
       } catch (const Fatal&) {
         ++stops;

@@ -7,11 +7,11 @@
 #include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
 #include "host/cli/summary.hpp"
-#include "host/commands/commands.hpp"
-#include "host/commands/pages.hpp"
+#include "host/commands/table.hpp"
 #include "host/run/examples.hpp"
 #include "host/run/job.hpp"
 #include "host/runtime/machine.hpp"
+#include "host/view/report.hpp"
 
 namespace warmstart::cli {
 namespace {
@@ -24,7 +24,8 @@ void print(std::string_view text) {
 
 using Summary = std::string (*)(const Json&);
 
-Report run_with_progress(const Flags& flags, const std::function<Report(const RunOptions&)>& job) {
+FinishedRun run_with_progress(const Flags& flags,
+                              const std::function<FinishedRun(const RunOptions&)>& job) {
   ProgressDisplay bar(!flags.quiet);
   return job({backend_choice(flags.backend), threads_within_address_space(flags.threads),
               [&](const std::string& stage, double share) {
@@ -38,31 +39,31 @@ Report run_with_progress(const Flags& flags, const std::function<Report(const Ru
               }});
 }
 
-int deliver(Report report, Summary summary, const Flags& flags) {
+int deliver(FinishedRun finished, Summary summary, const Flags& flags) {
   // A failure to print must not lose the files, nor a failure to save the printed result.
   std::exception_ptr unsaved;
   if (!flags.out.empty()) {
     try {
       handle_signals(OnSignal::kIgnore);
-      pages::save_with_page(flags.out, report);
+      view::save_with_report(flags.out, finished);
     } catch (const std::exception&) {
       unsaved = std::current_exception();
     }
   }
-  report.claim.reset();
+  finished.claim.reset();
   handle_signals(OnSignal::kExit);
   if (flags.json) {
-    print(json_text(report.result, 2) + "\n");
+    print(json_text(finished.result, 2) + "\n");
   } else if (!flags.quiet || flags.out.empty() || unsaved) {
-    print(summary(report.result));
+    print(summary(finished.result));
   }
-  for (const Json& warning : report.result["warnings"]) {
+  for (const Json& warning : finished.result["warnings"]) {
     note("warning: " + warning.get<std::string>());
   }
   if (unsaved) std::rethrow_exception(unsaved);
   if (!flags.out.empty() && !flags.quiet)
     note(fmt::format("Saved in {}; open its {}", flags.out, render::kPageFile));
-  if (!report.failure.empty()) throw std::runtime_error(report.failure);
+  if (!finished.failure.empty()) throw std::runtime_error(finished.failure);
   return 0;
 }
 
@@ -78,7 +79,7 @@ int run_experiment(const std::string& command, const Flags& flags, Team* team) {
                                      : read_config(flags.file);
   for (const std::string& setting : flags.settings) apply_setting(config, setting);
   if (!flags.out.empty()) handle_signals(OnSignal::kCheckpoint);
-  Report report = run_with_progress(flags, [&](const RunOptions& run) {
+  FinishedRun finished = run_with_progress(flags, [&](const RunOptions& run) {
     return run_job(command, std::move(config),
                    {flags.out, flags.resume, flags.force, flags.checkpoint}, run, team);
   });
@@ -88,8 +89,9 @@ int run_experiment(const std::string& command, const Flags& flags, Team* team) {
   if (team != nullptr && !flags.quiet) {
     note(fmt::format("{} ranks exchanged {} bytes.", team->place().size, team->bytes_exchanged()));
   }
-  const Summary summary = report.result.contains("points") ? sweep_summary : summaries.at(command);
-  return deliver(std::move(report), summary, flags);
+  const Summary summary =
+      finished.result.contains("points") ? sweep_summary : summaries.at(command);
+  return deliver(std::move(finished), summary, flags);
 }
 
 int run_claims(const std::string& paper, const Flags& flags) {
@@ -102,7 +104,7 @@ int run_claims(const std::string& paper, const Flags& flags) {
 
 int run_report(const Flags& flags) {
   threads_within_address_space(1);
-  render::write_page(flags.out, pages::page_of(pages::open_run(flags.out)));
+  render::write_page(flags.out, view::page_of(view::open_run(flags.out)));
   if (!flags.quiet) print((std::filesystem::path(flags.out) / render::kPageFile).string() + "\n");
   return 0;
 }

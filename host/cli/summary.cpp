@@ -2,10 +2,11 @@
 
 #include <fmt/ranges.h>
 
-#include "host/cli/numbers.hpp"
-#include "host/commands/commands.hpp"
+#include "host/commands/table.hpp"
+#include "host/view/terminal.hpp"
 
 namespace warmstart::cli {
+using namespace view;
 namespace {
 
 std::string row(const std::string& label, const std::string& text) {

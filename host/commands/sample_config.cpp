@@ -6,7 +6,7 @@
 
 #include "host/commands/problem_config.hpp"
 #include "host/io/png.hpp"
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
 namespace warmstart {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/numerics/linalg.hpp"
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 #include "warmstart/sample.hpp"
 
 namespace warmstart {

@@ -12,13 +12,13 @@
 
 #include <sstream>
 
-#include "host/commands/commands.hpp"
-#include "host/commands/pages.hpp"
+#include "host/commands/table.hpp"
 #include "host/io/array.hpp"
 #include "host/run/job.hpp"
 #include "host/run/progress.hpp"
 #include "host/run/sweep_table.hpp"
 #include "host/runtime/machine.hpp"
+#include "host/view/report.hpp"
 
 namespace warmstart {
 namespace {
@@ -44,13 +44,13 @@ nb::ndarray<nb::numpy, Value, nb::ndim<1>> hand_over(Storage values) {
 }
 
 struct Finished {
-  pages::SavedRun run;
+  view::SavedRun run;
   std::vector<std::string> names;
   std::function<Vector(const Vector&)> product;
 };
 
 Finished open_folder(const fs::path& folder) {
-  Finished finished{pages::open_run(fs::absolute(folder)), {}, {}};
+  Finished finished{view::open_run(fs::absolute(folder)), {}, {}};
   for (const std::string& name : run_files()) {
     if (fs::exists(folder / name)) finished.names.push_back(name);
   }
@@ -79,12 +79,12 @@ Finished in_memory(Json result, Files held, Inputs inputs = {}) {
   return finished;
 }
 
-Finished hold(const Report& report) {
-  Inputs inputs = report.config.arrays;
-  for (const auto& input : report.config.inputs)
+Finished hold(const FinishedRun& done) {
+  Inputs inputs = done.config.arrays;
+  for (const auto& input : done.config.inputs)
     inputs["input." + input.first + ".npy"] = input.second;
-  Finished finished = in_memory(report.result, files_in_memory(report), std::move(inputs));
-  finished.product = report.product;
+  Finished finished = in_memory(done.result, files_in_memory(done), std::move(inputs));
+  finished.product = done.product;
   return finished;
 }
 
@@ -97,7 +97,7 @@ Finished restore(const std::string& result, const std::map<std::string, nb::byte
 
 /// Call without the GIL. `draw` gets the progress, and is Python's chance to raise
 /// KeyboardInterrupt.
-Finished run_released(const std::function<Report(const RunOptions&)>& job, RunOptions run,
+Finished run_released(const std::function<FinishedRun(const RunOptions&)>& job, RunOptions run,
                       const Draw& draw, const fs::path& out) try {
   ProgressLine bar;
   run.progress = [&](const std::string& stage, double share) {
@@ -112,13 +112,13 @@ Finished run_released(const std::function<Report(const RunOptions&)>& job, RunOp
     }
   };
   run.threads = threads_within_address_space(run.threads);
-  Report report = job(run);
+  FinishedRun finished = job(run);
   try {
-    if (!out.empty()) pages::save_with_page(out, report);
+    if (!out.empty()) view::save_with_report(out, finished);
   } catch (const std::runtime_error& error) {
-    report.result["failure"] = error.what();  // the package raises it, with the result attached
+    finished.result["failure"] = error.what();  // the package raises it, with the result attached
   }
-  return report.saved ? open_folder(out) : hold(report);
+  return finished.saved ? open_folder(out) : hold(finished);
 } catch (const Raised& raised) {
   std::rethrow_exception(raised.cause);
 }
@@ -168,7 +168,7 @@ void bind_finished(nb::module_& module) {
       .def_prop_ro("has_product",
                    [](const Finished& self) { return static_cast<bool>(self.product); })
       .def("result", [](const Finished& self) { return json_text(self.run.result); })
-      .def("page", [](const Finished& self) { return pages::page_of(self.run); })
+      .def("page", [](const Finished& self) { return view::page_of(self.run); })
       .def("file",
            [](const Finished& self, const std::string& name) {
              std::optional<std::string> bytes = self.run.file(name);

@@ -1,7 +1,7 @@
 // The points of a [sweep] table. Keys go in alphabetical order, and the last changes fastest.
 #pragma once
 
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
 namespace warmstart {
 

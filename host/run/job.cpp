@@ -1,7 +1,7 @@
 #include "host/run/job.hpp"
 
 #include "host/bad_input.hpp"
-#include "host/commands/commands.hpp"
+#include "host/commands/table.hpp"
 #include "host/models/mixture/integrand.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/run/examples.hpp"
@@ -55,7 +55,7 @@ class CheckpointWriter {
 };
 
 /// A job that is queued again after its end must neither repeat the work nor replace another run.
-std::optional<Report> finished_run(const fs::path& folder, const std::string& stamp) {
+std::optional<FinishedRun> finished_run(const fs::path& folder, const std::string& stamp) {
   if (fs::exists(folder / kCheckpointFile) || !fs::exists(folder / kResultFile))
     return std::nullopt;
   if (!fs::exists(folder / kConfigFile) ||
@@ -65,10 +65,10 @@ std::optional<Report> finished_run(const fs::path& folder, const std::string& st
         "replace it with --force",
         folder.string(), kConfigFile);
   }
-  Report report{read_result(folder), {}, {}, ""};
-  report.failure = report.result.value("failure", "");
-  report.saved = true;
-  return report;
+  FinishedRun finished{read_result(folder), {}, {}, ""};
+  finished.failure = finished.result.value("failure", "");
+  finished.saved = true;
+  return finished;
 }
 
 }  // namespace
@@ -91,7 +91,7 @@ std::string_view example_text(const std::string& name) {
 
 namespace {
 
-Report dispatch(const std::string& command, Config config, const RunOptions& run) {
+FinishedRun dispatch(const std::string& command, Config config, const RunOptions& run) {
   if (command == "hessian") return hessian_command(std::move(config), run);
   if (command == "train") return train_command(std::move(config), run);
   if (command == "finetune") return finetune_command(std::move(config), run);
@@ -100,23 +100,23 @@ Report dispatch(const std::string& command, Config config, const RunOptions& run
   session.checkpoints = nullptr;
   RunOptions plain = run;
   plain.session = &session;
-  Report report =
+  FinishedRun finished =
       (command == "sample" ? sample_command : landscape_command)(std::move(config), plain);
   run.session->backend = session.backend;
-  return report;
+  return finished;
 }
 
 }  // namespace
 
-Report run_command(const std::string& command, Config config, const RunOptions& run) {
-  Report report = dispatch(command, std::move(config), run);
-  for (const std::string& warning : report.config.warnings)
-    report.result["warnings"].push_back(warning);
-  return report;
+FinishedRun run_command(const std::string& command, Config config, const RunOptions& run) {
+  FinishedRun finished = dispatch(command, std::move(config), run);
+  for (const std::string& warning : finished.config.warnings)
+    finished.result["warnings"].push_back(warning);
+  return finished;
 }
 
-Report run_job(const std::string& command, Config config, const OutputOptions& output,
-               RunOptions run, Team* team) {
+FinishedRun run_job(const std::string& command, Config config, const OutputOptions& output,
+                    RunOptions run, Team* team) {
   Session session{nullptr, team, nullptr};
   run.session = &session;
   std::string stamp;
@@ -127,9 +127,9 @@ Report run_job(const std::string& command, Config config, const OutputOptions& o
     Entries settings = fingerprint(command, config);
     stamp = stamp_of(settings);
     if (output.resume) {
-      if (std::optional<Report> report = finished_run(output.folder, stamp)) {
-        report->claim = claim;
-        return std::move(*report);
+      if (std::optional<FinishedRun> finished = finished_run(output.folder, stamp)) {
+        finished->claim = claim;
+        return std::move(*finished);
       }
     }
     session.checkpoints = &writer.emplace(output, std::move(settings)).checkpoints;
@@ -139,12 +139,12 @@ Report run_job(const std::string& command, Config config, const OutputOptions& o
       });
     };
   }
-  Report report = config.root.contains("sweep")
-                      ? run_sweep(command, std::move(config), output.folder, run)
-                      : run_command(command, std::move(config), run);
-  report.stamp = stamp;
-  report.claim = claim;
-  return report;
+  FinishedRun finished = config.root.contains("sweep")
+                             ? run_sweep(command, std::move(config), output.folder, run)
+                             : run_command(command, std::move(config), run);
+  finished.stamp = stamp;
+  finished.claim = claim;
+  return finished;
 }
 
 void serve_jobs(Team& team, RunOptions run) {

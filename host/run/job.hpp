@@ -1,7 +1,7 @@
 // A command as a user starts it: one point or a sweep, with checkpoints, on one rank or many.
 #pragma once
 
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 #include "host/runtime/session.hpp"
 
 namespace warmstart {
@@ -21,8 +21,8 @@ std::string_view example_text(const std::string& name);
 
 /// `command` is one that takes a FILE. If `run.progress` throws, a checkpoint is written first; it
 /// must throw Fatal to end a sweep. The caller saves the report.
-Report run_job(const std::string& command, Config config, const OutputOptions& output,
-               RunOptions run, Team* team = nullptr);
+FinishedRun run_job(const std::string& command, Config config, const OutputOptions& output,
+                    RunOptions run, Team* team = nullptr);
 
 /// What the ranks above 0 do instead.
 void serve_jobs(Team& team, RunOptions run);

@@ -11,7 +11,7 @@
 #include "host/bad_input.hpp"
 #include "host/render/page.hpp"
 #include "host/run/checkpoint.hpp"
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {

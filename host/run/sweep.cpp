@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "host/commands/commands.hpp"
+#include "host/commands/table.hpp"
 #include "host/io/array.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/run/matrix_config.hpp"
@@ -20,9 +20,9 @@ Json run_point(const std::string& command, const Grid& grid, std::int64_t index,
                const RunOptions& run) {
   Json point = {{"settings", grid.settings_at(index)}};
   try {
-    Report report = run_command(command, grid.config_at(index), run);
-    point.update(report.result);
-    if (!report.failure.empty()) point["error"] = report.failure;
+    FinishedRun finished = run_command(command, grid.config_at(index), run);
+    point.update(finished.result);
+    if (!finished.failure.empty()) point["error"] = finished.failure;
   } catch (const Fatal&) {
     throw;
   } catch (const std::exception& error) {
@@ -212,8 +212,8 @@ class Sweep {
 
 }  // namespace
 
-Report run_sweep(const std::string& command, Config config, const std::filesystem::path& folder,
-                 const RunOptions& run) {
+FinishedRun run_sweep(const std::string& command, Config config,
+                      const std::filesystem::path& folder, const RunOptions& run) {
   pin_paths(config.root, "", config);
   config.cache = std::make_shared<InputCache>();
   // The table is written as the points finish, long before the folder's other files.
@@ -223,11 +223,11 @@ Report run_sweep(const std::string& command, Config config, const std::filesyste
                        !checkpoint_is_of_sweep(folder / kCheckpointFile);
   Sweep sweep(command, config, folder, run);
   const std::string kept = foreign ? set_aside(table) : "";
-  Report report{std::move(sweep).run(), {}, {}, ""};
-  if (foreign) report.result["warnings"].push_back(kept);
+  FinishedRun finished{std::move(sweep).run(), {}, {}, ""};
+  if (foreign) finished.result["warnings"].push_back(kept);
   config.cache.reset();
-  report.config = std::move(config);
-  return report;
+  finished.config = std::move(config);
+  return finished;
 }
 
 Entries PointServer::answer(const Entries& request, const RunOptions& run) {

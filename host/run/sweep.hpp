@@ -8,8 +8,8 @@
 namespace warmstart {
 
 /// `run` has a session. A `folder` gets sweep.csv as points finish.
-Report run_sweep(const std::string& command, Config config, const std::filesystem::path& folder,
-                 const RunOptions& run);
+FinishedRun run_sweep(const std::string& command, Config config,
+                      const std::filesystem::path& folder, const RunOptions& run);
 
 /// Another rank's side. It gets the file with its first point.
 class PointServer {

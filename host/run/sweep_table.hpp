@@ -1,7 +1,7 @@
 // sweep.csv, kept up to date as points finish.
 #pragma once
 
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
 namespace warmstart {
 

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "host/commands/commands.hpp"
+#include "host/commands/table.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace warmstart::test {

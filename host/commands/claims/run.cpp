@@ -1,5 +1,5 @@
 #include "host/claims/claims.hpp"
-#include "host/commands/commands.hpp"
+#include "host/commands/table.hpp"
 
 namespace warmstart {
 
@@ -10,7 +10,7 @@ std::string claims_setting(const std::string& paper) {
                                 "inputs on the sphere.";
 }
 
-Report claims_command(const std::string& paper, const RunOptions& run) {
+FinishedRun claims_command(const std::string& paper, const RunOptions& run) {
   Json result = result_header();
   for (const std::string name : {"diffusion", "finetuning"}) {
     if (!paper.empty() && paper != name) continue;

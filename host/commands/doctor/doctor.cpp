@@ -10,7 +10,7 @@
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 

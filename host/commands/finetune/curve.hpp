@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/numerics/statistics.hpp"
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
 namespace warmstart {
 

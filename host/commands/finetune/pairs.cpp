@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/commands/commands.hpp"
 #include "host/commands/finetune/task_config.hpp"
+#include "host/commands/table.hpp"
 #include "host/finetune/pairs.hpp"
 #include "host/run/matrix_config.hpp"
 #include "host/runtime/backends.hpp"
@@ -109,7 +109,7 @@ std::string pairs_csv(const std::vector<PairsTable>& tables,
 
 }  // namespace
 
-Report pairs_command(Config config, const RunOptions& run) {
+FinishedRun pairs_command(Config config, const RunOptions& run) {
   std::vector<double> labels;
   const PairsProtocol protocol = read_protocol(config, labels);
   const auto backend = cpu_backend_for(run);

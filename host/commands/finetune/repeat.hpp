@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/commands/finetune/config.hpp"
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 #include "host/runtime/session.hpp"
 
 namespace warmstart {

@@ -1,8 +1,8 @@
 // From the repeats of a `finetune` file to its result and files.
 
-#include "host/commands/commands.hpp"
 #include "host/commands/finetune/curve.hpp"
 #include "host/commands/finetune/repeat.hpp"
+#include "host/commands/table.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/parallel.hpp"
@@ -99,7 +99,7 @@ Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
 
 }  // namespace
 
-Report finetune_command(Config config, const RunOptions& run) {
+FinishedRun finetune_command(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
   if (config.root.contains("pairs")) return pairs_command(std::move(config), run);
   const FinetuneExperiment experiment = load_finetune_experiment(config);

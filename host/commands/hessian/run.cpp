@@ -1,5 +1,5 @@
-#include "host/commands/commands.hpp"
 #include "host/commands/problem_config.hpp"
+#include "host/commands/table.hpp"
 #include "host/models/mixture/operator.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -153,15 +153,15 @@ PointExperiment load_hessian_experiment(Config& config, int threads) {
   return experiment;
 }
 
-Report hessian_command(Config config, const RunOptions& run) {
+FinishedRun hessian_command(Config config, const RunOptions& run) {
   const int threads = resolve_threads(run.threads);
   PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
-  Report report{hessian_json(experiment, *result), std::move(config),
-                [result](RunFolder& folder) { add_hessian_files(*result, folder); }, ""};
-  report.product = product_of(result, std::move(experiment.problem), threads);
-  return report;
+  FinishedRun finished{hessian_json(experiment, *result), std::move(config),
+                       [result](RunFolder& folder) { add_hessian_files(*result, folder); }, ""};
+  finished.product = product_of(result, std::move(experiment.problem), threads);
+  return finished;
 }
 
 }  // namespace warmstart

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/commands/commands.hpp"
+#include "host/commands/table.hpp"
 #include "host/estimate/radius.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/generate.hpp"
@@ -262,7 +262,7 @@ std::string scan_csv(const Json& points) {
 
 }  // namespace
 
-Report landscape_command(Config config, const RunOptions& run) {
+FinishedRun landscape_command(Config config, const RunOptions& run) {
   Section root(config.root, "", {"data", "model", "loss", "estimate", "radius", "scan"});
   const kernels::SerialBlas serial;
   Explorer explorer(

@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/commands/commands.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/commands/sample_config.hpp"
+#include "host/commands/table.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
@@ -24,7 +24,7 @@ void warn_if_unbounded(const Model& model, const Reverse& reverse,
 
 }  // namespace
 
-Report sample_command(Config config, const RunOptions& run) {
+FinishedRun sample_command(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
   Section root(config.root, "", {"data", "model", "loss", "estimate", "sample"});
   Section table = root.child("sample", {"count", "from", "t", "steps", "denoise", "image"});

@@ -1,7 +1,7 @@
 // From the descents of a `train` file to its result and files.
 #include <algorithm>
 
-#include "host/commands/commands.hpp"
+#include "host/commands/table.hpp"
 #include "host/commands/train/phases.hpp"
 #include "host/numerics/statistics.hpp"
 #include "host/runtime/machine.hpp"
@@ -131,7 +131,7 @@ void add_train_files(RunFolder& folder, const Runs& runs,
 
 }  // namespace
 
-Report train_command(Config config, const RunOptions& run) {
+FinishedRun train_command(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
   const TrainExperiment experiment = load_train_experiment(config, resolve_threads(run.threads));
   std::vector<std::string> warnings;

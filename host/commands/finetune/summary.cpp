@@ -1,10 +1,10 @@
 // `finetune` results as text: each simulated figure beside its closed form.
 #include <fmt/format.h>
 
-#include "host/cli/numbers.hpp"
 #include "host/cli/summary.hpp"
+#include "host/view/terminal.hpp"
 
-namespace warmstart::cli {
+namespace warmstart::view {
 namespace {
 
 std::string columns(const std::string& label, const std::string& first,
@@ -176,4 +176,4 @@ std::string finetune_summary(const Json& result) {
   return result.contains("curve") ? out + curve_text(result, relu) : out;
 }
 
-}  // namespace warmstart::cli
+}  // namespace warmstart::view

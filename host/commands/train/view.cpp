@@ -1,12 +1,12 @@
 // The pages of `train` and `sample`.
 #include <cmath>
 
-#include "host/commands/parts.hpp"
 #include "host/io/array.hpp"
 #include "host/numerics/linalg.hpp"
 #include "host/numerics/statistics.hpp"
+#include "host/view/parts.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 namespace {
 
 std::string phase_title(const std::string& phase) {
@@ -226,4 +226,4 @@ void fill_sample(const SavedRun& run, Page& page) {
   add_samples(run, {""}, page);
 }
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view

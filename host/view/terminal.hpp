@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
-namespace warmstart::cli {
+namespace warmstart::view {
 
 std::string with_error(double value, double error);
 
@@ -23,4 +23,4 @@ inline std::string word(const Json& text) { return text.get<std::string>(); }
 /// "1 point", "2 points".
 std::string counted(std::int64_t count, const std::string& noun);
 
-}  // namespace warmstart::cli
+}  // namespace warmstart::view

@@ -1,11 +1,11 @@
 // A sweep as a table for people: the swept keys and the main figures of each point.
 #include <fmt/format.h>
 
-#include "host/cli/numbers.hpp"
 #include "host/cli/summary.hpp"
 #include "host/run/sweep_table.hpp"
+#include "host/view/terminal.hpp"
 
-namespace warmstart::cli {
+namespace warmstart::view {
 
 std::string sweep_summary(const Json& result) {
   constexpr std::size_t kMostRows = 50;
@@ -73,4 +73,4 @@ std::string sweep_summary(const Json& result) {
   return out;
 }
 
-}  // namespace warmstart::cli
+}  // namespace warmstart::view

@@ -4,9 +4,9 @@
 
 #include <fmt/format.h>
 
-#include "host/commands/pages.hpp"
+#include "host/view/report.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 
 using render::Cell;
 using render::Mark;
@@ -59,4 +59,4 @@ void fill_sample(const SavedRun& run, Page& page);
 void fill_finetune(const SavedRun& run, Page& page);
 void fill_sweep(const Points& points, Page& page);
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view

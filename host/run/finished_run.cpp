@@ -1,4 +1,4 @@
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -49,23 +49,23 @@ std::string settings_text(const toml::table& root) {
   return out;
 }
 
-void add_all_files(const Report& report, RunFolder& run) {
+void add_all_files(const FinishedRun& finished, RunFolder& run) {
   const kernels::SerialBlas serial;
-  if (!report.config.root.empty()) {
-    const std::string config = settings_text(with_own_inputs(report.config, run));
+  if (!finished.config.root.empty()) {
+    const std::string config = settings_text(with_own_inputs(finished.config, run));
     // A sweep has no inputs of its own, and names the arrays that it was given.
-    for (const auto& array : report.config.arrays) {
+    for (const auto& array : finished.config.arrays) {
       if (config.find(array.first) != std::string::npos) run.add_matrix(array.first, *array.second);
     }
-    run.add_text(kConfigFile, config + "\n\n" + report.stamp);
+    run.add_text(kConfigFile, config + "\n\n" + finished.stamp);
   }
-  run.add_text(kResultFile, json_text(report.result, 2) + "\n");
-  if (report.result.contains("points")) {
+  run.add_text(kResultFile, json_text(finished.result, 2) + "\n");
+  if (finished.result.contains("points")) {
     run.add("sweep.csv", [&](std::ostream& out) {
-      SweepTable::write(out, report.result["points"].get_ref<const Json::array_t&>());
+      SweepTable::write(out, finished.result["points"].get_ref<const Json::array_t&>());
     });
   }
-  if (report.files) report.files(run);
+  if (finished.files) finished.files(run);
 }
 
 /// Whether any string in `node` is a path of `file`.
@@ -228,19 +228,19 @@ void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::s
   }
 }
 
-std::vector<std::string> save_report(const fs::path& folder, const Report& report) {
-  if (report.saved) return {};
+std::vector<std::string> save_run(const fs::path& folder, const FinishedRun& finished) {
+  if (finished.saved) return {};
   fs::create_directories(folder);
   RunFolder run(folder);
-  add_all_files(report, run);
+  add_all_files(finished, run);
   // A sweep has no copies of its input files, which may be the earlier run's.
-  const toml::table& settings = report.config.root;
+  const toml::table& settings = finished.config.root;
   return run.commit(settings.contains("sweep") ? settings : toml::table());
 }
 
-std::map<std::string, std::string> files_in_memory(const Report& report) {
+std::map<std::string, std::string> files_in_memory(const FinishedRun& finished) {
   RunFolder run("");
-  add_all_files(report, run);
+  add_all_files(finished, run);
   return std::move(run.held);
 }
 

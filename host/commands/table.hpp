@@ -2,7 +2,7 @@
 // work, and throw std::invalid_argument for bad input.
 #pragma once
 
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
 namespace warmstart {
 
@@ -19,18 +19,18 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
 
 PointExperiment load_hessian_experiment(Config& config, int threads);
 
-Report hessian_command(Config config, const RunOptions& run);
-Report landscape_command(Config config, const RunOptions& run);
-Report train_command(Config config, const RunOptions& run);
-Report sample_command(Config config, const RunOptions& run);
-Report finetune_command(Config config, const RunOptions& run);
-Report pairs_command(Config config, const RunOptions& run);  // a `finetune` file with [pairs]
+FinishedRun hessian_command(Config config, const RunOptions& run);
+FinishedRun landscape_command(Config config, const RunOptions& run);
+FinishedRun train_command(Config config, const RunOptions& run);
+FinishedRun sample_command(Config config, const RunOptions& run);
+FinishedRun finetune_command(Config config, const RunOptions& run);
+FinishedRun pairs_command(Config config, const RunOptions& run);  // a `finetune` file with [pairs]
 
 /// One of the commands that take a FILE, by name. `run` has a session.
-Report run_command(const std::string& command, Config config, const RunOptions& run);
+FinishedRun run_command(const std::string& command, Config config, const RunOptions& run);
 
 /// An empty `paper` stands for both.
-Report claims_command(const std::string& paper, const RunOptions& run);
+FinishedRun claims_command(const std::string& paper, const RunOptions& run);
 
 /// What a paper's claims are checked on.
 std::string claims_setting(const std::string& paper);

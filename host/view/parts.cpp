@@ -1,11 +1,11 @@
-#include "host/commands/parts.hpp"
+#include "host/view/parts.hpp"
 
 #include <charconv>
 #include <cmath>
 
 #include "host/estimate/batches.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 namespace {
 
 /// The larger of the sampling and the rounding error.
@@ -108,4 +108,4 @@ void Row::for_each(const SavedRun& run, const std::string& file,
   }
 }
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view

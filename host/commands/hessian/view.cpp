@@ -1,7 +1,7 @@
 // The pages of `hessian` and `landscape`.
-#include "host/commands/parts.hpp"
+#include "host/view/parts.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 namespace {
 
 std::string verdict_sentence(const Json& curvature, const char* where) {
@@ -170,4 +170,4 @@ void fill_landscape(const SavedRun& run, Page& page) {
   page.finding = finding;
 }
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view

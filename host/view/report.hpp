@@ -2,9 +2,9 @@
 #pragma once
 
 #include "host/render/page.hpp"
-#include "host/run/report.hpp"
+#include "host/run/finished_run.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 
 struct SavedRun {
   Json result;
@@ -18,6 +18,6 @@ SavedRun open_run(const std::filesystem::path& folder);
 render::Page page_of(const SavedRun& run);
 
 /// Saves the run, and then its report.
-void save_with_page(const std::filesystem::path& folder, Report& report);
+void save_with_report(const std::filesystem::path& folder, FinishedRun& finished);
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view

@@ -47,7 +47,7 @@ class RunFolder {
   std::map<std::string, io::PendingFile> files_;
 };
 
-struct Report {
+struct FinishedRun {
   Json result;                            // has "format", "version" and "warnings"
   Config config;                          // with its defaults filled in
   std::function<void(RunFolder&)> files;  // adds the command's own
@@ -88,10 +88,10 @@ std::string csv_line(const Json& cells);
 void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more);
 
 /// Writes every file in full before it replaces any. Returns the warnings of RunFolder::commit().
-std::vector<std::string> save_report(const std::filesystem::path& folder, const Report& report);
+std::vector<std::string> save_run(const std::filesystem::path& folder, const FinishedRun& finished);
 
-/// What save_report() would write, by name, less the copies of inputs.
-std::map<std::string, std::string> files_in_memory(const Report& report);
+/// What save_run() would write, by name, less the copies of inputs.
+std::map<std::string, std::string> files_in_memory(const FinishedRun& finished);
 
 /// Throws std::invalid_argument if the folder has no result that this release can read.
 Json read_result(const std::filesystem::path& folder);

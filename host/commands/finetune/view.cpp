@@ -1,7 +1,7 @@
 // The pages of `finetune`: simulation as points, and theory as lines.
-#include "host/commands/parts.hpp"
+#include "host/view/parts.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 namespace {
 
 struct Shown {
@@ -180,4 +180,4 @@ void fill_finetune(const SavedRun& run, Page& page) {
   page.add(std::move(summary));
 }
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view

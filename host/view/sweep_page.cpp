@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "host/commands/parts.hpp"
 #include "host/run/sweep_table.hpp"
+#include "host/view/parts.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 namespace {
 
 constexpr std::size_t kMostCurves = 6;
@@ -412,4 +412,4 @@ void fill_sweep(const Points& points, Page& page) {
   page.finding = first + " " + page.finding + " The two risks do not compare.";
 }
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view

@@ -1,4 +1,4 @@
-#include "host/cli/numbers.hpp"
+#include "host/view/terminal.hpp"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "host/render/cell.hpp"
 
-namespace warmstart::cli {
+namespace warmstart::view {
 namespace {
 
 using render::last_place;
@@ -66,4 +66,4 @@ std::string counted(std::int64_t count, const std::string& noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-}  // namespace warmstart::cli
+}  // namespace warmstart::view

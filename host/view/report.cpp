@@ -1,10 +1,10 @@
 #include "host/bad_input.hpp"
-#include "host/commands/commands.hpp"
-#include "host/commands/parts.hpp"
+#include "host/commands/table.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/runtime/machine.hpp"
+#include "host/view/parts.hpp"
 
-namespace warmstart::pages {
+namespace warmstart::view {
 namespace {
 
 void fill_claims(const SavedRun& run, Page& page) {
@@ -131,10 +131,10 @@ Page page_of(const SavedRun& run) try {
   throw bad_input("{} is damaged ({}); run it again with --force", kResultFile, error.what());
 }
 
-void save_with_page(const std::filesystem::path& folder, Report& report) {
-  if (report.saved && std::filesystem::exists(folder / render::kPageFile)) return;
-  for (const std::string& warning : save_report(folder, report))
-    report.result["warnings"].push_back(warning);
+void save_with_report(const std::filesystem::path& folder, FinishedRun& finished) {
+  if (finished.saved && std::filesystem::exists(folder / render::kPageFile)) return;
+  for (const std::string& warning : save_run(folder, finished))
+    finished.result["warnings"].push_back(warning);
   try {
     render::write_page(folder, page_of(open_run(folder)));
   } catch (const std::exception& error) {
@@ -144,4 +144,4 @@ void save_with_page(const std::filesystem::path& folder, Report& report) {
   }
 }
 
-}  // namespace warmstart::pages
+}  // namespace warmstart::view
