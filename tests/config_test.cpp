@@ -1,5 +1,5 @@
 // What the keys of an experiment file mean.
-#include "host/commands/table.hpp"
+#include "host/commands/hessian/command.hpp"
 #include "host/run/examples.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"

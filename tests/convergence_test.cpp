@@ -15,7 +15,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 Json trained(const Settings& settings, const Config& base = {}) {
-  return train_command(with_settings(base, settings), on_threads(2)).result;
+  return command_named("train").run(with_settings(base, settings), on_threads(2)).result;
 }
 
 std::vector<std::string> warnings_of(const Json& result) { return result.at("warnings"); }

@@ -34,17 +34,37 @@ TEST_F(Program, ARunsOwnFilesAreKnownFromItsResult) {
     const std::string folder = std::to_string(++count);
     ASSERT_EQ(run(fmt::format("{} --backend cpu --out {}", job, folder)).status, 0) << job;
     EXPECT_EQ(files_of_run(path(folder)), files_in(path(folder))) << job;
+
+    // An earlier release's result has neither name.
+    Json older = read_result(path(folder));
+    older.erase("command");
+    older.erase("files");
+    write(folder + "/result.json", older.dump());
+    EXPECT_EQ(files_of_run(path(folder)), files_in(path(folder))) << job;
+    EXPECT_EQ(command_behind(older).name, job.substr(0, job.find(' ')));
   }
 }
 
 TEST_F(Program, ForceRemovesOnlyTheEarlierRunsFiles) {
   json_of("hessian --samples 100 --out a");
   const std::set<std::string> own = files_in(path("a"));
-  std::vector<std::string> mine = run_files();
+  std::vector<std::string> mine{"sweep.csv", "input.data.basis.npy"};
+  for (const Command& command : commands())
+    mine.insert(mine.end(), command.files.begin(), command.files.end());
   std::erase_if(mine, [&](const std::string& name) { return own.contains(name); });
   for (const std::string& name : mine) write("a/" + name, "mine");
   json_of("hessian --samples 200 --out a --force");
   for (const std::string& name : mine) EXPECT_EQ(contents(path("a/" + name)), "mine") << name;
+}
+
+TEST_F(Program, AnEditedResultRemovesNothingOutsideItsFolder) {
+  Json result = json_of("hessian --samples 100 --out a");
+  write("mine.txt", "mine");
+  result["files"].insert(result["files"].end(),
+                         {"../mine.txt", path("mine.txt").string(), "..", ""});
+  write("a/result.json", result.dump());
+  json_of("hessian --samples 200 --out a --force");
+  EXPECT_EQ(contents(path("mine.txt")), "mine");
 }
 
 TEST_F(Program, AUsersFileInTheWayIsSetAside) {
@@ -65,7 +85,7 @@ TEST_F(Program, AUsersFileInTheWayIsSetAside) {
 
 TEST_F(Program, OneRunAtATimeHoldsAFolder) {
   {
-    const FolderClaim other(path("a/b"), false);
+    const FolderClaim other(path("a/b"), {}, false);
     expect_refusals("hessian --samples 100 --out a/b", {{"", "in use", "another folder"},
                                                         {"--force", "in use", "another folder"},
                                                         {"--resume", "in use", "another folder"}});

@@ -14,8 +14,9 @@ class Resume : public Program {
   void expect_resumes(const std::string& command, const std::string& example,
                       const Settings& settings, int stride) {
     const Config config = with_settings(example_config(example), settings);
-    save_run(path("whole"),
-             run_job(command, config, {path("whole"), false, true, {}}, on_threads(2)));
+    FinishedRun finished =
+        run_job(command_named(command), config, {path("whole"), false, true, {}}, on_threads(2));
+    save_run(path("whole"), finished);
     std::filesystem::remove_all(path("parts"));
     int stops = 0;
     for (bool done = false; !done;) {
@@ -25,8 +26,9 @@ class Resume : public Program {
         if (++reports > stride * (stops + 1)) throw Fatal("stopped");
       };
       try {
-        save_run(path("parts"),
-                 run_job(command, config, {path("parts"), true, false, {}}, options));
+        FinishedRun finished =
+            run_job(command_named(command), config, {path("parts"), true, false, {}}, options);
+        save_run(path("parts"), finished);
         done = true;
       } catch (const Fatal&) {
         ++stops;

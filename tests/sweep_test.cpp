@@ -9,8 +9,8 @@ namespace {
 
 using testing::HasSubstr;
 
-Json axis(const std::string& line) {
-  const Grid grid(parse_config("[sweep]\n" + line, "a file"));
+Json axis(const std::string& line, const std::string& command = "hessian") {
+  const Grid grid(parse_config("[sweep]\n" + line, "a file"), command_named(command).keys);
   Json values;
   for (std::int64_t i = 0; i < grid.size(); ++i) values.push_back(grid.settings_at(i).front());
   return values;
@@ -22,7 +22,7 @@ TEST(Grid, RangesGiveTheValuesThatAUserWouldType) {
   EXPECT_EQ(axis("loss.t = { from = 0.01, to = 10, count = 4, scale = 'log' }"),
             Json({0.01, 0.1, 1, 10}));
   EXPECT_EQ(axis("model.basis = { from = -0.1, to = 0.2, count = 4 }"), Json({-0.1, 0, 0.1, 0.2}));
-  EXPECT_EQ(axis("task.count = { from = 1, to = 10, count = 6, scale = 'log' }"),
+  EXPECT_EQ(axis("task.count = { from = 1, to = 10, count = 6, scale = 'log' }", "finetune"),
             Json({1, 2, 3, 4, 6, 10}));
   EXPECT_EQ(axis("loss.t = [[0.1, 2], 1]"), Json::parse("[[0.1, 2], 1]"));
 }
@@ -97,7 +97,9 @@ TEST(Grid, RangesOverEveryWholeNumberKeyAreRounded) {
   for (const std::string key :
        {"starts.overfit_count", "starts.underfit_steps", "spectrum.probes", "spectrum.products",
         "radius.directions", "fewshot.eigenvalues_every"}) {
-    const Grid grid(with_settings({}, {"sweep." + key + "={from=2,to=9,count=3}"}));
+    const Grid grid(with_settings({}, {"sweep." + key + "={from=2,to=9,count=3}"}),
+                    command_named("train").keys + command_named("hessian").keys +
+                        command_named("landscape").keys);
     EXPECT_EQ(grid.settings_at(1)[key].dump(), "6") << key;
   }
 }

@@ -6,12 +6,13 @@
 
 #include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
-#include "host/cli/summary.hpp"
+#include "host/commands/doctor/doctor.hpp"
 #include "host/commands/table.hpp"
 #include "host/run/examples.hpp"
 #include "host/run/job.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/view/report.hpp"
+#include "host/view/terminal.hpp"
 
 namespace warmstart::cli {
 namespace {
@@ -22,30 +23,38 @@ void print(std::string_view text) {
   }
 }
 
-using Summary = std::string (*)(const Json&);
-
-FinishedRun run_with_progress(const Flags& flags,
-                              const std::function<FinishedRun(const RunOptions&)>& job) {
+FinishedRun run_with_progress(const Command& command, Config config, const Flags& flags,
+                              Team* team) {
   ProgressDisplay bar(!flags.quiet);
-  return job({backend_choice(flags.backend), threads_within_address_space(flags.threads),
-              [&](const std::string& stage, double share) {
-                if (interrupted())
-                  throw Interrupted(
-                      "interrupted; the same command with --resume goes on from what was saved");
-                bar.update(stage, share);
-              },
-              [&](const std::string& reason) {
-                if (!flags.quiet) bar.say(fmt::format("Using the CPU: {}.", reason));
-              }});
+  const RunOptions run{
+      .backend = backend_choice(flags.backend),
+      .threads = threads_within_address_space(flags.threads),
+      .progress =
+          [&](const std::string& stage, double share) {
+            if (interrupted())
+              throw Interrupted(
+                  "interrupted; the same command with --resume goes on from what was saved");
+            bar.update(stage, share);
+          },
+      .on_fallback =
+          [&](const std::string& reason) {
+            if (!flags.quiet) bar.say(fmt::format("Using the CPU: {}.", reason));
+          }};
+  return run_job(command, std::move(config),
+                 {.folder = flags.out,
+                  .resume = flags.resume,
+                  .force = flags.force,
+                  .seconds = flags.checkpoint},
+                 run, team);
 }
 
-int deliver(FinishedRun finished, Summary summary, const Flags& flags) {
+int deliver(const Command& command, FinishedRun finished, const Flags& flags) {
   // A failure to print must not lose the files, nor a failure to save the printed result.
   std::exception_ptr unsaved;
   if (!flags.out.empty()) {
     try {
       handle_signals(OnSignal::kIgnore);
-      view::save_with_report(flags.out, finished);
+      view::save_with_report(command, flags.out, finished);
     } catch (const std::exception&) {
       unsaved = std::current_exception();
     }
@@ -55,7 +64,7 @@ int deliver(FinishedRun finished, Summary summary, const Flags& flags) {
   if (flags.json) {
     print(json_text(finished.result, 2) + "\n");
   } else if (!flags.quiet || flags.out.empty() || unsaved) {
-    print(summary(finished.result));
+    print(view::summary_of(command, finished.result));
   }
   for (const Json& warning : finished.result["warnings"]) {
     note("warning: " + warning.get<std::string>());
@@ -63,48 +72,38 @@ int deliver(FinishedRun finished, Summary summary, const Flags& flags) {
   if (unsaved) std::rethrow_exception(unsaved);
   if (!flags.out.empty() && !flags.quiet)
     note(fmt::format("Saved in {}; open its {}", flags.out, render::kPageFile));
-  if (!finished.failure.empty()) throw std::runtime_error(finished.failure);
+  if (finished.result.contains("failure"))
+    throw std::runtime_error(text(finished.result, "failure"));
   return 0;
 }
 
 }  // namespace
 
-int run_experiment(const std::string& command, const Flags& flags, Team* team) {
-  const std::map<std::string, Summary> summaries{{"hessian", hessian_summary},
-                                                 {"landscape", landscape_summary},
-                                                 {"train", train_summary},
-                                                 {"sample", sample_summary},
-                                                 {"finetune", finetune_summary}};
-  Config config = flags.file.empty() ? parse_config(example_text(command), "the example")
+int run_experiment(const Command& command, const Flags& flags, Team* team) {
+  Config config = flags.file.empty() ? parse_config(example_text(command.name), "the example")
                                      : read_config(flags.file);
   for (const std::string& setting : flags.settings) apply_setting(config, setting);
   if (!flags.out.empty()) handle_signals(OnSignal::kCheckpoint);
-  FinishedRun finished = run_with_progress(flags, [&](const RunOptions& run) {
-    return run_job(command, std::move(config),
-                   {flags.out, flags.resume, flags.force, flags.checkpoint}, run, team);
-  });
-  if (command == "sample" && flags.out.empty() && !flags.quiet) {
-    note("Add --out DIR to keep the samples.");
-  }
+  FinishedRun finished = run_with_progress(command, std::move(config), flags, team);
+  if (!command.note_without_out.empty() && flags.out.empty() && !flags.quiet)
+    note(command.note_without_out);
   if (team != nullptr && !flags.quiet) {
     note(fmt::format("{} ranks exchanged {} bytes.", team->place().size, team->bytes_exchanged()));
   }
-  const Summary summary =
-      finished.result.contains("points") ? sweep_summary : summaries.at(command);
-  return deliver(std::move(finished), summary, flags);
+  return deliver(command, std::move(finished), flags);
 }
 
 int run_claims(const std::string& paper, const Flags& flags) {
-  std::optional<FolderClaim> claim;
-  if (!flags.out.empty()) claim.emplace(flags.out, flags.force);
+  const Command& command = command_named("claims");
   return deliver(
-      run_with_progress(flags, [&](const RunOptions& run) { return claims_command(paper, run); }),
-      claims_summary, flags);
+      command, run_with_progress(command, {.root = toml::table{{"paper", paper}}}, flags, nullptr),
+      flags);
 }
 
 int run_report(const Flags& flags) {
   threads_within_address_space(1);
-  render::write_page(flags.out, view::page_of(view::open_run(flags.out)));
+  const view::SavedRun run = view::open_run(flags.out);
+  render::write_page(flags.out, view::page_of(command_behind(run.result), run));
   if (!flags.quiet) print((std::filesystem::path(flags.out) / render::kPageFile).string() + "\n");
   return 0;
 }
@@ -123,7 +122,7 @@ int run_example(const std::string& name) {
 
 int run_doctor(const Flags& flags) {
   const Diagnosis diagnosis = diagnose(threads_within_address_space(flags.threads));
-  print(flags.json ? diagnosis.json() : doctor_summary(diagnosis));
+  print(flags.json ? diagnosis.json() : diagnosis.summary());
   return diagnosis.passed() ? 0 : kFailed;
 }
 

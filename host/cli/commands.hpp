@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "host/run/command.hpp"
 #include "host/runtime/team.hpp"
 
 namespace warmstart::cli {
@@ -27,7 +28,7 @@ struct Flags {
 };
 
 /// `command` is one that takes a FILE. Its embedded example has the same name.
-int run_experiment(const std::string& command, const Flags& flags, Team* team);
+int run_experiment(const Command& command, const Flags& flags, Team* team);
 int run_claims(const std::string& paper, const Flags& flags);
 int run_report(const Flags& flags);
 int run_example(const std::string& name);

@@ -10,6 +10,7 @@
 #include "host/cli/commands.hpp"
 #include "host/cli/progress.hpp"
 #include "host/cli/signals.hpp"
+#include "host/commands/table.hpp"
 #include "host/run/job.hpp"
 #include "host/runtime/machine.hpp"
 #include "warmstart/version.hpp"
@@ -67,7 +68,7 @@ int run(int argc, char** argv, std::unique_ptr<Team>& team) {
     command.add_flag("--quiet", flags.quiet, "No progress or notes; with --out, no summary either");
     add_common(command);
   };
-  const auto add_experiment = [&](const char* name, const char* job) {
+  const auto add_experiment = [&](const std::string& name, const std::string& job) {
     CLI::App& command = *app.add_subcommand(name, job);
     command.add_option("FILE", flags.file, "A TOML experiment (default: the embedded example)")
         ->type_name("");
@@ -92,14 +93,12 @@ int run(int argc, char** argv, std::unique_ptr<Team>& team) {
         ->check(CLI::NonNegativeNumber)
         ->needs("--out");
   };
-  add_experiment("hessian", "Loss, gradient, Hessian spectrum and verdict at a point");
-  add_experiment("landscape", "The convex radius, and the loss and verdict over a line or plane");
-  add_experiment("train", "Pretraining, then few-shot training");
-  add_experiment("sample", "Draw noisy data, or generate from a model");
-  add_experiment("finetune", "Linear, deep linear or ReLU fine-tuning beside its theory");
+  for (const Command& command : commands()) {
+    if (!command.keys.empty()) add_experiment(command.name, command.help);
+  }
 
   std::string name;
-  CLI::App& claims = *app.add_subcommand("claims", "Check the papers' statements");
+  CLI::App& claims = *app.add_subcommand("claims", command_named("claims").help);
   claims.add_option("PAPER", name, "Default: both")
       ->check(CLI::IsMember({"diffusion", "finetuning"}))
       ->type_name("");
@@ -138,7 +137,9 @@ int run(int argc, char** argv, std::unique_ptr<Team>& team) {
   if (team && flags.threads == 0) flags.threads = threads_of_rank(*team);
   if (team && team->place().rank > 0) {
     handle_signals(OnSignal::kLinger);
-    serve_jobs(*team, {BackendChoice::kAuto, flags.threads, {}, {}});
+    RunOptions own;
+    own.threads = flags.threads;
+    serve_jobs(command_named(app.get_subcommands().front()->get_name()), *team, own);
     return 0;
   }
   if (app.get_subcommands().empty()) {
@@ -155,9 +156,10 @@ int run(int argc, char** argv, std::unique_ptr<Team>& team) {
     const CLI::Option& option = *command.get_option("--" + key);
     if (option) flags.settings.push_back("estimate." + key + "=" + option.as<std::string>());
   }
-  if (command.get_name() == "sample" && command.count("--samples") > 0)
-    note("warning: sample ignores --samples; use --set sample.count=N");
-  return run_experiment(command.get_name(), flags, team.get());
+  const Command& chosen = command_named(command.get_name());
+  if (!chosen.note_on_samples.empty() && command.count("--samples") > 0)
+    note(chosen.note_on_samples);
+  return run_experiment(chosen, flags, team.get());
 }
 
 }  // namespace

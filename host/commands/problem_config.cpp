@@ -12,12 +12,19 @@ namespace {
 
 using kernels::Purpose;
 
+/// What data and models have in common.
+Keys shape_keys() {
+  return {key::matrix("basis", {Keys{"scale", "noise"}}, {"random", "pca"}), key::whole("dim"),
+          key::whole("latent_dim"), key::matrix("means", {Keys{key::whole("modes"), "spread"}}),
+          key::matrix("weights")};
+}
+
 /// `others` are the forms that this table allows beside matrices, numbers and "random".
 Recipe read_basis(Section& table, Config& config, Dimensions& dimensions,
                   const std::vector<Recipe::Kind>& others) {
   const auto allows = [&](Recipe::Kind kind) { return std::ranges::count(others, kind) > 0; };
   const toml::node* node = table.find("basis");
-  if (holds_matrix(table, "basis", {"random", "pca"})) {
+  if (holds_matrix(table, "basis")) {
     Recipe recipe{Recipe::kGiven, read_matrix(table, "basis", config)};
     dimensions.dim.state(recipe.given->rows(), "the rows of " + table.path("basis"));
     dimensions.latent.state(recipe.given->cols(), "the columns of " + table.path("basis"));
@@ -29,7 +36,7 @@ Recipe read_basis(Section& table, Config& config, Dimensions& dimensions,
     if (allows(Recipe::kPca)) return {Recipe::kPca, {}};
   }
   if (node != nullptr && node->is_table() && allows(Recipe::kNearData)) {
-    Section near = table.child("basis", {"scale", "noise"});
+    Section near = table.child("basis");
     return {Recipe::kNearData, {}, near.number("scale", 1), near.number("noise", 0)};
   }
   throw table.wrong("basis", allows(Recipe::kPca)
@@ -49,7 +56,7 @@ Recipe read_means(Section& table, Config& config, Dimensions& dimensions) {
   if (!table.has("means") || !table.find("means")->is_table()) {
     throw table.wrong("means", "a matrix with one mode a row, or { modes = 5, spread = 2.0 }");
   }
-  Section random = table.child("means", {"modes", "spread"});
+  Section random = table.child("means");
   const std::optional<Index> modes = random.size("modes");
   if (!modes) throw random.wrong("modes", "the number of modes");
   return {Recipe::kRandom, {}, random.nonnegative("spread", 1), 0, *modes};
@@ -143,8 +150,18 @@ Index SharedSize::required(const std::string& table) const {
   return value_;
 }
 
-Names data_keys() {
-  return {"basis", "dim", "latent_dim", "means", "weights", "law", "seed", "count", "points"};
+Keys data_keys() {
+  return shape_keys() + Keys{"law", key::whole("seed"), key::whole("count"), key::matrix("points")};
+}
+
+Keys model_tables(const Keys& more_estimate_keys) {
+  const Keys estimate{"method", "precision", "sampler", key::whole("samples"), key::whole("seed")};
+  return {key::table("model", shape_keys() + Keys{"symmetric", "free", "constraint"}),
+          key::table("loss", {"kind", "t"}), key::table("estimate", estimate + more_estimate_keys)};
+}
+
+Keys point_tables() {
+  return Keys{key::table("data", data_keys())} + model_tables({"terms", "closed_form"});
 }
 
 DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
@@ -205,8 +222,7 @@ Data DataRecipe::make(const Dimensions& dimensions) const {
 
 ModelRecipe::ModelRecipe(Section& root, Config& config, Dimensions& dimensions,
                          const DataRecipe* data) {
-  Section table = root.child("model", {"basis", "dim", "latent_dim", "means", "weights",
-                                       "symmetric", "free", "constraint"});
+  Section table = root.child("model");
   settings.symmetric = table.flag("symmetric", false);
   settings.free = table.choice("free", Free::kBasis);
   settings.constraint = table.choice("constraint", Constraint::kNone);
@@ -266,7 +282,7 @@ std::pair<double, double> read_times(const Section& table) {
 }
 
 Loss read_loss(Section& root, bool finite_data) {
-  Section table = root.child("loss", {"kind", "t"});
+  Section table = root.child("loss");
   Loss loss{finite_data ? LossKind::kDenoising : LossKind::kScore};
   if (table.has("kind")) loss.kind = table.choice("kind", loss.kind);
   table.ensure("t", loss.t_low);
@@ -274,10 +290,8 @@ Loss read_loss(Section& root, bool finite_data) {
   return loss;
 }
 
-EstimateOptions read_estimate(Section& root, std::uint64_t samples, const Names& more_keys) {
-  Names keys{"method", "precision", "sampler", "samples", "seed"};
-  keys.insert(keys.end(), more_keys.begin(), more_keys.end());
-  Section table = root.child("estimate", keys);
+EstimateOptions read_estimate(Section& root, std::uint64_t samples) {
+  Section table = root.child("estimate");
   EstimateOptions options;
   options.method = table.choice("method", options.method);
   options.precision = table.choice("precision", options.precision);
@@ -288,6 +302,38 @@ EstimateOptions read_estimate(Section& root, std::uint64_t samples, const Names&
   options.seed = table.whole("seed", options.seed);
   options.closed_form = false;
   return options;
+}
+
+PointExperiment read_point(Section& root, Config& config, std::uint64_t samples, int threads,
+                           const Stopping& stop) {
+  const kernels::SerialBlas serial;
+  PointExperiment experiment{{}, read_estimate(root, samples), {}};
+  experiment.estimate.stop = stop;
+  Problem& problem = experiment.problem;
+  Dimensions dimensions;
+  const DataRecipe data(root.child("data"), config, dimensions);
+  const ModelRecipe model(root, config, dimensions, &data);
+  problem.loss = read_loss(root, data.finite());
+  root.child("loss").ensure("kind", name_of(problem.loss.kind));
+  validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
+  check_size(size_of(dimensions, data, model), experiment.estimate, threads, false);
+  problem.data = data.make(dimensions);
+  problem.model = model.make(dimensions, problem.data, 0, experiment.warnings);
+  return experiment;
+}
+
+Json run_json(const std::string& backend, const std::string& device, Method method,
+              Precision precision, const EstimateOptions& estimate) {
+  const bool exact = method == Method::kExact;
+  Json json = result_header();
+  json.update({{"backend", backend},
+               {"device", device},
+               {"method", name_of(method)},
+               {"precision", name_of(precision)},
+               {"sampler", exact ? Json() : Json(name_of(estimate.sampler))},
+               {"seed", estimate.seed},
+               {"samples", exact ? 0 : estimate.samples}});
+  return json;
 }
 
 }  // namespace warmstart

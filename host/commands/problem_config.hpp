@@ -4,6 +4,7 @@
 
 #include "host/models/mixture/validate.hpp"
 #include "host/run/config.hpp"
+#include "host/run/json.hpp"
 #include "kernels/random.hpp"
 
 namespace warmstart {
@@ -39,8 +40,14 @@ struct Recipe {
   std::uint64_t seed = 0;
 };
 
-/// The keys of [data]. [source] and [target] have more.
-Names data_keys();
+/// The keys of [data], to which [source] and [target] add.
+Keys data_keys();
+
+/// [model], [loss] and [estimate], to which a command adds.
+Keys model_tables(const Keys& more_estimate_keys);
+
+/// Those, and [data]: what read_point() takes.
+Keys point_tables();
 
 struct DataRecipe {
   /// `source` lends a target its latent and its law.
@@ -82,7 +89,21 @@ std::pair<double, double> read_times(const Section& table);
 /// [loss]. The default kind depends on the data, and is not stored.
 Loss read_loss(Section& root, bool finite_data);
 
-/// [estimate], which may hold `more_keys` too.
-EstimateOptions read_estimate(Section& root, std::uint64_t samples, const Names& more_keys);
+/// [estimate], with a default for its samples.
+EstimateOptions read_estimate(Section& root, std::uint64_t samples);
+
+/// [data], [model], [loss] and [estimate]: a point and how to measure there.
+struct PointExperiment {
+  Problem problem;
+  EstimateOptions estimate;
+  std::vector<std::string> warnings;  // about what the file asked for
+};
+
+PointExperiment read_point(Section& root, Config& config, std::uint64_t samples, int threads,
+                           const Stopping& stop = {});
+
+/// "backend", "device", "method", "precision", "sampler", "seed" and "samples".
+Json run_json(const std::string& backend, const std::string& device, Method method,
+              Precision precision, const EstimateOptions& estimate);
 
 }  // namespace warmstart

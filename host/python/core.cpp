@@ -51,7 +51,7 @@ struct Finished {
 
 Finished open_folder(const fs::path& folder) {
   Finished finished{view::open_run(fs::absolute(folder)), {}, {}};
-  for (const std::string& name : run_files()) {
+  for (const std::string& name : files_of_run(folder)) {
     if (fs::exists(folder / name)) finished.names.push_back(name);
   }
   return finished;
@@ -97,8 +97,9 @@ Finished restore(const std::string& result, const std::map<std::string, nb::byte
 
 /// Call without the GIL. `draw` gets the progress, and is Python's chance to raise
 /// KeyboardInterrupt.
-Finished run_released(const std::function<FinishedRun(const RunOptions&)>& job, RunOptions run,
-                      const Draw& draw, const fs::path& out) try {
+Finished run_released(const Command& command, Config config, const OutputOptions& output,
+                      RunOptions run, const Draw& draw) try {
+  const fs::path& out = output.folder;
   ProgressLine bar;
   run.progress = [&](const std::string& stage, double share) {
     const std::optional<std::string> line = bar.update(stage, share);
@@ -112,9 +113,9 @@ Finished run_released(const std::function<FinishedRun(const RunOptions&)>& job, 
     }
   };
   run.threads = threads_within_address_space(run.threads);
-  FinishedRun finished = job(run);
+  FinishedRun finished = run_job(command, std::move(config), output, run);
   try {
-    if (!out.empty()) view::save_with_report(out, finished);
+    if (!out.empty()) view::save_with_report(command, out, finished);
   } catch (const std::runtime_error& error) {
     finished.result["failure"] = error.what();  // the package raises it, with the result attached
   }
@@ -138,16 +139,22 @@ Finished run_file(const std::string& command, const std::optional<fs::path>& fil
     config.arrays[entry.first] = std::make_shared<Matrix>(Matrix::Map(
         array.data(), static_cast<Index>(array.shape(0)), static_cast<Index>(array.shape(1))));
   }
-  const OutputOptions output{out.value_or(""), resume, force, {}};
-  return run_released(
-      [&](const RunOptions& run) { return run_job(command, std::move(config), output, run); },
-      {backend_choice(backend), threads, {}, {}}, draw, output.folder);
+  return run_released(command_named(command), std::move(config),
+                      {.folder = out.value_or(""), .resume = resume, .force = force, .seconds = {}},
+                      {backend_choice(backend), threads, {}, {}}, draw);
 }
 
 Finished run_claims(const std::string& paper, int threads, const Draw& draw) {
   const nb::gil_scoped_release released;
-  return run_released([&](const RunOptions& run) { return claims_command(paper, run); },
-                      {BackendChoice::kCpu, threads, {}, {}}, draw, "");
+  return run_released(command_named("claims"), {.root = toml::table{{"paper", paper}}}, {},
+                      {BackendChoice::kCpu, threads, {}, {}}, draw);
+}
+
+/// Whether a key takes a list alone, a file alone, or either, as one that is not known may.
+std::string key_takes(const std::string& command, const std::string& name) {
+  const Key* key = find_key(command_named(command).keys, name);
+  if (key != nullptr && !key->path) return "list";
+  return key != nullptr && key->forms.empty() ? "file" : "either";
 }
 
 void bind_page(nb::module_& module) {
@@ -168,7 +175,10 @@ void bind_finished(nb::module_& module) {
       .def_prop_ro("has_product",
                    [](const Finished& self) { return static_cast<bool>(self.product); })
       .def("result", [](const Finished& self) { return json_text(self.run.result); })
-      .def("page", [](const Finished& self) { return view::page_of(self.run); })
+      .def("page",
+           [](const Finished& self) {
+             return view::page_of(command_behind(self.run.result), self.run);
+           })
       .def("file",
            [](const Finished& self, const std::string& name) {
              std::optional<std::string> bytes = self.run.file(name);
@@ -179,7 +189,7 @@ void bind_finished(nb::module_& module) {
            [](const Finished& self) {
              Json rows = Json::array();
              for (const Json& point : self.run.result.at("points"))
-               rows.push_back(sweep_row(point));
+               rows.push_back(sweep_row(command_behind(self.run.result), point));
              return json_text(rows);
            })
       .def("product", [](const Finished& self, const Input& v) {
@@ -203,6 +213,7 @@ NB_MODULE(_core, module) {
   bind_finished(module);
   module.attr("version") = version();
   module.def("example", [](const std::string& name) { return std::string(example_text(name)); });
+  module.def("key_takes", key_takes);
   module.def("load", open_folder);
   module.def("restore", restore);
   module.def("claims", run_claims);

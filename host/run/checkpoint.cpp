@@ -23,19 +23,22 @@ std::uint32_t checksum(std::string_view bytes, std::uint32_t before = 0) {
 }
 
 /// 10, 10.0 and 1e1 are one value.
-std::string value_text(const toml::node& node, const Config& config) {
+std::string value_text(const toml::node& node, const std::string& name, const Config& config,
+                       const Keys* keys) {
   if (const auto* integer = node.as_integer()) return std::to_string(integer->get());
   if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
   if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
   std::string text;
   if (const auto* list = node.as_array()) {
     for (const toml::node& entry : *list)
-      text += (text.empty() ? "" : ", ") + value_text(entry, config);
+      text += (text.empty() ? "" : ", ") + value_text(entry, name, config, keys);
     return "[" + text + "]";
   }
   if (const auto* table = node.as_table()) {
     for (const auto& entry : *table)
-      text += fmt::format(" {} = {}", entry.first.str(), value_text(entry.second, config));
+      text += fmt::format(
+          " {} = {}", entry.first.str(),
+          value_text(entry.second, name + "." + std::string(entry.first), config, keys));
     return "{" + text + " }";
   }
   text = node.value_or(std::string());
@@ -45,6 +48,7 @@ std::string value_text(const toml::node& node, const Config& config) {
         "a {} x {} array with checksum {:08x}", m.rows(), m.cols(),
         checksum({reinterpret_cast<const char*>(m.data()), m.size() * sizeof(double)}));
   }
+  if (keys != nullptr && !is_path(*keys, name, text)) return text;
   const std::optional<io::ArrayPath> place = io::locate_array(config.folder / text);
   if (!place) return text;
   std::uint32_t sum = 0;
@@ -54,13 +58,13 @@ std::string value_text(const toml::node& node, const Config& config) {
 }
 
 void add_settings(const toml::table& table, const std::string& prefix, const Config& config,
-                  Entries& settings) {
+                  const Keys* keys, Entries& settings) {
   for (const auto& entry : table) {
     const std::string name = prefix + std::string(entry.first.str());
     if (const toml::table* inner = entry.second.as_table(); inner != nullptr && !inner->empty()) {
-      add_settings(*inner, name + ".", config, settings);
+      add_settings(*inner, name + ".", config, keys, settings);
     } else {
-      const std::string text = value_text(entry.second, config);
+      const std::string text = value_text(entry.second, name, config, keys);
       settings[name] = text.size() <= 80 ? text
                                          : fmt::format("{}... with checksum {:08x}",
                                                        text.substr(0, 40), checksum(text));
@@ -84,9 +88,9 @@ void require_same(const Entries& before, const Entries& now, const std::string& 
 
 }  // namespace
 
-Entries fingerprint(const std::string& command, const Config& config) {
+Entries fingerprint(const std::string& command, const Config& config, const Keys* keys) {
   Entries settings{{"(the command)", command}};
-  add_settings(config.root, "", config, settings);
+  add_settings(config.root, "", config, keys, settings);
   return settings;
 }
 
@@ -145,6 +149,10 @@ Entries read_checkpoint(const std::filesystem::path& file, const Entries& settin
   require_same(unpack(state["settings"]).value(), settings, file.string());
   state.erase("settings");
   return state;
+}
+
+Entries checkpoint_settings(const std::filesystem::path& file) {
+  return unpack(read_entries(file)["settings"]).value();
 }
 
 bool checkpoint_is_of_sweep(const std::filesystem::path& file) try {

@@ -10,8 +10,8 @@ inline constexpr const char* kCheckpointFile = "checkpoint.bin";
 inline constexpr int kCheckpointFormat = 1;
 
 /// Every key's value as text, by dotted name, and the command. A path stands for its file's
-/// content.
-Entries fingerprint(const std::string& command, const Config& config);
+/// content. Without `keys`, any text may be a path.
+Entries fingerprint(const std::string& command, const Config& config, const Keys* keys);
 
 /// One line that stands for a fingerprint.
 std::string stamp_of(const Entries& settings);
@@ -21,6 +21,8 @@ void write_checkpoint(const std::filesystem::path& file, const Entries& settings
 
 /// The state. Throws std::invalid_argument if the file is damaged or has other settings.
 Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings);
+
+Entries checkpoint_settings(const std::filesystem::path& file);
 
 /// False also if there is no such file, or if it is damaged.
 bool checkpoint_is_of_sweep(const std::filesystem::path& file);

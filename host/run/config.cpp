@@ -97,7 +97,7 @@ void set_swept(toml::table& root, const std::string& key, const toml::node& valu
 Config parse_config(std::string_view text, const std::string& name) {
   require_short_keys(text, name);
   try {
-    Config config{toml::parse(text), {}, {}};
+    Config config{.root = toml::parse(text)};
     if (toml::table* sweep = config.root["sweep"].as_table()) {
       toml::table flat;
       flatten_sweep(*sweep, "", flat);
@@ -179,20 +179,35 @@ std::optional<double> as_number(const toml::node& node) {
   return std::nullopt;
 }
 
-Section::Section(toml::table& table, std::string path, const Names& known)
-    : table_(&table), path_(std::move(path)) {
+Section::Section(toml::table& table, std::string path, Keys known)
+    : table_(&table), path_(std::move(path)), known_(std::move(known)) {
+  Names names;
+  for (const Key& key : known_) names.push_back(key.name);
   for (const auto& entry : table) {
     const std::string_view key = entry.first.str();
-    if (known.empty() || std::find(known.begin(), known.end(), key) != known.end()) continue;
+    if (std::ranges::count(names, key) > 0) continue;
     throw bad_input("unknown {} {}; {}", path_.empty() ? "table" : "key", this->path(key),
-                    suggestion(key, known));
+                    suggestion(key, names));
   }
 }
 
-Section Section::child(std::string_view key, const Names& known) {
+Section Section::child(std::string_view key, std::string_view marker) {
   toml::table* table = ensure(key, toml::table{}).as_table();
   if (table == nullptr) throw wrong(key, "a table");
-  return {*table, path(key), known};
+  for (const Keys& form : declared(key).forms) {
+    if (marker.empty() || find_key(form, marker) != nullptr) return {*table, path(key), form};
+  }
+  throw std::logic_error(path(key) + " is not declared as such a table");
+}
+
+bool Section::has(std::string_view key, std::string_view inner) const {
+  return static_cast<bool>((*table_)[key][inner]);
+}
+
+const Key& Section::declared(std::string_view key, bool Key::*property) const {
+  const auto found = std::ranges::find(known_, key, &Key::name);
+  if (found != known_.end() && (property == nullptr || (*found).*property)) return *found;
+  throw std::logic_error(path(key) + " is not declared as it is read");
 }
 
 std::string Section::path(std::string_view key) const {
@@ -238,6 +253,7 @@ std::vector<double> Section::numbers(std::string_view key) const {
 }
 
 std::vector<std::int64_t> Section::sizes(std::string_view key) const {
+  declared(key, &Key::whole);
   std::set<std::int64_t> values;
   for (const double value : numbers(key)) {
     if (value < 1 || value > 1e15 || value != std::floor(value))
@@ -254,6 +270,7 @@ bool Section::flag(std::string_view key, bool otherwise) {
 }
 
 std::uint64_t Section::whole(std::string_view key, std::uint64_t otherwise) {
+  declared(key, &Key::whole);
   const toml::node& node = ensure(key, static_cast<std::int64_t>(otherwise));
   if (const auto* integer = node.as_integer(); integer != nullptr && integer->get() >= 0) {
     return integer->get();
@@ -275,6 +292,7 @@ std::uint64_t Section::whole(std::string_view key, std::uint64_t otherwise) {
 }
 
 std::optional<std::int64_t> Section::size(std::string_view key) {
+  declared(key, &Key::whole);
   if (!has(key)) return std::nullopt;
   const double value = as_number(*find(key)).value_or(0);
   if (!(value >= 1 && value <= 1e15) || value != std::floor(value)) {

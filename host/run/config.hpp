@@ -26,8 +26,9 @@ using InputCache = std::map<std::string, Input>;
 
 struct Config {
   toml::table root;
-  std::filesystem::path folder;                                 // relative paths start here
-  std::map<std::string, std::shared_ptr<const Matrix>> inputs;  // read from files, by dotted key
+  std::filesystem::path folder = {};  // relative paths start here
+  std::map<std::string, std::shared_ptr<const Matrix>> inputs =
+      {};  // read from files, by dotted key
   /// Matrices that the caller holds in memory, by the made-up paths that stand for them in `root`.
   std::map<std::string, std::shared_ptr<const Matrix>> arrays = {};
   std::shared_ptr<InputCache> cache = {};  // spares a sweep from reading its files at every point
@@ -51,10 +52,17 @@ std::string suggestion(std::string_view word, const Names& known);
 class Section {
  public:
   /// Refuses keys that are not `known`. `path` is the table's dotted name, empty for the root.
-  Section(toml::table& table, std::string path, const Names& known);
+  Section(toml::table& table, std::string path, Keys known);
 
-  /// A missing table is made. Without `known`, its keys are left for another call to check.
-  Section child(std::string_view key, const Names& known = {});
+  /// A missing table is made. Of a key's several forms, it takes the one that has `marker`.
+  Section child(std::string_view key, std::string_view marker = "");
+
+  /// Whether the key holds a table that has `inner`.
+  [[nodiscard]] bool has(std::string_view key, std::string_view inner) const;
+
+  /// Throws std::logic_error if the key is not known, or does not have that property.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): the check alone is of use
+  const Key& declared(std::string_view key, bool Key::*property = nullptr) const;
 
   [[nodiscard]] const std::string& name() const { return path_; }
   void erase(std::string_view key) { table_->erase(key); }
@@ -99,6 +107,7 @@ class Section {
 
   toml::table* table_;
   std::string path_;
+  Keys known_;
 };
 
 /// An integer or a float, NaN and infinities included.

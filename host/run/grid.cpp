@@ -9,24 +9,10 @@ namespace {
 
 constexpr std::int64_t kMostSweepPoints = 1'000'000;
 
-/// A range over one of these is rounded.
-bool counts_things(std::string_view key) {
-  const Names whole{"samples",       "seed",
-                    "count",         "dim",
-                    "latent_dim",    "modes",
-                    "steps",         "width",
-                    "depth",         "frozen",
-                    "repeats",       "rank",
-                    "top",           "rows",
-                    "skip",          "ranks",
-                    "depths",        "skip_lines",
-                    "probes",        "products",
-                    "directions",    "eigenvalues_every",
-                    "overfit_count", "underfit_steps"};
-  return std::ranges::count(whole, key.substr(key.rfind('.') + 1)) > 0;
-}
+enum class Scale { kLinear, kLog };
+Names names_of(Scale /*tag*/) { return {"linear", "log"}; }
 
-toml::array range_values(Section range, std::string_view key) {
+toml::array range_values(Section range, bool whole_numbers) {
   for (const char* needed : {"from", "to", "count"}) {
     if (!range.has(needed)) throw range.wrong(needed, "from, to and count");
   }
@@ -48,7 +34,7 @@ toml::array range_values(Section range, std::string_view key) {
     // So that the step after 0.2 is 0.3, which a user can type to repeat the point.
     if (i > 0 && i + 1 < count) value = std::strtod(fmt::format("{:.13g}", value).c_str(), nullptr);
     if (i > 0 && i + 1 == count) value = to;
-    if (!counts_things(key) || std::abs(value) > 9e18) {
+    if (!whole_numbers || std::abs(value) > 9e18) {
       values.push_back(value);
     } else if (const std::int64_t whole = std::llround(value);
                values.empty() || values.back().value_or(whole) != whole) {
@@ -77,15 +63,21 @@ Json node_json(const toml::node& node) {
 
 }  // namespace
 
-Grid::Grid(Config config) : base_(std::move(config)) {
-  Section sweep = Section(base_.root, "", {}).child("sweep");
-  for (const auto& entry : *base_.root["sweep"].as_table()) {
+Grid::Grid(Config config, const Keys& keys) : base_(std::move(config)) {
+  toml::table* table = base_.root["sweep"].as_table();
+  if (table == nullptr) throw bad_input("sweep is not a table; write it as [sweep]");
+  Keys swept;
+  for (const auto& entry : *table)
+    swept.push_back(key::table(entry.first.data(), {"from", "to", key::whole("count"), "scale"}));
+  Section sweep(*table, "sweep", swept);
+  for (const auto& entry : *table) {
     const std::string key(entry.first.str());
     if (key.find('.') == std::string::npos)
       throw bad_input(R"(sweep.{} names no key of a table; write it like "loss.t" = [0.1, 0.5])",
                       key);
     if (entry.second.is_table()) {
-      axes_[key] = range_values(sweep.child(key, {"from", "to", "count", "scale"}), key);
+      const Key* known = find_key(keys, key);
+      axes_[key] = range_values(sweep.child(key), known != nullptr && known->whole);
     } else if (entry.second.is_array() && !entry.second.as_array()->empty()) {
       axes_[key] = *entry.second.as_array();
     } else {

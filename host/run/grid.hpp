@@ -1,14 +1,15 @@
 // The points of a [sweep] table. Keys go in alphabetical order, and the last changes fastest.
 #pragma once
 
-#include "host/run/finished_run.hpp"
+#include "host/run/config.hpp"
+#include "host/run/json.hpp"
 
 namespace warmstart {
 
 class Grid {
  public:
-  /// Takes the table out of its copy of the file.
-  explicit Grid(Config config);
+  /// Takes the table out of its copy of the file. A range over a whole-number key is rounded.
+  Grid(Config config, const Keys& keys);
 
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] Config config_at(std::int64_t point) const;

@@ -1,8 +1,8 @@
 #include "host/run/job.hpp"
 
 #include "host/bad_input.hpp"
-#include "host/commands/table.hpp"
 #include "host/models/mixture/integrand.hpp"
+#include "host/render/page.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/run/examples.hpp"
 #include "host/run/sweep.hpp"
@@ -54,21 +54,36 @@ class CheckpointWriter {
   Stopwatch since_;
 };
 
+/// That of the folder's checkpoint, or else the last line of its settings.
+std::string saved_stamp(const fs::path& folder) {
+  if (fs::exists(folder / kCheckpointFile))
+    return stamp_of(checkpoint_settings(folder / kCheckpointFile));
+  if (!fs::exists(folder / kConfigFile)) return "";
+  const std::string settings = io::read_file(folder / kConfigFile, available_memory());
+  return settings.substr(settings.rfind('\n', settings.size() - 2) + 1);
+}
+
+/// Release 0.1.0 took any text that names a file for a path. A run that it saved keeps that
+/// reading.
+Entries settings_to_match(const Command& command, const Config& config,
+                          const OutputOptions& output) {
+  Entries settings = fingerprint(command.name, config, &command.keys);
+  if (!output.resume) return settings;
+  Entries older = fingerprint(command.name, config, nullptr);
+  return older != settings && saved_stamp(output.folder) == stamp_of(older) ? older : settings;
+}
+
 /// A job that is queued again after its end must neither repeat the work nor replace another run.
 std::optional<FinishedRun> finished_run(const fs::path& folder, const std::string& stamp) {
   if (fs::exists(folder / kCheckpointFile) || !fs::exists(folder / kResultFile))
     return std::nullopt;
-  if (!fs::exists(folder / kConfigFile) ||
-      !io::read_file(folder / kConfigFile, available_memory()).ends_with(stamp)) {
+  if (saved_stamp(folder) != stamp) {
     throw bad_input(
         "{} holds a finished run whose settings differ, as its {} shows; choose another folder, or "
         "replace it with --force",
         folder.string(), kConfigFile);
   }
-  FinishedRun finished{read_result(folder), {}, {}, ""};
-  finished.failure = finished.result.value("failure", "");
-  finished.saved = true;
-  return finished;
+  return FinishedRun{.result = read_result(folder), .saved = true};
 }
 
 }  // namespace
@@ -89,48 +104,37 @@ std::string_view example_text(const std::string& name) {
   throw bad_input("there is no example {}; {}", name, suggestion(name, known));
 }
 
-namespace {
-
-FinishedRun dispatch(const std::string& command, Config config, const RunOptions& run) {
-  if (command == "hessian") return hessian_command(std::move(config), run);
-  if (command == "train") return train_command(std::move(config), run);
-  if (command == "finetune") return finetune_command(std::move(config), run);
-  // The others start again when they are resumed.
-  Session session = *run.session;
-  session.checkpoints = nullptr;
-  RunOptions plain = run;
-  plain.session = &session;
-  FinishedRun finished =
-      (command == "sample" ? sample_command : landscape_command)(std::move(config), plain);
-  run.session->backend = session.backend;
-  return finished;
-}
-
-}  // namespace
-
-FinishedRun run_command(const std::string& command, Config config, const RunOptions& run) {
-  FinishedRun finished = dispatch(command, std::move(config), run);
+FinishedRun run_command(const Command& command, Config config, const RunOptions& options) {
+  Session session = *options.session;
+  if (!command.resumes) session.checkpoints = nullptr;
+  RunOptions own = options;
+  own.session = &session;
+  FinishedRun finished = command.run(std::move(config), own);
+  options.session->backend = session.backend;
   for (const std::string& warning : finished.config.warnings)
     finished.result["warnings"].push_back(warning);
   return finished;
 }
 
-FinishedRun run_job(const std::string& command, Config config, const OutputOptions& output,
+FinishedRun run_job(const Command& command, Config config, const OutputOptions& output,
                     RunOptions run, Team* team) {
-  Session session{nullptr, team, nullptr};
+  Session session{.backend = nullptr, .team = team};
   run.session = &session;
-  std::string stamp;
+  const bool sweep = config.root.contains("sweep");
+  std::vector<std::string> files{kResultFile, kConfigFile, render::kPageFile, kSweepFile};
+  files.insert(files.end(), command.files.begin(), command.files.end());
   std::shared_ptr<FolderClaim> claim;
+  std::string stamp;
   std::optional<CheckpointWriter> writer;
-  if (!output.folder.empty()) {
-    claim = std::make_shared<FolderClaim>(output.folder, output.force || output.resume);
-    Entries settings = fingerprint(command, config);
+  if (!output.folder.empty())
+    claim = std::make_shared<FolderClaim>(output.folder, files, output.force || output.resume);
+  if (claim && !command.keys.empty()) {
+    Entries settings = settings_to_match(command, config, output);
     stamp = stamp_of(settings);
-    if (output.resume) {
-      if (std::optional<FinishedRun> finished = finished_run(output.folder, stamp)) {
-        finished->claim = claim;
-        return std::move(*finished);
-      }
+    if (std::optional<FinishedRun> earlier =
+            output.resume ? finished_run(output.folder, stamp) : std::nullopt) {
+      earlier->claim = claim;
+      return std::move(*earlier);
     }
     session.checkpoints = &writer.emplace(output, std::move(settings)).checkpoints;
     run.progress = [&kept = *writer, shown = run.progress](const std::string& stage, double share) {
@@ -139,19 +143,21 @@ FinishedRun run_job(const std::string& command, Config config, const OutputOptio
       });
     };
   }
-  FinishedRun finished = config.root.contains("sweep")
-                             ? run_sweep(command, std::move(config), output.folder, run)
-                             : run_command(command, std::move(config), run);
+  FinishedRun finished = sweep ? run_sweep(command, std::move(config), output.folder, run)
+                               : run_command(command, std::move(config), run);
+  finished.result["command"] = command.name;
+  finished.result["files"] = Json::array();
   finished.stamp = stamp;
+  finished.allowed_files = files;
   finished.claim = claim;
   return finished;
 }
 
-void serve_jobs(Team& team, RunOptions run) {
+void serve_jobs(const Command& command, Team& team, RunOptions run) {
   Session session;
   run.session = &session;
   SumsServer sums;
-  PointServer points;
+  PointServer points(command);
   team.serve([&](const Entries& request) {
     // Another kind of device than rank 0's would give other bits.
     run.backend = backend_choice(request.at("backend"));

@@ -1,7 +1,7 @@
 // A command as a user starts it: one point or a sweep, with checkpoints, on one rank or many.
 #pragma once
 
-#include "host/run/finished_run.hpp"
+#include "host/run/command.hpp"
 #include "host/runtime/session.hpp"
 
 namespace warmstart {
@@ -19,12 +19,12 @@ BackendChoice backend_choice(const std::string& name);
 /// An embedded experiment file. Throws std::invalid_argument if there is none of that name.
 std::string_view example_text(const std::string& name);
 
-/// `command` is one that takes a FILE. If `run.progress` throws, a checkpoint is written first; it
-/// must throw Fatal to end a sweep. The caller saves the report.
-FinishedRun run_job(const std::string& command, Config config, const OutputOptions& output,
+/// If `run.progress` throws, a checkpoint is written first; it
+/// must throw Fatal to end a sweep. The caller saves the run.
+FinishedRun run_job(const Command& command, Config config, const OutputOptions& output,
                     RunOptions run, Team* team = nullptr);
 
 /// What the ranks above 0 do instead.
-void serve_jobs(Team& team, RunOptions run);
+void serve_jobs(const Command& command, Team& team, RunOptions run);
 
 }  // namespace warmstart

@@ -164,10 +164,7 @@ Matrix chosen_rows(Section choice, Config& config, const std::string& key) {
 
 Matrix from_file(Section& section, std::string_view key, Config& config) {
   const std::string name = section.path(key);
-  if (section.find(key)->is_table()) {
-    return chosen_rows(section.child(key, with_file_keys({"file", "skip", "rows", "center"})),
-                       config, name);
-  }
+  if (section.find(key)->is_table()) return chosen_rows(section.child(key, "file"), config, name);
   const io::Array array = load(config, section.text(key), name);
   const std::string file = section.text(key);
   return convert(array, all_rows(array), config.arrays.contains(file) ? "the array" : file, name);
@@ -175,30 +172,16 @@ Matrix from_file(Section& section, std::string_view key, Config& config) {
 
 }  // namespace
 
-Names with_file_keys(Names keys) {
-  keys.insert(keys.end(), {"header", "index", "decimal", "skip_lines", "columns", "labels",
-                           "classes", "divide"});
-  return keys;
-}
-
-bool may_be_path(std::string_view key, std::string_view text) {
-  const std::string_view last = key.substr(key.rfind('.') + 1);
-  if (text == "random" && (last == "basis" || last == "source" || last == "target")) return false;
-  if (text == "pca" && last == "basis") return false;
-  const Names keys{"basis",  "means", "weights",   "points",    "held_out",   "file",
-                   "labels", "fit",   "inputs",    "spectrum",  "covariance", "source",
-                   "target", "signs", "direction", "directions"};
-  return std::ranges::count(keys, last) > 0;
-}
-
-bool holds_matrix(const Section& section, std::string_view key, const Names& words) {
+bool holds_matrix(const Section& section, std::string_view key) {
   const toml::node* node = section.find(key);
   if (node == nullptr) return false;
-  if (node->is_string()) return std::ranges::count(words, section.text(key)) == 0;
-  return node->is_array() || (node->is_table() && node->as_table()->contains("file"));
+  if (node->is_string())
+    return std::ranges::count(section.declared(key).words, section.text(key)) == 0;
+  return node->is_array() || section.has(key, "file");
 }
 
 std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key, Config& config) {
+  section.declared(key, &Key::path);
   const std::string name = section.path(key);
   const toml::node* node = section.find(key);
   if (node != nullptr && node->is_array())

@@ -7,14 +7,8 @@
 
 namespace warmstart {
 
-/// Adds the keys that say how to read a file and its labels.
-Names with_file_keys(Names keys);
-
-/// Whether this text would be a file's path as the value of this dotted key.
-bool may_be_path(std::string_view key, std::string_view text);
-
-/// Whether the key holds one of those forms. A string among `words` is not a path.
-bool holds_matrix(const Section& section, std::string_view key, const Names& words = {});
+/// Whether the key holds one of those forms. One of its declared words is not a path.
+bool holds_matrix(const Section& section, std::string_view key);
 
 /// A flat list or a one-dimensional array becomes a column. Every entry is finite. A matrix
 /// from a file also joins `config.inputs`.

@@ -1,17 +1,13 @@
 #include "host/run/run_folder.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
+#include <sstream>
 #include "host/bad_input.hpp"
+#include "host/io/array.hpp"
 #include "host/render/page.hpp"
 #include "host/run/checkpoint.hpp"
-#include "host/run/finished_run.hpp"
+#include "host/run/older_runs.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -19,128 +15,125 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// What a result's command writes beside the result, the settings and the report.
-std::set<std::string> command_files(const Json& result, const toml::table& settings) {
-  if (result.contains("points")) return {"sweep.csv"};
-  if (result.contains("tables")) return {"pairs.csv"};
-  std::set<std::string> names;
-  const auto has = [&](const char* name) { return result.contains(Json::json_pointer(name)); };
-  const auto add_if = [&](bool written, std::initializer_list<const char*> files) {
-    if (written) names.insert(files.begin(), files.end());
-  };
-  if (has("/eigenvalues")) {
-    const bool whole = !has("/lanczos") && result.at("parameters") <= kMostSavedParameters;
-    add_if(true, {"gradient.npy"});
-    add_if(!result.at("gradient").at("stderr").is_null(), {"gradient_stderr.npy"});
-    add_if(has("/lanczos"), {"density.csv"});
-    add_if(whole, {"hessian.npy"});
-    add_if(whole && has("/squared"), {"squared.npy", "cross.npy"});
+/// Whether any string in `node` is a path of `file`.
+bool names_file(const toml::node& node, const fs::path& file) {
+  if (const toml::table* table = node.as_table()) {
+    return std::ranges::any_of(*table,
+                               [&](const auto& entry) { return names_file(entry.second, file); });
   }
-  add_if(has("/radius"), {"directions.npy"});
-  add_if(has("/radius/worst"), {"worst_direction.npy"});
-  add_if(has("/scan"), {"landscape.csv"});
-  add_if(has("/network"), {"history.csv"});
-  add_if(has("/curve"), {"curve.csv"});
-  add_if(has("/kernel"), {"outputs.npy", "weights.npy", "signs.npy", "ntk.npy", "ntk_final.npy"});
-  if (has("/network")) return names;
-
-  add_if(has("/pretrain") || has("/fewshot"), {"basis.npy", "means.npy", "history.csv"});
-  add_if(has("/pretrain") && has("/fewshot"), {"pretrained_basis.npy", "pretrained_means.npy"});
-  const bool samples =
-      has("/mean_square") || has("/pretrain/generated") || has("/fewshot/generated");
-  add_if(samples, {"samples.npy"});
-  add_if(samples && settings["sample"]["image"], {"samples.png"});
-  return names;
-}
-
-void refuse_earlier_run(const fs::path& folder) {
-  if (fs::exists(folder / kCheckpointFile)) {
-    throw bad_input(
-        "--out {} holds an unfinished run; add --resume to go on with it, or --force to start "
-        "again",
-        folder.string());
+  if (const toml::array* list = node.as_array()) {
+    return std::ranges::any_of(*list,
+                               [&](const toml::node& entry) { return names_file(entry, file); });
   }
-  const std::vector<std::string> names = run_files();
-  const auto held = std::find_if(names.rbegin(), names.rend(), [&](const std::string& name) {
-    return fs::exists(folder / name);
-  });
-  if (held == names.rend()) return;
-  throw bad_input("--out {} already holds {}; choose another folder, or add --force to replace it",
-                  folder.string(), *held);
+  std::error_code ignored;
+  return node.is_string() && fs::equivalent(node.as_string()->get(), file, ignored);
 }
 
 }  // namespace
 
-std::vector<std::string> run_files() {
-  std::vector<std::string> names{"input.radius.directions.npy", "input.scan.x.direction.npy",
-                                 "input.scan.y.direction.npy"};
-  for (const char* table : {"data", "source", "target", "model"}) {
-    for (const char* key : {"basis", "means", "weights", "points", "held_out"}) {
-      names.push_back(fmt::format("input.{}.{}.npy", table, key));
-    }
+Json read_result(const fs::path& folder) {
+  const std::string name = (folder / kResultFile).string();
+  Json result = Json::parse(io::read_file(name, available_memory() / 10), nullptr, false);
+  if (!result.is_object() || !result.value("format", Json()).is_number_integer()) {
+    throw bad_input("{} is damaged, or is not a result of warmstart; run it again with --force",
+                    name);
   }
-  for (const char* key : {"task.inputs", "task.inputs.spectrum", "task.inputs.covariance",
-                          "task.source", "task.target", "task.labels", "task.covariance",
-                          "task.held_out", "network.weights", "network.signs", "pretrain.inputs"}) {
-    names.push_back(fmt::format("input.{}.npy", key));
+  if (result["format"] > kResultFormat)
+    throw bad_input("{} has format {}, from a later release; use that one", name,
+                    result["format"].dump());
+  return result;
+}
+
+std::set<std::string> files_of_run(const fs::path& folder) try {
+  const Json result = read_result(folder);
+  if (!result.contains("files")) return files_of_older_run(folder, result);
+  auto names = result["files"].get<std::set<std::string>>();
+  // These may be removed, so an edited result must not lead out of its folder.
+  std::erase_if(names, [&](const std::string& name) {
+    return name.find('/') != std::string::npos || fs::is_directory(folder / name);
+  });
+  return names;
+} catch (const std::invalid_argument&) {
+  return {};
+} catch (const Json::exception&) {
+  return {};
+}
+
+void RunFolder::add(const std::string& name, const std::function<void(std::ostream&)>& write) {
+  if (!name.starts_with("input.") && std::ranges::count(allowed_, name) == 0)
+    throw std::logic_error("unlisted file " + name);
+  if (folder_.empty()) {
+    if (name.starts_with("input.")) return;  // the caller has those
+    std::ostringstream bytes;
+    write(bytes);
+    held[name] = std::move(bytes).str();
+    return;
   }
-  names.insert(names.end(), {"outputs.npy",
-                             "weights.npy",
-                             "signs.npy",
-                             "ntk.npy",
-                             "ntk_final.npy",
-                             "curve.csv",
-                             "pairs.csv",
-                             "gradient.npy",
-                             "gradient_stderr.npy",
-                             "hessian.npy",
-                             "squared.npy",
-                             "cross.npy",
-                             "basis.npy",
-                             "means.npy",
-                             "pretrained_basis.npy",
-                             "pretrained_means.npy",
-                             "history.csv",
-                             "samples.npy",
-                             "samples.png",
-                             "directions.npy",
-                             "worst_direction.npy",
-                             "landscape.csv",
-                             "density.csv",
-                             "sweep.csv",
-                             render::kPageFile,
-                             kConfigFile,
-                             kResultFile});
+  files_.try_emplace(name, folder_ / name, write);
+}
+
+void RunFolder::add_text(const std::string& name, const std::string& text) {
+  add(name, [&](std::ostream& out) { out << text; });
+}
+
+void RunFolder::add_matrix(const std::string& name, const Matrix& values) {
+  add(name, [&](std::ostream& out) {
+    io::write_npy(out, {values.data(), values.data() + values.size()},
+                  {values.rows(), values.cols()});
+  });
+}
+
+void RunFolder::add_vector(const std::string& name, const Vector& values) {
+  add(name, [&](std::ostream& out) {
+    io::write_npy(out, {values.data(), values.data() + values.size()}, {values.size()});
+  });
+}
+
+std::set<std::string> RunFolder::names() const {
+  std::set<std::string> names;
+  for (const auto& file : files_) names.insert(file.first);
   return names;
 }
 
-std::set<std::string> files_of_run(const fs::path& folder) {
-  if (!fs::exists(folder / kResultFile)) return {};
-  std::string text;
-  toml::table settings;
-  try {
-    text = io::read_file(folder / kConfigFile, available_memory());
-    settings = parse_config(text, kConfigFile).root;
-  } catch (const std::invalid_argument&) {
-    // The run then counts as having no inputs and no picture.
+std::vector<std::string> RunFolder::commit(const toml::table& needed) {
+  std::set<std::string> earlier = files_of_run(folder_);
+  // A sweep writes its table as it goes, so this one or an unfinished one may have left it.
+  if (fs::exists(folder_ / kSweepFile) &&
+      (files_.contains(kSweepFile) || checkpoint_is_of_sweep(folder_ / kCheckpointFile)))
+    earlier.insert(kSweepFile);
+  for (const auto& file : files_) {
+    if (fs::is_directory(folder_ / file.first))
+      throw std::runtime_error(
+          fmt::format("cannot write {}, which is a folder", (folder_ / file.first).string()));
   }
-  std::set<std::string> names;
-  try {
-    const Json result = read_result(folder);
-    names = command_files(result, settings);
-    if (!result.contains("claims")) names.insert(kConfigFile);
-  } catch (const std::invalid_argument&) {
-    return {};
-  } catch (const Json::exception&) {
-    return {};
+  render::remove_page(folder_);
+  std::vector<std::string> warnings;
+  const auto spare = [&](const std::string& name) {
+    if (!earlier.contains(name) && fs::exists(fs::symlink_status(folder_ / name)))
+      warnings.push_back(set_aside(folder_ / name));
+  };
+  spare(render::kPageFile);
+  for (const auto& file : files_) spare(file.first);
+
+  // The result goes first and comes last, so a folder that has one is never a mix of two runs.
+  fs::remove(folder_ / kResultFile);
+  for (const std::string& name : earlier) {
+    if (!files_.contains(name) && !names_file(needed, folder_ / name)) fs::remove(folder_ / name);
   }
-  names.insert({kResultFile, render::kPageFile});
-  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
-    const std::string name = file.path().filename();
-    if (name.starts_with("input.") && text.find("'" + name + "'") != std::string::npos)
-      names.insert(name);
+  for (auto& file : files_) {
+    if (file.first != kResultFile) file.second.commit();
   }
-  return names;
+  files_.at(kResultFile).commit();
+  fs::remove(folder_ / kCheckpointFile);
+  // A killed run can leave a NAME.PID.part behind.
+  std::vector<std::string> ours = allowed_;
+  for (const auto& file : files_) ours.push_back(file.first);
+  ours.emplace_back(kCheckpointFile);
+  for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder_), {})) {
+    if (file.extension() == ".part" && std::ranges::count(ours, file.stem().stem().string()) > 0)
+      fs::remove(file);
+  }
+  return warnings;
 }
 
 std::string set_aside(const fs::path& file) {
@@ -153,53 +146,6 @@ std::string set_aside(const fs::path& file) {
     return fmt::format("no earlier run wrote {}, so it was kept as {}", file.string(),
                        kept.filename().string());
   }
-}
-
-FolderClaim::FolderClaim(const fs::path& folder, bool force) {
-  std::error_code ignored;
-  fs::path existing = fs::absolute(folder, ignored);
-  // No folder can be made in place of a broken link, or under a name that cannot be looked up.
-  while (existing.has_relative_path() &&
-         fs::symlink_status(existing, ignored).type() == fs::file_type::not_found) {
-    made_.push_back(existing);
-    existing = existing.parent_path();
-  }
-  fs::create_directories(folder, ignored);
-  try {
-    lock(folder);
-    if (descriptor_ < 0) {
-      throw bad_input("--out {}: {} is not a folder that can be written; choose another",
-                      folder.string(), existing.string());
-    }
-    if (!force) refuse_earlier_run(folder);
-  } catch (...) {
-    release();
-    throw;
-  }
-}
-
-/// A file system without locks lets every run through.
-void FolderClaim::lock(const fs::path& folder) {
-  file_ = fs::absolute(folder) / ".warmstart.lock";
-  while ((descriptor_ = open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) >= 0) {
-    const bool taken = flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    // A run that ended just now may have removed the file that was opened.
-    struct stat status {};
-    if (!taken && fstat(descriptor_, &status) == 0 && status.st_nlink > 0) return;
-    close(std::exchange(descriptor_, -1));
-    if (taken) {
-      throw bad_input("--out {} is in use by another run; choose another folder, or wait for it",
-                      folder.string());
-    }
-  }
-}
-
-void FolderClaim::release() {
-  if (descriptor_ >= 0) {
-    unlink(file_.c_str());
-    close(descriptor_);
-  }
-  for (const fs::path& folder : made_) rmdir(folder.c_str());
 }
 
 }  // namespace warmstart

@@ -1,44 +1,53 @@
-// The folder that --out names: who may write to it, and which of its files belong to a run.
+// The files of a run in the folder that --out names, kept apart from the user's own.
 #pragma once
 
-#include <filesystem>
 #include <set>
-#include <string>
-#include <vector>
+#include "host/io/files.hpp"
+#include "host/run/config.hpp"
+#include "host/run/json.hpp"
 
 namespace warmstart {
 
-/// Every file that some command writes.
-std::vector<std::string> run_files();
+inline constexpr const char* kResultFile = "result.json";
+inline constexpr const char* kConfigFile = "config.toml";
+inline constexpr const char* kSweepFile = "sweep.csv";
 
-/// The files that the folder's finished run wrote, going by its result and settings. Any other file
-/// is the user's, whatever its name. Empty if the folder has no result that can be read.
+/// Throws std::invalid_argument if the folder has no result that this release can read.
+Json read_result(const std::filesystem::path& folder);
+
+/// The files that the folder's finished run wrote, as its result lists them. Any other file is the
+/// user's, whatever its name. Empty if the folder has no result that can be read.
 std::set<std::string> files_of_run(const std::filesystem::path& folder);
+
+/// Files that are written in full and wait to replace an earlier run's. Without a folder they stay
+/// in `held`.
+class RunFolder {
+ public:
+  /// `allowed` names all that may be added, apart from copies of inputs.
+  RunFolder(std::filesystem::path folder, std::vector<std::string> allowed)
+      : folder_(std::move(folder)), allowed_(std::move(allowed)) {}
+
+  void add(const std::string& name, const std::function<void(std::ostream&)>& write);
+  void add_text(const std::string& name, const std::string& text);
+  void add_matrix(const std::string& name, const Matrix& values);
+  void add_vector(const std::string& name, const Vector& values);
+
+  [[nodiscard]] std::set<std::string> names() const;
+
+  /// Puts the files in place, and removes those of an earlier run that this one lacks, unless a
+  /// path in `needed` names them. Returns a warning for each of the user's files that it set aside.
+  std::vector<std::string> commit(const toml::table& needed);
+
+  std::map<std::string, std::string> held;
+
+ private:
+  std::filesystem::path folder_;
+  std::vector<std::string> allowed_;
+  std::map<std::string, io::PendingFile> files_;
+};
 
 /// Renames a user's file that is about to be replaced: means.npy to means.kept.npy, or to
 /// means.kept-2.npy if that is taken. Returns a warning that says so.
 std::string set_aside(const std::filesystem::path& file);
-
-/// The right to write a folder, which one run holds at a time. The system takes it back from a run
-/// that dies.
-class FolderClaim {
- public:
-  /// Throws std::invalid_argument if the folder cannot be written, if another run holds it, or if
-  /// it has an earlier run's files and `force` is not set.
-  FolderClaim(const std::filesystem::path& folder, bool force);
-
-  /// Also removes the folders that the claim made, if they are still empty.
-  ~FolderClaim() { release(); }
-  FolderClaim(const FolderClaim&) = delete;
-  FolderClaim& operator=(const FolderClaim&) = delete;
-
- private:
-  void lock(const std::filesystem::path& folder);
-  void release();
-
-  std::vector<std::filesystem::path> made_;  // innermost first
-  std::filesystem::path file_;
-  int descriptor_ = -1;
-};
 
 }  // namespace warmstart

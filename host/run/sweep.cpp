@@ -4,10 +4,8 @@
 
 #include <sstream>
 
-#include "host/commands/table.hpp"
 #include "host/io/array.hpp"
 #include "host/run/checkpoint.hpp"
-#include "host/run/matrix_config.hpp"
 #include "host/run/sweep_table.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -16,13 +14,12 @@
 namespace warmstart {
 namespace {
 
-Json run_point(const std::string& command, const Grid& grid, std::int64_t index,
+Json run_point(const Command& command, const Grid& grid, std::int64_t index,
                const RunOptions& run) {
   Json point = {{"settings", grid.settings_at(index)}};
   try {
-    FinishedRun finished = run_command(command, grid.config_at(index), run);
-    point.update(finished.result);
-    if (!finished.failure.empty()) point["error"] = finished.failure;
+    point.update(run_command(command, grid.config_at(index), run).result);
+    if (point.contains("failure")) point["error"] = text(point, "failure");
   } catch (const Fatal&) {
     throw;
   } catch (const std::exception& error) {
@@ -34,29 +31,31 @@ Json run_point(const std::string& command, const Grid& grid, std::int64_t index,
 
 /// A sweep's files can differ from point to point, so its saved settings refer to them where they
 /// are.
-void pin_paths(toml::node& node, std::string_view key, const Config& config) {
+void pin_paths(toml::node& node, const std::string& name, const Config& config, const Keys& keys) {
   const std::filesystem::path& folder = config.folder;
-  if (auto* text = node.as_string(); text != nullptr && may_be_path(key, text->get()) &&
+  if (auto* text = node.as_string(); text != nullptr && is_path(keys, name, text->get()) &&
                                      !config.arrays.contains(text->get()) &&
                                      io::locate_array(folder / text->get())) {
     *text = std::filesystem::absolute(folder / text->get()).lexically_normal().string();
   } else if (toml::table* table = node.as_table()) {
-    for (auto&& entry : *table) pin_paths(entry.second, entry.first.str(), config);
+    for (auto&& entry : *table)
+      pin_paths(entry.second, (name.empty() ? "" : name + ".") + std::string(entry.first), config,
+                keys);
   } else if (toml::array* list = node.as_array()) {
-    for (toml::node& entry : *list) pin_paths(entry, key, config);
+    for (toml::node& entry : *list) pin_paths(entry, name, config, keys);
   }
 }
 
 class Sweep {
  public:
-  Sweep(const std::string& command, const Config& config, const std::filesystem::path& folder,
+  Sweep(const Command& command, const Config& config, const std::filesystem::path& folder,
         const RunOptions& run)
       : command_(command),
         config_(config),
         run_(run),
-        grid_(config),
+        grid_(config, command.keys),
         points_(grid_.size()),
-        table_(folder.empty() ? folder : folder / "sweep.csv"),
+        table_(command, folder.empty() ? folder : folder / kSweepFile),
         resumable_(checkpoints_of(run), "sweep",
                    [this](Archive& archive) {
                      archive("clock", clock_);
@@ -109,8 +108,7 @@ class Sweep {
   void deal(int rank, bool first) {
     const std::optional<std::int64_t> index = next();
     if (!index) return;
-    Entries request{
-        {"backend", backend_}, {"command", command_}, {"point", std::to_string(*index)}};
+    Entries request{{"backend", backend_}, {"point", std::to_string(*index)}};
     if (first) request["file"] = (std::ostringstream() << config_.root).str();
     dealt_[rank] = *index;
     team_->ask(rank, request);
@@ -145,17 +143,6 @@ class Sweep {
     table_.add(points_[index], points_);
   }
 
-  static bool ends_unconverged(const Json& point) {
-    for (const char* phase : {"pretrain", "fewshot"}) {
-      if (point.contains(phase) && point[phase].is_object() &&
-          !point[phase].value("converged", true))
-        return true;
-    }
-    return std::ranges::any_of(point.value("starts", Json::array()), [](const Json& entry) {
-      return entry.at("model") == "good" && entry.at("share_converged") < 1;
-    });
-  }
-
   /// Throws if no point gave a result.
   [[nodiscard]] std::vector<std::string> warnings() const {
     constexpr std::size_t kShown = 5;
@@ -171,11 +158,8 @@ class Sweep {
           "{} of {} points failed; the first, at {}: {}", std::ranges::count_if(points_, failed),
           points_.size(), json_text((*first)["settings"]), (*first)["error"].get<std::string>()));
     }
-    if (const auto short_runs = std::ranges::count_if(points_, ends_unconverged); short_runs > 0) {
-      lines.push_back(fmt::format(
-          "at {} of {} points, a descent did not converge, so its figures are those of its last "
-          "step; sweep.csv says which",
-          short_runs, points_.size()));
+    if (command_.sweep_warning != nullptr) {
+      if (std::string line = command_.sweep_warning(points_); !line.empty()) lines.push_back(line);
     }
     std::map<std::string, std::int64_t> counts;
     for (const Json& point : points_) {
@@ -193,7 +177,7 @@ class Sweep {
     return lines;
   }
 
-  const std::string& command_;
+  const Command& command_;
   const Config& config_;
   const RunOptions& run_;
   Grid grid_;
@@ -212,18 +196,23 @@ class Sweep {
 
 }  // namespace
 
-FinishedRun run_sweep(const std::string& command, Config config,
-                      const std::filesystem::path& folder, const RunOptions& run) {
-  pin_paths(config.root, "", config);
+FinishedRun run_sweep(const Command& command, Config config, const std::filesystem::path& folder,
+                      const RunOptions& run) {
+  pin_paths(config.root, "", config, command.keys);
   config.cache = std::make_shared<InputCache>();
   // The table is written as the points finish, long before the folder's other files.
-  const std::filesystem::path table = folder / "sweep.csv";
+  const std::filesystem::path table = folder / kSweepFile;
   const bool foreign = !folder.empty() && std::filesystem::exists(table) &&
-                       !files_of_run(folder).contains("sweep.csv") &&
+                       !files_of_run(folder).contains(kSweepFile) &&
                        !checkpoint_is_of_sweep(folder / kCheckpointFile);
   Sweep sweep(command, config, folder, run);
   const std::string kept = foreign ? set_aside(table) : "";
-  FinishedRun finished{std::move(sweep).run(), {}, {}, ""};
+  FinishedRun finished{.result = std::move(sweep).run()};
+  finished.files = [&command](RunFolder& saved, const Json& result) {
+    saved.add(kSweepFile, [&](std::ostream& out) {
+      SweepTable(command, "").write(out, result["points"].get_ref<const Json::array_t&>());
+    });
+  };
   if (foreign) finished.result["warnings"].push_back(kept);
   config.cache.reset();
   finished.config = std::move(config);
@@ -234,10 +223,9 @@ Entries PointServer::answer(const Entries& request, const RunOptions& run) {
   if (request.contains("file")) {
     Config config = parse_config(request.at("file"), "the sweep");
     config.cache = std::make_shared<InputCache>();
-    grid_.emplace(std::move(config));
+    grid_.emplace(std::move(config), command_.keys);
   }
-  Json point =
-      run_point(request.at("command"), grid_.value(), std::stoll(request.at("point")), run);
+  Json point = run_point(command_, grid_.value(), std::stoll(request.at("point")), run);
   Entries reply;
   Archive::into(reply)("point", point);
   return reply;

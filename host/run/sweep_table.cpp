@@ -20,10 +20,10 @@ bool add_columns(std::vector<std::string>& columns, const Json& row) {
   return columns.size() > before;
 }
 
-std::vector<std::string> columns_of(std::span<const Json> points) {
+std::vector<std::string> columns_of(const Command& command, std::span<const Json> points) {
   std::vector<std::string> columns;
   for (const Json& point : points) {
-    if (!point.is_null()) add_columns(columns, sweep_row(point));
+    if (!point.is_null()) add_columns(columns, sweep_row(command, point));
   }
   return columns;
 }
@@ -36,43 +36,22 @@ std::string row_text(const std::vector<std::string>& columns, const Json& row) {
 
 }  // namespace
 
-Json sweep_row(const Json& point) {
+Json sweep_row(const Command& command, const Json& point) {
   Json row = point.at("settings");
   const auto add = [&](const std::string& name, const Json& value) {
     if (value.is_array() || name.starts_with("settings.") || name == "format" || name == "version")
       return;
-    const bool limit = name == "pretrain.steps" || name == "fewshot.steps";
+    const bool limit = std::ranges::count(command.limits, name) > 0;
     if (limit && point.at("settings").contains(name)) row[name + "_taken"] = value;
     if (!row.contains(name)) row[name] = value;
   };
   for_each_leaf(point, add);
-  if (point.contains("curve")) for_each_leaf(point["curve"].back(), add, "curve.");
-  for (Json entry : point.value("starts", Json::array())) {
-    const std::string prefix =
-        "starts." + entry.value("model", "") + "." + entry.value("phase", "") + ".";
-    for (const char* name : {"model", "phase", "first"}) entry.erase(name);
-    for_each_leaf(entry, add, prefix);
-  }
+  if (command.more_columns != nullptr) for_each_leaf(command.more_columns(point), add);
   std::string warnings;
   for (const Json& warning : point.value("warnings", Json::array()))
     warnings += (warnings.empty() ? "" : " | ") + warning.get<std::string>();
   row["warnings"] = warnings;
   return row;
-}
-
-Json over_starts(Json result) {
-  for (const Json& entry : result.value("starts", Json::array())) {
-    if (entry.at("model") != "good") continue;
-    for (const char* name : {"steps", "loss", "held_out", "subspace_error"}) {
-      const Json& spread = entry.at(name);
-      result[entry.at("phase").get<std::string>()][name] =
-          spread.is_null() ? Json()
-                           : Json{{"value", spread.at("median")},
-                                  {"low", spread.at("min")},
-                                  {"high", spread.at("max")}};
-    }
-  }
-  return result;
 }
 
 std::string setting_label(const Json& value, std::size_t place) {
@@ -82,22 +61,22 @@ std::string setting_label(const Json& value, std::size_t place) {
   return fmt::format("{} {}", value[0].is_array() ? "matrix" : "list", place + 1);
 }
 
-void SweepTable::write(std::ostream& out, std::span<const Json> points) {
-  const std::vector<std::string> columns = columns_of(points);
+void SweepTable::write(std::ostream& out, std::span<const Json> points) const {
+  const std::vector<std::string> columns = columns_of(command_, points);
   out << csv_line(columns);
   for (const Json& point : points) {
-    if (!point.is_null()) out << row_text(columns, sweep_row(point));
+    if (!point.is_null()) out << row_text(columns, sweep_row(command_, point));
   }
 }
 
 void SweepTable::add(const Json& point, const std::vector<Json>& points) try {
   // Until some point succeeds, the whole sweep may yet be refused.
   if (file_.empty() || (columns_.empty() && !point.contains("format"))) return;
-  const Json row = sweep_row(point);
+  const Json row = sweep_row(command_, point);
   if (add_columns(columns_, row)) {
     std::filesystem::create_directories(file_.parent_path());
     io::PendingFile(file_, [&](std::ostream& out) { write(out, points); }).commit();
-    columns_ = columns_of(points);
+    columns_ = columns_of(command_, points);
   } else if (!(std::ofstream(file_, std::ios::app) << row_text(columns_, row) << std::flush)) {
     throw std::runtime_error("cannot write " + file_.string());
   }

@@ -1,17 +1,12 @@
 // sweep.csv, kept up to date as points finish.
 #pragma once
 
-#include "host/run/finished_run.hpp"
+#include "host/run/command.hpp"
 
 namespace warmstart {
 
 /// A point's swept keys, then its single values by dotted name, then its error and warnings.
-Json sweep_row(const Json& point);
-
-/// A `train` result in which the good model's phases speak for all starts. Their steps, losses and
-/// subspace errors have the median as `value`, and the least and the greatest as `low` and `high`.
-/// Any other result comes back as it is.
-Json over_starts(Json result);
+Json sweep_row(const Command& command, const Json& point);
 
 /// A swept value as a label: a long list or a matrix by its place among the values.
 std::string setting_label(const Json& value, std::size_t place);
@@ -19,15 +14,17 @@ std::string setting_label(const Json& value, std::size_t place);
 class SweepTable {
  public:
   /// With an empty `file`, add() does nothing.
-  explicit SweepTable(std::filesystem::path file) : file_(std::move(file)) {}
+  SweepTable(const Command& command, std::filesystem::path file)
+      : command_(command), file_(std::move(file)) {}
 
   /// Appends the row, or writes the file anew if the columns have grown. `points` has the new one,
   /// and null for those to come. Throws Fatal.
   void add(const Json& point, const std::vector<Json>& points);
 
-  static void write(std::ostream& out, std::span<const Json> points);
+  void write(std::ostream& out, std::span<const Json> points) const;
 
  private:
+  const Command& command_;
   std::filesystem::path file_;
   std::vector<std::string> columns_;
 };

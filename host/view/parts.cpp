@@ -31,26 +31,6 @@ void split_line(std::string_view& text, std::vector<std::string_view>& cells) {
 
 }  // namespace
 
-const Json& at(const Json& json, std::string_view name) {
-  static const Json null;
-  if (name.empty()) return json;
-  const std::string first(name.substr(0, name.find('.')));
-  const auto found = json.find(first);
-  return found == json.end() ? null
-                             : at(*found, name.substr(std::min(name.size(), first.size() + 1)));
-}
-
-double number(const Json& json, std::string_view name) {
-  const Json& found = at(json, name);
-  return found.is_number() ? found.get<double>() : std::nan("");
-}
-
-std::string text(const Json& json, std::string_view name) {
-  const Json& found = at(json, name);
-  if (found.is_string()) return found;
-  return found.is_null() ? "" : json_text(found);
-}
-
 Cell cell(const Json& json, const std::string& name) {
   const Json& found = at(json, name);
   if (found.is_boolean()) return found ? "yes" : "no";
@@ -73,12 +53,13 @@ void add_point(Series& series, double x, const Json& json, const std::string& na
   series.add(x, value, value - half, value + half);
 }
 
-Table summary_table(const Json& json,
-                    const std::vector<std::pair<const char*, const char*>>& rows) {
+Table summary_table(const Json& result, const Fields& fields) {
   Table table{
       "summary", "± is one standard error, and brackets are 95% intervals.", {"quantity", "value"}};
-  for (const auto& [label, name] : rows) {
-    if (const Cell value = cell(json, name); !value.empty()) table.rows.push_back({label, value});
+  for (const Field& field : fields) {
+    if (field.page.empty()) continue;
+    if (const Cell value = cell(result, field.name); !value.empty())
+      table.rows.push_back({field.page, value});
   }
   return table;
 }

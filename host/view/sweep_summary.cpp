@@ -1,18 +1,21 @@
 // A sweep as a table for people: the swept keys and the main figures of each point.
 #include <fmt/format.h>
 
-#include "host/cli/summary.hpp"
 #include "host/run/sweep_table.hpp"
 #include "host/view/terminal.hpp"
 
 namespace warmstart::view {
 
-std::string sweep_summary(const Json& result) {
+namespace {
+
+std::string sweep_summary(const Command& command, const Json& result) {
+  const View& view = *command.view;
   constexpr std::size_t kMostRows = 50;
   const Json& points = result["points"];
   std::vector<Json> rows;
   for (std::size_t i = 0; i < std::min(kMostRows, points.size()); ++i)
-    rows.push_back(sweep_row(over_starts(points[i])));
+    rows.push_back(
+        sweep_row(command, view.sweep_point != nullptr ? view.sweep_point(points[i]) : points[i]));
   std::vector<std::string> names;
   for (const auto& setting : points[0]["settings"].items()) names.push_back(setting.key());
   const auto has = [&](const std::string& name) {
@@ -20,19 +23,17 @@ std::string sweep_summary(const Json& result) {
                                [&](const Json& row) { return !row.value(name, Json()).is_null(); });
   };
   const std::size_t keys = names.size();
-  for (const char* name :
-       {"loss.value", "smallest.value", "smallest.low", "smallest.high", "verdict", "radius.low",
-        "radius.high", "pretrain.loss.value", "pretrain.held_out.value", "fewshot.steps",
-        "fewshot.steps_taken", "fewshot.loss.value", "fewshot.held_out.value",
-        "fewshot.subspace_error", "mean_square", "simulated.risk", "theory.risk", "scratch.risk",
-        "error"}) {
-    for (const std::string& column :
-         {fmt::format("curve.{}.value", name), fmt::format("{}.value", name), std::string(name)}) {
-      if (!has(column)) continue;
-      if (std::ranges::count(names, column) == 0) names.push_back(column);
-      break;
-    }
+  const auto show = [&](const std::string& name) {
+    if (has(name) && std::ranges::count(names, name) == 0) names.push_back(name);
+    return has(name);
+  };
+  for (const Field& field : view.fields) {
+    if (field.sweep.label.empty()) continue;
+    if (std::ranges::count_if(field.sweep.columns, show) == 0 && !show(field.name + ".value"))
+      show(field.name);
+    show(field.name + "_taken");
   }
+  show("error");
   for (std::size_t k = 0; k < keys; ++k) {
     std::map<std::string, std::size_t> places;
     for (Json& row : rows) {
@@ -50,7 +51,7 @@ std::string sweep_summary(const Json& result) {
       if (cell.is_number_float())
         lines[i + 1] += fmt::format("{:.5g}", cell.get<double>());
       else if (!cell.is_null())
-        lines[i + 1] += (cell.is_string() ? word(cell) : json_text(cell)).substr(0, 40);
+        lines[i + 1] += (cell.is_string() ? text(cell) : json_text(cell)).substr(0, 40);
     }
     const std::size_t width = std::ranges::max(lines, {}, &std::string::size).size() + 2;
     for (std::string& line : lines) line.resize(width, ' ');
@@ -62,15 +63,13 @@ std::string sweep_summary(const Json& result) {
   if (points.size() > rows.size())
     out +=
         fmt::format("... and {} more, which --out and --json give\n", points.size() - rows.size());
-  if (has("starts.good.pretrain.count") || has("starts.good.fewshot.count"))
-    out += "\nThe figures are medians over the starts, and steps over those that converged.\n";
-  const auto relu = [](const Json& row) { return row.value("network.kind", Json()) == "relu"; };
-  if (std::ranges::any_of(rows, relu) && !std::ranges::all_of(rows, relu)) {
-    out +=
-        "\nThe risks do not compare: ReLU's is the mean of min(|f - y|, 1), and a linear network's "
-        "the mean squared error.\n";
-  }
-  return out;
+  return view.sweep_note != nullptr ? out + view.sweep_note(points) : out;
+}
+
+}  // namespace
+
+std::string summary_of(const Command& command, const Json& result) {
+  return result.contains("points") ? sweep_summary(command, result) : command.view->summary(result);
 }
 
 }  // namespace warmstart::view

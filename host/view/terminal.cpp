@@ -24,6 +24,11 @@ std::string digits(double value, double place) {
   return text;
 }
 
+std::string value_text(const Json& value) {
+  if (value.is_object()) return value.contains("low") ? interval_text(value) : measured_text(value);
+  return value.is_number_float() ? number_text(value) : text(value);
+}
+
 }  // namespace
 
 std::string with_error(double value, double error) {
@@ -33,7 +38,8 @@ std::string with_error(double value, double error) {
   return fmt::format("{} +- {:.2g}", digits(value, place), std::max(error, place));
 }
 
-std::string measured_text(const Json& measured, const char* name) {
+std::string measured_text(const Json& measured) {
+  const char* name = measured.contains("norm") ? "norm" : "value";
   if (measured["stderr"].is_null()) return with_error(measured[name], 0);
   const double sampling = measured["stderr"];
   const double rounding = measured["rounding"];
@@ -64,6 +70,33 @@ std::string number_text(const Json& number) {
 
 std::string counted(std::int64_t count, const std::string& noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string row(const std::string& label, const std::string& text) {
+  return fmt::format("{:<21}{}\n", label, text);
+}
+
+std::string field_rows(const Json& result, const Fields& fields) {
+  std::string out;
+  for (const Field& field : fields) {
+    const Json& value = at(result, field.name);
+    if (field.terminal.empty() || value.is_null()) continue;
+    const std::size_t dot = field.name.rfind('.');
+    const Json& holder = dot == std::string::npos ? result : at(result, field.name.substr(0, dot));
+    const std::string line = field.text != nullptr ? field.text(holder) : value_text(value);
+    if (!line.empty()) out += row(field.terminal, line);
+  }
+  return out;
+}
+
+std::string method_line(const Json& result, const char* each) {
+  const std::string how =
+      result["method"] == "exact"
+          ? "Quadrature"
+          : fmt::format("{}{}, {}, {} precision", counted(result["samples"], "sample"), each,
+                        text(result["method"]), text(result["precision"]));
+  return fmt::format("{}, {:.2f} s on {}\n\n", how, result["seconds"].get<double>(),
+                     text(result["device"]));
 }
 
 }  // namespace warmstart::view

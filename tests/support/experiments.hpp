@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "host/commands/hessian/command.hpp"
 #include "host/commands/table.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -45,7 +46,8 @@ inline RunOptions on_threads(int threads) {
 }
 
 inline Json finetuned(const Settings& settings, const Config& base = {}, int threads = 2) {
-  Json result = finetune_command(with_settings(base, settings), on_threads(threads)).result;
+  Json result =
+      command_named("finetune").run(with_settings(base, settings), on_threads(threads)).result;
   result.erase("seconds");
   return result;
 }

@@ -1,16 +1,12 @@
 #include "host/claims/claims.hpp"
-#include "host/commands/table.hpp"
+#include "host/commands/claims/command.hpp"
 
 namespace warmstart {
 
-std::string claims_setting(const std::string& paper) {
-  return paper == "diffusion" ? "Few-shot diffusion. Unless stated: D = 2, d = 1, means +-4, every "
-                                "entry of A 0.12, t = 2,\nthe subspace law."
-                              : "Fine-tuning with linear teachers. ReLU networks: d = 10, n = 20, "
-                                "inputs on the sphere.";
-}
+namespace {
 
-FinishedRun claims_command(const std::string& paper, const RunOptions& run) {
+FinishedRun run_claims(Config config, const RunOptions& run) {
+  const std::string paper = config.root["paper"].value_or("");
   Json result = result_header();
   for (const std::string name : {"diffusion", "finetuning"}) {
     if (!paper.empty() && paper != name) continue;
@@ -32,7 +28,18 @@ FinishedRun claims_command(const std::string& paper, const RunOptions& run) {
     }
   }
   result["warnings"] = Json::array();
-  return {std::move(result), {}, {}, ""};
+  return {.result = std::move(result)};
+}
+
+}  // namespace
+
+Command claims_command() {
+  return {.name = "claims",
+          .help = "Check the papers' statements",
+          .keys = {},
+          .files = {},
+          .run = run_claims,
+          .view = &view::claims_view()};
 }
 
 }  // namespace warmstart

@@ -10,7 +10,8 @@
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/run/finished_run.hpp"
+#include "host/run/json.hpp"
+#include "host/run/names.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -194,6 +195,18 @@ Diagnosis diagnose(int threads) {
   check_backend(*cpu, nullptr, run, diagnosis.checks);
   if (has_gpu) check_backend(*gpu.backend, cpu.get(), run, diagnosis.checks);
   return diagnosis;
+}
+
+std::string Diagnosis::summary() const {
+  std::string out;
+  for (const auto& fact : facts) out += fmt::format("{:<18}{}\n", fact.first, fact.second);
+  out += "\n";
+  for (const Check& check : checks) {
+    out += fmt::format("{:<7}{:<5}{:<44}error {:.1e}, limit {:.0e}\n",
+                       check.passed() ? "ok" : "FAILED", check.backend, check.name, check.error,
+                       check.limit);
+  }
+  return out;
 }
 
 }  // namespace warmstart

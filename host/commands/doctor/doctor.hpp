@@ -22,6 +22,7 @@ struct Diagnosis {
 
   [[nodiscard]] bool passed() const;
   [[nodiscard]] std::string json() const;
+  [[nodiscard]] std::string summary() const;
 };
 
 Diagnosis diagnose(int threads);

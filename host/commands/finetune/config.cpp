@@ -43,14 +43,13 @@ class Reader {
   Reader(Config& config, FinetuneExperiment& experiment)
       : config_(config),
         experiment_(experiment),
-        root_(config.root, "", {"task", "network", "descent", "pretrain", "theory", "estimate"}),
-        task_(task_section(root_)),
-        network_(root_.child("network", {"kind", "depth", "frozen", "width", "init", "init_scale",
-                                         "weights", "signs", "scratch"})),
-        descent_(root_.child("descent", {"steps", "step_size", "method"})),
-        pretrain_(root_.child("pretrain", {"count", "inputs", "steps", "step_size"})),
-        theory_(root_.child("theory", {"c", "delta", "depths"})),
-        estimate_(root_.child("estimate", {"samples", "seed", "precision"})) {}
+        root_(config.root, "", finetune_keys()),
+        task_(root_.child("task")),
+        network_(root_.child("network")),
+        descent_(root_.child("descent")),
+        pretrain_(root_.child("pretrain")),
+        theory_(root_.child("theory")),
+        estimate_(root_.child("estimate")) {}
 
   void read() {
     experiment_.kind = network_.choice("kind", NetworkKind::kLinear);
@@ -304,6 +303,19 @@ Matrix OtherInputs::rows(const finetune::Task& task, const finetune::Draw& draw,
   const std::vector<Index> order =
       finetune::random_rows(task.rows->rows(), first_spare + skip + taken, draw);
   return (*task.rows)(std::vector(order.end() - taken, order.end()), Eigen::indexing::all);
+}
+
+Keys finetune_keys() {
+  using key::matrix;
+  using key::table;
+  using key::whole;
+  return {table("task", task_keys()),
+          table("network", {"kind", whole("depth"), whole("frozen"), whole("width"), "init",
+                            "init_scale", matrix("weights"), matrix("signs"), "scratch"}),
+          table("descent", {whole("steps"), "step_size", "method"}),
+          table("pretrain", {whole("count"), matrix("inputs"), whole("steps"), "step_size"}),
+          table("theory", {"c", "delta", whole("depths")}),
+          table("estimate", {whole("samples"), whole("seed"), "precision"})};
 }
 
 FinetuneExperiment load_finetune_experiment(Config& config) {

@@ -6,6 +6,15 @@
 
 namespace warmstart {
 
+enum class NetworkKind { kLinear, kDeepLinear, kRelu };
+inline Names names_of(NetworkKind /*tag*/) { return {"linear", "deep-linear", "relu"}; }
+
+enum class Init { kBalanced, kGaussian };
+inline Names names_of(Init /*tag*/) { return {"balanced", "gaussian"}; }
+
+enum class Dynamics { kAuto, kLayers, kRecursion, kFlow };
+inline Names names_of(Dynamics /*tag*/) { return {"auto", "layers", "recursion", "flow"}; }
+
 struct Schedule {
   std::string table;  // for messages
   std::int64_t steps = 0;
@@ -50,6 +59,7 @@ struct FinetuneExperiment : TaskSettings {
   std::vector<std::string> warnings;
 };
 
+Keys finetune_keys();
 FinetuneExperiment load_finetune_experiment(Config& config);
 
 }  // namespace warmstart

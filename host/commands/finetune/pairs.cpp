@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
+#include "host/commands/finetune/command.hpp"
 #include "host/commands/finetune/task_config.hpp"
-#include "host/commands/table.hpp"
 #include "host/finetune/pairs.hpp"
 #include "host/run/matrix_config.hpp"
 #include "host/runtime/backends.hpp"
@@ -19,10 +19,9 @@ using finetune::PairsTable;
 
 /// Also gives the label of each class.
 PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
-  Section root(config.root, "", {"pairs", "theory", "estimate"});
-  Section table =
-      root.child("pairs", with_file_keys({"file", "cutoff", "count", "ranks", "repeats"}));
-  Section theory = root.child("theory", {"c", "delta"});
+  Section root(config.root, "", pairs_keys());
+  Section table = root.child("pairs");
+  Section theory = root.child("theory");
   PairsProtocol protocol;
   table.ensure("cutoff", 1e-3);
   table.ensure("count", toml::array{10, 20, 30});
@@ -33,7 +32,7 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
   protocol.counts = table.sizes("count");
   protocol.ranks = table.sizes("ranks");
   protocol.repeats = table.size("repeats", 20);
-  protocol.seed = root.child("estimate", {"seed"}).whole("seed", 0);
+  protocol.seed = root.child("estimate").whole("seed", 0);
   read_concentration(theory, protocol.c, protocol.delta);
 
   const LabelledFile file(table, "file", config);
@@ -109,7 +108,14 @@ std::string pairs_csv(const std::vector<PairsTable>& tables,
 
 }  // namespace
 
-FinishedRun pairs_command(Config config, const RunOptions& run) {
+Keys pairs_keys() {
+  using key::whole;
+  return {key::table("pairs", key::with_file_keys({key::file("file"), "cutoff", whole("count"),
+                                                   whole("ranks"), whole("repeats")})),
+          key::table("theory", {"c", "delta"}), key::table("estimate", {whole("seed")})};
+}
+
+FinishedRun run_pairs(Config config, const RunOptions& run) {
   std::vector<double> labels;
   const PairsProtocol protocol = read_protocol(config, labels);
   const auto backend = cpu_backend_for(run);
@@ -133,11 +139,12 @@ FinishedRun pairs_command(Config config, const RunOptions& run) {
         "some task varies in fewer directions than a rank, so that bound is null; lower "
         "pairs.ranks");
   }
-  return {std::move(result), std::move(config),
-          [text = pairs_csv(tables, columns, labels)](RunFolder& folder) {
+  return {.result = std::move(result),
+          .config = std::move(config),
+          .files = [text = pairs_csv(tables, columns, labels)](RunFolder& folder,
+                                                               const Json& /*result*/) {
             folder.add_text("pairs.csv", text);
-          },
-          ""};
+          }};
 }
 
 }  // namespace warmstart

@@ -1,8 +1,8 @@
 // From the repeats of a `finetune` file to its result and files.
 
+#include "host/commands/finetune/command.hpp"
 #include "host/commands/finetune/curve.hpp"
 #include "host/commands/finetune/repeat.hpp"
-#include "host/commands/table.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/parallel.hpp"
@@ -97,11 +97,9 @@ Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
   return tally;
 }
 
-}  // namespace
-
-FinishedRun finetune_command(Config config, const RunOptions& run) {
+FinishedRun run_finetune(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
-  if (config.root.contains("pairs")) return pairs_command(std::move(config), run);
+  if (config.root.contains("pairs")) return run_pairs(std::move(config), run);
   const FinetuneExperiment experiment = load_finetune_experiment(config);
   const bool relu = experiment.kind == NetworkKind::kRelu;
   const auto backend = relu ? backend_for(run) : cpu_backend_for(run);
@@ -124,15 +122,35 @@ FinishedRun finetune_command(Config config, const RunOptions& run) {
         draws == tally->draws ? warning
                               : fmt::format("in {} of {} draws, {}", draws, tally->draws, warning));
   }
-  return {std::move(result), std::move(config),
-          [tally](RunFolder& folder) {
+  return {.result = std::move(result),
+          .config = std::move(config),
+          .files = [tally](RunFolder& folder, const Json& /*result*/) {
             const DrawOutcome& shown = tally->shown.value();
             for (const auto& file : shown.matrices) folder.add_matrix(file.first, file.second);
             for (const auto& file : shown.vectors) folder.add_vector(file.first, file.second);
             folder.add_text("history.csv", shown.history);
             if (tally->draws > 1) folder.add_text("curve.csv", tally->curve.csv());
-          },
-          ""};
+          }};
+}
+
+/// The means over the draws, at the largest count.
+Json curve_columns(const Json& point) {
+  return point.contains("curve") ? Json{{"curve", point["curve"].back()}} : Json::object();
+}
+
+}  // namespace
+
+Command finetune_command() {
+  return {.name = "finetune",
+          .help = "Linear, deep linear or ReLU fine-tuning beside its theory",
+          .keys = finetune_keys() + pairs_keys(),
+          .files = {"history.csv", "curve.csv", "pairs.csv", "outputs.npy", "weights.npy",
+                    "signs.npy", "ntk.npy", "ntk_final.npy"},
+          .run = run_finetune,
+          .view = &view::finetune_view(),
+          .resumes = true,
+          .limits = {"pretrain.steps"},
+          .more_columns = curve_columns};
 }
 
 }  // namespace warmstart

@@ -1,7 +1,7 @@
 // `finetune` results as text: each simulated figure beside its closed form.
 #include <fmt/format.h>
 
-#include "host/cli/summary.hpp"
+#include "host/commands/finetune/command.hpp"
 #include "host/view/terminal.hpp"
 
 namespace warmstart::view {
@@ -17,12 +17,6 @@ std::string columns(const std::string& label, const std::string& first,
 std::string sampled_text(const Json& value, const Json& error) {
   if (value.is_null() || error.is_null()) return number_text(value);
   return with_error(value, error);
-}
-
-/// The member at a path such as "/theory/risk", or null.
-Json member(const Json& json, const std::string& path) {
-  const Json::json_pointer pointer(path);
-  return json.contains(pointer) ? json[pointer] : Json();
 }
 
 std::string linear_bounds_text(const Json& bounds) {
@@ -45,65 +39,68 @@ std::string linear_bounds_text(const Json& bounds) {
 }
 
 std::string linear_text(const Json& result) {
-  const auto at = [&](const std::string& path) { return number_text(member(result, path)); };
+  const auto figure = [&](const std::string& path) { return number_text(at(result, path)); };
   std::string out = columns("", "simulated", "theory (the limit)", "from scratch (the limit)");
-  out += columns("risk", at("/simulated/risk"), at("/theory/risk"), at("/scratch/risk"));
-  out += columns("training loss", at("/simulated/loss"), at("/theory/loss"), at("/scratch/loss"));
+  out += columns("risk", figure("simulated.risk"), figure("theory.risk"), figure("scratch.risk"));
+  out += columns("training loss", figure("simulated.loss"), figure("theory.loss"),
+                 figure("scratch.loss"));
   if (result["theory"].contains("scale"))
-    out += columns("multiple of the source", "", at("/theory/scale"));
+    out += columns("multiple of the source", "", figure("theory.scale"));
   if (const Json& simulated = result["simulated"]; !simulated.is_null()) {
-    out += columns("steps",
-                   fmt::format("{} of {}", simulated["steps"].dump(), at("/simulated/step_size")),
-                   simulated["converged"] ? "converged" : "not converged");
-    out += columns("distance to the limit", at("/simulated/gap"), "of its norm");
+    out += columns(
+        "steps", fmt::format("{} of {}", simulated["steps"].dump(), figure("simulated.step_size")),
+        simulated["converged"] ? "converged" : "not converged");
+    out += columns("distance to the limit", figure("simulated.gap"), "of its norm");
   }
-  if (result.contains("pretrain")) out += columns("pretraining error", at("/pretrain/error"));
+  if (result.contains("pretrain")) out += columns("pretraining error", figure("pretrain.error"));
   if (result.contains("limits")) {
     out += "\nRisk at the limit with every layer free\n";
     for (const auto& limit : result["limits"].items()) {
-      out += columns("  depth " + limit.key(), number_text(member(limit.value(), "/risk")));
+      out += columns("  depth " + limit.key(), number_text(at(limit.value(), "risk")));
     }
   }
   return out + linear_bounds_text(result["bounds"]);
 }
 
 std::string relu_text(const Json& result) {
-  const auto at = [&](const std::string& path) { return number_text(member(result, path)); };
+  const auto figure = [&](const std::string& path) { return number_text(at(result, path)); };
   const auto sampled = [&](const std::string& path) {
-    return sampled_text(member(result, path), member(result, path + "_stderr"));
+    return sampled_text(at(result, path), at(result, path + "_stderr"));
   };
   std::string out = columns("", "simulated", "theory", "from scratch");
-  out += columns("residual at the start", at("/simulated/start_residual"), "",
-                 at("/scratch/start_residual"));
-  out += columns("residual at the end", at("/simulated/residual"), at("/theory/residual"),
-                 at("/scratch/residual"));
-  out += columns("  its bound", "", at("/theory/residual_bound"));
-  out += columns("movement of all weights", at("/movement/total"),
-                 "<= " + at("/movement/total_bound"));
-  out += columns("  of any one neuron", at("/movement/largest"),
-                 "<= " + at("/movement/largest_bound"));
-  out += columns("|H(t) - H-infinity|", at("/kernel/start_gap") + " to " + at("/kernel/end_gap"),
-                 "|H-infinity| = " + at("/kernel/largest"));
-  out += columns("held-out risk", sampled("/simulated/risk"), "", sampled("/scratch/risk"));
-  out += columns("  Theorem 6.1's term", "", at("/theory/risk_bound"), at("/scratch/risk_bound"));
-  out += columns("  from the teachers", "", at("/theory/teacher_bound"),
-                 at("/theory/scratch_teacher_bound"));
-  if (!member(result, "/scratch/gain").is_null())
-    out += columns("  gain over scratch", sampled("/scratch/gain"));
+  out += columns("residual at the start", figure("simulated.start_residual"), "",
+                 figure("scratch.start_residual"));
+  out += columns("residual at the end", figure("simulated.residual"), figure("theory.residual"),
+                 figure("scratch.residual"));
+  out += columns("  its bound", "", figure("theory.residual_bound"));
+  out += columns("movement of all weights", figure("movement.total"),
+                 "<= " + figure("movement.total_bound"));
+  out += columns("  of any one neuron", figure("movement.largest"),
+                 "<= " + figure("movement.largest_bound"));
+  out +=
+      columns("|H(t) - H-infinity|", figure("kernel.start_gap") + " to " + figure("kernel.end_gap"),
+              "|H-infinity| = " + figure("kernel.largest"));
+  out += columns("held-out risk", sampled("simulated.risk"), "", sampled("scratch.risk"));
+  out += columns("  Theorem 6.1's term", "", figure("theory.risk_bound"),
+                 figure("scratch.risk_bound"));
+  out += columns("  from the teachers", "", figure("theory.teacher_bound"),
+                 figure("theory.scratch_teacher_bound"));
+  if (!at(result, "scratch.gain").is_null())
+    out += columns("  gain over scratch", sampled("scratch.gain"));
   return out + "\nThe risk is the mean of min(|f - y|, 1); +- is one standard error.\n";
 }
 
 std::string curve_text(const Json& result, bool relu) {
-  std::vector<std::pair<std::string, std::string>> shown{{"simulated", "/simulated/risk"}};
-  if (!relu) shown.emplace_back("theory (limit)", "/theory/risk");
-  shown.insert(shown.end(), {{relu ? "from scratch" : "from scratch (limit)", "/scratch/risk"},
-                             {"gain", "/scratch/gain"},
-                             {"bound", relu ? "/theory/risk_bound" : "/bounds/best"}});
+  std::vector<std::pair<std::string, std::string>> shown{{"simulated", "simulated.risk"}};
+  if (!relu) shown.emplace_back("theory (limit)", "theory.risk");
+  shown.insert(shown.end(), {{relu ? "from scratch" : "from scratch (limit)", "scratch.risk"},
+                             {"gain", "scratch.gain"},
+                             {"bound", relu ? "theory.risk_bound" : "bounds.best"}});
   const Json limits = result.value("limits", Json::object());
   for (const auto& limit : limits.items())
-    shown.emplace_back("depth " + limit.key(), "/limits/" + limit.key() + "/risk");
+    shown.emplace_back("depth " + limit.key(), "limits." + limit.key() + ".risk");
   std::erase_if(shown, [&](const auto& column) {
-    return member(result["curve"].back(), column.second).is_null();
+    return at(result["curve"].back(), column.second).is_null();
   });
   std::string out = fmt::format("\nMean risk over {}, +- one standard error\n",
                                 counted(result["repeats"], "repeat"));
@@ -119,8 +116,8 @@ std::string curve_text(const Json& result, bool relu) {
     line("n", [](const auto& column) { return column.first; });
     for (const Json& point : result["curve"]) {
       line(point["count"].dump(), [&](const auto& column) {
-        return sampled_text(member(point, column.second + "/value"),
-                            member(point, column.second + "/stderr"));
+        return sampled_text(at(point, column.second + ".value"),
+                            at(point, column.second + ".stderr"));
       });
     }
   }
@@ -132,7 +129,7 @@ std::string pairs_text(const Json& result) {
   std::string out = fmt::format(
       "Squared correlation with the risk over {} of tasks and {}, {:.1f} s on {}\n\n{:<8}{:<5}",
       counted(tables[0]["pairs"], "pair"), counted(result["repeats"], "draw"),
-      result["seconds"].get<double>(), word(result["device"]), "cutoff", "n");
+      result["seconds"].get<double>(), text(result["device"]), "cutoff", "n");
   for (const auto& column : tables[0]["r_squared"].items())
     out += fmt::format("{:<13}", column.key());
   out += "beats scratch\n";
@@ -160,18 +157,18 @@ std::string finetune_summary(const Json& result) {
   std::string what = "Linear regression";
   if (relu)
     what = fmt::format("A ReLU network of width {} in {} precision", network["width"].dump(),
-                       word(result["precision"]));
+                       text(result["precision"]));
   if (network["kind"] == "deep-linear") {
     what = network["depth"] == "inf"
                ? "An infinitely deep linear network"
                : fmt::format("A linear network of depth {} ({})", network["depth"].dump(),
-                             word(network["method"]));
+                             text(network["method"]));
     if (network["frozen"] > 0) what += " with " + counted(network["frozen"], "frozen layer");
   }
   std::string out =
       fmt::format("{}: d = {}, n = {}{}\n{:.2f} s on {}\n\n", what, network["dim"].dump(),
                   result["count"].dump(), result["repeats"] > 1 ? ", first repeat" : "",
-                  result["seconds"].get<double>(), word(result["device"]));
+                  result["seconds"].get<double>(), text(result["device"]));
   out += relu ? relu_text(result) : linear_text(result);
   return result.contains("curve") ? out + curve_text(result, relu) : out;
 }

@@ -13,6 +13,12 @@ using finetune::Covariance;
 
 constexpr Index kMostInputDim = 10'000'000;
 
+enum class InputLaw { kGaussian, kSphere };
+Names names_of(InputLaw /*tag*/) { return {"gaussian", "sphere"}; }
+
+enum class Along { kAny, kTop, kBottom };
+Names names_of(Along /*tag*/) { return {"any", "top", "bottom"}; }
+
 std::shared_ptr<const Matrix> read_rows(Section& table, std::string_view key, Config& config,
                                         bool normalize) {
   std::shared_ptr<const Matrix> rows = read_matrix(table, key, config);
@@ -50,7 +56,7 @@ Covariance read_covariance(Section& table, Config& config, SharedSize& dim) {
 Vector shaped_spectrum(Section& inputs, Index dim) {
   Vector variances = Vector::Ones(dim);
   if (!inputs.has("spectrum")) return variances;
-  Section shape = inputs.child("spectrum", {"top", "rest", "decay"});
+  Section shape = inputs.child("spectrum");
   if (shape.has("decay") == shape.has("top")) {
     throw inputs.wrong("spectrum",
                        "a list of variances, { top = 10, rest = 0.01 } or { decay = 1 }");
@@ -95,7 +101,7 @@ void read_distribution(Section& table, Config& config, SharedSize& dim, bool rel
     throw table.wrong(
         "inputs", R"(a matrix with one sample a row, or { distribution = "gaussian", dim = 20 })");
   }
-  Section inputs = table.child("inputs", {"distribution", "dim", "spectrum", "covariance"});
+  Section inputs = table.child("inputs");
   const bool sphere = inputs.choice("distribution", InputLaw::kGaussian) == InputLaw::kSphere;
   dim.state(inputs.size("dim"), "task.inputs.dim");
   if (sphere && (inputs.has("spectrum") || inputs.has("covariance"))) {
@@ -138,10 +144,10 @@ Vector fit_teacher(Section table, Config& config) {
 std::optional<Vector> read_given_teacher(Section& table, const char* key, Config& config,
                                          SharedSize& dim) {
   Vector teacher;
-  if (holds_matrix(table, key, {"random"})) {
+  if (holds_matrix(table, key)) {
     teacher = read_vector(table, key, config);
-  } else if (table.has(key) && table.find(key)->is_table() && table.child(key).has("fit")) {
-    teacher = fit_teacher(table.child(key, with_file_keys({"fit", "center", "cutoff"})), config);
+  } else if (table.has(key, "fit")) {
+    teacher = fit_teacher(table.child(key, "cutoff"), config);
     config.inputs[table.path(key)] = std::make_shared<Matrix>(teacher);
   } else {
     return std::nullopt;
@@ -150,9 +156,8 @@ std::optional<Vector> read_given_teacher(Section& table, const char* key, Config
   return teacher;
 }
 
-bool follows_other(Section& table, const char* key) {
-  return table.has(key) && table.find(key)->is_table() &&
-         (table.child(key).has("scale") || table.child(key).has("noise"));
+bool follows_other(const Section& table, const char* key) {
+  return table.has(key, "scale") || table.has(key, "noise");
 }
 
 Vector make_teacher(Section& table, const char* key, const std::optional<Vector>& other,
@@ -166,7 +171,7 @@ Vector make_teacher(Section& table, const char* key, const std::optional<Vector>
     throw table.wrong(key, R"(a vector, "random", { norm = 1 } or { scale = 1, noise = 0.1 })");
   }
   const bool follows = follows_other(table, key);
-  Section recipe = table.child(key, {"norm", "scale", "noise", "along", "rank", "fit"});
+  Section recipe = table.child(key, "norm");
   const Along along = recipe.choice("along", Along::kAny);
   const Index rank = recipe.size("rank").value_or(0);
   if (rank > sigma.dim()) throw recipe.wrong("rank", fmt::format("at most dim = {}", sigma.dim()));
@@ -211,9 +216,26 @@ void read_counts(Section& table, TaskSettings& settings) {
 
 }  // namespace
 
-Section task_section(Section& root) {
-  return root.child("task", {"inputs", "count", "repeats", "source", "target", "labels", "noise",
-                             "covariance", "normalize", "held_out", "seed"});
+Keys task_keys() {
+  using key::matrix;
+  using key::whole;
+  const Keys distribution{"distribution", whole("dim"),
+                          matrix("spectrum", {Keys{whole("top"), "rest", "decay"}}),
+                          matrix("covariance")};
+  const std::vector<Keys> teacher{
+      key::with_file_keys({key::file("fit"), "center", "cutoff"}),
+      {"norm", "scale", "noise", "along", whole("rank"), key::file("fit")}};
+  return {matrix("inputs", {distribution}),
+          whole("count"),
+          whole("repeats"),
+          matrix("source", teacher, {"random"}),
+          matrix("target", teacher, {"random"}),
+          matrix("labels"),
+          "noise",
+          matrix("covariance"),
+          "normalize",
+          matrix("held_out"),
+          whole("seed")};
 }
 
 TaskSettings read_task(Section table, Config& config, bool relu) {

@@ -14,7 +14,7 @@ struct TaskSettings {
   bool normalize = false;  // rows from any source get unit length
 };
 
-Section task_section(Section& root);
+Keys task_keys();
 
 /// The teachers and labels that the file gives; the caller knows which of them it needs.
 TaskSettings read_task(Section table, Config& config, bool relu);

@@ -1,17 +1,45 @@
 // The pages of `finetune`: simulation as points, and theory as lines.
-#include "host/view/parts.hpp"
+#include "host/commands/finetune/command.hpp"
+#include "host/view/sweep_page.hpp"
 
 namespace warmstart::view {
 namespace {
 
-struct Shown {
-  std::string label;
-  std::string name;
-  Mark mark;
-  int colour;
-};
+/// The terminal sets these side by side, in summary.cpp.
+Fields finetune_fields() {
+  const Companion theory{"closed form", "theory.risk", Mark::kDashed, 6, true};
+  const Companion scratch{"from scratch", "scratch.risk", Mark::kMarkedLine, 1};
+  const Companion bound{"Theorem 6.1", "theory.risk_bound", Mark::kDashed, 2};
+  return {{.name = "simulated.risk",
+           .page = "risk, simulated",
+           .sweep = {.label = "risk",
+                     .figure = "risk",
+                     .columns = {"curve.simulated.risk.value"},
+                     .companions = {theory, scratch, bound}}},
+          {.name = "theory.risk",
+           .page = "risk at the limit",
+           .sweep = {.label = "risk at the limit",
+                     .figure = "risk",
+                     .columns = {"curve.theory.risk.value"},
+                     .companions = {scratch, bound}}},
+          {.name = "scratch.risk",
+           .page = "risk from scratch",
+           .sweep = {.label = "risk from scratch", .columns = {"curve.scratch.risk.value"}}},
+          {.name = "scratch.gain", .page = "gain over scratch"},
+          {.name = "bounds.best", .page = "bound of Theorem 4.2"},
+          {.name = "bounds.corrected", .page = "bound of Theorem 5.4, corrected"},
+          {.name = "theory.risk_bound", .page = "leading term of Theorem 6.1"},
+          {.name = "simulated.loss", .page = "training loss"},
+          {.name = "simulated.residual", .page = "residual, simulated"},
+          {.name = "theory.residual", .page = "residual, theory"},
+          {.name = "movement.total", .page = "movement of the weights"},
+          {.name = "movement.total_bound", .page = "its bound"},
+          {.name = "kernel.end_gap", .page = "distance of the kernel from its limit"},
+          {.name = "simulated.steps", .page = "steps"},
+          {.name = "simulated.step_size", .page = "step size"}};
+}
 
-std::vector<Shown> risks_of(const Json& result) {
+std::vector<Companion> risks_of(const Json& result) {
   const bool relu = text(result, "network.kind") == "relu";
   // A linear network's theory and its run from scratch are both limits of the descent.
   return {
@@ -31,7 +59,7 @@ void add_learning_curve(const Json& result, Page& page) {
               fmt::format("Means over {} draws. ± is one standard error.", text(result, "repeats")),
               {"n"}};
   for (const Json& point : curve) table.rows.push_back({cell(point, "count")});
-  for (const Shown& risk : risks_of(result)) {
+  for (const Companion& risk : risks_of(result)) {
     Series& series = plot.series.emplace_back(Series{risk.label, risk.mark, risk.colour});
     table.columns.push_back(risk.label);
     for (std::size_t i = 0; i < curve.size(); ++i) {
@@ -149,8 +177,6 @@ void fill_pairs(const Json& result, Page& page) {
   page.add(std::move(table));
 }
 
-}  // namespace
-
 void fill_finetune(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   if (result.contains("tables")) return fill_pairs(result, page);
@@ -159,25 +185,89 @@ void fill_finetune(const SavedRun& run, Page& page) {
   add_learning_curve(result, page);
   add_depths(result, last, page);
   add_descent(run, page);
-  Table summary =
-      summary_table(result, {{"risk, simulated", "simulated.risk"},
-                             {"risk at the limit", "theory.risk"},
-                             {"risk from scratch", "scratch.risk"},
-                             {"gain over scratch", "scratch.gain"},
-                             {"bound of Theorem 4.2", "bounds.best"},
-                             {"bound of Theorem 5.4, corrected", "bounds.corrected"},
-                             {"leading term of Theorem 6.1", "theory.risk_bound"},
-                             {"training loss", "simulated.loss"},
-                             {"residual, simulated", "simulated.residual"},
-                             {"residual, theory", "theory.residual"},
-                             {"movement of the weights", "movement.total"},
-                             {"its bound", "movement.total_bound"},
-                             {"distance of the kernel from its limit", "kernel.end_gap"},
-                             {"steps", "simulated.steps"},
-                             {"step size", "simulated.step_size"}});
+  Table summary = summary_table(result, finetune_view().fields);
   summary.caption =
       fmt::format("The first draw, at n = {}. ± is one standard error.", text(result, "count"));
   page.add(std::move(summary));
+}
+
+void add_learning_curves(const SweepPage& sweep, const Json& points, const std::string& note,
+                         Page& page) {
+  Plot plot{{"training samples n"}, {"risk"}};
+  const std::vector<std::size_t> chosen = SweepPage::few_of(points.size());
+  for (const std::size_t i : chosen) {
+    if (at(points[i], "curve").size() < 2) continue;
+    Series simulated{sweep.settings(i, 0), Mark::kMarkedLine,
+                     static_cast<int>(plot.series.size() / 2)};
+    Series theory{i == chosen.back() ? "closed form" : "", Mark::kDashed, 6};
+    for (const Json& point : points[i]["curve"]) {
+      add_point(simulated, number(point, "count"), point, "simulated.risk");
+      theory.add(number(point, "count"), number(point, "theory.risk.value"));
+    }
+    plot.series.insert(plot.series.end(), {simulated, theory});
+  }
+  page.add("learning-curves" + sweep.suffix,
+           fmt::format("The risk{} against n{}. The other figures are at the largest n.", note,
+                       plot.has_bands() ? ", with 95% intervals" : ""),
+           plot);
+}
+
+/// A point's means over its draws, at the largest count.
+const Json& curve_part(const Json& point, const std::string& /*name*/) {
+  return at(point, "curve").empty() ? point : point.at("curve").back();
+}
+
+/// With `network`, the figures say which kind they are of, and how its `risk` is measured.
+void risk_sweep(const Json& points, Page& page, const std::string& network = "",
+                const std::string& risk = "", const std::string& suffix = "") {
+  SweepPage sweep(points, finetune_view().fields, page, curve_part);
+  const std::string note = network.empty() ? "" : fmt::format(" of {} ({})", network, risk);
+  sweep.suffix = suffix;
+  if (!network.empty()) sweep.table_caption += " of " + network;
+  for (Field& field : sweep.fields) {
+    field.sweep.noun = field.sweep.label + note;
+    if (field.name == "theory.risk" && sweep.has("simulated.risk")) field.sweep.figure = "";
+  }
+  sweep.fill(sweep.lowest());
+  add_learning_curves(sweep, points, note, page);
+}
+
+bool is_relu(const Json& point) { return text(point, "network.kind") == "relu"; }
+
+/// The two kinds measure their risks differently, so they share no ranking and no axis.
+bool mixes_kinds(const Json& points) {
+  return std::ranges::any_of(points, is_relu) && std::ranges::any_of(points, [](const Json& point) {
+           return point.contains("network") && !is_relu(point);
+         });
+}
+
+void finetune_sweep(const Json& points, Page& page) {
+  if (!mixes_kinds(points)) return risk_sweep(points, page);
+  std::array<Json, 2> kinds;
+  for (const Json& point : points) kinds[is_relu(point) ? 1 : 0].push_back(point);
+  risk_sweep(kinds[0], page, "a linear network", "mean squared error");
+  const std::string first = page.finding;
+  risk_sweep(kinds[1], page, "a ReLU network", "absolute error, clipped at 1", "-relu");
+  page.finding = first + " " + page.finding + " The two risks do not compare.";
+}
+
+std::string risks_note(const Json& points) {
+  if (!mixes_kinds(points)) return "";
+  return "\nThe risks do not compare: ReLU's is the mean of min(|f - y|, 1), and a linear "
+         "network's the mean squared error.\n";
+}
+
+}  // namespace
+
+const View& finetune_view() {
+  static const View view{.title = "Fine-tuning",
+                         .fields = finetune_fields(),
+                         .summary = finetune_summary,
+                         .page = fill_finetune,
+                         .sweep_page = finetune_sweep,
+                         .sweep_note = risks_note,
+                         .samples_are = "held-out inputs"};
+  return view;
 }
 
 }  // namespace warmstart::view

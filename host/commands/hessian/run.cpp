@@ -1,5 +1,5 @@
+#include "host/commands/hessian/command.hpp"
 #include "host/commands/problem_config.hpp"
-#include "host/commands/table.hpp"
 #include "host/models/mixture/operator.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -9,10 +9,22 @@ namespace {
 /// The default of estimate.samples, where it is only a limit.
 constexpr std::uint64_t kSamplesUnderRules = 1'000'000'000'000;
 
+/// The most parameters for which the whole Hessian is saved.
+constexpr std::int64_t kMostSavedParameters = 4096;
+
+Keys hessian_keys() {
+  using key::whole;
+  return point_tables() +
+         Keys{key::table("stop", {"absolute", "relative", "quantity", "sign", "seconds"}),
+              key::table("spectrum", {whole("count"), "tolerance", whole("products"),
+                                      whole("probes"), whole("steps")}),
+              "sweep"};
+}
+
 Stopping read_stopping(Section& root) {
   Stopping rules;
   if (!root.has("stop")) return rules;
-  Section table = root.child("stop", {"absolute", "relative", "quantity", "sign", "seconds"});
+  Section table = root.child("stop");
   for (const auto& [key, value] : {std::pair{"absolute", &rules.absolute},
                                    {"relative", &rules.relative},
                                    {"seconds", &rules.seconds}}) {
@@ -24,11 +36,13 @@ Stopping read_stopping(Section& root) {
 }
 
 SpectrumOptions read_spectrum(Section& root) {
-  Section table = root.child("spectrum", {"count", "tolerance", "products", "probes", "steps"});
+  Section table = root.child("spectrum");
   const SpectrumOptions usual;
-  return {table.size("count", usual.count), table.number("tolerance", usual.tolerance),
-          table.size("products", usual.products), table.size("probes", usual.probes),
-          table.size("steps", usual.steps)};
+  return {.count = table.size("count", usual.count),
+          .tolerance = table.number("tolerance", usual.tolerance),
+          .products = table.size("products", usual.products),
+          .probes = table.size("probes", usual.probes),
+          .steps = table.size("steps", usual.steps)};
 }
 
 Json stopped_json(const Stopped& stopped, Quantity quantity) {
@@ -119,49 +133,42 @@ void add_hessian_files(const HessianResult& result, RunFolder& folder) {
   if (result.cross) folder.add_matrix("cross.npy", result.dense(*result.cross));
 }
 
-}  // namespace
-
-PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
-                           const Names& more_estimate_keys, int threads, const Stopping& stop) {
-  const kernels::SerialBlas serial;
-  PointExperiment experiment{{}, read_estimate(root, samples, more_estimate_keys), {}};
-  experiment.estimate.stop = stop;
-  Problem& problem = experiment.problem;
-  Dimensions dimensions;
-  const DataRecipe data(root.child("data", data_keys()), config, dimensions);
-  const ModelRecipe model(root, config, dimensions, &data);
-  problem.loss = read_loss(root, data.finite());
-  root.child("loss").ensure("kind", name_of(problem.loss.kind));
-  validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
-  check_size(size_of(dimensions, data, model), experiment.estimate, threads, false);
-  problem.data = data.make(dimensions);
-  problem.model = model.make(dimensions, problem.data, 0, experiment.warnings);
-  return experiment;
-}
-
-PointExperiment load_hessian_experiment(Config& config, int threads) {
-  Section root(config.root, "", {"data", "model", "loss", "estimate", "stop", "spectrum", "sweep"});
-  const Stopping stop = read_stopping(root);
-  const bool terms = root.child("estimate").flag("terms", false);
-  const bool closed_form = root.child("estimate").flag("closed_form", true);
-  PointExperiment experiment =
-      read_point(root, config, stop.any() ? kSamplesUnderRules : EstimateOptions().samples,
-                 {"terms", "closed_form"}, threads, stop);
-  if (root.has("spectrum")) experiment.estimate.spectrum = read_spectrum(root);
-  experiment.estimate.terms = terms;
-  experiment.estimate.closed_form = closed_form;
-  return experiment;
-}
-
-FinishedRun hessian_command(Config config, const RunOptions& run) {
+FinishedRun run_hessian(Config config, const RunOptions& run) {
   const int threads = resolve_threads(run.threads);
   PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
-  FinishedRun finished{hessian_json(experiment, *result), std::move(config),
-                       [result](RunFolder& folder) { add_hessian_files(*result, folder); }, ""};
-  finished.product = product_of(result, std::move(experiment.problem), threads);
-  return finished;
+  return {.result = hessian_json(experiment, *result),
+          .config = std::move(config),
+          .files = [result](RunFolder& folder,
+                            const Json& /*result*/) { add_hessian_files(*result, folder); },
+          .product = product_of(result, std::move(experiment.problem), threads)};
+}
+
+}  // namespace
+
+Command hessian_command() {
+  return {.name = "hessian",
+          .help = "Loss, gradient, Hessian spectrum and verdict at a point",
+          .keys = hessian_keys(),
+          .files = {"gradient.npy", "gradient_stderr.npy", "hessian.npy", "squared.npy",
+                    "cross.npy", "density.csv"},
+          .run = run_hessian,
+          .view = &view::hessian_view(),
+          .resumes = true};
+}
+
+PointExperiment load_hessian_experiment(Config& config, int threads) {
+  Section root(config.root, "", hessian_keys());
+  const Stopping stop = read_stopping(root);
+  const bool terms = root.child("estimate").flag("terms", false);
+  const bool closed_form = root.child("estimate").flag("closed_form", true);
+  PointExperiment experiment = read_point(
+      root, config, stop.any() ? kSamplesUnderRules : EstimateOptions().samples, threads, stop);
+  if (root.has("spectrum")) experiment.estimate.spectrum = read_spectrum(root);
+  experiment.estimate.terms = terms;
+  experiment.estimate.closed_form = closed_form;
+  return experiment;
 }
 
 }  // namespace warmstart

@@ -1,14 +1,116 @@
-// The pages of `hessian` and `landscape`.
+// How `hessian` shows its results.
+#include <fmt/ranges.h>
+#include "host/commands/hessian/command.hpp"
 #include "host/view/parts.hpp"
+#include "host/view/terminal.hpp"
 
 namespace warmstart::view {
 namespace {
 
-std::string verdict_sentence(const Json& curvature, const char* where) {
-  const std::string verdict = text(curvature, "verdict");
-  return fmt::format("{} {}: the smallest eigenvalue is {}.",
-                     verdict == "unresolved" ? "Convexity is unresolved" : "The loss is " + verdict,
-                     where, shown(curvature, "smallest"));
+std::string spectrum_text(const Json& eigenvalues) {
+  constexpr std::size_t kLowest = 5;
+  constexpr std::size_t kHighest = 2;
+  std::vector<std::string> words;
+  for (std::size_t i = 0; i < eigenvalues.size(); ++i) {
+    if (i >= kLowest && i + kHighest < eigenvalues.size()) {
+      if (i == kLowest) words.emplace_back("...");
+      continue;
+    }
+    words.push_back(number_text(eigenvalues[i]["value"]));
+    if (const Json& times = eigenvalues[i]["multiplicity"]; times > 1)
+      words.back() += " (x" + times.dump() + ")";
+  }
+  return fmt::format("{}", fmt::join(words, ", "));
+}
+
+std::string stop_text(const Json& stop) {
+  const std::map<std::string, std::string> reasons{{"error", "the error is within its target"},
+                                                   {"sign", "the sign is resolved"},
+                                                   {"seconds", "out of time"},
+                                                   {"samples", "out of samples"},
+                                                   {"rounding", "at the limit of rounding"}};
+  return fmt::format(
+      "{} after {}: {} +- {:.2g}{}", reasons.at(stop["reason"]), counted(stop["looks"], "look"),
+      text(stop["quantity"]), stop["error"].get<double>(),
+      stop["target"].is_null() ? "" : fmt::format(", target {:.2g}", stop["target"].get<double>()));
+}
+
+std::string lanczos_text(const Json& lanczos) {
+  return counted(lanczos["products"], "product") +
+         (lanczos["converged"] ? ", converged" : ", not converged");
+}
+
+/// The terminal and the page put the terms, the trace and the largest eigenvalue in different
+/// places, so each has a field for either.
+Fields hessian_fields() {
+  const Fields verdict = verdict_fields();
+  return {
+      {.name = "loss",
+       .terminal = "loss",
+       .page = "loss",
+       .sweep = {.label = "loss",
+                 .order = 3,
+                 .figure = "loss",
+                 .companions = {{"closed form", "exact.loss", Mark::kDashed, 6}}}},
+      {.name = "exact.loss",
+       .terminal = "  closed form",
+       .page = "loss, closed form",
+       .text = [](const Json& exact) { return fmt::format("{:.9g}", number(exact, "loss")); }},
+      {"gradient", "gradient norm", "gradient norm"},
+      {"subspace_error", "subspace error", "subspace error"},
+      {.name = "parameters", .page = "parameters"},
+      {.name = "eigenvalues",
+       .terminal = "eigenvalues",
+       .text =
+           [](const Json& result) {
+             return result.contains("lanczos") ? "" : spectrum_text(result["eigenvalues"]);
+           }},
+      {.name = "lanczos",
+       .terminal = "extreme eigenvalues",
+       .text = [](const Json& result) { return spectrum_text(result["eigenvalues"]); }},
+      {.name = "trace.value",
+       .terminal = "trace",
+       .text =
+           [](const Json& trace) {
+             return with_error(trace["value"], std::fmax(number(trace, "stderr"), 0));
+           }},
+      {.name = "lanczos.products", .terminal = "Lanczos", .text = lanczos_text},
+      {"largest", "largest eigenvalue"},
+      verdict[0],
+      {.name = "exact.smallest",
+       .terminal = "  closed form",
+       .page = "smallest, closed form",
+       .text = [](const Json& exact) { return with_error(exact["smallest"], exact["error"]); }},
+      {"squared.smallest", "  squared term N"},
+      {"cross.smallest", "  cross term M"},
+      verdict[1],
+      {"modulo_symmetry.modes", "symmetry modes", "symmetry modes"},
+      {"modulo_symmetry.smallest", "  smallest without", "smallest without them"},
+      {.name = "modulo_symmetry.verdict", .terminal = "  verdict without", .text = verdict[1].text},
+      {.name = "squared.smallest", .page = "smallest of the squared term"},
+      {.name = "cross.smallest", .page = "smallest of the cross term"},
+      {.name = "largest", .page = "largest eigenvalue"},
+      {.name = "trace", .page = "trace"},
+      {.name = "rounding_floor", .page = "rounding floor"},
+      {.name = "stop.reason", .terminal = "stopped", .page = "stopped by", .text = stop_text}};
+}
+
+std::string hessian_summary(const Json& result) {
+  const Json& problem = result["problem"];
+  const double low = problem["t"][0];
+  const double high = problem["t"][1];
+  std::string out =
+      fmt::format("The {} loss {}{}: D = {}, d = {}, K = {}, {}\n{}", text(problem["loss"]),
+                  low == high ? fmt::format("at t = {:g}", low)
+                              : fmt::format("over t in [{:g}, {:g}]", low, high),
+                  problem["points"] > 0 ? " on " + counted(problem["points"], "point") : "",
+                  problem["dim"].dump(), problem["latent_dim"].dump(), problem["modes"].dump(),
+                  counted(result["parameters"], "parameter"), method_line(result, ""));
+  out += field_rows(result, hessian_view().fields);
+  return out +
+         (result["method"] == "exact"
+              ? "\nErrors are the last two rules' difference; intervals also allow for rounding.\n"
+              : "\n+- is one standard error. Intervals are 95% and allow for rounding.\n");
 }
 
 Plot spectrum_plot(const Json& result) {
@@ -77,18 +179,6 @@ Plot density_plot(const Json& result) {
           !wide};
 }
 
-std::string axis_name(const toml::table& settings, const char* axis) {
-  const std::string vary = settings["scan"][axis]["vary"].value_or("");
-  const std::map<std::string, std::string> names{{"basis", "entries of the basis"},
-                                                 {"means", "entries of the means"},
-                                                 {"basis_scale", "scale of the basis"},
-                                                 {"means_scale", "scale of the means"}};
-  return fmt::format("{}, {}", axis,
-                     names.contains(vary) ? names.at(vary) : "distance along its direction");
-}
-
-}  // namespace
-
 void fill_hessian(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   page.finding = verdict_sentence(result, "at this point");
@@ -116,58 +206,20 @@ void fill_hessian(const SavedRun& run, Page& page) {
            result.contains("density") ? "The spectral density, by stochastic Lanczos quadrature."
                                       : "The spectral density.",
            density_plot(result));
-  page.add(summary_table(result, {{"loss", "loss"},
-                                  {"loss, closed form", "exact.loss"},
-                                  {"gradient norm", "gradient"},
-                                  {"subspace error", "subspace_error"},
-                                  {"parameters", "parameters"},
-                                  {"smallest eigenvalue", "smallest"},
-                                  {"smallest, closed form", "exact.smallest"},
-                                  {"verdict", "verdict"},
-                                  {"symmetry modes", "modulo_symmetry.modes"},
-                                  {"smallest without them", "modulo_symmetry.smallest"},
-                                  {"smallest of the squared term", "squared.smallest"},
-                                  {"smallest of the cross term", "cross.smallest"},
-                                  {"largest eigenvalue", "largest"},
-                                  {"trace", "trace"},
-                                  {"rounding floor", "rounding_floor"},
-                                  {"stopped by", "stop.reason"}}));
+  page.add(summary_table(result, hessian_view().fields));
 }
 
-void fill_landscape(const SavedRun& run, Page& page) {
-  const Json& result = run.result;
-  std::string finding = verdict_sentence(result, "at the centre");
-  if (result.contains("radius")) {
-    finding += fmt::format(
-        " That verdict lasts for a distance of {}{} in every direction tried; another may give "
-        "less.",
-        at(result, "radius.high").is_null() ? "at least " : "", shown(result, "radius.low"));
-    Table radii{"radius",
-                "Along each direction the verdict holds up to low, and is the opposite at high.",
-                {"direction", "low", "high"}};
-    for (const Json& radius : at(result, "radius.directions"))
-      radii.rows.push_back({Cell::number(static_cast<double>(radii.rows.size() + 1)),
-                            cell(radius, "low"), cell(radius, "high")});
-    if (const Json& worst = at(result, "radius.worst"); !worst.is_null())
-      radii.rows.push_back({"worst found", cell(worst, "low"), cell(worst, "high")});
-    page.add(std::move(radii));
-  }
-  const toml::table settings = parse_config(page.settings, kConfigFile).root;
-  for (const std::string kind : {"score", "denoising"}) {
-    Json points = Json::array();
-    for (const Json& point : at(result, "scan")) {
-      if (!point.contains(kind)) break;
-      points.push_back(point[kind]);
-      for (const char* axis : {"x", "y"}) {
-        if (point.contains(axis))
-          points.back()["settings"][axis_name(settings, axis)] = point[axis];
-      }
-    }
-    if (points.empty()) continue;
-    fill_sweep({points, "-" + kind, "the " + kind + " loss"}, page);
-    finding += " " + page.finding;
-  }
-  page.finding = finding;
+}  // namespace
+
+const View& hessian_view() {
+  static const View view{.title = "Hessian",
+                         .fields = hessian_fields(),
+                         .summary = hessian_summary,
+                         .page = fill_hessian,
+                         .sweep_page = [](const Json& points, Page& page) {
+                           verdict_sweep(points, hessian_view().fields, page);
+                         }};
+  return view;
 }
 
 }  // namespace warmstart::view

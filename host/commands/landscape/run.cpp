@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/commands/table.hpp"
+#include "host/commands/landscape/command.hpp"
+#include "host/commands/problem_config.hpp"
 #include "host/estimate/radius.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/generate.hpp"
@@ -19,6 +20,16 @@ namespace warmstart {
 namespace {
 
 constexpr Index kMostScanPoints = 1'000'000;
+
+Keys landscape_keys() {
+  const Keys axis{"vary", key::matrix("direction"), "from", "to", key::whole("count")};
+  return point_tables() + Keys{key::table("radius", {key::whole(key::matrix("directions")), "reach",
+                                                     key::whole("steps"), "tolerance", "search"}),
+                               key::table("scan", {key::table("x", axis), key::table("y", axis)})};
+}
+
+enum class Vary { kBasis, kMeans, kBasisScale, kMeansScale };
+Names names_of(Vary /*tag*/) { return {"basis", "means", "basis_scale", "means_scale"}; }
 
 /// One direction a row, with the entries of the basis or of all parameters.
 Matrix read_directions(Section& table, const char* key, Config& config, const Model& model) {
@@ -109,9 +120,11 @@ class Explorer {
 
  private:
   void read_radius(Section& root, Config& config) {
-    Section table = root.child("radius", {"directions", "reach", "steps", "tolerance", "search"});
+    Section table = root.child("radius");
     const Model& model = experiment_.problem.model;
-    search_ = {table.number("reach", 1), table.size("steps", 16), table.number("tolerance", 1e-3)};
+    search_ = {.reach = table.number("reach", 1),
+               .steps = table.size("steps", 16),
+               .tolerance = table.number("tolerance", 1e-3)};
     if (!(search_.reach > 0)) throw table.wrong("reach", "a distance above 0");
     if (!(search_.tolerance > 0)) throw table.wrong("tolerance", "a number above 0");
     searching_ = table.flag("search", !holds_matrix(table, "directions"));
@@ -129,13 +142,12 @@ class Explorer {
   }
 
   void read_scan(Section& root, Config& config) {
-    Section table = root.child("scan", {"x", "y"});
+    Section table = root.child("scan");
     const Problem& problem = experiment_.problem;
     double points = 1;
     for (const char* key : {"x", "y"}) {
       if (!axes_.empty() && !table.has(key)) break;
-      axes_.emplace_back(table.child(key, {"vary", "direction", "from", "to", "count"}), config,
-                         problem.model);
+      axes_.emplace_back(table.child(key), config, problem.model);
       const Axis& axis = axes_.back();
       points *= static_cast<double>(axis.count);
       if (problem.model.constraint == Constraint::kOrthonormal && axis.direction.size() == 0 &&
@@ -249,34 +261,37 @@ class Explorer {
 /// The columns are the points' dotted names.
 std::string scan_csv(const Json& points) {
   Json names = Json::array();
-  const Json first = points[0].flatten();
-  for (const auto& cell : first.items()) {
-    std::string name = cell.key().substr(1);
-    std::replace(name.begin(), name.end(), '/', '.');
-    names.push_back(name);
-  }
+  for_each_leaf(points[0],
+                [&](const std::string& name, const Json& /*value*/) { names.push_back(name); });
   std::string text = csv_line(names);
   for (const Json& point : points) text += csv_line(point.flatten());
   return text;
 }
 
+FinishedRun run_landscape(Config config, const RunOptions& run) {
+  Section root(config.root, "", landscape_keys());
+  const kernels::SerialBlas serial;
+  Explorer explorer(read_point(root, config, 100'000, resolve_threads(run.threads)), root, config);
+  Json result = explorer.explore(run);
+  const auto files = [directions = std::move(explorer.directions),
+                      worst = std::move(explorer.worst_direction)](RunFolder& folder,
+                                                                   const Json& saved) {
+    if (directions.size() > 0) folder.add_matrix("directions.npy", directions);
+    if (worst.size() > 0) folder.add_vector("worst_direction.npy", worst);
+    if (saved.contains("scan")) folder.add_text("landscape.csv", scan_csv(saved["scan"]));
+  };
+  return {.result = std::move(result), .config = std::move(config), .files = files};
+}
+
 }  // namespace
 
-FinishedRun landscape_command(Config config, const RunOptions& run) {
-  Section root(config.root, "", {"data", "model", "loss", "estimate", "radius", "scan"});
-  const kernels::SerialBlas serial;
-  Explorer explorer(
-      read_point(root, config, 100'000, {"terms", "closed_form"}, resolve_threads(run.threads)),
-      root, config);
-  Json result = explorer.explore(run);
-  const auto files =
-      [directions = std::move(explorer.directions), worst = std::move(explorer.worst_direction),
-       csv = result.contains("scan") ? scan_csv(result["scan"]) : ""](RunFolder& folder) {
-        if (directions.size() > 0) folder.add_matrix("directions.npy", directions);
-        if (worst.size() > 0) folder.add_vector("worst_direction.npy", worst);
-        if (!csv.empty()) folder.add_text("landscape.csv", csv);
-      };
-  return {std::move(result), std::move(config), files, ""};
+Command landscape_command() {
+  return {.name = "landscape",
+          .help = "The convex radius, and the loss and verdict over a line or plane",
+          .keys = landscape_keys(),
+          .files = {"directions.npy", "worst_direction.npy", "landscape.csv"},
+          .run = run_landscape,
+          .view = &view::landscape_view()};
 }
 
 }  // namespace warmstart

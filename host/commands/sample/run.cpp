@@ -2,14 +2,22 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/problem_config.hpp"
+#include "host/commands/sample/command.hpp"
 #include "host/commands/sample_config.hpp"
-#include "host/commands/table.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 
 namespace warmstart {
 namespace {
+
+Keys sample_keys() {
+  return point_tables() + Keys{key::table("sample", {key::whole("count"), "from", "t",
+                                                     key::whole("steps"), "denoise", "image"})};
+}
+
+enum class Origin { kData, kModel };
+Names names_of(Origin /*tag*/) { return {"data", "model"}; }
 
 /// The score has a term (c V V' - I / sigma^2) x, which pushes outwards once a |V| passes 1.
 void warn_if_unbounded(const Model& model, const Reverse& reverse,
@@ -22,14 +30,12 @@ void warn_if_unbounded(const Model& model, const Reverse& reverse,
       norm, std::log(norm)));
 }
 
-}  // namespace
-
-FinishedRun sample_command(Config config, const RunOptions& run) {
+FinishedRun run_sample(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
-  Section root(config.root, "", {"data", "model", "loss", "estimate", "sample"});
-  Section table = root.child("sample", {"count", "from", "t", "steps", "denoise", "image"});
+  Section root(config.root, "", sample_keys());
+  Section table = root.child("sample");
   const Origin from = table.choice("from", root.has("data") ? Origin::kData : Origin::kModel);
-  const EstimateOptions estimate = read_estimate(root, 1, {"terms", "closed_form"});
+  const EstimateOptions estimate = read_estimate(root, 1);
   const std::uint64_t seed = estimate.seed;
   const Loss loss = read_loss(root, false);
   const auto backend = cpu_backend_for(run);
@@ -38,17 +44,19 @@ FinishedRun sample_command(Config config, const RunOptions& run) {
   std::optional<DataRecipe> data;
   std::optional<ModelRecipe> model;
   if (root.has("data") || from == Origin::kData) {
-    data.emplace(root.child("data", data_keys()), config, dimensions);
+    data.emplace(root.child("data"), config, dimensions);
   }
   if (root.has("model") || from == Origin::kModel) {
     model.emplace(root, config, dimensions, data ? &*data : nullptr);
   }
   const bool points = data && data->points;
   const std::string named = data ? "data" : "model";
-  const ProblemSize size{
-      dimensions.dim.required(named), points && !model ? 1 : dimensions.latent.required(named),
-      data ? data->means.rows : 1,    model ? model->modes : 1,
-      data ? data->count : 0,         points ? data->points->rows() : 0};
+  const ProblemSize size{.dim = dimensions.dim.required(named),
+                         .latent = points && !model ? 1 : dimensions.latent.required(named),
+                         .data_modes = data ? data->means.rows : 1,
+                         .model_modes = model ? model->modes : 1,
+                         .latents = data ? data->count : 0,
+                         .points = points ? data->points->rows() : 0};
   check_limits(size);
   require_memory(8.0 * static_cast<double>(size.latent * (4 * size.dim + size.latents)),
                  "lower data.dim or data.count");
@@ -87,12 +95,25 @@ FinishedRun sample_command(Config config, const RunOptions& run) {
                  {"seconds", clock.seconds()},
                  {"mean_square", samples->squaredNorm() / static_cast<double>(options.count)},
                  {"warnings", warnings}});
-  const auto files = [samples, options](RunFolder& folder) {
+  const auto files = [samples, options](RunFolder& folder, const Json& /*result*/) {
     folder.add_matrix("samples.npy", *samples);
     const Index shown = std::min<Index>(samples->rows(), 256);
     add_picture(folder, samples->topRows(shown), std::min<Index>(shown, 16), options);
   };
-  return {std::move(result), std::move(config), files, ""};
+  return {.result = std::move(result), .config = std::move(config), .files = files};
+}
+
+}  // namespace
+
+Command sample_command() {
+  return {.name = "sample",
+          .help = "Draw noisy data, or generate from a model",
+          .keys = sample_keys(),
+          .files = {"samples.npy", "samples.png"},
+          .run = run_sample,
+          .view = &view::sample_view(),
+          .note_without_out = "Add --out DIR to keep the samples.",
+          .note_on_samples = "warning: sample ignores --samples; use --set sample.count=N"};
 }
 
 }  // namespace warmstart

@@ -38,26 +38,20 @@ std::optional<double> number_or_auto(Section& table, const char* key) {
 class TrainReader {
  public:
   TrainReader(Config& config, int threads)
-      : config_(config),
-        threads_(threads),
-        root_(config.root, "",
-              {"source", "target", "model", "loss", "estimate", "pretrain", "fewshot", "starts",
-               "sample"}) {}
+      : config_(config), threads_(threads), root_(config.root, "", train_keys()) {}
 
   TrainExperiment read() {
-    experiment_.estimate = read_estimate(root_, kSamplesPerStep, {"fresh"});
+    experiment_.estimate = read_estimate(root_, kSamplesPerStep);
     const bool pretrain = root_.has("pretrain");
     const bool fewshot = root_.has("fewshot") || root_.has("target");
     if (!pretrain && !fewshot) {
       throw bad_input("nothing to train; give [source] and [pretrain], or [target], or all three");
     }
-    Names keys = data_keys();
-    keys.insert(keys.end(), {"held_out", "center"});
     if (pretrain || root_.has("source")) {
-      source_.emplace(root_.child("source", keys), config_, dimensions_, nullptr);
+      source_.emplace(root_.child("source"), config_, dimensions_, nullptr);
     }
     if (fewshot) {
-      target_.emplace(root_.child("target", keys), config_, dimensions_,
+      target_.emplace(root_.child("target"), config_, dimensions_,
                       source_ ? &source_->recipe : nullptr);
     }
     const Side& first = source_ ? *source_ : *target_;
@@ -85,8 +79,7 @@ class TrainReader {
 
  private:
   Phase read_phase(const char* name, const Side& side, const ModelRecipe& model, Free free) {
-    Section table = root_.child(
-        name, {"steps", "step_size", "free", "tolerance", "means_rate", "eigenvalues_every"});
+    Section table = root_.child(name);
     const DataRecipe& data = side.recipe;
     Phase phase{data.name, {}, read_loss(root_, data.finite()), table.choice("free", free), {}};
     Descent& descent = phase.descent;
@@ -107,7 +100,7 @@ class TrainReader {
   }
 
   void read_starts() {
-    Section table = root_.child("starts", {"count", "underfit_steps", "overfit_count"});
+    Section table = root_.child("starts");
     const bool both = experiment_.pretrain && experiment_.fewshot;
     const Starts starts{table.size("count", 8), table.whole("underfit_steps", both ? 10 : 0),
                         table.whole("overfit_count", both ? 5 : 0)};
@@ -129,10 +122,11 @@ class TrainReader {
 
   /// A model is only known to be sound from the earliest time that it was trained at.
   void read_sample() {
-    Section table = root_.child("sample", {"count", "t", "steps", "denoise", "image"});
+    Section table = root_.child("sample");
     const double t = read_loss(root_, false).t_low;
-    experiment_.sample =
-        read_sample_options(table, {64, {t, t + 8, 200, true}}, dimensions_.dim.known());
+    experiment_.sample = read_sample_options(
+        table, {.count = 64, .reverse = {.t_low = t, .t_high = t + 8, .denoise = true}},
+        dimensions_.dim.known());
   }
 
   [[nodiscard]] Data centred(Data data) const {
@@ -158,6 +152,18 @@ class TrainReader {
 };
 
 }  // namespace
+
+Keys train_keys() {
+  using key::table;
+  using key::whole;
+  const Keys data = data_keys() + Keys{key::matrix("held_out"), "center"};
+  const Keys phase{whole("steps"), "step_size",  "free",
+                   "tolerance",    "means_rate", whole("eigenvalues_every")};
+  return Keys{table("source", data), table("target", data)} + model_tables({"fresh"}) +
+         Keys{table("pretrain", phase), table("fewshot", phase),
+              table("starts", {whole("count"), whole("underfit_steps"), whole("overfit_count")}),
+              table("sample", {whole("count"), "t", whole("steps"), "denoise", "image"})};
+}
 
 TrainExperiment load_train_experiment(Config& config, int threads) {
   return TrainReader(config, threads).read();

@@ -34,6 +34,7 @@ struct TrainExperiment {
   std::function<Model(Index start, std::vector<std::string>& warnings)> model;
 };
 
+Keys train_keys();
 TrainExperiment load_train_experiment(Config& config, int threads);
 
 }  // namespace warmstart

@@ -1,7 +1,7 @@
 // From the descents of a `train` file to its result and files.
 #include <algorithm>
 
-#include "host/commands/table.hpp"
+#include "host/commands/train/command.hpp"
 #include "host/commands/train/phases.hpp"
 #include "host/numerics/statistics.hpp"
 #include "host/runtime/machine.hpp"
@@ -129,9 +129,7 @@ void add_train_files(RunFolder& folder, const Runs& runs,
   if (sample) add_generated(folder, runs, *sample);
 }
 
-}  // namespace
-
-FinishedRun train_command(Config config, const RunOptions& run) {
+FinishedRun run_train(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
   const TrainExperiment experiment = load_train_experiment(config, resolve_threads(run.threads));
   std::vector<std::string> warnings;
@@ -149,17 +147,55 @@ FinishedRun train_command(Config config, const RunOptions& run) {
   result["seconds"] = seconds;
   if (experiment.starts) result["starts"] = starts_json(*runs);
 
-  std::string failure;
-  if (const TrainRun& last = runs->back(); last.result.stop == Stop::kDiverged) {
-    failure = last.phase + " " + last.result.divergence;
-    result["failure"] = failure;
-  }
+  if (const TrainRun& last = runs->back(); last.result.stop == Stop::kDiverged)
+    result["failure"] = last.phase + " " + last.result.divergence;
   result["warnings"] = warnings;
-  return {std::move(result), std::move(config),
-          [runs, sample = experiment.sample](RunFolder& folder) {
+  return {.result = std::move(result),
+          .config = std::move(config),
+          .files = [runs, sample = experiment.sample](RunFolder& folder, const Json& /*result*/) {
             add_train_files(folder, *runs, sample);
-          },
-          failure};
+          }};
+}
+
+Json starts_columns(const Json& point) {
+  Json columns = Json::object();
+  for (const Json& entry : at(point, "starts")) {
+    Json& own = columns["starts." + text(entry, "model") + "." + text(entry, "phase")] = entry;
+    for (const char* name : {"model", "phase", "first"}) own.erase(name);
+  }
+  return columns;
+}
+
+bool ends_unconverged(const Json& point) {
+  return at(point, "pretrain.converged") == false || at(point, "fewshot.converged") == false ||
+         std::ranges::any_of(at(point, "starts"), [](const Json& entry) {
+           return entry.at("model") == "good" && entry.at("share_converged") < 1;
+         });
+}
+
+std::string unconverged_warning(std::span<const Json> points) {
+  const auto count = std::ranges::count_if(points, ends_unconverged);
+  if (count == 0) return "";
+  return fmt::format(
+      "at {} of {} points, a descent did not converge, so its figures are those of its last step; "
+      "sweep.csv says which",
+      count, points.size());
+}
+
+}  // namespace
+
+Command train_command() {
+  return {.name = "train",
+          .help = "Pretraining, then few-shot training",
+          .keys = train_keys(),
+          .files = {"basis.npy", "means.npy", "pretrained_basis.npy", "pretrained_means.npy",
+                    "history.csv", "samples.npy", "samples.png"},
+          .run = run_train,
+          .view = &view::train_view(),
+          .resumes = true,
+          .limits = {"pretrain.steps", "fewshot.steps"},
+          .more_columns = starts_columns,
+          .sweep_warning = unconverged_warning};
 }
 
 }  // namespace warmstart

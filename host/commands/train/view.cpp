@@ -1,113 +1,112 @@
-// The pages of `train` and `sample`.
-#include <cmath>
-
-#include "host/io/array.hpp"
-#include "host/numerics/linalg.hpp"
-#include "host/numerics/statistics.hpp"
-#include "host/view/parts.hpp"
+// How `train` shows its results.
+#include "host/commands/sample/command.hpp"
+#include "host/commands/train/command.hpp"
+#include "host/view/sweep_page.hpp"
+#include "host/view/terminal.hpp"
 
 namespace warmstart::view {
 namespace {
 
-std::string phase_title(const std::string& phase) {
-  return phase == "pretrain" ? "Pretraining" : "Few-shot training";
+std::string ending_text(const Json& phase) {
+  const std::map<std::string, std::string> reasons{{"tolerance", "converged"},
+                                                   {"noise", "converged to the sampling noise"},
+                                                   {"rounding", "converged to rounding"},
+                                                   {"steps", "not converged"},
+                                                   {"diverged", "diverged"}};
+  const bool untested = phase["stop"] == "steps" && phase["tolerance"] == 0;
+  return fmt::format("{} after {}", untested ? "stopped" : reasons.at(phase["stop"]),
+                     counted(phase["steps"], "step"));
 }
 
-/// Through the last step that stands above the sampling noise, since the rate holds late in a run.
-Series predicted_rate(const Series& gradient, double noise, double rate) {
-  Series guide{fmt::format("predicted rate, {:.4g} a step", rate), Mark::kDashed, Series::kGuide};
-  if (std::isnan(rate)) return guide;
-  std::size_t last = 0;
-  while (last + 1 < gradient.y.size() && gradient.y[last + 1] > 3 * noise) ++last;
-  for (const double step : gradient.x)
-    guide.add(step, gradient.y[last] * std::pow(rate, step - gradient.x[last]));
-  return guide;
+std::string rate_text(const Json& rate) {
+  const std::string fitted = number_text(rate["fitted"]) + " fitted";
+  if (rate["predicted"].is_null()) return fitted;
+  return fmt::format("{}, {} predicted (condition number {})", fitted,
+                     number_text(rate["predicted"]), number_text(rate["condition_number"]));
 }
 
-/// One column of history.csv for one model and phase, by start and then by step.
-using Paths = std::vector<std::vector<double>>;
+/// A sweep shows the few-shot phase first, and only the losses of pretraining.
+Fields phase_fields(const std::string& phase) {
+  const bool fewshot = phase == "fewshot";
+  const auto loss = [&](const std::string& label, int order, const char* figure) {
+    return InSweeps{.label = (fewshot ? "few-shot " : "pretraining ") + label,
+                    .order = fewshot ? order : order + 10,
+                    .figure = phase + figure};
+  };
+  const InSweeps steps{
+      .label = fewshot ? "few-shot steps" : "", .order = 3, .figure = "fewshot-steps"};
+  const InSweeps error{
+      .label = fewshot ? "subspace error" : "", .order = 4, .figure = "subspace-error"};
+  Fields fields{
+      {"steps", phase, "steps", steps, ending_text},
+      {.name = "stop", .page = "stop"},
+      {"loss", "  loss", "loss", loss("loss", 2, "-loss")},
+      {"held_out", "  held-out loss", "held-out loss", loss("held-out loss", 1, "-held-out")},
+      {"gradient_norm", "  gradient norm"},
+      {"subspace_error", "  subspace error", "subspace error", error},
+      {"means_error", "  means error", "means error"},
+      {"step_size", "  last step size"},
+      {.name = "rate.fitted",
+       .terminal = "  rate a step",
+       .page = "fitted rate",
+       .text = rate_text},
+      {.name = "rate.predicted", .page = "predicted rate"}};
+  for (Field& field : fields) field.name = phase + "." + field.name;
+  return fields;
+}
 
-/// The median over the starts, in a band from the lowest to the highest. A start that has stopped
-/// stays at its last value.
-Series over_paths(Series series, const Paths& paths) {
-  std::size_t steps = 0;
-  for (const auto& path : paths) steps = std::max(steps, path.size());
-  for (std::size_t step = 0; step < steps; ++step) {
-    const Vector values = Vector::NullaryExpr(std::ssize(paths), [&](Index start) {
-      return paths[start][std::min(step, paths[start].size() - 1)];
-    });
-    if (values.allFinite())
-      series.add(static_cast<double>(step), median(values), values.minCoeff(), values.maxCoeff());
+Fields train_fields() {
+  Fields fields = phase_fields("pretrain");
+  std::ranges::move(phase_fields("fewshot"), std::back_inserter(fields));
+  return fields;
+}
+
+std::string starts_text(const Json& starts) {
+  const auto median = [](const Json& spread) {
+    return number_text(spread.is_null() ? spread : spread["median"]);
+  };
+  const auto name = [](const Json& entry) {
+    return text(entry["model"]) + " " + text(entry["phase"]);
+  };
+  constexpr const char* kLine = "{:<21}{:<11}{:<8}{:<11}{:<11}{}\n";
+  std::string out = fmt::format("\nMedians over {}; steps are those of the runs that converged\n",
+                                counted(starts[0]["count"], "start"));
+  out += fmt::format(kLine, "", "converged", "steps", "loss", "held-out", "subspace error");
+  std::string curves;
+  std::string distances;
+  for (const Json& entry : starts) {
+    out += fmt::format(kLine, name(entry),
+                       entry["first"]["tolerance"] == 0
+                           ? "-"
+                           : fmt::format("{:.0f}%", 100 * entry["share_converged"].get<double>()),
+                       median(entry["steps"]), median(entry["loss"]), median(entry["held_out"]),
+                       median(entry["subspace_error"]));
+    const Json& first = entry["first"];
+    if (entry["phase"] == "fewshot" && first.contains("held_out_curve")) {
+      std::string curve;
+      for (const Json& point : first["held_out_curve"]) {
+        curve += fmt::format("{}{}: {}", curve.empty() ? "" : "  ", point["step"].dump(),
+                             number_text(point["value"]));
+      }
+      curves += row(name(entry), curve);
+    }
+    if (first.contains("generated") && !first["generated"]["distance"].is_null()) {
+      distances +=
+          row(name(entry),
+              fmt::format("{} (held-out points: {})", number_text(first["generated"]["distance"]),
+                          number_text(first["generated"]["held_out_distance"])));
+    }
   }
-  if (paths.size() == 1) series.low = series.high = {};
-  return series;
+  if (!curves.empty()) out += "\nHeld-out loss by step, first start\n" + curves;
+  if (!distances.empty())
+    out += "\nDistance from a generated point to the nearest training point\n" + distances;
+  return out;
 }
 
-void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
-  std::vector<std::string> models;
-  std::map<std::pair<std::string, std::string>, Paths> columns;
-  Row::for_each(run, "history.csv", [&](const Row& row) {
-    if (row.text("phase") != phase) return;
-    const std::string model(row.text("model"));
-    if (std::ranges::count(models, model) == 0) models.push_back(model);
-    for (const char* column : {"loss", "held_out", "subspace_error", "means_error", "gradient_norm",
-                               "gradient_stderr"}) {
-      Paths& paths = columns[{model, column}];
-      if (paths.empty() || row.number("step") == 0) paths.emplace_back();
-      paths.back().push_back(row.number(column));
-    }
-  });
-  if (models.empty()) return;
-
-  const auto plot_of = [&](const char* axis, const char* solid, const char* solid_column,
-                           const char* dashed, const char* dashed_column) {
-    Plot plot{{"step", Spacing::kLinear}, {axis}};
-    for (int colour = 0; const std::string& model : models) {
-      const std::string prefix = run.result.contains("starts") ? model + ": " : "";
-      plot.series.push_back(
-          over_paths({prefix + solid, Mark::kLine, colour}, columns[{model, solid_column}]));
-      plot.series.push_back(
-          over_paths({prefix + dashed, Mark::kDashed, colour++}, columns[{model, dashed_column}]));
-    }
-    return plot;
-  };
-  const std::string title = phase_title(phase);
-  const std::size_t starts = columns[{models[0], "loss"}].size();
-  const auto bands = [&](const Plot& plot) {
-    if (starts == 1) return std::string();
-    return fmt::format(" Lines are medians over {} starts{}.", starts,
-                       plot.has_bands() ? ", and bands reach from the lowest to the highest" : "");
-  };
-  const Plot loss = plot_of("loss", "training", "loss", "held out", "held_out");
-  page.add(phase + "-loss",
-           title +
-               (loss.draws(Mark::kDashed) ? ": the training loss and the held-out loss."
-                                          : ": the loss.") +
-               bands(loss),
-           loss);
-
-  const auto first = [&](Series series, const char* column) {
-    return over_paths(std::move(series), {columns[{models[0], column}][0]});
-  };
-  const Series gradient = first({"gradient norm"}, "gradient_norm");
-  const Series noise = first({"standard error", Mark::kLine, 5}, "gradient_stderr");
-  const Series guide =
-      predicted_rate(gradient, noise.y.empty() ? 0 : noise.y.back(),
-                     gradient.y.empty() ? NAN : number(run.result, phase + ".rate.predicted"));
-  page.add(
-      phase + "-gradient",
-      fmt::format("{}: the gradient{}{}.", title, starts > 1 ? " of the first start" : "",
-                  guide.x.empty() ? "" : ", with the linear rate that the final Hessian predicts"),
-      {{"step", Spacing::kLinear}, {"gradient norm", Spacing::kLog}, {noise, gradient, guide}});
-
-  const Plot errors =
-      plot_of("distance from the truth", "subspace", "subspace_error", "means", "means_error");
-  page.add(phase + "-errors",
-           title +
-               (errors.draws(Mark::kDashed) ? ": the errors of the subspace and of the means."
-                                            : ": the error of the subspace.") +
-               bands(errors),
-           errors);
+std::string train_summary(const Json& result) {
+  const bool starts = result.contains("starts");
+  return method_line(result, " a step") + (starts ? "The first start\n" : "") +
+         field_rows(result, train_view().fields) + (starts ? starts_text(result["starts"]) : "");
 }
 
 /// On held-out data where there is some, and over all starts.
@@ -131,57 +130,14 @@ std::string phase_finding(const Json& result, const std::string& name) {
                      text(phase, "steps"), loss_name, shown(phase, loss));
 }
 
-/// As many equal blocks of samples.npy as there are labels.
-void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Page& page) {
-  if (const std::optional<std::string> png = run.file("samples.png")) {
-    page.figures.push_back(
-        {"samples", "Generated images.",
-         render::picture_svg(*png, labels.size() > 1 ? labels : std::vector<std::string>())});
-    return;
-  }
-  std::optional<std::string> bytes = run.file("samples.npy");
-  if (!bytes) return;
-  const io::Array array = io::parse_npy(std::move(*bytes), "samples.npy");
-  const Index block = array.rows() / std::ssize(labels);
-  const Index each =
-      std::min({block, 3000 / std::ssize(labels), std::max<Index>(2, 2'000'000 / array.columns())});
-  Matrix x = Matrix::NullaryExpr(each * std::ssize(labels), array.columns(), [&](Index i, Index j) {
-    return array.at(i / each * block + i % each, j);
-  });
-  if (each == 0 || !std::isfinite(x.squaredNorm())) return;
-  Plot plot{{"first coordinate", Spacing::kLinear},
-            {x.cols() == 1 ? "sample" : "second coordinate", Spacing::kLinear}};
-  if (x.cols() > 2) {
-    x.rowwise() -= x.colwise().mean().eval();
-    // Subspace iteration from the first rows: a picture needs no more than rough directions.
-    Matrix directions = x.topRows(std::min<Index>(2, x.rows())).transpose();
-    for (int pass = 0; pass < 40; ++pass) {
-      directions = inner(x, times(x, directions));
-      directions.col(0).stableNormalize();
-      if (directions.cols() == 1) continue;
-      directions.col(1) -= directions.col(0).dot(directions.col(1)) * directions.col(0);
-      directions.col(1).stableNormalize();
-    }
-    x = times(x, directions);
-    plot.x.label = "first principal component";
-    plot.y.label = "second principal component";
-  }
-  for (Index i = 0; i < x.rows(); ++i) {
-    if (i % each == 0)
-      plot.series.push_back({labels[i / each], Mark::kCloud, static_cast<int>(i / each)});
-    plot.series.back().add(x(i, 0), x.cols() > 1 ? x(i, 1) : static_cast<double>(i % each));
-  }
-  page.add("samples", fmt::format("{} of the samples.", x.rows()), plot);
-}
-
-}  // namespace
-
 void fill_train(const SavedRun& run, Page& page) {
   Table phases{"phases",
                fmt::format("Each phase{} at its end. ± is one standard error.",
                            run.result.contains("starts") ? " of the first start" : ""),
-               {"phase", "steps", "stop", "loss", "held-out loss", "subspace error", "means error",
-                "fitted rate", "predicted rate"}};
+               {"phase"}};
+  for (const Field& field : phase_fields("")) {
+    if (!field.page.empty()) phases.columns.push_back(field.page);
+  }
   std::vector<std::string> labels;
   for (const std::string name : {"pretrain", "fewshot"}) {
     const Json& phase = at(run.result, name);
@@ -189,9 +145,9 @@ void fill_train(const SavedRun& run, Page& page) {
     page.finding += (page.finding.empty() ? "" : " ") + phase_finding(run.result, name);
     add_curves(run, name, page);
     std::vector<Cell>& row = phases.rows.emplace_back(1, name);
-    for (const char* key : {"steps", "stop", "loss", "held_out", "subspace_error", "means_error",
-                            "rate.fitted", "rate.predicted"})
-      row.push_back(cell(phase, key));
+    for (const Field& field : phase_fields(name)) {
+      if (!field.page.empty()) row.push_back(cell(run.result, field.name));
+    }
     if (phase.contains("generated") && !run.result.contains("starts")) labels.push_back(name);
   }
   page.add(std::move(phases));
@@ -218,12 +174,74 @@ void fill_train(const SavedRun& run, Page& page) {
   if (!labels.empty()) add_samples(run, labels, page);
 }
 
-void fill_sample(const SavedRun& run, Page& page) {
-  page.finding =
-      fmt::format("{} samples of dimension {} from the {} have a mean square length of {}.",
-                  text(run.result, "count"), text(run.result, "dim"), text(run.result, "from"),
-                  shown(run.result, "mean_square"));
-  add_samples(run, {""}, page);
+/// A `train` result in which the good model's phases speak for all starts. Their steps, losses and
+/// subspace errors have the median as `value`, and the least and the greatest as `low` and `high`.
+Json over_starts(Json result) {
+  for (const Json& entry : result.value("starts", Json::array())) {
+    if (entry.at("model") != "good") continue;
+    for (const char* name : {"steps", "loss", "held_out", "subspace_error"}) {
+      const Json& spread = entry.at(name);
+      result[entry.at("phase").get<std::string>()][name] =
+          spread.is_null() ? Json()
+                           : Json{{"value", spread.at("median")},
+                                  {"low", spread.at("min")},
+                                  {"high", spread.at("max")}};
+    }
+  }
+  return result;
+}
+
+/// Losses rank the points only if all of them are one loss of one distribution, on data that was
+/// not trained on or on the whole of it.
+const Field* ranking_field(const SweepPage& sweep, const Json& points) {
+  const bool other_losses = std::ranges::any_of(sweep.keys, [](const SweptKey& key) {
+    const std::string& name = key.name;
+    const bool data = (name.starts_with("source.") || name.starts_with("target.")) &&
+                      !name.ends_with(".count") && !name.ends_with(".held_out");
+    return (data || name.starts_with("loss.")) && key.values.size() > 1;
+  });
+  for (const Field& field : sweep.fields) {
+    const std::string& name = field.name;
+    const bool loss = name.ends_with(".loss") || name.ends_with(".held_out");
+    if (name.ends_with(".steps") || (loss && other_losses)) continue;
+    const auto lacks = [&](const Json& point) {
+      return point.contains("format") && at(point, name).is_null();
+    };
+    if (!loss || std::ranges::none_of(points, lacks)) return &field;
+    if (name.ends_with(".held_out")) break;
+  }
+  return nullptr;
+}
+
+void train_sweep(const Json& points, Page& page) {
+  Json summed = Json::array();
+  for (const Json& point : points) summed.push_back(over_starts(point));
+  SweepPage sweep(summed, train_view().fields, page);
+  sweep.medians = sweep.has("starts");
+  for (Field& field : sweep.fields) {
+    if (sweep.medians && field.name == "fewshot.steps")
+      field.sweep.caption = "The few-shot steps, over the starts that converged";
+  }
+  sweep.fill(sweep.lowest(ranking_field(sweep, summed)));
+}
+
+std::string starts_note(const Json& points) {
+  if (std::ranges::none_of(points, [](const Json& point) { return point.contains("starts"); }))
+    return "";
+  return "\nThe figures are medians over the starts, and steps over those that converged.\n";
+}
+
+}  // namespace
+
+const View& train_view() {
+  static const View view{.title = "Training",
+                         .fields = train_fields(),
+                         .summary = train_summary,
+                         .page = fill_train,
+                         .sweep_page = train_sweep,
+                         .sweep_point = over_starts,
+                         .sweep_note = starts_note};
+  return view;
 }
 
 }  // namespace warmstart::view

@@ -179,7 +179,7 @@ def _run(
         raise ValueError("resume needs out, and excludes force")
     tables = {name: table for name, table in given.items() if table is not None}
     embedded = tables.keys().isdisjoint({"data", "source", "target", "model", "task", "pairs"})
-    settings = Settings(tables)
+    settings = Settings(command, tables)
     with Progress(progress) as bar:
         result = Result(
             _core.run(

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +13,8 @@ from numpy.typing import NDArray
 
 from warmstart import _core
 
-# Shorter arrays are written out, because keys such as loss.t take a list and no file.
+# Shorter arrays are written out, so that the saved settings show them.
 _MOST_INLINE = 256
-
-# These take a list of any length, and no file.
-_LISTS = (".count", ".depths", ".ranks", ".cutoff", ".classes", ".columns")
 
 
 class InputName(str):
@@ -43,7 +41,8 @@ def _named_input(name: str, file: bytes) -> InputName:
 class Settings:
     """`lines` are table.key=VALUE, and `arrays` hold the matrices that they name."""
 
-    def __init__(self, tables: Mapping[str, Any]) -> None:
+    def __init__(self, command: str, tables: Mapping[str, Any]) -> None:
+        self._command = command
         self.lines: list[str] = []
         self.arrays: dict[str, NDArray[np.float64]] = {}
         # Setting a key takes it out of the sweep, so the sweep comes last.
@@ -52,9 +51,9 @@ class Settings:
                 raise ValueError(f"{name} is not an option or a table; give a table as a dict")
             for key, value in table.items():
                 if value is not None:
-                    self.lines.append(f"{name}.{key}={self._text(f'{name}.{key}', value, table)}")
+                    self.lines.append(f"{name}.{key}={self._text(f'{name}.{key}', value)}")
 
-    def _text(self, key: str, value: Any, siblings: Mapping[str, Any]) -> str:
+    def _text(self, key: str, value: Any) -> str:
         if isinstance(value, InputName):
             value = value.read()
         if isinstance(value, str | os.PathLike):
@@ -63,22 +62,22 @@ class Settings:
             return json.dumps(text, ensure_ascii=False)
         if isinstance(value, Mapping):
             entries = (
-                f"{json.dumps(str(name))} = {self._text(f'{key}.{name}', inner, value)}"
+                f"{json.dumps(str(name))} = {self._text(f'{key}.{name}', inner)}"
                 for name, inner in value.items()
                 if inner is not None
             )
             return "{" + ", ".join(entries) + "}"
         if isinstance(value, int | float):
             return _number(value)
-        needs_file = key.endswith((".file", ".fit")) or (
-            key.endswith(".labels") and ("file" in siblings or "fit" in siblings)
-        )
+        takes = _core.key_takes(self._command, re.sub(r"\[\d+\]", "", key))
+        swept = key.startswith("sweep.") and "[" not in key
+        needs_file = takes == "file" and not swept
         if isinstance(value, list | tuple | range) and not needs_file:
             return self._list(key, value)
         array = _real_array(key, value)
         if array.ndim == 0:
             return _number(array.item())
-        if (key.startswith("sweep.") and key.count("[") == 0) or key.endswith(_LISTS):
+        if swept or takes == "list":
             return self._list(key, array)
         if array.ndim > 2:
             array = array.reshape(len(array), math.prod(array.shape[1:]))
@@ -95,7 +94,7 @@ class Settings:
             item if swept or not hasattr(item, "tolist") else _real_array(key, item).tolist()
             for item in values
         )
-        return "[" + ", ".join(self._text(f"{key}[{i}]", v, {}) for i, v in enumerate(items)) + "]"
+        return "[" + ", ".join(self._text(f"{key}[{i}]", v) for i, v in enumerate(items)) + "]"
 
 
 def _number(value: float) -> str:

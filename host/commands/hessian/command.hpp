@@ -1,0 +1,24 @@
+// `hessian`: the loss, the gradient and the spectrum at one point.
+#pragma once
+
+#include "host/commands/problem_config.hpp"
+#include "host/view/view.hpp"
+
+namespace warmstart {
+
+Command hessian_command();
+
+PointExperiment load_hessian_experiment(Config& config, int threads);
+
+namespace view {
+
+const View& hessian_view();
+
+/// These three serve `landscape` too. The fields are the smallest eigenvalue and the verdict.
+Fields verdict_fields();
+std::string verdict_sentence(const Json& curvature, const char* where);
+void verdict_sweep(const Json& points, const Fields& fields, Page& page,
+                   const std::string& kind = "");
+
+}  // namespace view
+}  // namespace warmstart

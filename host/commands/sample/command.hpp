@@ -1,0 +1,18 @@
+// `sample`: noisy data, or points that a model generates.
+#pragma once
+
+#include "host/view/view.hpp"
+
+namespace warmstart {
+
+Command sample_command();
+
+namespace view {
+
+const View& sample_view();
+
+/// A figure of as many equal blocks of samples.npy as there are labels.
+void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Page& page);
+
+}  // namespace view
+}  // namespace warmstart

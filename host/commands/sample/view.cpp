@@ -1,0 +1,79 @@
+// How `sample` shows its results.
+#include <cmath>
+#include "host/commands/sample/command.hpp"
+#include "host/io/array.hpp"
+#include "host/view/parts.hpp"
+#include "host/view/terminal.hpp"
+
+namespace warmstart::view {
+namespace {
+
+std::string sample_summary(const Json& result) {
+  return fmt::format("{} of dimension {} from the {} in {:.2f} s; their mean square length is {}\n",
+                     counted(result["count"], "sample"), result["dim"].dump(), text(result["from"]),
+                     result["seconds"].get<double>(), number_text(result["mean_square"]));
+}
+
+void fill_sample(const SavedRun& run, Page& page) {
+  page.finding =
+      fmt::format("{} samples of dimension {} from the {} have a mean square length of {}.",
+                  text(run.result, "count"), text(run.result, "dim"), text(run.result, "from"),
+                  shown(run.result, "mean_square"));
+  add_samples(run, {""}, page);
+}
+
+}  // namespace
+
+void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Page& page) {
+  if (const std::optional<std::string> png = run.file("samples.png")) {
+    page.figures.push_back(
+        {"samples", "Generated images.",
+         render::picture_svg(*png, labels.size() > 1 ? labels : std::vector<std::string>())});
+    return;
+  }
+  std::optional<std::string> bytes = run.file("samples.npy");
+  if (!bytes) return;
+  const io::Array array = io::parse_npy(std::move(*bytes), "samples.npy");
+  const Index block = array.rows() / std::ssize(labels);
+  const Index each =
+      std::min({block, 3000 / std::ssize(labels), std::max<Index>(2, 2'000'000 / array.columns())});
+  Matrix x = Matrix::NullaryExpr(each * std::ssize(labels), array.columns(), [&](Index i, Index j) {
+    return array.at(i / each * block + i % each, j);
+  });
+  if (each == 0 || !std::isfinite(x.squaredNorm())) return;
+  Plot plot{{"first coordinate", Spacing::kLinear},
+            {x.cols() == 1 ? "sample" : "second coordinate", Spacing::kLinear}};
+  if (x.cols() > 2) {
+    x.rowwise() -= x.colwise().mean().eval();
+    // Subspace iteration from the first rows: a picture needs no more than rough directions.
+    Matrix directions = x.topRows(std::min<Index>(2, x.rows())).transpose();
+    for (int pass = 0; pass < 40; ++pass) {
+      directions = inner(x, times(x, directions));
+      directions.col(0).stableNormalize();
+      if (directions.cols() == 1) continue;
+      directions.col(1) -= directions.col(0).dot(directions.col(1)) * directions.col(0);
+      directions.col(1).stableNormalize();
+    }
+    x = times(x, directions);
+    plot.x.label = "first principal component";
+    plot.y.label = "second principal component";
+  }
+  for (Index i = 0; i < x.rows(); ++i) {
+    if (i % each == 0)
+      plot.series.push_back({labels[i / each], Mark::kCloud, static_cast<int>(i / each)});
+    plot.series.back().add(x(i, 0), x.cols() > 1 ? x(i, 1) : static_cast<double>(i % each));
+  }
+  page.add("samples", fmt::format("{} of the samples.", x.rows()), plot);
+}
+
+const View& sample_view() {
+  static const View view{
+      .title = "Samples",
+      .fields = {{.name = "mean_square",
+                  .sweep = {.label = "mean square length", .figure = "mean-square"}}},
+      .summary = sample_summary,
+      .page = fill_sample};
+  return view;
+}
+
+}  // namespace warmstart::view

@@ -1,0 +1,105 @@
+// The figures of a phase's history.
+#include <cmath>
+#include "host/commands/train/command.hpp"
+#include "host/numerics/statistics.hpp"
+#include "host/view/parts.hpp"
+
+namespace warmstart::view {
+namespace {
+
+/// Through the last step that stands above the sampling noise, since the rate holds late in a run.
+Series predicted_rate(const Series& gradient, double noise, double rate) {
+  Series guide{fmt::format("predicted rate, {:.4g} a step", rate), Mark::kDashed, Series::kGuide};
+  if (std::isnan(rate)) return guide;
+  std::size_t last = 0;
+  while (last + 1 < gradient.y.size() && gradient.y[last + 1] > 3 * noise) ++last;
+  for (const double step : gradient.x)
+    guide.add(step, gradient.y[last] * std::pow(rate, step - gradient.x[last]));
+  return guide;
+}
+
+/// One column of history.csv for one model and phase, by start and then by step.
+using Paths = std::vector<std::vector<double>>;
+
+/// The median over the starts, in a band from the lowest to the highest. A start that has stopped
+/// stays at its last value.
+Series over_paths(Series series, const Paths& paths) {
+  std::size_t steps = 0;
+  for (const auto& path : paths) steps = std::max(steps, path.size());
+  for (std::size_t step = 0; step < steps; ++step) {
+    const Vector values = Vector::NullaryExpr(std::ssize(paths), [&](Index start) {
+      return paths[start][std::min(step, paths[start].size() - 1)];
+    });
+    if (values.allFinite())
+      series.add(static_cast<double>(step), median(values), values.minCoeff(), values.maxCoeff());
+  }
+  if (paths.size() == 1) series.low = series.high = {};
+  return series;
+}
+
+}  // namespace
+
+std::string phase_title(const std::string& phase) {
+  return phase == "pretrain" ? "Pretraining" : "Few-shot training";
+}
+
+void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
+  std::vector<std::string> models;
+  std::map<std::pair<std::string, std::string>, Paths> columns;
+  Row::for_each(run, "history.csv", [&](const Row& row) {
+    if (row.text("phase") != phase) return;
+    const std::string model(row.text("model"));
+    if (std::ranges::count(models, model) == 0) models.push_back(model);
+    for (const char* column : {"loss", "held_out", "subspace_error", "means_error", "gradient_norm",
+                               "gradient_stderr"}) {
+      Paths& paths = columns[{model, column}];
+      if (paths.empty() || row.number("step") == 0) paths.emplace_back();
+      paths.back().push_back(row.number(column));
+    }
+  });
+  if (models.empty()) return;
+
+  const std::string title = phase_title(phase);
+  const std::size_t starts = columns[{models[0], "loss"}].size();
+  struct Line {
+    const char *label, *column, *caption;  // the caption is for when this line is the last drawn
+  };
+  const auto add_figure = [&](const char* name, const char* axis, Line solid, Line dashed) {
+    Plot plot{{"step", Spacing::kLinear}, {axis}};
+    for (int colour = 0; const std::string& model : models) {
+      const std::string prefix = run.result.contains("starts") ? model + ": " : "";
+      plot.series.push_back(
+          over_paths({prefix + solid.label, Mark::kLine, colour}, columns[{model, solid.column}]));
+      plot.series.push_back(over_paths({prefix + dashed.label, Mark::kDashed, colour++},
+                                       columns[{model, dashed.column}]));
+    }
+    std::string caption = title + ": " + (plot.draws(Mark::kDashed) ? dashed : solid).caption;
+    if (starts > 1)
+      caption +=
+          fmt::format(" Lines are medians over {} starts{}.", starts,
+                      plot.has_bands() ? ", and bands reach from the lowest to the highest" : "");
+    page.add(phase + name, caption, plot);
+  };
+  add_figure("-loss", "loss", {"training", "loss", "the loss."},
+             {"held out", "held_out", "the training loss and the held-out loss."});
+
+  const auto first = [&](Series series, const char* column) {
+    return over_paths(std::move(series), {columns[{models[0], column}][0]});
+  };
+  const Series gradient = first({"gradient norm"}, "gradient_norm");
+  const Series noise = first({"standard error", Mark::kLine, 5}, "gradient_stderr");
+  const Series guide =
+      predicted_rate(gradient, noise.y.empty() ? 0 : noise.y.back(),
+                     gradient.y.empty() ? NAN : number(run.result, phase + ".rate.predicted"));
+  page.add(
+      phase + "-gradient",
+      fmt::format("{}: the gradient{}{}.", title, starts > 1 ? " of the first start" : "",
+                  guide.x.empty() ? "" : ", with the linear rate that the final Hessian predicts"),
+      {{"step", Spacing::kLinear}, {"gradient norm", Spacing::kLog}, {noise, gradient, guide}});
+
+  add_figure("-errors", "distance from the truth",
+             {"subspace", "subspace_error", "the error of the subspace."},
+             {"means", "means_error", "the errors of the subspace and of the means."});
+}
+
+}  // namespace warmstart::view

@@ -1,0 +1,46 @@
+// Results as JSON: writing their parts, and finding them again.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include "host/runtime/archive.hpp"
+#include "warmstart/estimate.hpp"
+
+namespace warmstart {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr int kResultFormat = 1;
+
+void keep(Archive& archive, Json& json);
+
+/// Bytes that are not UTF-8, as a message about a user's file may have, are replaced.
+std::string json_text(const Json& json, int indent = -1);
+
+/// The start of every result.
+Json result_header();
+
+Json to_json(const std::optional<double>& value);
+Json to_json(const Interval& interval);
+Json to_json(const Measured& measured, const char* name = "value");
+
+/// Null for NaN and the infinities, which JSON lacks.
+Json finite_json(double value);
+
+/// Visits whatever is not an object, with its dotted name.
+void for_each_leaf(const Json& json,
+                   const std::function<void(const std::string&, const Json&)>& visit,
+                   const std::string& prefix = "");
+
+/// One line of a CSV file. Null is an empty cell. A string that a spreadsheet would take for a
+/// formula gets an apostrophe in front.
+std::string csv_line(const Json& cells);
+
+/// Appends those that are new.
+void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more);
+
+/// By dotted name. What is missing is null, NaN or empty.
+const Json& at(const Json& json, std::string_view name);
+double number(const Json& json, std::string_view name = "");
+std::string text(const Json& json, std::string_view name = "");
+
+}  // namespace warmstart
