@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "host/claims/teachers.hpp"
-#include "host/finetune/networks.hpp"
+#include "host/finetune/descent.hpp"
 
 namespace warmstart::claims {
 namespace {
@@ -17,10 +17,10 @@ struct Flowed {
   Flowed(const std::vector<Matrix>& start, Index frozen, const finetune::Sample& sample,
          double time = 200) {
     const auto network = finetune::layered_network(start, frozen);
-    finetune::Trajectory path(*network, sample);
-    path.flow(time);
-    layers = finetune::layers_at(path.parameters(), start);
-    predictor = path.predictor();
+    const finetune::Descended end =
+        finetune::LinearDescents().run(*network, sample, {"descent", 1, time}, time, true);
+    layers = finetune::layers_at(end.parameters, start);
+    predictor = end.predictor;
   }
 
   std::vector<Matrix> layers;

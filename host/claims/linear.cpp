@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "host/claims/teachers.hpp"
-#include "host/finetune/networks.hpp"
+#include "host/finetune/descent.hpp"
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart::claims {
@@ -31,10 +31,11 @@ Claim linear_limit(int /*threads*/) {
     const finetune::Sample sample = problem.sample();
     const finetune::Fit fit(sample);
     const auto network = finetune::rank_one_network(problem.source, 1, 0);
-    finetune::Trajectory path(*network, sample);
-    for (int step = 0; step < 5000; ++step) path.step(1 / (fit.norm() * fit.norm()));
-    const double error =
-        (path.predictor() - finetune::flow_limit(fit, problem.source, 1).value()).norm();
+    const Vector limit = finetune::flow_limit(fit, problem.source, 1).value();
+    const double step = finetune::safe_step(sample, fit.norm(), problem.source, limit, 1, 0);
+    const finetune::Descended end =
+        finetune::LinearDescents().run(*network, sample, {"descent", 5000, {}}, step, false);
+    const double error = (end.predictor - limit).norm();
     claim.figures.push_back(
         {fmt::format("distance to the formula, {} inputs", name), "0", error, 0});
     worst = worse(worst, error);

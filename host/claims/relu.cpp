@@ -1,12 +1,10 @@
 // What the paper says about two-layer ReLU networks: d = 10, n = 20, inputs on the sphere.
-#include "host/finetune/relu.hpp"
-
 #include <cmath>
 #include <numbers>
 
 #include "host/claims/teachers.hpp"
 #include "host/estimate/lanczos.hpp"
-#include "host/finetune/ntk.hpp"
+#include "host/finetune/descent.hpp"
 
 namespace warmstart::claims {
 namespace {
@@ -34,7 +32,6 @@ struct Trial {
         teachers(kInputCount, kInputDim, index),
         sample{teachers.x.rowwise().normalized(), {}},
         kernel(sample.x, threads),
-        step_size(1 / kernel.largest()),
         backend(kernels::make_cpu_backend(threads)) {
     sample.y = sample.x * teachers.target;
     finetune::Neurons neurons =
@@ -44,22 +41,13 @@ struct Trial {
                              {}};
       first.y = first.x * (teachers.target - setup.distance * teachers.source);
       finetune::Relu before(*backend, neurons, first, false);
-      before.descend(1 / finetune::Kernel(first.x, threads).largest(), 1000, {});
+      finetune::ReluDescent(before, first, {"pretrain", 1000, {}}).run_to(1000);
       before.add_moves(neurons.weights);
     }
     network = std::make_unique<finetune::Relu>(*backend, neurons, sample, false);
-    start = residual();
+    descent = std::make_unique<finetune::ReluDescent>(
+        *network, sample, finetune::Schedule{"descent", 0, {}}, kernel, network->kernel());
     forecast = kernel.forecast(sample.y - network->outputs());
-  }
-
-  [[nodiscard]] double residual() const { return (sample.y - network->outputs()).norm(); }
-
-  /// `seen` gets the number of each step.
-  void train(std::int64_t steps, const std::function<void(double)>& seen = {}) const {
-    double step = 0;
-    network->descend(step_size, steps, [&](const Vector& /*outputs*/) {
-      if (seen) seen(++step);
-    });
   }
 
   [[nodiscard]] double risk() const {
@@ -71,10 +59,9 @@ struct Trial {
   Teachers teachers;
   finetune::Sample sample;
   finetune::Kernel kernel;
-  double step_size;
   std::unique_ptr<kernels::Backend> backend;
   std::unique_ptr<finetune::Relu> network;
-  double start = 0;  // the residual
+  std::unique_ptr<finetune::ReluDescent> descent;
   finetune::Kernel::Forecast forecast;
 };
 
@@ -106,10 +93,11 @@ Claim relu_converges(int threads) {
   double movement = 0;
   for (int i = 0; i < kTrials; ++i) {
     const Trial trial({4000, 1, 40}, i, threads);
-    trial.train(200, [&](double step) {
-      residual = worse(
-          residual,
-          std::pow(trial.residual() / trial.forecast.residual_bound(trial.step_size, step), 2));
+    finetune::ReluDescent& descent = *trial.descent;
+    descent.run_to(200, [&](double left) {
+      const double bound =
+          trial.forecast.residual_bound(descent.step_size, static_cast<double>(descent.step));
+      residual = worse(residual, std::pow(left / bound, 2));
     });
     movement = worse(movement, trial.network->movement().largest / trial.forecast.move_bound(4000));
   }
@@ -125,7 +113,7 @@ Claim relu_converges(int threads) {
 
 Claim kernel_nears_its_limit(int threads) {
   std::vector<Figure> figures = over_widths("|H(t) - H-infinity|", threads, [](const Trial& trial) {
-    trial.train(300);
+    trial.descent->run_to(300);
     return symmetric_norm(trial.network->kernel() - trial.kernel.matrix());
   });
   figures.back().published = "-0.5";
@@ -138,11 +126,12 @@ Claim spectrum_predicts_the_residual(int threads) {
   const std::vector<Figure> figures =
       over_widths("largest gap over the start", threads, [](const Trial& trial) {
         double gap = 0;
-        trial.train(300, [&](double step) {
-          gap = worse(gap,
-                      std::abs(trial.residual() - trial.forecast.residual(trial.step_size, step)));
+        finetune::ReluDescent& descent = *trial.descent;
+        descent.run_to(300, [&](double left) {
+          const auto step = static_cast<double>(descent.step);
+          gap = worse(gap, std::abs(left - trial.forecast.residual(descent.step_size, step)));
         });
-        return gap / trial.start;
+        return gap / descent.start;
       });
   return {
       "R3, Theorem 3.15",
@@ -154,7 +143,7 @@ Claim spectrum_predicts_the_residual(int threads) {
 Claim movement_is_the_complexity(int threads) {
   const Figure ratio =
       over_trials("movement over C, m = 16000", {16000}, threads, [](const Trial& trial) {
-        trial.train(1000);
+        trial.descent->run_to(1000);
         return trial.network->movement().total / trial.forecast.complexity;
       });
   return {"R4, Lemma 3.16",
@@ -167,7 +156,7 @@ Claim movement_is_the_complexity(int threads) {
 Claim relu_risk_bound(int threads) {
   const Figure ratio = over_trials(
       "2 C / sqrt(n) over the held-out risk", {2000, 0.1, 200}, threads, [](const Trial& trial) {
-        trial.train(1000);
+        trial.descent->run_to(1000);
         return 2 * trial.forecast.complexity / std::sqrt(kInputCount) / trial.risk();
       });
   return {"R5, Theorem 6.1",
@@ -219,7 +208,7 @@ Claim crossover(int threads) {
   constexpr double kFar = 1.3;
   const auto risk = [&](Index pretraining, double distance, int index) {
     const Trial trial({2000, 0.1, pretraining, distance}, index, threads);
-    trial.train(500);
+    trial.descent->run_to(500);
     return trial.risk();
   };
   // The risk is nearly linear in the distance, so two of them locate the crossing.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/commands/finetune/task_config.hpp"
-#include "host/finetune/relu.hpp"
+#include "host/finetune/descent.hpp"
 
 namespace warmstart {
 
@@ -15,11 +15,7 @@ inline Names names_of(Init /*tag*/) { return {"balanced", "gaussian"}; }
 enum class Dynamics { kAuto, kLayers, kRecursion, kFlow };
 inline Names names_of(Dynamics /*tag*/) { return {"auto", "layers", "recursion", "flow"}; }
 
-struct Schedule {
-  std::string table;  // for messages
-  std::int64_t steps = 0;
-  std::optional<double> step_size;  // absent for "auto"
-};
+using finetune::Schedule;
 
 struct LinearSettings {
   double depth = 1;  // whole, or infinite

@@ -8,8 +8,10 @@
 namespace warmstart {
 namespace {
 
+using finetune::Descended;
 using finetune::Fit;
 using finetune::kInfiniteDepth;
+using finetune::LinearDescents;
 using finetune::Sample;
 using finetune::Trajectory;
 
@@ -18,81 +20,6 @@ constexpr double kRemainingShare = 1e-4;
 
 /// Of the risk or the loss of the zero predictor.
 constexpr double kRoundingShare = 1e-24;
-
-struct Descended {
-  Vector parameters;
-  Vector predictor;
-  double loss = 0;
-  double step_size = 0;
-
-  void keep(Archive& archive) {
-    archive("parameters", parameters);
-    archive("predictor", predictor);
-    archive("loss", loss);
-    archive("step_size", step_size);
-  }
-};
-
-/// The descents of one repeat. A resumed run asks for them all again, and gets the finished ones
-/// back.
-class Descents {
- public:
-  explicit Descents(const Repeat& repeat)
-      : repeat_(repeat), resumable_(repeat.checkpoints, "linear", [this](Archive& archive) {
-          archive("finished", finished_);
-          archive("step", step_);
-          archive("size", size_);
-          archive("place", place_);
-          archive("history", history);
-        }) {}
-
-  /// An automatic step that proves too long is halved, and the descent starts over. `row` gives the
-  /// history's line for a step.
-  Descended run(const finetune::Network& network, const Sample& sample, const Schedule& schedule,
-                double safe_step, bool flow,
-                const std::function<std::string(std::int64_t, const Trajectory&)>& row = {}) {
-    if (next_ < finished_.size()) return finished_[next_++];
-    if (step_ == 0) size_ = schedule.step_size.value_or(safe_step);
-    for (; size_ > 0; size_ /= 2) {
-      Trajectory path(network, sample);
-      const double start = path.loss() * (1 + 1e-9) + 1e-20 * sample.y.squaredNorm();
-      if (!std::isfinite(start)) break;
-      if (step_ > 0) path.go_to(place_);
-      if (step_ == 0 && row) history = row(0, path);
-      while (step_ < schedule.steps && path.loss() <= 1e6 * start) {
-        if (step_ % 64 == 63) {
-          place_ = path.place();
-          repeat_.progress(schedule.table,
-                           static_cast<double>(step_) / static_cast<double>(schedule.steps));
-        }
-        flow ? path.flow(size_) : path.step(size_);
-        if (in_history(++step_, schedule.steps) && row) history += row(step_, path);
-      }
-      step_ = 0;
-      if (path.loss() <= start) {
-        finished_.push_back({path.parameters(), path.predictor(), path.loss(), size_});
-        return finished_[next_++];
-      }
-      if (schedule.step_size) {
-        throw bad_input(
-            R"({0}.step_size = {1:g} diverges; lower it to about {2:.2g}, or set it to "auto")",
-            schedule.table, size_, std::min(safe_step, size_ / 2));
-      }
-    }
-    throw bad_input("the network's outputs overflow; lower network.init_scale or network.depth");
-  }
-
-  std::string history;
-
- private:
-  const Repeat& repeat_;
-  std::vector<Descended> finished_;
-  std::size_t next_ = 0;
-  std::int64_t step_ = 0;
-  double size_ = 0;
-  Vector place_;
-  Resumable resumable_;
-};
 
 std::string depth_name(double depth) { return fmt::format("{:.0f}", depth); }
 
@@ -104,7 +31,7 @@ struct Pretrained {
 };
 
 Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& repeat,
-                           Descents& descents) {
+                           LinearDescents& descents) {
   const LinearSettings& linear = experiment.linear;
   const Vector& source = *experiment.task.source;
   const std::uint64_t seed = repeat.draw.seed + repeat.draw.first();
@@ -153,7 +80,7 @@ class LinearDraw {
         sample_(task_.sample(count, repeat.draw)),
         fit_(sample_) {}
 
-  DrawOutcome run(const Pretrained& pretrained, Descents& descents) && {
+  DrawOutcome run(const Pretrained& pretrained, LinearDescents& descents) && {
     outcome_.warnings = pretrained.warnings;
     Json& result = outcome_.result;
     result = {{"count", sample_.x.rows()}, {"rank", fit_.basis.cols()}, {"simulated", nullptr}};
@@ -221,7 +148,7 @@ class LinearDraw {
     return *limit;
   }
 
-  void simulate(const std::vector<Matrix>& layers, const Vector& limit, Descents& descents) {
+  void simulate(const std::vector<Matrix>& layers, const Vector& limit, LinearDescents& descents) {
     const Schedule& schedule = experiment_.descent;
     const auto depth = static_cast<Index>(linear_.depth);
     const bool flow = linear_.dynamics == Dynamics::kFlow;
@@ -233,7 +160,7 @@ class LinearDraw {
     }
     const auto network = layers.empty() ? finetune::rank_one_network(source_, depth, linear_.frozen)
                                         : finetune::layered_network(layers, linear_.frozen);
-    std::function<std::string(std::int64_t, const Trajectory&)> row;
+    LinearDescents::Row row;
     if (shown_) {
       row = [&](std::int64_t step, const Trajectory& path) {
         return csv_line({step, path.loss(), to_json(task_.risk(path.predictor())),
@@ -336,7 +263,7 @@ double linear_repeat_bytes(const FinetuneExperiment& experiment) {
 
 std::vector<DrawOutcome> run_linear_repeat(const FinetuneExperiment& experiment,
                                            const Repeat& repeat) {
-  Descents descents(repeat);
+  LinearDescents descents(repeat.checkpoints, repeat.progress);
   const Pretrained pretrained = pretrain_layers(experiment, repeat, descents);
   std::vector<DrawOutcome> outcomes;
   for (const Index count : experiment.counts)

@@ -14,6 +14,7 @@ namespace {
 using finetune::Kernel;
 using finetune::Neurons;
 using finetune::Relu;
+using finetune::ReluDescent;
 using kernels::Purpose;
 
 /// Times after the start at which history.csv has H(t) and the weights' movement.
@@ -66,10 +67,10 @@ struct Stage {
   finetune::Sample sample;
   Kernel kernel;
   bool shown;
-  Vector scratch_errors;
-  Json scratch;
-  std::string history;  // of the descent under way
-  DrawOutcome outcome;
+  Vector scratch_errors = {};
+  Json scratch = {};
+  std::string history = {};  // of the descent under way
+  DrawOutcome outcome = {};
 
   void keep(Archive& archive) {
     archive("scratch_errors", scratch_errors);
@@ -91,13 +92,9 @@ class ReluRepeat {
       repeat_.progress("the kernel", 0);
       finetune::Sample sample = task_.sample(count, repeat_.draw);
       Kernel kernel(sample.x, repeat_.threads);
-      stages.push_back({std::move(sample),
-                        std::move(kernel),
-                        repeat_.shows(experiment_, count),
-                        {},
-                        {},
-                        {},
-                        {}});
+      stages.push_back({.sample = std::move(sample),
+                        .kernel = std::move(kernel),
+                        .shown = repeat_.shows(experiment_, count)});
     }
     const Resumable resumable(repeat_.checkpoints, "relu",
                               [&](Archive& archive) { keep(archive, stages); });
@@ -130,24 +127,20 @@ class ReluRepeat {
     archive("pretraining", pretraining_);
     archive("used_double", used_double_);
     archive("warnings", warnings_);
-    archive("step", step_);
+    archive("step", live_ != nullptr ? live_->step : saved_step_);
     if (!pretraining_.is_null()) {
       archive("weights", neurons_.weights);
       archive("signs", neurons_.signs);
     }
-    Matrix moves = live_ != nullptr && step_ > 0 ? live_->moves() : Matrix();
+    Matrix moves = live_ != nullptr && live_->step > 0 ? live_->network.moves() : Matrix();
     archive("moves", live_ != nullptr ? moves : saved_moves_);
   }
 
   /// Call once the start has been measured. A descent that a checkpoint holds goes on from there.
-  void enter(Relu& network) {
-    if (step_ > 0) network.set_moves(std::exchange(saved_moves_, {}));
-    live_ = &network;
-  }
-
-  void leave() {
-    live_ = nullptr;
-    step_ = 0;
+  void enter(ReluDescent& descent) {
+    descent.step = std::exchange(saved_step_, 0);
+    if (descent.step > 0) descent.network.set_moves(std::exchange(saved_moves_, {}));
+    live_ = &descent;
   }
 
   Relu open(const finetune::Sample& sample) {
@@ -161,25 +154,10 @@ class ReluRepeat {
     return {backend_, neurons_, sample, in_double};
   }
 
-  /// Takes the steps up to `until`. `seen` gets each one's residual.
-  void descend(const Vector& labels, const Schedule& schedule, double size, const char* stage,
-               double start, std::int64_t until, const std::function<void(double)>& seen = {}) {
-    live_->descend(
-        size, until - step_,
-        [&](const Vector& outputs) {
-          const double residual = (labels - outputs).norm();
-          if (!(residual <= 1e3 * (start + labels.norm()))) throw diverged(schedule, size);
-          ++step_;
-          if (seen) seen(residual);
-        },
-        [&] {
-          repeat_.progress(stage, static_cast<double>(step_) / static_cast<double>(schedule.steps));
-        });
-  }
-
-  static std::invalid_argument diverged(const Schedule& schedule, double size) {
-    return bad_input("{}.step_size = {:g} diverges; lower it{}", schedule.table, size,
-                     schedule.step_size ? ", or set it to \"auto\"" : "");
+  [[nodiscard]] std::function<void()> reporter(const char* stage, const Schedule& schedule) const {
+    return [this, stage, steps = static_cast<double>(schedule.steps)] {
+      repeat_.progress(stage, static_cast<double>(live_->step) / steps);
+    };
   }
 
   Json pretrain() {
@@ -188,26 +166,21 @@ class ReluRepeat {
     finetune::Sample sample{
         inputs.rows(task_, repeat_.draw, Purpose::kPretraining, 0, inputs.count), {}};
     sample.y = sample.x * *task_.source;
-    // The kernel is near X X' / 2 at most, and far too large to form for many samples.
-    const double curvature = std::pow(finetune::Fit(sample).norm(), 2) / 2;
-    const double size = schedule.step_size.value_or(curvature > 0 ? 1 / curvature : 1);
     Relu network = open(sample);
-    const double start = (sample.y - network.outputs()).norm();
-    enter(network);
-    descend(sample.y, schedule, size, "pretraining", start, schedule.steps);
-    leave();
-    const double residual = (sample.y - network.outputs()).norm();
-    if (residual > 1.001 * start && size * curvature >= 2) throw diverged(schedule, size);
-    if (residual > 0.1 * start) {
+    ReluDescent descent(network, sample, schedule);
+    enter(descent);
+    descent.run_to(schedule.steps, {}, reporter("pretraining", schedule));
+    live_ = nullptr;
+    if (descent.check_growth() || descent.residual() > 0.1 * descent.start) {
       warnings_.emplace_back(
           "pretraining has left more than a tenth of its residual; raise pretrain.steps");
     }
     network.add_moves(neurons_.weights);
     return {{"count", inputs.count},
             {"steps", schedule.steps},
-            {"step_size", size},
-            {"start_residual", start},
-            {"residual", residual}};
+            {"step_size", descent.step_size},
+            {"start_residual", descent.start},
+            {"residual", descent.residual()}};
   }
 
   Vector held_out_errors(Relu& network) const {
@@ -228,22 +201,18 @@ class ReluRepeat {
     Kernel::Forecast forecast;
     double step_size;
     double start_gap;  // |H(0) - H-infinity|
-    Json result;
-    Vector errors;
+    Json result = {};
+    Vector errors = {};
   };
 
   Trained train(Relu& network, Stage& stage, const char* name) {
     const Schedule& schedule = experiment_.descent;
-    const Vector& labels = stage.sample.y;
     const Matrix first_kernel = network.kernel();
-    const double curvature = std::max(stage.kernel.largest(), symmetric_norm(first_kernel) / 1.5);
-    Trained trained{stage.kernel.forecast(labels - network.outputs()),
-                    schedule.step_size.value_or(curvature > 0 ? 1 / curvature : 1),
-                    symmetric_norm(first_kernel - stage.kernel.matrix()),
-                    {},
-                    {}};
-    const double size = trained.step_size;
-    const double start = (labels - network.outputs()).norm();
+    ReluDescent descent(network, stage.sample, schedule, stage.kernel, first_kernel);
+    const double size = descent.step_size;
+    Trained trained{.forecast = stage.kernel.forecast(stage.sample.y - network.outputs()),
+                    .step_size = size,
+                    .start_gap = symmetric_norm(first_kernel - stage.kernel.matrix())};
     const auto add_row = [&](std::int64_t step, double residual, const Json& gap,
                              const Json& movement) {
       const auto time = static_cast<double>(step);
@@ -251,32 +220,32 @@ class ReluRepeat {
           csv_line({step, residual * residual / 2, residual, trained.forecast.residual(size, time),
                     trained.forecast.residual_bound(size, time), gap, movement, name});
     };
-    enter(network);
-    if (stage.shown && stage.history.empty()) add_row(0, start, trained.start_gap, 0);
+    enter(descent);
+    if (stage.shown && stage.history.empty()) add_row(0, descent.start, trained.start_gap, 0);
     // Looks come at doubling times, since most of the movement is early.
     for (std::int64_t look = stage.shown ? kLooks - 1 : 0; look >= 0; --look) {
       const std::int64_t until = schedule.steps >> look;
-      if (until <= step_) continue;
-      descend(labels, schedule, size, name, start, until, [&](double residual) {
-        if (stage.shown && step_ < until && in_history(step_, schedule.steps))
-          add_row(step_, residual, {}, {});
-      });
+      if (until <= descent.step) continue;
+      const auto after_step = [&](double residual) {
+        if (stage.shown && descent.step < until &&
+            finetune::in_history(descent.step, schedule.steps))
+          add_row(descent.step, residual, {}, {});
+      };
+      descent.run_to(until, after_step, reporter(name, schedule));
       if (stage.shown)
-        add_row(step_, (labels - network.outputs()).norm(), gap(network, stage),
-                network.movement().total);
+        add_row(until, descent.residual(), gap(network, stage), network.movement().total);
     }
-    const double residual = (labels - network.outputs()).norm();
-    if (residual > 1.001 * start + 1e-6 * labels.norm()) {
-      if (size * stage.kernel.largest() >= 2) throw diverged(schedule, size);
+    const double residual = descent.residual();
+    if (descent.check_growth()) {
       merge_warnings(stage.outcome.warnings,
                      {"the residual grew; lower descent.step_size, or raise network.width"});
     }
     trained.errors = held_out_errors(network);
-    leave();
+    live_ = nullptr;
     trained.result = risk_json(trained.errors);
     trained.result.update({{"loss", residual * residual / 2},
                            {"residual", residual},
-                           {"start_residual", start},
+                           {"start_residual", descent.start},
                            {"steps", schedule.steps},
                            {"step_size", size}});
     return trained;
@@ -361,9 +330,9 @@ class ReluRepeat {
   const Repeat& repeat_;
   kernels::Backend& backend_;
   Neurons neurons_;
-  Json pretraining_;       // null until that is done
-  Relu* live_ = nullptr;   // the network in training
-  std::int64_t step_ = 0;  // of that network
+  Json pretraining_;  // null until that is done
+  ReluDescent* live_ = nullptr;
+  std::int64_t saved_step_ = 0;  // of a descent that a checkpoint held
   Matrix saved_moves_;
   bool used_double_ = false;
   std::vector<std::string> warnings_;

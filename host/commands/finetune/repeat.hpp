@@ -38,11 +38,6 @@ struct Repeat {
   }
 };
 
-/// Whether history.csv has a row for this step. Runs above 100,000 steps are thinned evenly.
-inline bool in_history(std::int64_t step, std::int64_t steps) {
-  return step == steps || step % ((steps - 1) / 100'000 + 1) == 0;
-}
-
 /// Host memory for one repeat, and the repeat itself, with an outcome for each count.
 double linear_repeat_bytes(const FinetuneExperiment& experiment);
 std::vector<DrawOutcome> run_linear_repeat(const FinetuneExperiment& experiment,
