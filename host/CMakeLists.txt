@@ -20,6 +20,7 @@ add_library(warmstart STATIC ${library_sources})
 add_library(warmstart::warmstart ALIAS warmstart)
 target_include_directories(warmstart PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:include>)
+target_include_directories(warmstart SYSTEM PRIVATE ${BOOST_INCLUDE})
 target_compile_features(warmstart PUBLIC cxx_std_20)
 # Eigen's allocator follows the compiler's flags unless its alignment is fixed, and a caller built
 # with other flags frees our matrices.

@@ -1,26 +1,13 @@
 #include "host/io/array.hpp"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <limits>
 
 #include "host/bad_input.hpp"
 #include "host/io/files.hpp"
 
 namespace warmstart::io {
-namespace {
-
-double from_half(std::uint64_t bits) {
-  const auto exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  double size =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? std::numeric_limits<double>::infinity() : std::nan("");
-  return bits >> 15 != 0 ? -size : size;
-}
-
-}  // namespace
 
 std::int64_t Array::columns() const {
   std::int64_t count = 1;
@@ -48,7 +35,9 @@ double Array::at(std::int64_t row, std::int64_t column) const {
     return static_cast<double>(static_cast<std::int64_t>(bits << spare) >> spare);
   }
   if (kind != 'f') return static_cast<double>(bits);
-  if (width == 2) return from_half(bits);
+  if (width == 2)
+    return static_cast<float>(
+        Eigen::numext::bit_cast<Eigen::half>(static_cast<std::uint16_t>(bits)));
   return width == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
                     : std::bit_cast<double>(bits);
 }

@@ -175,4 +175,22 @@ double orthonormality_error(const Matrix& m) {
   return (inner(m, m) - Matrix::Identity(m.cols(), m.cols())).cwiseAbs().maxCoeff();
 }
 
+Matrix principal_directions(Matrix points, Index count) {
+  const double size = points.squaredNorm();
+  points.rowwise() -= points.colwise().mean().eval();
+  // The smaller of the two Gram matrices has the same non-zero eigenvalues.
+  const bool few = points.rows() < points.cols();
+  const Eigenpairs pairs = eigenpairs(few ? outer(points, points) : inner(points, points));
+  const double noise = std::max(1e-13 * pairs.values.maxCoeff(), 1e-26 * size);
+  count = std::min(count, (pairs.values.array() > noise).count());
+  if (count == 0) return {};
+
+  Matrix directions = pairs.vectors.rightCols(count).rowwise().reverse();
+  if (few) directions = orthonormalize(inner(points, directions));
+  for (Index j = 0; j < count; ++j) {
+    if (directions.col(j).maxCoeff() < -directions.col(j).minCoeff()) directions.col(j) *= -1;
+  }
+  return directions;
+}
+
 }  // namespace warmstart

@@ -70,4 +70,8 @@ Matrix polar_factor(const Matrix& m);
 /// The largest entry of |m'm - I|.
 double orthonormality_error(const Matrix& m);
 
+/// The directions of most variance about the points' mean, each with its largest entry positive.
+/// Has fewer than `count` columns if the points vary in fewer directions.
+Matrix principal_directions(Matrix points, Index count);
+
 }  // namespace warmstart

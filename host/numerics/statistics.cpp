@@ -1,37 +1,14 @@
 #include "host/numerics/statistics.hpp"
 
 #include <algorithm>
+#include <boost/math/distributions/students_t.hpp>
 #include <cmath>
-#include <numbers>
 
 namespace warmstart {
-namespace {
-
-/// P(|T| < sqrt(n) tan(angle)), which is a finite sum for a whole number n.
-double student_mass(double angle, std::int64_t n) {
-  const double cosine = std::cos(angle);
-  const bool odd = n % 2 == 1;
-  double sum = 0;
-  double term = odd ? cosine : 1;
-  for (std::int64_t k = n % 2; k + 2 <= n; k += 2) {
-    sum += term;
-    term *= cosine * cosine * static_cast<double>(k + 1) / static_cast<double>(k + 2);
-  }
-  sum *= std::sin(angle);
-  return odd ? 2 / std::numbers::pi * (angle + sum) : sum;
-}
-
-}  // namespace
 
 double student_quantile(std::int64_t degrees_of_freedom, double miss) {
-  const std::int64_t n = std::min<std::int64_t>(degrees_of_freedom, 100'000);  // 1e-5 from normal
-  double low = 0;
-  double high = std::numbers::pi / 2;
-  for (int i = 0; i < 60; ++i) {
-    const double middle = (low + high) / 2;
-    (student_mass(middle, n) < 1 - miss ? low : high) = middle;
-  }
-  return std::sqrt(static_cast<double>(n)) * std::tan(low);
+  const boost::math::students_t law(static_cast<double>(degrees_of_freedom));
+  return quantile(complement(law, miss / 2));
 }
 
 double median(Vector values) {

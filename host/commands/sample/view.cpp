@@ -45,15 +45,8 @@ void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Pa
             {x.cols() == 1 ? "sample" : "second coordinate", Spacing::kLinear}};
   if (x.cols() > 2) {
     x.rowwise() -= x.colwise().mean().eval();
-    // Subspace iteration from the first rows: a picture needs no more than rough directions.
-    Matrix directions = x.topRows(std::min<Index>(2, x.rows())).transpose();
-    for (int pass = 0; pass < 40; ++pass) {
-      directions = inner(x, times(x, directions));
-      directions.col(0).stableNormalize();
-      if (directions.cols() == 1) continue;
-      directions.col(1) -= directions.col(0).dot(directions.col(1)) * directions.col(0);
-      directions.col(1).stableNormalize();
-    }
+    Matrix directions = principal_directions(x, 2);
+    directions.conservativeResizeLike(Matrix::Zero(x.cols(), 2));
     x = times(x, directions);
     plot.x.label = "first principal component";
     plot.y.label = "second principal component";

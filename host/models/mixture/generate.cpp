@@ -29,22 +29,4 @@ Matrix draw_latents(const Matrix& means, const Vector& weights, Index count, std
   return latents;
 }
 
-Matrix principal_directions(Matrix points, Index count) {
-  const double size = points.squaredNorm();
-  points.rowwise() -= points.colwise().mean().eval();
-  // The smaller of the two Gram matrices has the same non-zero eigenvalues.
-  const bool few = points.rows() < points.cols();
-  const Eigenpairs pairs = eigenpairs(few ? outer(points, points) : inner(points, points));
-  const double noise = std::max(1e-13 * pairs.values.maxCoeff(), 1e-26 * size);
-  count = std::min(count, (pairs.values.array() > noise).count());
-  if (count == 0) return {};
-
-  Matrix directions = pairs.vectors.rightCols(count).rowwise().reverse();
-  if (few) directions = orthonormalize(inner(points, directions));
-  for (Index j = 0; j < count; ++j) {
-    if (directions.col(j).maxCoeff() < -directions.col(j).minCoeff()) directions.col(j) *= -1;
-  }
-  return directions;
-}
-
 }  // namespace warmstart

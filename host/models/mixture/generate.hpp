@@ -1,4 +1,4 @@
-// Data sets drawn from a mixture, and bases made from points.
+// Data sets drawn from a mixture.
 #pragma once
 
 #include <cstdint>
@@ -20,9 +20,5 @@ class ModePicker {
 /// `count` latents from the mixture, one a row. A longer draw starts with a shorter one.
 Matrix draw_latents(const Matrix& means, const Vector& weights, Index count, std::uint64_t seed,
                     kernels::Purpose purpose = kernels::Purpose::kFiniteData);
-
-/// The directions of most variance about the points' mean, each with its largest entry positive.
-/// Has fewer than `count` columns if the points vary in fewer directions.
-Matrix principal_directions(Matrix points, Index count);
 
 }  // namespace warmstart
