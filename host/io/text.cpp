@@ -1,114 +1,15 @@
 // Tables of numbers as text: CSV from spreadsheets, pandas and R, and NumPy's and MATLAB's columns.
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/io/array.hpp"
+#include "host/io/lines.hpp"
 
 namespace warmstart::io {
 namespace {
-
-using Cells = std::vector<std::string_view>;
-constexpr std::size_t kNone = std::string_view::npos;
-
-struct Line {
-  std::string_view text;
-  std::size_t number;
-};
-
-std::string_view trim(std::string_view text, std::string_view letters) {
-  const std::size_t first = text.find_first_not_of(letters);
-  if (first == kNone) return {};
-  return text.substr(first, text.find_last_not_of(letters) - first + 1);
-}
-
-/// Typeset tables, and the numbers of some locales, have U+2212 for a minus.
-std::string with_ascii_minus(std::string utf8) {
-  constexpr std::string_view kMinus = "\xE2\x88\x92";
-  std::size_t length = 0;
-  for (std::size_t i = 0; i < utf8.size(); ++length) {
-    const bool minus = std::string_view(utf8).substr(i).starts_with(kMinus);
-    utf8[length] = minus ? '-' : utf8[i];
-    i += minus ? kMinus.size() : 1;
-  }
-  utf8.resize(length);
-  return utf8;
-}
-
-/// Numbers are ASCII but for U+2212, so any other UTF-16 unit may become a question mark.
-std::string to_single_bytes(std::string bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return with_ascii_minus(bytes.substr(3));
-  const bool big_endian = bytes.starts_with("\xFE\xFF");
-  const bool marked = big_endian || bytes.starts_with("\xFF\xFE");
-  const bool unmarked = bytes.size() >= 4 && bytes[1] == 0 && bytes[2] != 0 && bytes[3] == 0;
-  if (!marked && !unmarked) return with_ascii_minus(std::move(bytes));
-  std::string text;
-  for (std::size_t i = marked ? 2 : 0; i + 1 < bytes.size(); i += 2) {
-    const char high = bytes[big_endian ? i : i + 1];
-    const char low = bytes[big_endian ? i + 1 : i];
-    text.push_back(high == 0 ? low : (high == 0x22 && low == 0x12 ? '-' : '?'));
-  }
-  return text;
-}
-
-/// Spreadsheets write errors such as #N/A and #DIV/0! into cells. Those lines are data.
-bool is_comment(std::string_view line) {
-  const std::string_view cell = line.substr(0, line.find_first_of(",; \t"));
-  const bool error = cell.size() > 2 &&
-                     cell.find_first_not_of("#/0ABCDEFGHIJKLMNOPQRSTUVWXYZ!?") == kNone &&
-                     (cell.ends_with('!') || cell.ends_with('?') || cell.starts_with("#N"));
-  return line[0] == '%' || (line[0] == '#' && !error);
-}
-
-/// Only a row of numbers can end in a comment, since a name or a label may hold a #.
-std::string_view without_comment(std::string_view line) {
-  const std::size_t at = line.find('#');
-  if (at == 0 || at == kNone || !is_comment(line.substr(at)) ||
-      (line[at - 1] != ' ' && line[at - 1] != '\t'))
-    return line;
-  const std::string_view numbers = line.substr(0, line.find_last_not_of(" \t", at - 1) + 1);
-  const bool row = !numbers.empty() &&
-                   std::isdigit(static_cast<unsigned char>(numbers.back())) != 0 &&
-                   numbers.find_first_not_of("0123456789+-.eEdD,; \t") == kNone;
-  return row ? numbers : line;
-}
-
-/// Without comments, and without lines that hold only separators. Those of them that have a
-/// separator or quotes, as a row of missing values does, go to `hollow`, and comments to
-/// `comments`.
-std::vector<Line> content_lines(std::string_view text, std::size_t skipped,
-                                std::vector<Line>& hollow, std::vector<Line>& comments) {
-  std::vector<Line> lines;
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    const std::string_view line = text.substr(0, end);
-    const std::string_view start = trim(line, " \t\x1A");
-    if (number > skipped && !start.empty()) {
-      std::vector<Line>& kind = trim(start, " \t,;\"").empty() ? hollow : lines;
-      (is_comment(start) ? comments : kind).push_back({without_comment(line), number});
-    }
-    text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
-  }
-  return lines;
-}
-
-/// A space as the separator stands for any run of spaces.
-Cells split(std::string_view line, char separator) {
-  Cells cells;
-  bool quoted = false;
-  std::size_t start = 0;
-  for (std::size_t i = 0; i <= line.size(); ++i) {
-    if (i < line.size() && line[i] == '"') quoted = !quoted;
-    if (i < line.size() && (quoted || line[i] != separator)) continue;
-    if (separator != ' ' || i > start)
-      cells.push_back(trim(line.substr(start, i - start), " \t\""));
-    start = i + 1;
-  }
-  return cells;
-}
 
 bool all_digits(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == kNone;
@@ -127,7 +28,8 @@ class TextTable {
   TextTable(std::string_view text, std::string name, const TextLayout& layout)
       : name_(std::move(name)),
         layout_(layout),
-        lines_(content_lines(text, layout.skip_lines, hollow_, comments_)) {
+        all_(lines_of(text, layout.skip_lines)),
+        lines_(std::move(all_.content)) {
     if (text.find('\0') != kNone) {
       throw bad_input("{} is not .npy, .npz, IDX or text; save it in one of those formats", name_);
     }
@@ -221,14 +123,14 @@ class TextTable {
   /// pandas writes a row of missing values as "" or as separators alone. So does a spreadsheet an
   /// empty row.
   void check_hollow_lines(std::size_t first, bool named) {
-    for (const Line& line : hollow_) {
+    for (const Line& line : all_.hollow) {
       if (width() == 1 && trim(line.text, " \t") == "\"\"" && (line.number > first || !named))
         throw not_a_number(line, 0, "");
     }
-    const auto inside = std::ranges::find_if(hollow_, [&](const Line& line) {
+    const auto inside = std::ranges::find_if(all_.hollow, [&](const Line& line) {
       return line.number > lines_.front().number && line.number < lines_.back().number;
     });
-    if (inside == hollow_.end()) return;
+    if (inside == all_.hollow.end()) return;
     warnings_.push_back(
         fmt::format("{}, line {}: a row without values was left out; remove it, or fill it in",
                     name_, inside->number));
@@ -237,13 +139,13 @@ class TextTable {
   /// A row whose label starts with # or % looks like a comment.
   void check_comments() {
     if (std::ranges::count(taken_, 0) > 0) return;
-    const auto row = std::ranges::find_if(comments_, [&](const Line& line) {
+    const auto row = std::ranges::find_if(all_.comments, [&](const Line& line) {
       const Cells cells = split(line.text, separator_);
       return cells.size() == width() && std::ranges::all_of(taken_, [&](std::size_t j) {
                return number(cells[j], decimal_).has_value();
              });
     });
-    if (row == comments_.end()) return;
+    if (row == all_.comments.end()) return;
     warnings_.push_back(fmt::format(
         "{}, line {}: a row that starts with # or % was left out as a comment; put its label in "
         "quotes to keep it",
@@ -291,27 +193,32 @@ class TextTable {
            cell.find_first_of("0123456789+-.#?") != 0;
   }
 
-  /// A title starts with a word and does not fill the columns, or stands above a row of names.
-  void drop_titles() {
+  /// Whether a line with one name too few is still the header. That is how R writes row names, and
+  /// how one column of decimal commas looks.
+  [[nodiscard]] bool is_short_header(std::size_t line, const Cells& cells,
+                                     std::size_t columns) const {
+    if (cells.size() + 1 != columns || !looks_like_names(cells)) return false;
+    if (separator_ == ' ')
+      return trim(lines_[line].text, " ").starts_with('"') || rows_count_from(1, line + 1);
+    const std::string_view last_row = lines_.back().text;
+    return last_row.find('.') == kNone || last_row.starts_with('"');
+  }
+
+  /// A title starts with a word. It stands above a row of names, or does not fill the columns.
+  [[nodiscard]] bool is_title(std::size_t line) const {
     const std::size_t columns = split(lines_.back().text, separator_).size();
+    const Cells cells = split(lines_[line].text, separator_);
+    if (cells.empty() || !is_word(cells[0])) return false;
+    if ((columns > 1 || line == 0) && looks_like_names(split(lines_[line + 1].text, separator_)))
+      return true;
+    const auto filled = std::ssize(cells) - std::ranges::count(cells, "");
+    const bool prose = separator_ == ' ' ? cells.size() != columns : filled == 1 && columns > 1;
+    return prose && !is_short_header(line, cells, columns);
+  }
+
+  void drop_titles() {
     std::size_t titles = 0;
-    for (; titles + 1 < lines_.size(); ++titles) {
-      const Cells cells = split(lines_[titles].text, separator_);
-      const Cells below = split(lines_[titles + 1].text, separator_);
-      const auto filled = static_cast<std::size_t>(
-          std::ranges::count_if(cells, [](std::string_view cell) { return !cell.empty(); }));
-      if (cells.empty() || !is_word(cells[0])) break;
-      if (looks_like_names(below) && (columns > 1 || titles == 0)) continue;
-      const bool prose = separator_ == ' ' ? cells.size() != columns : filled == 1 && columns > 1;
-      const bool names_but_one =
-          cells.size() + 1 == columns && looks_like_names(cells) &&
-          (separator_ != ' ' || trim(lines_[titles].text, " ").starts_with('"') ||
-           rows_count_from(1, titles + 1));
-      // One name over two columns is also what decimal commas or R's row names look like.
-      if (!prose || (names_but_one && (separator_ == ' ' || lines_.back().text.find('.') == kNone ||
-                                       lines_.back().text.starts_with('"'))))
-        break;
-    }
+    while (titles + 1 < lines_.size() && is_title(titles)) ++titles;
     lines_.erase(lines_.begin(), lines_.begin() + static_cast<std::ptrdiff_t>(titles));
   }
 
@@ -460,9 +367,8 @@ class TextTable {
 
   std::string name_;
   TextLayout layout_;
-  std::vector<Line> hollow_;
-  std::vector<Line> comments_;
-  std::vector<Line> lines_;
+  Lines all_;
+  std::vector<Line> lines_;  // the rows that are left
   std::vector<std::string> warnings_;
   char separator_ = ' ';
   char decimal_ = '.';
@@ -472,7 +378,7 @@ class TextTable {
 }  // namespace
 
 Array parse_text(std::string bytes, const std::string& name, const TextLayout& layout) {
-  const std::string text = to_single_bytes(std::move(bytes));
+  const std::string text = decode(std::move(bytes));
   return TextTable(text, name, layout).to_array();
 }
 

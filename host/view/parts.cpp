@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "host/estimate/batches.hpp"
+#include "host/io/lines.hpp"
 
 namespace warmstart::view {
 namespace {
@@ -18,15 +19,6 @@ double error_of(const Json& json, const std::string& name) {
 double value_of(const Json& found) {
   return found.is_object() ? number(found, found.contains("norm") ? "norm" : "value")
                            : number(found);
-}
-
-void split_line(std::string_view& text, std::vector<std::string_view>& cells) {
-  std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(text.size(), line.size() + 1));
-  if (line.ends_with('\r')) line.remove_suffix(1);
-  cells.clear();
-  for (std::size_t start = 0; start <= line.size(); start += cells.back().size() + 1)
-    cells.push_back(line.substr(start, line.find(',', start) - start));
 }
 
 }  // namespace
@@ -80,11 +72,13 @@ double Row::number(std::string_view column) const {
 void Row::for_each(const SavedRun& run, const std::string& file,
                    const std::function<void(const Row&)>& visit) {
   const std::string bytes = run.file(file).value_or("");
-  std::string_view rest = bytes;
   Row row;
-  split_line(rest, row.columns_);
-  while (!rest.empty()) {
-    split_line(rest, row.cells_);
+  for (const io::Line& line : io::lines_of(bytes).content) {
+    row.cells_ = io::split(line.text, ',');
+    if (row.columns_.empty()) {
+      row.columns_ = row.cells_;
+      continue;
+    }
     visit(row);
   }
 }

@@ -18,7 +18,7 @@ void add_point(Series& series, double x, const Json& json, const std::string& na
 /// A row for each of the fields that the result has.
 Table summary_table(const Json& result, const Fields& fields);
 
-/// A row of one of our own CSV files, which quote nothing.
+/// A row of one of our own CSV files.
 class Row {
  public:
   [[nodiscard]] std::string_view text(std::string_view column) const;
