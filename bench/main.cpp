@@ -54,7 +54,7 @@ void whole_estimate(benchmark::State& state, kernels::Backend* backend, const Wo
   const Problem problem = workload.problem();
   time_items(state, 3, [&](std::uint64_t samples) {
     benchmark::DoNotOptimize(
-        hessian_on(*backend, problem, {Method::kAuto, Precision::kAuto, samples, 0, false, false}));
+        hessian_on(*backend, problem, {.samples = samples, .closed_form = false}));
   });
 }
 
@@ -86,15 +86,11 @@ void time_to_accuracy(benchmark::State& state, kernels::Backend* backend, const 
   constexpr int kSeeds = 32;
   const Problem problem = workload.problem();
   const auto smallest = [&](Sampler points, double samples, std::uint64_t seed) {
-    const EstimateOptions options{Method::kAuto,
-                                  Precision::kMixed,
-                                  static_cast<std::uint64_t>(samples),
-                                  seed,
-                                  false,
-                                  false,
-                                  {},
-                                  {},
-                                  points};
+    const EstimateOptions options{.precision = Precision::kMixed,
+                                  .samples = static_cast<std::uint64_t>(samples),
+                                  .seed = seed,
+                                  .closed_form = false,
+                                  .sampler = points};
     return hessian_on(*backend, problem, options).hessian.smallest.value;
   };
   const double truth = smallest(Sampler::kSobol, 0x1p26, kSeeds);
@@ -122,8 +118,7 @@ void descent_steps(benchmark::State& state, kernels::Backend* backend, const Wor
     descent.steps = static_cast<std::int64_t>(steps);
     descent.step_size = 1e-5;  // short, so that the point stays typical
     descent.tolerance = 0;
-    benchmark::DoNotOptimize(
-        train_on(*backend, problem, descent, {Method::kAuto, Precision::kAuto, samples}));
+    benchmark::DoNotOptimize(train_on(*backend, problem, descent, {.samples = samples}));
   };
   time_items(state, 2, run, 16);
 }
@@ -147,7 +142,7 @@ void convergence(benchmark::State& state, kernels::Backend* backend, const Workl
   constexpr int kSeeds = 16;
   constexpr int kCounts = 6;
   const Problem problem = workload.problem();
-  const HessianResult exact = hessian_on(*backend, problem, {Method::kExact});
+  const HessianResult exact = hessian_on(*backend, problem, {.method = Method::kExact});
   const Matrix truth = exact.dense(exact.hessian);
   while (state.KeepRunning()) {
     double covariance = 0;
@@ -156,9 +151,11 @@ void convergence(benchmark::State& state, kernels::Backend* backend, const Workl
       const int power = (backend->name() == "cpu" ? 10 : 16) + 2 * step;
       double squares = 0;
       for (std::uint64_t i = 0; i < kSeeds; ++i) {
-        const HessianResult result = hessian_on(
-            *backend, problem,
-            {Method::kAuto, Precision::kMixed, 1ULL << power, i * kCounts + step, false, false});
+        const HessianResult result = hessian_on(*backend, problem,
+                                                {.precision = Precision::kMixed,
+                                                 .samples = 1ULL << power,
+                                                 .seed = i * kCounts + step,
+                                                 .closed_form = false});
         squares += (result.dense(result.hessian) - truth).squaredNorm();
       }
       const double error = std::sqrt(squares / kSeeds) / truth.norm();

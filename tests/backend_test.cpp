@@ -90,7 +90,8 @@ TEST_P(EveryBackend, EverySettingOfASmallShapeAgreesWithFloat64OnTheCpu) {
   problems[3].data.latents = mixture(4, 2, 11).data.means;
   problems[4] = mixture(9, 2, 3);  // reduces to four dimensions and a spare block
   for (const Problem& problem : problems) {
-    const Matrix wanted = dense(on_cpu(problem, {Method::kAuto, Precision::kDouble, 20'000, 1}));
+    const Matrix wanted =
+        dense(on_cpu(problem, {.precision = Precision::kDouble, .samples = 20'000, .seed = 1}));
     EXPECT_TRUE(
         near(dense(estimate(problem, 20'000, Precision::kMixed)), wanted, 2e-5 * norm(wanted)));
   }
@@ -99,8 +100,8 @@ TEST_P(EveryBackend, EverySettingOfASmallShapeAgreesWithFloat64OnTheCpu) {
 TEST(Threads, DoNotChangeTheBits) {
   for (const Problem& problem : {with_free_means(mixture(7, 3, 4)), mixture(40, 12, 3)}) {
     const auto run = [&](int threads) {
-      return hessian(problem, {Method::kAuto, Precision::kMixed, 70'001},
-                     {BackendChoice::kCpu, threads, {}, {}});
+      return hessian(problem, {.precision = Precision::kMixed, .samples = 70'001},
+                     {.backend = BackendChoice::kCpu, .threads = threads});
     };
     const HessianResult one = run(1);
     for (const int threads : {2, 5}) {
@@ -118,9 +119,9 @@ void expect_progress_can_abandon(kernels::Backend& backend, std::uint64_t sample
   run.progress = [](const std::string& /*stage*/, double share) {
     if (share > 0) throw std::range_error("enough");
   };
-  EXPECT_THROW(
-      hessian_on(backend, mixture(2, 1, 2), {Method::kAuto, Precision::kMixed, samples}, run),
-      std::range_error);
+  EXPECT_THROW(hessian_on(backend, mixture(2, 1, 2),
+                          {.precision = Precision::kMixed, .samples = samples}, run),
+               std::range_error);
 }
 
 TEST_P(EveryBackend, ProgressReachesTheEndAndCanAbandonARun) {
@@ -131,7 +132,7 @@ TEST_P(EveryBackend, ProgressReachesTheEndAndCanAbandonARun) {
     EXPECT_GE(share, done);
     done = share;
   };
-  hessian_on(backend(), mixture(2, 1, 2), {Method::kAuto, Precision::kMixed, 5000}, run);
+  hessian_on(backend(), mixture(2, 1, 2), {.precision = Precision::kMixed, .samples = 5000}, run);
   EXPECT_EQ(done, 1);
   expect_progress_can_abandon(backend(), 5000);
 }

@@ -69,7 +69,7 @@ TEST(Exact, RefusesWhatItCannotAfford) {
 
 TEST(Exact, SplitsIntoSquaredAndCrossTerms) {
   Problem problem = mixture(5, 2, 2);
-  const EstimateOptions options{Method::kExact, Precision::kAuto, 1, 0, true};
+  const EstimateOptions options{.method = Method::kExact, .samples = 1, .terms = true};
   const HessianResult away = on_cpu(problem, options);
   EXPECT_TRUE(near(2 * (away.dense(*away.squared) + away.dense(*away.cross)), dense(away), 1e-12));
   EXPECT_EQ(away.squared->verdict, Verdict::kConvex);
@@ -83,10 +83,11 @@ TEST(Exact, SplitsIntoSquaredAndCrossTerms) {
 TEST(Exact, StandsBesideAnEstimateOnlyWhereCheap) {
   const Problem line = mixture(6, 1, 3);
   const HessianResult truth = exact(line);
-  const ClosedForm beside = on_cpu(line, {Method::kDirect, Precision::kAuto, 1000}).exact.value();
+  const ClosedForm beside =
+      on_cpu(line, {.method = Method::kDirect, .samples = 1000}).exact.value();
   EXPECT_NEAR(beside.loss, truth.loss.value, 1e-9);
   EXPECT_NEAR(beside.smallest, truth.hessian.smallest.value, beside.error + 1e-9);
-  EXPECT_FALSE(on_cpu(mixture(8, 5, 5), {Method::kAuto, Precision::kAuto, 1000}).exact);
+  EXPECT_FALSE(on_cpu(mixture(8, 5, 5), {.samples = 1000}).exact);
 }
 
 }  // namespace

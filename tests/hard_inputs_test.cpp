@@ -163,11 +163,10 @@ TEST(Rare, AFreeMeanFarFromTheDataIsWarnedOf) {
   Problem problem = with_free_means(at_time(one_gaussian(1.1, 1, 1), 0.1));
   for (const double far : {10, 12, 14}) {
     problem.model.means = Matrix{{0}, {far}};
-    EXPECT_TRUE(warns(on_cpu(problem, {Method::kAuto, Precision::kAuto, 100'000}), "informative"));
+    EXPECT_TRUE(warns(on_cpu(problem, {.samples = 100'000}), "informative"));
   }
-  EXPECT_TRUE(warns(on_cpu(problem, {Method::kAuto, Precision::kAuto, 100'000}), "closed form"));
-  EXPECT_TRUE(on_cpu(with_free_means(mixture(4, 2, 3)), {Method::kAuto, Precision::kAuto, 100'000})
-                  .warnings.empty());
+  EXPECT_TRUE(warns(on_cpu(problem, {.samples = 100'000}), "closed form"));
+  EXPECT_TRUE(on_cpu(with_free_means(mixture(4, 2, 3)), {.samples = 100'000}).warnings.empty());
 }
 
 TEST_P(EveryDevice, RareEventsAreWarnedOf) {

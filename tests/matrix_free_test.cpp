@@ -31,8 +31,11 @@ std::vector<Problem> every_kind_of_hessian() {
 TEST_P(EveryBackend, ProductsAreThoseOfTheWholeHessian) {
   std::mt19937_64 random(1);
   for (const Problem& problem : every_kind_of_hessian()) {
-    const Matrix whole =
-        dense(on_cpu(problem, {Method::kDirect, Precision::kDouble, 333, 7, false, false}));
+    const Matrix whole = dense(on_cpu(problem, {.method = Method::kDirect,
+                                                .precision = Precision::kDouble,
+                                                .samples = 333,
+                                                .seed = 7,
+                                                .closed_form = false}));
     for (const bool in_double : {true, false}) {
       SampledProblem sampled(problem, {});
       sampled.job.seed = 7;
@@ -137,7 +140,7 @@ TEST(MatrixFree, SlowAutoChoosesItWhenTheHessianWouldTakeTerabytes) {
 
 TEST(MatrixFree, AHessianOfZerosGivesZeros) {
   const HessianResult result =
-      on_cpu(at_time(one_gaussian(0, 30, 2), 400), {Method::kMatrixFree, Precision::kAuto, 100});
+      on_cpu(at_time(one_gaussian(0, 30, 2), 400), {.method = Method::kMatrixFree, .samples = 100});
   EXPECT_EQ(result.hessian.smallest.value, 0);
   EXPECT_EQ(result.hessian.verdict, Verdict::kUnresolved);
 }

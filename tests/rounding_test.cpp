@@ -55,8 +55,11 @@ TEST_P(EveryBackend, MixedPrecisionStaysWithinItsReportedRounding) {
   for (const auto& named : awkward_problems()) {
     SCOPED_TRACE(named.first);
     const auto in_float64 = [&](std::uint64_t seed) {
-      return on_cpu(named.second,
-                    {Method::kDirect, Precision::kDouble, 32'768, seed, false, false});
+      return on_cpu(named.second, {.method = Method::kDirect,
+                                   .precision = Precision::kDouble,
+                                   .samples = 32'768,
+                                   .seed = seed,
+                                   .closed_form = false});
     };
     const HessianResult wanted = in_float64(1);
     // Rounding to TF32 is random, so it belongs to the sampling error and not to the floor. It adds
@@ -80,7 +83,8 @@ TEST_P(EveryDevice, Float64StaysWithinItsReportedRounding) {
 
 TEST(Rounding, FloorOfAnOrdinaryProblemIsNearItsNominalSize) {
   for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
-    const HessianResult result = on_cpu(mixture(8, 5, 5), {Method::kAuto, precision, 10'000});
+    const HessianResult result =
+        on_cpu(mixture(8, 5, 5), {.precision = precision, .samples = 10'000});
     const double nominal = (precision == Precision::kMixed ? 2e-5 : 1e-13) * norm(dense(result));
     EXPECT_GE(result.rounding_floor, nominal);
     EXPECT_LE(result.rounding_floor, 1.5 * nominal);

@@ -75,9 +75,11 @@ TEST(Sample, DenoisingGivesThePosteriorMean) {
 
 TEST(Sample, DependsOnNeitherThreadsNorCount) {
   const Model model = mixture(6, 2, 3).model;
-  const Matrix many = sample_model(model, {0.1, 5, 20}, 700, 3, {BackendChoice::kCpu, 3, {}, {}});
-  EXPECT_TRUE(
-      near(sample_model(model, {0.1, 5, 20}, 700, 3, {BackendChoice::kCpu, 1, {}, {}}), many, 0));
+  const Matrix many =
+      sample_model(model, {0.1, 5, 20}, 700, 3, {.backend = BackendChoice::kCpu, .threads = 3});
+  EXPECT_TRUE(near(
+      sample_model(model, {0.1, 5, 20}, 700, 3, {.backend = BackendChoice::kCpu, .threads = 1}),
+      many, 0));
   EXPECT_TRUE(near(sample_model(model, {0.1, 5, 20}, 9, 3), many.topRows(9), 1e-12));
 }
 

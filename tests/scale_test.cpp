@@ -28,9 +28,10 @@ PointExperiment load_example(const std::string& name) {
 
 TEST(Scale, SlowManySamplesTakeNoMoreMemory) {
   const Problem problem = one_gaussian(0.5, 1, 1);
-  on_cpu(problem, {Method::kAuto, Precision::kMixed, 10'000});
+  on_cpu(problem, {.precision = Precision::kMixed, .samples = 10'000});
   const double few = peak_megabytes();
-  const HessianResult result = on_cpu(problem, {Method::kAuto, Precision::kMixed, (1 << 28) + 5});
+  const HessianResult result =
+      on_cpu(problem, {.precision = Precision::kMixed, .samples = (1 << 28) + 5});
   EXPECT_LT(peak_megabytes(), few + 2);
   // y = -3x/4, so the loss is 9/16 and its standard deviation sqrt(2) times that.
   const double error = 0.5625 * std::sqrt(2.0) / (1 << 14);
@@ -69,11 +70,11 @@ class Copier : public kernels::Backend {
 
 TEST(Scale, MoreThanTwoToThe32SamplesAreEachCountedOnce) {
   const Problem problem = one_gaussian(0.5, 1, 1);
-  const double wanted = on_cpu(problem, {Method::kAuto, Precision::kMixed, 1}).loss.value;
+  const double wanted = on_cpu(problem, {.precision = Precision::kMixed, .samples = 1}).loss.value;
   for (const std::uint64_t samples : {(1ULL << 32) + 5, (1ULL << 45) + 5}) {
     Copier copier;
     const HessianResult result =
-        hessian_on(copier, problem, {Method::kAuto, Precision::kMixed, samples});
+        hessian_on(copier, problem, {.precision = Precision::kMixed, .samples = samples});
     EXPECT_EQ(result.samples, samples);
     EXPECT_NEAR(result.loss.value, wanted, 1e-12 * wanted);
     std::ranges::sort(copier.seen, {}, &kernels::Range::first);
@@ -121,7 +122,9 @@ TEST(Scale, SlowAMillionDimensionsFitTwoGigabytes) {
     *basis = inner(result.span, *basis);
     basis->conservativeResizeLike(Matrix::Zero(33, 16));
   }
-  const HessianResult direct = on_cpu(small, {Method::kDirect, Precision::kMixed, 500'000, 1});
+  const HessianResult direct = on_cpu(
+      small,
+      {.method = Method::kDirect, .precision = Precision::kMixed, .samples = 500'000, .seed = 1});
   EXPECT_NEAR(direct.hessian.smallest.value, result.hessian.smallest.value,
               width(direct.hessian.smallest) + width(result.hessian.smallest));
   EXPECT_NEAR(direct.loss.value, result.loss.value, 6 * direct.loss.standard_error.value());
@@ -150,8 +153,10 @@ TEST_P(EveryDevice, SlowTheMostModesMatchTheReference) {
 
 TEST(Scale, SlowTheLargestLatentMatchesTheReference) {
   const Problem problem = mixture(64, 64, 65, 0, 0.3);
-  expect_curvature_matches_reference(
-      problem, on_cpu(problem, {Method::kDirect, Precision::kDouble, 5, 0, false, false}));
+  expect_curvature_matches_reference(problem, on_cpu(problem, {.method = Method::kDirect,
+                                                               .precision = Precision::kDouble,
+                                                               .samples = 5,
+                                                               .closed_form = false}));
 }
 
 TEST(Scale, FashionMnistAgreesWithQuadrature) {
@@ -162,7 +167,7 @@ TEST(Scale, FashionMnistAgreesWithQuadrature) {
   ASSERT_EQ(problem.data.points.rows(), 10);
   ASSERT_EQ(problem.data.points.cols(), 784);
   problem.model.means.conservativeResize(2, Eigen::NoChange);  // keeps quadrature quick
-  const HessianResult result = on_cpu(problem, {Method::kAuto, Precision::kAuto, 200'000});
+  const HessianResult result = on_cpu(problem, {.samples = 200'000});
   const HessianResult truth = exact(problem);
   EXPECT_EQ(result.parameters, 784 * 8);
   EXPECT_EQ(result.span.cols(), 9);  // ten centred points, which hold their principal directions

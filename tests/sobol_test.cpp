@@ -16,7 +16,11 @@ namespace {
 EstimateOptions with_sobol(std::uint64_t samples, std::uint64_t seed = 0,
                            Precision precision = Precision::kDouble,
                            Method method = Method::kAuto) {
-  EstimateOptions options{method, precision, samples, seed, false, false};
+  EstimateOptions options{.method = method,
+                          .precision = precision,
+                          .samples = samples,
+                          .seed = seed,
+                          .closed_form = false};
   options.sampler = Sampler::kSobol;
   return options;
 }
@@ -98,7 +102,7 @@ TEST(Sobol, SlowTheBracketKeepsItsCoverageAndIsNarrower) {
                                         {one_gaussian(1, 16, 1), 400},
                                         {timed, 400},
                                         {one_gaussian(0.5, 130, 1), 40}}) {
-    const HessianResult truth = on_cpu(problem, {Method::kExact});
+    const HessianResult truth = on_cpu(problem, {.method = Method::kExact});
     int smallest = 0;
     int loss = 0;
     double ratio = 0;

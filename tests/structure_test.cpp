@@ -6,7 +6,7 @@ namespace warmstart::test {
 namespace {
 
 HessianResult quick(const Problem& problem) {
-  return on_cpu(problem, {Method::kAuto, Precision::kMixed, 1000, 0, false, false});
+  return on_cpu(problem, {.precision = Precision::kMixed, .samples = 1000, .closed_form = false});
 }
 
 TEST(Reduction, FindsTheRankAndItsMultiplicities) {

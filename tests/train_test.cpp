@@ -12,7 +12,7 @@ namespace warmstart::test {
 namespace {
 
 TrainResult train_exactly(const Problem& problem, const Descent& descent = {}) {
-  return train(problem, descent, {Method::kExact});
+  return train(problem, descent, {.method = Method::kExact});
 }
 
 Descent fixed_steps(std::int64_t steps, double step_size) {
@@ -40,8 +40,9 @@ TEST_P(EveryBackend, StepsFollowTheReferenceGradient) {
       descent.fresh_samples = fresh;
       descent.means_rate = 3;
       descent.predict_rate = false;
-      const TrainResult result =
-          train_on(backend(), problem, descent, {Method::kDirect, Precision::kDouble, 70, 5});
+      const TrainResult result = train_on(
+          backend(), problem, descent,
+          {.method = Method::kDirect, .precision = Precision::kDouble, .samples = 70, .seed = 5});
 
       for (int step = 0; step < 3; ++step) {
         const auto at = reference::by_finite_differences(
@@ -66,7 +67,8 @@ TEST_P(EveryBackend, GradientOnlyPathAgreesWithTheHessians) {
     const FirstOrder at =
         objective.evaluate(objective.point_of(problem.model), {.seed = 1, .count = 3001});
     const HessianResult wanted =
-        on_cpu(problem, {Method::kAuto, Precision::kDouble, 3001, 1, false, false});
+        on_cpu(problem,
+               {.precision = Precision::kDouble, .samples = 3001, .seed = 1, .closed_form = false});
     EXPECT_NEAR(at.loss, wanted.loss.value, 2e-5 * at.loss);
     EXPECT_TRUE(near(lift(objective.span(), problem.model.basis.cols(), at.gradient),
                      wanted.gradient, 2e-5 * wanted.gradient.norm()));
@@ -76,15 +78,13 @@ TEST_P(EveryBackend, GradientOnlyPathAgreesWithTheHessians) {
 }
 
 TEST_P(EveryDevice, FewShotReachesTheTruthFromGoodMeans) {
-  const TrainResult paper =
-      train_on(backend(), two_modes_on_a_line(4), {}, {Method::kAuto, Precision::kAuto, 2000});
+  const TrainResult paper = train_on(backend(), two_modes_on_a_line(4), {}, {.samples = 2000});
   EXPECT_TRUE(paper.converged());
   EXPECT_TRUE(near(paper.model.basis, Matrix::Constant(2, 1, 0.12), 1e-6));
   EXPECT_GT(paper.history.back().step_size.value(), 100);
 
   const Problem problem = mixture(12, 2, 3);
-  const TrainResult result =
-      train_on(backend(), problem, {}, {Method::kAuto, Precision::kAuto, 2000});
+  const TrainResult result = train_on(backend(), problem, {}, {.samples = 2000});
   EXPECT_TRUE(result.converged());
   EXPECT_TRUE(near(result.model.basis, problem.data.basis, 1e-4));
   EXPECT_LT(result.history.back().subspace_error.value(), 1e-4);
@@ -105,8 +105,7 @@ TEST_P(EveryDevice, FewShotReachesTheClosedFormsWrongMinimumFromBadMeans) {
   }
   const Matrix wanted = Matrix::Constant(2, 1, 0.12 * std::sqrt(product / square / c));
 
-  const TrainResult sampled =
-      train_on(backend(), two_modes_on_a_line(0), {}, {Method::kAuto, Precision::kAuto, 10'000});
+  const TrainResult sampled = train_on(backend(), two_modes_on_a_line(0), {}, {.samples = 10'000});
   EXPECT_TRUE(sampled.converged());
   EXPECT_TRUE(near(sampled.model.basis, wanted, 1e-4));
   EXPECT_NEAR(sampled.history.back().subspace_error.value(), 0.452, 0.001);
@@ -117,8 +116,7 @@ TEST_P(EveryDevice, ConstrainedDescentStaysOrthonormalAndConverges) {
   Problem problem = mixture(7, 3, 4);
   problem.model.basis = polar_factor(problem.model.basis);
   problem.model.constraint = Constraint::kOrthonormal;
-  const TrainResult result =
-      train_on(backend(), problem, {}, {Method::kAuto, Precision::kAuto, 2000});
+  const TrainResult result = train_on(backend(), problem, {}, {.samples = 2000});
   EXPECT_LT(orthonormality_error(result.model.basis), 1e-14);
   EXPECT_TRUE(near(result.model.basis, problem.data.basis, 1e-4));
 }
@@ -131,7 +129,7 @@ TEST(Train, PretrainingRecoversTheMeansUpToOrderAndRotation) {
   Descent descent;
   descent.steps = 5000;
   descent.means_rate = 10;
-  const TrainResult result = train(problem, descent, {Method::kAuto, Precision::kAuto, 1000});
+  const TrainResult result = train(problem, descent, {.samples = 1000});
   EXPECT_GT(result.history.front().means_error.value(), 0.2);
   EXPECT_LT(result.history.back().means_error.value(), 1e-3);
   EXPECT_TRUE(near(outer(result.model.means, result.model.basis).colwise().reverse(),
@@ -168,32 +166,30 @@ TEST(Train, FittedAndPredictedRatesMatchTheFormula) {
 TEST(Train, NoiseEndsARunThatCannotMeetItsTolerance) {
   Problem problem = mixture(6, 1, 2);
   problem.loss.kind = LossKind::kDenoising;
-  const TrainResult result = train(problem, {}, {Method::kAuto, Precision::kAuto, 10'000});
+  const TrainResult result = train(problem, {}, {.samples = 10'000});
   EXPECT_EQ(result.stop, Stop::kNoise);
   EXPECT_LT(result.steps(), 200);
   EXPECT_LT(result.history.back().subspace_error.value(), 0.05);
 
   Descent fixed;
   fixed.fresh_samples = false;
-  EXPECT_EQ(train(problem, fixed, {Method::kAuto, Precision::kAuto, 10'000}).stop,
-            Stop::kTolerance);
+  EXPECT_EQ(train(problem, fixed, {.samples = 10'000}).stop, Stop::kTolerance);
 }
 
 TEST(Train, AutoPrecisionCarriesOnBelowFloat32sFloor) {
   Descent descent;
   descent.tolerance = 1e-11;
-  const TrainResult result =
-      train(mixture(6, 1, 2), descent, {Method::kAuto, Precision::kAuto, 1000});
+  const TrainResult result = train(mixture(6, 1, 2), descent, {.samples = 1000});
   EXPECT_EQ(result.stop, Stop::kTolerance);
   EXPECT_EQ(result.precision, Precision::kDouble);
   const TrainResult mixed =
-      train(mixture(6, 1, 2), descent, {Method::kAuto, Precision::kMixed, 1000});
+      train(mixture(6, 1, 2), descent, {.precision = Precision::kMixed, .samples = 1000});
   EXPECT_EQ(mixed.stop, Stop::kRounding);
   EXPECT_EQ(mixed.warnings.size(), 1);
 }
 
 TEST(Train, StartingAtTheMinimumTakesNoStep) {
-  const TrainResult result = train(one_gaussian(1), {}, {Method::kAuto, Precision::kAuto, 1000});
+  const TrainResult result = train(one_gaussian(1), {}, {.samples = 1000});
   EXPECT_TRUE(result.converged());
   EXPECT_EQ(result.steps(), 0);
 }
@@ -221,7 +217,7 @@ TEST(Train, DivergenceKeepsTheLastSoundState) {
   for (const Method method : {Method::kAuto, Method::kExact}) {
     for (const double step_size : {3.0, 1e200}) {
       const TrainResult result =
-          train(mixture(6, 1, 2), fixed_steps(100, step_size), {method, Precision::kAuto, 1000});
+          train(mixture(6, 1, 2), fixed_steps(100, step_size), {.method = method, .samples = 1000});
       EXPECT_EQ(result.stop, Stop::kDiverged);
       EXPECT_NE(result.divergence.find("step " + std::to_string(result.steps() + 1)),
                 std::string::npos);
@@ -234,8 +230,8 @@ TEST(Train, ThreadsDoNotChangeTheBits) {
   const auto run = [](int threads) {
     Descent descent;
     descent.steps = 20;
-    return train(with_free_means(mixture(9, 3, 4)), descent,
-                 {Method::kAuto, Precision::kAuto, 5000}, {BackendChoice::kCpu, threads, {}, {}});
+    return train(with_free_means(mixture(9, 3, 4)), descent, {.samples = 5000},
+                 {.backend = BackendChoice::kCpu, .threads = threads});
   };
   EXPECT_TRUE(near(run(1).model.basis, run(3).model.basis, 0));
 }

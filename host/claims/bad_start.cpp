@@ -20,7 +20,7 @@ Figure error_from_points(const Lab& lab, Index count) {
   constexpr int kDraws = 48;
   Problem problem = paper(0, Law::kForward);
   problem.model.basis = problem.data.basis = problem.data.basis.normalized();
-  problem.loss = {LossKind::kDenoising, kTime, kTime};
+  problem.loss = {.kind = LossKind::kDenoising, .t_low = kTime, .t_high = kTime};
   Eigen::ArrayXd squares(kDraws);
   for (int draw = 0; draw < kDraws; ++draw) {
     problem.data.latents = draw_latents(problem.data.means, {}, count, count * kDraws + draw);

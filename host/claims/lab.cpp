@@ -35,15 +35,18 @@ double riemann_sum(const Problem& problem, double step,
 Problem paper(double v, Law law, Index dim) {
   return {{Matrix::Constant(dim, 1, kTruth), Matrix{{kMean}, {-kMean}}, {}, law, {}, {}},
           {Matrix::Constant(dim, 1, v), Matrix{{kMean}}, {}, true},
-          {LossKind::kScore, kTime, kTime}};
+          {.kind = LossKind::kScore, .t_low = kTime, .t_high = kTime}};
 }
 
 HessianResult Lab::exact(const Problem& problem, bool terms) const {
-  return hessian(problem, {Method::kExact, Precision::kDouble, 1, 0, terms}, run_);
+  return hessian(
+      problem,
+      {.method = Method::kExact, .precision = Precision::kDouble, .samples = 1, .terms = terms},
+      run_);
 }
 
 TrainResult Lab::descend(const Problem& problem, const Descent& descent) const {
-  return train(problem, descent, {Method::kExact}, run_);
+  return train(problem, descent, {.method = Method::kExact}, run_);
 }
 
 TrainResult Lab::minimize(const Problem& problem) const {

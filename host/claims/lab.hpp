@@ -19,7 +19,7 @@ Problem paper(double v, Law law = Law::kSubspace, Index dim = 2);
 /// Everything by quadrature.
 class Lab {
  public:
-  explicit Lab(int threads) : run_{BackendChoice::kCpu, threads, {}, {}} {}
+  explicit Lab(int threads) : run_{.backend = BackendChoice::kCpu, .threads = threads} {}
 
   [[nodiscard]] HessianResult exact(const Problem& problem, bool terms = false) const;
   [[nodiscard]] TrainResult descend(const Problem& problem, const Descent& descent) const;

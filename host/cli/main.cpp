@@ -137,9 +137,8 @@ int run(int argc, char** argv, std::unique_ptr<Team>& team) {
   if (team && flags.threads == 0) flags.threads = threads_of_rank(*team);
   if (team && team->place().rank > 0) {
     handle_signals(OnSignal::kLinger);
-    RunOptions own;
-    own.threads = flags.threads;
-    serve_jobs(command_named(app.get_subcommands().front()->get_name()), *team, own);
+    serve_jobs(command_named(app.get_subcommands().front()->get_name()), *team,
+               {.threads = flags.threads});
     return 0;
   }
   if (app.get_subcommands().empty()) {

@@ -30,14 +30,17 @@ Recipe read_basis(Section& table, Config& config, Dimensions& dimensions,
     dimensions.latent.state(recipe.given->cols(), "the columns of " + table.path("basis"));
     return recipe;
   }
-  if (node != nullptr && node->is_number()) return {Recipe::kFill, {}, table.number("basis", 0)};
+  if (node != nullptr && node->is_number())
+    return {.kind = Recipe::kFill, .scale = table.number("basis", 0)};
   if (node != nullptr && node->is_string()) {
-    if (table.text("basis") == "random") return {Recipe::kRandom, {}};
-    if (allows(Recipe::kPca)) return {Recipe::kPca, {}};
+    if (table.text("basis") == "random") return {.kind = Recipe::kRandom};
+    if (allows(Recipe::kPca)) return {.kind = Recipe::kPca};
   }
   if (node != nullptr && node->is_table() && allows(Recipe::kNearData)) {
     Section near = table.child("basis");
-    return {Recipe::kNearData, {}, near.number("scale", 1), near.number("noise", 0)};
+    return {.kind = Recipe::kNearData,
+            .scale = near.number("scale", 1),
+            .noise = near.number("noise", 0)};
   }
   throw table.wrong("basis", allows(Recipe::kPca)
                                  ? R"(a matrix, a number, "random" or "pca")"
@@ -51,7 +54,7 @@ Recipe read_means(Section& table, Config& config, Dimensions& dimensions) {
       given = std::make_shared<Matrix>(given->transpose());  // a flat list of d numbers is one mode
     }
     dimensions.latent.state(given->cols(), "the columns of " + table.path("means"));
-    return {Recipe::kGiven, given, 1, 0, given->rows()};
+    return {.kind = Recipe::kGiven, .given = given, .rows = given->rows()};
   }
   if (!table.has("means") || !table.find("means")->is_table()) {
     throw table.wrong("means", "a matrix with one mode a row, or { modes = 5, spread = 2.0 }");
@@ -59,7 +62,7 @@ Recipe read_means(Section& table, Config& config, Dimensions& dimensions) {
   Section random = table.child("means");
   const std::optional<Index> modes = random.size("modes");
   if (!modes) throw random.wrong("modes", "the number of modes");
-  return {Recipe::kRandom, {}, random.nonnegative("spread", 1), 0, *modes};
+  return {.kind = Recipe::kRandom, .scale = random.nonnegative("spread", 1), .rows = *modes};
 }
 
 Recipe seeded(Recipe recipe, std::uint64_t seed, Purpose purpose) {
@@ -262,13 +265,13 @@ Model ModelRecipe::make(const Dimensions& dimensions, const Data& data, std::uin
 
 ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data,
                     const ModelRecipe& model) {
-  return {dimensions.dim.required(data.name),
-          dimensions.latent.required(data.name),
-          data.means.rows,
-          model.modes,
-          data.count,
-          data.points ? data.points->rows() : 0,
-          model.settings.free == Free::kAll};
+  return {.dim = dimensions.dim.required(data.name),
+          .latent = dimensions.latent.required(data.name),
+          .data_modes = data.means.rows,
+          .model_modes = model.modes,
+          .latents = data.count,
+          .points = data.points ? data.points->rows() : 0,
+          .free_means = model.settings.free == Free::kAll};
 }
 
 std::pair<double, double> read_times(const Section& table) {

@@ -32,7 +32,7 @@ struct Dimensions {
 /// A matrix that the file gives outright, or how to make one once its size is known.
 struct Recipe {
   enum Kind { kNone, kGiven, kFill, kRandom, kPca, kNearData } kind = kNone;
-  std::shared_ptr<const Matrix> given;
+  std::shared_ptr<const Matrix> given = {};
   double scale = 1;  // the value that fills, the means' spread, or the factor on the data's basis
   double noise = 0;
   Index rows = 0;  // of means

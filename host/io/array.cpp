@@ -99,7 +99,12 @@ Array parse_idx(std::string bytes, const std::string& name) {
   if (type < 0 || type > 6 || type == 2) {
     throw bad_input("{} is not .npy, IDX or text; save it in one of those formats", name);
   }
-  Array array{{}, 4 + std::size_t{4} * byte(3), kKinds[type], kWidths[type], true, false, {}};
+  Array array{.bytes = {},
+              .start = 4 + std::size_t{4} * byte(3),
+              .kind = kKinds[type],
+              .width = kWidths[type],
+              .big_endian = true,
+              .shape = {}};
   for (std::size_t at = 4; at < array.start; at += 4) {
     std::int64_t length = 0;
     for (std::size_t i = at; i < at + 4; ++i) length = length << 8 | byte(i);

@@ -141,13 +141,13 @@ Finished run_file(const std::string& command, const std::optional<fs::path>& fil
   }
   return run_released(command_named(command), std::move(config),
                       {.folder = out.value_or(""), .resume = resume, .force = force, .seconds = {}},
-                      {backend_choice(backend), threads, {}, {}}, draw);
+                      {.backend = backend_choice(backend), .threads = threads}, draw);
 }
 
 Finished run_claims(const std::string& paper, int threads, const Draw& draw) {
   const nb::gil_scoped_release released;
   return run_released(command_named("claims"), {.root = toml::table{{"paper", paper}}}, {},
-                      {BackendChoice::kCpu, threads, {}, {}}, draw);
+                      {.backend = BackendChoice::kCpu, .threads = threads}, draw);
 }
 
 /// Whether a key takes a list alone, a file alone, or either, as one that is not known may.

@@ -40,14 +40,19 @@ void EveryDevice::SetUp() {
 
 HessianResult EveryDevice::estimate(const Problem& problem, std::uint64_t samples,
                                     Precision precision, Method method, std::uint64_t seed) {
-  return hessian_on(*backend_, problem, {method, precision, samples, seed, false, false});
+  return hessian_on(*backend_, problem,
+                    {.method = method,
+                     .precision = precision,
+                     .samples = samples,
+                     .seed = seed,
+                     .closed_form = false});
 }
 
 HessianResult on_cpu(const Problem& problem, const EstimateOptions& options) {
-  return hessian(problem, options, {BackendChoice::kCpu, 2, {}, {}});
+  return hessian(problem, options, {.backend = BackendChoice::kCpu, .threads = 2});
 }
 
-HessianResult exact(const Problem& problem) { return on_cpu(problem, {Method::kExact}); }
+HessianResult exact(const Problem& problem) { return on_cpu(problem, {.method = Method::kExact}); }
 
 INSTANTIATE_TEST_SUITE_P(On, Emulator, testing::Values("emulated"), parameter_name);
 INSTANTIATE_TEST_SUITE_P(On, EveryDevice, testing::ValuesIn(instruction_sets_and({"cuda"})),

@@ -64,7 +64,7 @@ std::vector<Problem> one_of_each_path() {
   problems[1].data.law = Law::kSubspace;
   problems[2].model.means = random_normal(6, 1, 0, Purpose::kModelMeans);
   problems[4].data.weights = Vector{{1, 3}};
-  problems[4].loss = {LossKind::kDenoising, 0.3, 1};
+  problems[4].loss = {.kind = LossKind::kDenoising, .t_low = 0.3, .t_high = 1};
   problems[6].data = {};
   problems[6].data.points = random_normal(30, 20, 0, Purpose::kFiniteData);
   problems[6].loss.kind = LossKind::kDenoising;
@@ -122,8 +122,9 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
                    std::vector<Check>& checks) {
   const auto dense = [&](kernels::Backend& on, const Problem& problem, Method method,
                          Precision precision) {
-    const HessianResult result =
-        hessian_on(on, problem, {method, precision, kSamples, 0, false, false}, run);
+    const HessianResult result = hessian_on(
+        on, problem,
+        {.method = method, .precision = precision, .samples = kSamples, .closed_form = false}, run);
     return result.dense(result.hessian);
   };
   for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
@@ -132,7 +133,12 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
           {backend.name(), fmt::format("{}, {}", name, name_of(precision)), error, limit});
     };
     add("one Gaussian against its formula",
-        one_gaussian_error(backend, {Method::kDirect, precision, kSamples, 0, false, false}, run),
+        one_gaussian_error(backend,
+                           {.method = Method::kDirect,
+                            .precision = precision,
+                            .samples = kSamples,
+                            .closed_form = false},
+                           run),
         kSamplingLimit);
     const Problem all = two_modes(7, 3, Free::kAll);
     add("two free modes against quadrature",
@@ -177,7 +183,7 @@ std::string Diagnosis::json() const {
 
 Diagnosis diagnose(int threads) {
   const kernels::SerialBlas serial;
-  const RunOptions run{BackendChoice::kAuto, threads, {}, {}};
+  const RunOptions run{.backend = BackendChoice::kAuto, .threads = threads};
   const auto cpu = kernels::make_cpu_backend(threads);
   const OpenBackend gpu = open_backend(BackendChoice::kAuto, threads);
   const bool has_gpu = gpu.fallback_reason.empty();

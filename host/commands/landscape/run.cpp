@@ -162,7 +162,7 @@ class Explorer {
   HessianResult measure(const Model& model, LossKind kind) {
     Problem problem{experiment_.problem.data, model, experiment_.problem.loss};
     problem.loss.kind = kind;
-    RunOptions run{run_.backend, run_.threads, {}, {}};
+    RunOptions run{.backend = run_.backend, .threads = run_.threads};
     if (run_.progress)
       run.progress = [&](const std::string& /*stage*/, double /*share*/) {
         run_.progress(stage_, share_);

@@ -58,9 +58,9 @@ struct RunOptions {
   int threads = 0;  ///< 0 means OpenMP's default
   /// Called on the caller's thread with the stage's name and its share done, from 0 to 1.
   /// An exception thrown here abandons the run.
-  std::function<void(const std::string&, double)> progress;
+  std::function<void(const std::string&, double)> progress = {};
   /// Called before the work starts with the reason, if BackendChoice::kAuto takes the CPU.
-  std::function<void(const std::string&)> on_fallback;
+  std::function<void(const std::string&)> on_fallback = {};
   Session* session = nullptr;  ///< the program's own; leave it null
 };
 

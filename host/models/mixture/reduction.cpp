@@ -97,12 +97,12 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
     centres = {flatten(data.means), flatten(normalized_weights(data.weights, data.means.rows()))};
   }
   job.centres = std::make_shared<kernels::Centres>(std::move(centres));
-  job.shape = {static_cast<int>(basis.rows()),
-               static_cast<int>(basis.cols()),
-               static_cast<int>(means.rows()),
-               static_cast<int>(job.teacher.weights.size()),
-               points,
-               problem.model.free == Free::kAll};
+  job.shape = {.dim = static_cast<int>(basis.rows()),
+               .latent = static_cast<int>(basis.cols()),
+               .modes = static_cast<int>(means.rows()),
+               .teacher_modes = static_cast<int>(job.teacher.weights.size()),
+               .points = points,
+               .free_means = problem.model.free == Free::kAll};
   job.subspace_law = data.law == Law::kSubspace;
   job.t_low = problem.loss.t_low;
   job.t_high = problem.loss.t_high;

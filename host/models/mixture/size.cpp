@@ -61,10 +61,13 @@ void require_sampled_dim(Index rank) {
 
 ProblemSize size_of(const Problem& problem) {
   const Model& model = problem.model;
-  return {model.basis.rows(),          model.basis.cols(),
-          problem.data.means.rows(),   model.symmetric ? 2 : model.means.rows(),
-          problem.data.latents.rows(), problem.data.points.rows(),
-          model.free == Free::kAll};
+  return {.dim = model.basis.rows(),
+          .latent = model.basis.cols(),
+          .data_modes = problem.data.means.rows(),
+          .model_modes = model.symmetric ? 2 : model.means.rows(),
+          .latents = problem.data.latents.rows(),
+          .points = problem.data.points.rows(),
+          .free_means = model.free == Free::kAll};
 }
 
 void check_limits(const ProblemSize& size) {

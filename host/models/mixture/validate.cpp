@@ -147,7 +147,8 @@ void validate_for_sampling(const Data& data, const Loss& loss) {
   if (points && data.law == Law::kSubspace) {
     throw bad_input("data.points has no subspace; use data.law = \"forward\"");
   }
-  validate_settings({LossKind::kScore, loss.t_low, loss.t_high}, data.law, false, {});
+  validate_settings({.kind = LossKind::kScore, .t_low = loss.t_low, .t_high = loss.t_high},
+                    data.law, false, {});
   const Matrix shape_of_basis = points ? Matrix::Zero(data.points.cols(), 1) : data.basis;
   check_limits({shape_of_basis.rows(), shape_of_basis.cols(), data.means.rows(), 1,
                 data.latents.rows(), data.points.rows()});
