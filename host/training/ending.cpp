@@ -41,6 +41,7 @@ void NoiseFloor::keep(Archive& archive) {
   archive("window_variance", variance_);
   archive.if_present("window_means_variance", block_variances_);
   archive.if_present("window_anchor", anchor_);
+  archive.if_present("window_moves", moves_);
   archive.if_present("windows_at_floor", in_a_row_);
 }
 
@@ -50,6 +51,8 @@ void NoiseFloor::add(const DescentContext& context, std::int64_t step, const Vec
                      const Evaluation& at, double step_size, std::uint64_t samples) {
   if (sum_.size() == 0) sum_.setZero(point.size());
   sum_ += at.gradient;
+  if (moves_.size() == 0) moves_.setZero(point.size());
+  if (anchor_.size() > 0) moves_ += point - anchor_;
   variance_ += at.error_norm * at.error_norm;
   const std::vector<Block> blocks = context.objective.blocks();
   block_variances_.conservativeResizeLike(Vector::Zero(std::ssize(blocks) - 1));
@@ -59,7 +62,7 @@ void NoiseFloor::add(const DescentContext& context, std::int64_t step, const Vec
 
   const auto steps = static_cast<double>(step - start_);
   const int evidence = anchor_.size() > 0 && gradient_is_noise(context, at, steps)
-                           ? evidence_of_rest(context, point, at, steps, step_size, samples)
+                           ? evidence_of_rest(context, at, steps, step_size, samples)
                            : 0;
   const std::int64_t in_a_row = evidence > 0 ? in_a_row_ + evidence : 0;
   *this = {};
@@ -84,17 +87,22 @@ bool NoiseFloor::gradient_is_noise(const DescentContext& context, const Evaluati
 
 /// The loss must not have fallen over the window, on the same samples, and must not be about to.
 /// Returns how many windows this one is worth: none if the loss has not settled.
-int NoiseFloor::evidence_of_rest(const DescentContext& context, const Vector& point,
-                                 const Evaluation& at, double steps, double step_size,
-                                 std::uint64_t samples) const {
+int NoiseFloor::evidence_of_rest(const DescentContext& context, const Evaluation& at, double steps,
+                                 double step_size, std::uint64_t samples) const {
   // The noise of the steps keeps the loss about this far above its minimum.
   const double wander = step_size * variance_ / steps / 4;
   const double negligible = std::min(at.loss_error / 4 + 2 * wander, std::abs(at.loss) / 20);
   const double fall = context.evaluate(anchor_, samples).loss - at.loss;
   if (!(fall <= negligible)) return 0;
 
-  // Without the Hessian, the fall is taken to go on at its present rate.
-  const auto moving = moving_hessian(context.objective, point, context.draws(samples));
+  // One step's samples can make a flat direction look curved, and so can a point that noise has
+  // pushed up the side of its valley. So the Hessian is at the window's mean point, on a tenth as
+  // many samples as the window had.
+  Draws draws = context.draws(samples);
+  draws.count *= static_cast<std::uint64_t>(steps / 10);
+  const Vector centre = context.objective.moved(anchor_, moves_ / steps);
+  const auto moving = moving_hessian(context.objective, centre, draws);
+  // Without it, the fall is taken to go on at its present rate.
   if (!moving) return std::abs(fall) * kHorizon / steps <= 4 * negligible ? kWindows : 0;
   const Eigenpairs modes = moving->modes();
   const Vector slopes = modes.vectors.transpose() * sum_ / steps;

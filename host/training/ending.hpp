@@ -23,13 +23,13 @@ class NoiseFloor {
  private:
   [[nodiscard]] bool gradient_is_noise(const DescentContext& context, const Evaluation& at,
                                        double steps) const;
-  [[nodiscard]] int evidence_of_rest(const DescentContext& context, const Vector& point,
-                                     const Evaluation& at, double steps, double step_size,
-                                     std::uint64_t samples) const;
+  [[nodiscard]] int evidence_of_rest(const DescentContext& context, const Evaluation& at,
+                                     double steps, double step_size, std::uint64_t samples) const;
 
   std::int64_t in_a_row_ = 0;
   std::int64_t start_ = 0;  // the step before the window
   Vector anchor_;           // the point there; empty for the first window
+  Vector moves_;            // the sum of the later points, each less that one
   Vector sum_;              // of the gradients since then
   double variance_ = 0;     // of that sum
   Vector block_variances_;  // the parts of that in the blocks after the first

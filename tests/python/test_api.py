@@ -229,3 +229,32 @@ def test_a_result_that_cannot_be_saved_comes_with_the_error(tmp_path):
     assert_array_equal(
         raised.value.result.hessian, warmstart.hessian(estimate={"samples": 1e3}).hessian
     )
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+@pytest.mark.parametrize(("problem", "seed"), [(11, 0), (35, 35), (0, 0), (4, 0)])
+def test_a_flat_valley_that_noise_makes_look_curved_is_no_minimum(problem, seed):
+    """The first two go on falling for thousands of steps, and the others come to rest."""
+    random = np.random.default_rng(problem)
+    truth, start = (np.linalg.qr(random.normal(size=(8, 2)))[0] for _ in range(2))
+    means = random.normal(size=(3, 2))
+
+    def trained(basis, **fewshot):
+        return warmstart.train(
+            target={"basis": truth, "means": [[3, 0], [-2, 2], [-1, -3]]},
+            model={"basis": basis, "means": means},
+            loss={"t": [0.02, 2], "kind": "denoising"},
+            estimate={"samples": 4096, "method": "direct", "seed": seed},
+            fewshot=fewshot,
+            backend="cpu",
+            threads=1,
+        )
+
+    first = trained(start, steps=2000)
+    assert first.fewshot.converged or problem > 10
+    if first.fewshot.converged:
+        loss = first.fewshot.loss
+        assert (
+            loss.value - trained(first.basis, steps=3000, tolerance=0).fewshot.loss.value
+            < loss.stderr
+        )
