@@ -43,6 +43,7 @@ for way in "$@"; do
       cmake -S "$root/examples/cpp" -B program -G Ninja "-DCMAKE_PREFIX_PATH=$work/moved" >/dev/null
       cmake --build program
       program/smallest | near_minus_three
+      program/own_model | awk '/^smallest/ { print $2 - 4 }' | near_minus_three  # the truth is 1
       ;;
     wheel)
       "$root/dev" wheel

@@ -2,8 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 project(smallest LANGUAGES CXX)
 
 find_package(warmstart REQUIRED)
-add_executable(smallest smallest.cpp)
-target_link_libraries(smallest PRIVATE warmstart::warmstart)
+foreach(program smallest own_model)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE warmstart::warmstart)
+endforeach()
 
 # A program finds the GPU back end beside itself.
 if(warmstart_CUDA_MODULE)
