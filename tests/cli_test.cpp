@@ -69,12 +69,12 @@ TEST_F(Program, SavedConfigRepeatsTheRunWithoutTheOriginalFiles) {
   write("in/run.toml",
         "data.points = { file = 'x.csv', divide = 3 }\nloss.t = [0.1, 0.30000000000000004]\n"
         "model = { basis = 'random', means = { modes = 2 }, latent_dim = 2, free = 'all' }");
-  const json first =
-      json_of("hessian in/run.toml --samples 999 --seed 18446744073709551615 --out a");
+  json first = json_of("hessian in/run.toml --samples 999 --seed 18446744073709551615 --out a");
   EXPECT_TRUE(first.at("subspace_error").is_null());
   std::filesystem::remove_all(path("in"));
   std::filesystem::rename(path("a"), path("moved"));
   EXPECT_EQ(json_of("hessian moved/config.toml --out moved --force"), first);
+  first["files"].clear();
   EXPECT_EQ(json_of("hessian moved/config.toml"), first);
 }
 

@@ -13,13 +13,14 @@ TEST_F(Program, AReluRunSavesWhatRepeatsAndContinuesIt) {
   write("a.toml",
         "[task]\ninputs='x.csv'\nsource=[1, 0.5]\ntarget=[1, "
         "0.7]\n[network]\nkind='relu'\nwidth=500\n[descent]\nsteps=100");
-  const nlohmann::json first = json_of("finetune a.toml --out a");
+  nlohmann::json first = json_of("finetune a.toml --out a");
   EXPECT_THAT(first["warnings"].dump(), HasSubstr("duplicate directions in rows 1 and 3"));
   EXPECT_TRUE(near(saved("a/outputs.npy"), Vector{{1, 0.7, 1}}, 1e-5));
   EXPECT_TRUE(near(saved("a/ntk.npy"), Matrix{{0.5, 0, 0.5}, {0, 0.5, 0}, {0.5, 0, 0.5}}, 0));
   const Matrix hidden = (saved("x.csv") * saved("a/weights.npy").transpose()).cwiseMax(0);
   EXPECT_TRUE(near(hidden * saved("a/signs.npy") / std::sqrt(500), saved("a/outputs.npy"), 1e-6));
   EXPECT_EQ(std::ranges::count(contents(path("a/history.csv")), '\n'), 1 + 2 * 101);
+  first["files"].clear();
   EXPECT_EQ(json_of("finetune a/config.toml"), first);
 
   write("b.toml",
@@ -43,6 +44,7 @@ TEST_F(Program, EveryKindOfLinearRunPrintsAndRepeats) {
     EXPECT_THAT(contents(path("a/curve.csv")), HasSubstr("\n20,theory.risk,"));
     nlohmann::json first = nlohmann::json::parse(contents(path("a/result.json")));
     first.erase("seconds");
+    first["files"].clear();
     EXPECT_EQ(json_of("finetune a/config.toml"), first);
   }
 }

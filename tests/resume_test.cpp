@@ -17,6 +17,7 @@ class Resume : public Program {
     FinishedRun finished =
         run_job(command_named(command), config, {path("whole"), false, true, {}}, on_threads(2));
     save_run(path("whole"), finished);
+    finished.claim.reset();
     std::filesystem::remove_all(path("parts"));
     int stops = 0;
     for (bool done = false; !done;) {

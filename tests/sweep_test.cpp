@@ -42,6 +42,7 @@ TEST_F(Program, EachPointOfASweepIsThatRunAlone) {
                                                        point["settings"][first].dump(), second,
                                                        point["settings"][second].dump()));
       point.erase("settings");
+      point.update({{"command", job.substr(0, job.find(' '))}, {"files", nlohmann::json::array()}});
       EXPECT_EQ(untimed(point), untimed(alone));
     }
   }
