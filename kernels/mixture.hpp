@@ -2,8 +2,10 @@
 // Every matrix here is stored row by row.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
+#include <numbers>
 #include <vector>
 
 namespace warmstart::kernels {
@@ -92,6 +94,49 @@ struct Centres {
   std::vector<double> weights;  // empty means equal
 };
 
+/// How a sample's time is drawn between Job::t_low and Job::t_high.
+struct TimeLaw {
+  enum Kind { kUniform, kLogUniform, kLogNormal, kListed } kind = kUniform;
+  double log_mean = 0;  // of ln(sigma / a), for kLogNormal
+  double log_deviation = 1;
+  std::vector<double> listed = {};
+
+  /// That normal law between two times: the mass in its tail before them, and the mass inside. The
+  /// deviation is negative if the tail is the upper one, so that a small mass keeps its digits.
+  struct Cut {
+    double before, inside, deviation;
+  };
+  [[nodiscard]] Cut cut(double t_low, double t_high) const {
+    const double deviation = log_noise(t_low) > log_mean ? -log_deviation : log_deviation;
+    const auto mass = [&](double t) {
+      return std::erfc((log_mean - log_noise(t)) / deviation / std::numbers::sqrt2) / 2;
+    };
+    return {std::fmin(mass(t_low), mass(t_high)), std::abs(mass(t_high) - mass(t_low)), deviation};
+  }
+
+  /// ln(sigma / a).
+  static double log_noise(double t) { return t + std::log(-std::expm1(-2 * t)) / 2; }
+};
+
+/// With c = a^2 / sigma^2, w(t) = variance sigma^2 + (late_variance sigma^2 + late + late_cross a
+/// sigma) / c. Every weighting has that form but the score's own, w = 1, for which all four are 0.
+template <class T>
+struct TimeWeight {
+  T variance = 0, late_variance = 0, late = 0, late_cross = 0;
+
+  [[nodiscard]] constexpr bool has_late_terms() const { return late_variance != 0 || late != 0; }
+  [[nodiscard]] constexpr bool varies() const { return variance != 0 || has_late_terms(); }
+
+  [[nodiscard]] double at(double t) const {
+    if (!varies()) return 1;
+    const double noise = -std::expm1(-2 * t);
+    if (!has_late_terms()) return variance * noise;
+    return variance * noise +
+           (late_variance * noise + late + late_cross * std::exp(-t) * std::sqrt(noise)) *
+               std::expm1(2 * t);
+  }
+};
+
 /// Everything that decides what sample i contributes.
 struct Job {
   Shape shape;
@@ -108,6 +153,8 @@ struct Job {
   bool drop_residual = false;  // take y as 0 in the derivatives, which leaves the squared term
   double t_low = 0;
   double t_high = 0;
+  TimeLaw times;  // neither applies to `draws`, whose records hold both
+  TimeWeight<double> weight;
   std::uint64_t seed = 0;
   std::vector<double> draws;         // if not empty, record i replaces the random draws of sample i
   std::vector<std::uint32_t> sobol;  // if not empty, from sobol_tables()

@@ -5,6 +5,7 @@
 #include "host/bad_input.hpp"
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/integrand.hpp"
+#include "host/models/mixture/times.hpp"
 #include "host/run/matrix_config.hpp"
 
 namespace warmstart {
@@ -160,7 +161,9 @@ Keys data_keys() {
 Keys model_tables(const Keys& more_estimate_keys) {
   const Keys estimate{"method", "precision", "sampler", key::whole("samples"), key::whole("seed")};
   return {key::table("model", shape_keys() + Keys{"symmetric", "free", "constraint"}),
-          key::table("loss", {"kind", "t"}), key::table("estimate", estimate + more_estimate_keys)};
+          key::table("loss", {"kind", "t", "weighting", "sigma_data", "times", "log_mean",
+                              "log_deviation"}),
+          key::table("estimate", estimate + more_estimate_keys)};
 }
 
 Keys point_tables() {
@@ -284,12 +287,32 @@ std::pair<double, double> read_times(const Section& table) {
   return {*low, *high};
 }
 
-Loss read_loss(Section& root, bool finite_data) {
+Loss read_loss(Section& root, Config& config, bool finite_data) {
   Section table = root.child("loss");
   Loss loss{finite_data ? LossKind::kDenoising : LossKind::kScore};
   if (table.has("kind")) loss.kind = table.choice("kind", loss.kind);
-  table.ensure("t", loss.t_low);
-  std::tie(loss.t_low, loss.t_high) = read_times(table);
+  loss.weighting = table.choice("weighting", loss.weighting);
+  if (loss.weighting == Weighting::kEdm || table.has("sigma_data"))
+    loss.sigma_data = table.number("sigma_data", loss.sigma_data);
+  if (const toml::array* list = table.ensure("times", "uniform").as_array()) {
+    loss.times = Times::kListed;
+    const std::vector<double> times =
+        list->empty() ? std::vector<double>() : table.numbers("times");
+    loss.listed = Vector::Map(times.data(), std::ssize(times));
+    if (table.has("t"))
+      config.warnings.emplace_back("loss.t has no effect beside a list of loss.times");
+    table.erase("t");
+  } else {
+    loss.times = table.choice("times", loss.times);
+    table.ensure("t", loss.t_low);
+    std::tie(loss.t_low, loss.t_high) = read_times(table);
+  }
+  for (const auto& [key, value] :
+       {std::pair{"log_mean", &loss.log_mean}, {"log_deviation", &loss.log_deviation}}) {
+    if (loss.times == Times::kLogNormal || table.has(key)) *value = table.number(key, *value);
+  }
+  validate_times(loss);
+  std::tie(loss.t_low, loss.t_high) = time_range(loss);
   return loss;
 }
 
@@ -316,7 +339,7 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
   Dimensions dimensions;
   const DataRecipe data(root.child("data"), config, dimensions);
   const ModelRecipe model(root, config, dimensions, &data);
-  problem.loss = read_loss(root, data.finite());
+  problem.loss = read_loss(root, config, data.finite());
   root.child("loss").ensure("kind", name_of(problem.loss.kind));
   validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
   check_size(size_of(dimensions, data, model), experiment.estimate, threads, false);

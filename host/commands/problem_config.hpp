@@ -87,7 +87,7 @@ ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data, const 
 std::pair<double, double> read_times(const Section& table);
 
 /// [loss]. The default kind depends on the data, and is not stored.
-Loss read_loss(Section& root, bool finite_data);
+Loss read_loss(Section& root, Config& config, bool finite_data);
 
 /// [estimate], with a default for its samples.
 EstimateOptions read_estimate(Section& root, std::uint64_t samples);

@@ -15,6 +15,12 @@ inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
 inline Names names_of(Free /*tag*/) { return {"basis", "all"}; }
 inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }
 inline Names names_of(LossKind /*tag*/) { return {"score", "denoising"}; }
+inline Names names_of(Weighting /*tag*/) {
+  return {"score", "noise", "denoiser", "v", "flow", "edm"};
+}
+inline Names names_of(Times /*tag*/) {
+  return {"uniform", "log-uniform", "log-normal"};
+}  // or a list
 inline Names names_of(Method /*tag*/) {
   return {"auto", "reduced", "direct", "exact", "matrix-free"};
 }

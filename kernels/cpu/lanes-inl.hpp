@@ -54,7 +54,7 @@ WS_INLINE void sin_cos(Lanes<T> angle, Lanes<T>& sine, Lanes<T>& cosine) {
   cosine = Lanes<T>(hn::Cos(typename Lanes<T>::Tag(), angle.v));
 }
 
-/// For a <= 0. Highway scales by 2^n in integers, which a very negative argument would overflow.
+/// Highway scales by 2^n in integers, which a very negative argument would overflow.
 template <class T>
 WS_INLINE Lanes<T> exp(Lanes<T> a) {
   const Lanes<T> lowest = sizeof(T) == 4 ? -105 : -1001;  // just inside the range that gives 0

@@ -112,14 +112,14 @@ struct Resources {
   std::size_t shared_bytes = 0;   // the most that a block may ask for
   cublasHandle_t blas = nullptr;  // until a job needs it
   std::tuple<DeviceCentres<float>, DeviceCentres<double>> centres;
-  Buffer constants, draws, sobol;
+  Buffer constants, draws, times, sobol;
   Buffer tasks, factors, sum_rows;
   Buffer scratch, partial, totals, bulk_totals, fewer_groups, result;
 
   template <class T>
   Settings<T> upload_settings(const Job& job, const Tables<T>& tables) {
     return tables.settings(std::get<DeviceCentres<T>>(centres).table(job),
-                           draws.upload(tables.draws),
+                           draws.upload(tables.draws), times.upload(tables.listed_times),
                            job.sobol.empty() ? nullptr : sobol.upload(job.sobol));
   }
 };

@@ -93,7 +93,8 @@ WS_INLINE void influence(const Context<T>& in, Column& col) {
   trace = trace * Real(in.settings.influence_scale);
   const Real f = trace * trace;
   col.set(r.totals + SumLayout::influence, f);
-  col.set(r.totals + SumLayout::influence_sq, f * f);
+  col.set(r.totals + SumLayout::influence_sq,
+          f * f * col.get(r.weight));  // the sum weighs it again
 }
 
 /// The first row of xx_s in a window that starts at coordinate `first`.

@@ -3,19 +3,6 @@
 // Word 0 of a sample's stream picks the centre and word 1 the time. Each later pair of words gives
 // two normals: first the d latent ones, then the D ambient ones.
 
-/// The last k with thresholds[k] <= word, or an equal share of 2^32 each without thresholds.
-WS_INLINE std::uint32_t pick(std::uint32_t word, std::uint32_t count,
-                             const std::uint32_t* thresholds) {
-  if (thresholds == nullptr) return static_cast<std::uint32_t>(std::uint64_t{word} * count >> 32);
-  std::uint32_t low = 0;
-  while (count > 1) {
-    const std::uint32_t half = count / 2;
-    low += thresholds[low + half] <= word ? half : 0;
-    count -= half;
-  }
-  return low;
-}
-
 /// Box-Muller in the order of curand_normal4. Fills normals `first` and, if wanted, first + 1.
 template <class T, class Column>
 WS_INLINE void draw_normal_pair(const Context<T>& in, Column& col, int first,
@@ -44,14 +31,13 @@ WS_INLINE void pick_centre(const Context<T>& in, Column& col, typename Column::W
 /// Fills the weight, time, normals and centre from the random stream.
 template <class T, class Column>
 WS_INLINE void draw(const Context<T>& in, Column& col) {
-  using Real = typename Column::Real;
   const Settings<T>& set = in.settings;
   const Rows& r = in.plan.rows;
 
   typename Column::Word words[4];
   col.random(set.seed, 0, words);
   pick_centre(in, col, words[0]);
-  col.set(r.time, mul_add(col.uniform(words[1]), Real(set.t_width), Real(set.t_low)));
+  pick_time(in, col, words[1]);
   col.set(r.weight, col.live());
   draw_normal_pair(in, col, 0, words[2], words[3]);
 
@@ -87,15 +73,10 @@ WS_INLINE void diffuse(const Context<T>& in, Column& col) {
   const Shape& s = in.plan.shape;
   const Rows& r = in.plan.rows;
 
-  Real decay = set.decay;
-  Real sigma = set.sigma;
-  Real c = set.c;
-  if (set.time_varies) {
-    const Real variance = Real(0) - expm1(Real(-2) * col.get(r.time));
-    decay = exp(Real(0) - col.get(r.time));
-    sigma = sqrt(variance);
-    c = decay * decay / variance;
-  }
+  const Level<Real> level = weigh(in, col);
+  const Real decay = level.decay;
+  const Real sigma = level.sigma;
+  const Real c = level.c;
   const Real ambient = set.subspace_law ? Real(0) : sigma;
   col.set(r.decay, decay);
   col.set(r.c, c);

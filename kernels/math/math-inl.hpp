@@ -25,6 +25,8 @@
 
 #include "kernels/math/algebra-inl.hpp"
 
+#include "kernels/math/time-inl.hpp"
+
 #include "kernels/math/draw-inl.hpp"
 
 #include "kernels/math/sobol-inl.hpp"

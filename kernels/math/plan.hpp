@@ -160,9 +160,14 @@ struct SobolLayout {
 /// The part of a job that does not change the layout.
 template <class T>
 struct Settings {
-  T t_low, t_width;
-  T decay, sigma, c;  // at t_low
-  T influence_scale;  // keeps (tr J)^4 inside the range of T
+  T t_low, t_width;  // of the time's row: t, ln t, or the normal mass below ln(sigma / a)
+  T decay, sigma, c, fixed_weight;  // at the earliest time
+  bool plain;  // uniform times of weight 1, which need none of the next four lines
+  TimeLaw::Kind time_law;
+  TimeWeight<T> weight;
+  T log_mean, log_deviation, log_low, log_high;
+  CentreTable<T> listed_times;  // the logarithms of sigma / a
+  T influence_scale;            // keeps (tr J)^4 inside the range of T
   bool time_varies, finite, subspace_law, denoising, drop_residual;
   std::uint32_t draw_count;
   std::uint64_t seed;

@@ -84,6 +84,7 @@ class Tables {
     settings_.influence_scale =
         static_cast<T>(std::min(1e30, 1 / (d * c + decay * decay * variance)));
     settings_.time_varies = job.t_high > job.t_low;
+    pack_times(job);
     settings_.finite = job.finite;
     settings_.subspace_law = job.subspace_law;
     settings_.denoising = job.shape.teacher_modes == 0;
@@ -94,22 +95,49 @@ class Tables {
     settings_.sobol_shift = job.sobol_shift;
   }
 
-  /// The settings, given where the kernel finds the centres, `draws` and any Sobol tables.
-  Settings<T> settings(const CentreTable<T>& centres, const T* draws_at,
+  /// The settings, given where the kernel finds the centres, `draws`, `listed_times` and any
+  /// Sobol tables.
+  Settings<T> settings(const CentreTable<T>& centres, const T* draws_at, const T* times_at,
                        const std::uint32_t* sobol_at) const {
     Settings<T> result = settings_;
     result.centres = centres;
     result.draws = draws.empty() ? nullptr : draws_at;
+    result.listed_times = {times_at, nullptr, static_cast<std::uint32_t>(listed_times.size())};
     result.sobol = sobol_at;
     return result;
   }
 
   std::vector<T> constants;
   std::vector<T> draws;
+  std::vector<T> listed_times;
 
  private:
   /// Stands for log 0. It is finite, so that differences of logits are never NaN.
   static constexpr T kNever = -1e30F;
+
+  void pack_times(const Job& job) {
+    const TimeLaw& law = job.times;
+    const TimeWeight<double>& weight = job.weight;
+    settings_.plain = !job.draws.empty() || (law.kind == TimeLaw::kUniform && !weight.varies());
+    if (settings_.plain) return;
+    settings_.fixed_weight = static_cast<T>(weight.at(job.t_low));
+    settings_.weight = {static_cast<T>(weight.variance), static_cast<T>(weight.late_variance),
+                        static_cast<T>(weight.late), static_cast<T>(weight.late_cross)};
+    settings_.time_law = law.kind;
+    if (law.kind == TimeLaw::kLogUniform) {
+      settings_.t_low = static_cast<T>(std::log(job.t_low));
+      settings_.t_width = static_cast<T>(std::log(job.t_high / job.t_low));
+    } else if (law.kind == TimeLaw::kLogNormal) {
+      const TimeLaw::Cut cut = law.cut(job.t_low, job.t_high);
+      settings_.t_low = static_cast<T>(cut.before);
+      settings_.t_width = static_cast<T>(cut.inside);
+      settings_.log_mean = static_cast<T>(law.log_mean);
+      settings_.log_deviation = static_cast<T>(cut.deviation);
+      settings_.log_low = static_cast<T>(TimeLaw::log_noise(job.t_low));
+      settings_.log_high = static_cast<T>(TimeLaw::log_noise(job.t_high));
+    }
+    for (const double t : law.listed) listed_times.push_back(static_cast<T>(TimeLaw::log_noise(t)));
+  }
 
   void pack_direction(const Job& job, const Slots& slots) {
     const int d = job.shape.latent;

@@ -92,7 +92,7 @@ Number mean_loss(const Model& model, const std::vector<Number>& p,
   for (const Sample& sample : samples) {
     const auto y = output(p, model.basis.cols(), model.weights, model.symmetric, sample);
     for (Index i = 0; i < sample.x.size(); ++i) {
-      const Number residual = y[i] - Number(sample.target(i));
+      const Number residual = (y[i] - Number(sample.target(i))) * Number(std::sqrt(sample.weight));
       visit(residual);
       sum = sum + residual * residual;
     }
@@ -114,6 +114,36 @@ Index choose(std::uint32_t word, Index count, const Vector& weights) {
   return k;
 }
 
+Exact draw_time(const Loss& loss, Exact u) {
+  Exact low = loss.t_low;
+  Exact high = loss.t_high;
+  if (loss.times == Times::kUniform) return low + u * (high - low);
+  if (loss.times == Times::kLogUniform) return low * std::pow(high / low, u);
+  if (loss.times == Times::kListed) return loss.listed(static_cast<Index>(u * loss.listed.size()));
+  const auto below = [&](Exact t) {
+    return std::erfc((loss.log_mean - std::log(std::expm1(2 * t)) / 2) / loss.log_deviation /
+                     std::sqrt(2.0L)) /
+           2;
+  };
+  if (below(low) > 0.5) u = 1 - u;  // a range above the median is drawn from its far end
+  const Exact wanted = below(low) + u * (below(high) - below(low));
+  for (int i = 0; i < 80; ++i) (below((low + high) / 2) < wanted ? low : high) = (low + high) / 2;
+  return low;
+}
+
+/// From how each network's output depends on the score s: for one, the noise is -sigma s.
+Exact weight_at(const Loss& loss, Exact t) {
+  const Exact a = std::exp(-t);
+  const Exact sigma = std::sqrt(-std::expm1(-2 * t));
+  const Exact noise = -sigma;
+  const Exact clean = sigma * sigma / a;
+  const Exact level = sigma / a;
+  const Exact edm = std::hypot(level, loss.sigma_data) / (level * loss.sigma_data);
+  const std::array<Exact, 6> slopes{
+      1, noise, clean, a * noise - sigma * clean, noise - clean, edm * clean};
+  return std::pow(slopes[static_cast<int>(loss.weighting)], 2);
+}
+
 Sample draw_one(const Problem& problem, std::uint64_t seed, std::uint64_t index) {
   const Data& data = problem.data;
   const Index dim = problem.model.basis.rows();
@@ -132,7 +162,8 @@ Sample draw_one(const Problem& problem, std::uint64_t seed, std::uint64_t index)
   }
 
   Sample sample;
-  sample.t = problem.loss.t_low + uniform(1) * (problem.loss.t_high - problem.loss.t_low);
+  sample.t = draw_time(problem.loss, uniform(1));
+  sample.weight = weight_at(problem.loss, sample.t);
   const Exact decay = std::exp(-sample.t);
   const Exact sigma = std::sqrt(-std::expm1(-2 * sample.t));
   const bool points = data.points.size() > 0;

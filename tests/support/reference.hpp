@@ -19,6 +19,7 @@ struct Sample {
   Exact t = 0;
   Column x;
   Column target;
+  Exact weight = 1;
 };
 
 /// Samples first, ..., first + count - 1 of the direct method.

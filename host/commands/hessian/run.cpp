@@ -80,6 +80,8 @@ Json problem_json(const Problem& problem) {
   const ProblemSize size = size_of(problem);
   return {{"loss", name_of(problem.loss.kind)},
           {"t", {problem.loss.t_low, problem.loss.t_high}},
+          {"weighting", name_of(problem.loss.weighting)},
+          {"times", problem.loss.times == Times::kListed ? "listed" : name_of(problem.loss.times)},
           {"dim", size.dim},
           {"latent_dim", size.latent},
           {"modes", size.model_modes},

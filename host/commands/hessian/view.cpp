@@ -97,12 +97,16 @@ Fields hessian_fields() {
 
 std::string hessian_summary(const Json& result) {
   const Json& problem = result["problem"];
+  const std::string weighting = problem.value("weighting", "score");
+  const std::string times = problem.value("times", "uniform");
   const double low = problem["t"][0];
   const double high = problem["t"][1];
   std::string out =
-      fmt::format("The {} loss {}{}: D = {}, d = {}, K = {}, {}\n{}", text(problem["loss"]),
+      fmt::format("The {} loss{} {}{}: D = {}, d = {}, K = {}, {}\n{}", text(problem["loss"]),
+                  weighting == "score" ? "" : " with " + weighting + " weighting",
                   low == high ? fmt::format("at t = {:g}", low)
-                              : fmt::format("over t in [{:g}, {:g}]", low, high),
+                              : fmt::format("over {}t in [{:g}, {:g}]",
+                                            times == "uniform" ? "" : times + " ", low, high),
                   problem["points"] > 0 ? " on " + counted(problem["points"], "point") : "",
                   problem["dim"].dump(), problem["latent_dim"].dump(), problem["modes"].dump(),
                   counted(result["parameters"], "parameter"), method_line(result, ""));

@@ -37,7 +37,7 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   const Origin from = table.choice("from", root.has("data") ? Origin::kData : Origin::kModel);
   const EstimateOptions estimate = read_estimate(root, 1);
   const std::uint64_t seed = estimate.seed;
-  const Loss loss = read_loss(root, false);
+  const Loss loss = read_loss(root, config, false);
   const auto backend = cpu_backend_for(run);
 
   Dimensions dimensions;

@@ -81,7 +81,8 @@ class TrainReader {
   Phase read_phase(const char* name, const Side& side, const ModelRecipe& model, Free free) {
     Section table = root_.child(name);
     const DataRecipe& data = side.recipe;
-    Phase phase{data.name, {}, read_loss(root_, data.finite()), table.choice("free", free), {}};
+    Phase phase{
+        data.name, {}, read_loss(root_, config_, data.finite()), table.choice("free", free), {}};
     Descent& descent = phase.descent;
     descent.steps = static_cast<std::int64_t>(table.whole("steps", descent.steps));
     descent.step_size = number_or_auto(table, "step_size");
@@ -123,7 +124,7 @@ class TrainReader {
   /// A model is only known to be sound from the earliest time that it was trained at.
   void read_sample() {
     Section table = root_.child("sample");
-    const double t = read_loss(root_, false).t_low;
+    const double t = read_loss(root_, config_, false).t_low;
     experiment_.sample = read_sample_options(
         table, {.count = 64, .reverse = {.t_low = t, .t_high = t + 8, .denoise = true}},
         dimensions_.dim.known());

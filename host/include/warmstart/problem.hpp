@@ -9,6 +9,8 @@ enum class Law { kForward, kSubspace };
 enum class Free { kBasis, kAll };
 enum class Constraint { kNone, kOrthonormal };
 enum class LossKind { kScore, kDenoising };
+enum class Weighting { kScore, kNoise, kDenoiser, kV, kFlow, kEdm };
+enum class Times { kUniform, kLogUniform, kLogNormal, kListed };
 
 /// Either a mixture (basis and means) or points.
 struct Data {
@@ -29,11 +31,17 @@ struct Model {
   Constraint constraint = Constraint::kNone;
 };
 
-/// The mean over uniform t in [t_low, t_high]. Equal ends fix t.
+/// The mean of w(t) |y|^2 over t in [t_low, t_high]. Equal ends fix t.
 struct Loss {
   LossKind kind = LossKind::kScore;
   double t_low = 0.5;
   double t_high = 0.5;
+  Weighting weighting = Weighting::kScore;
+  double sigma_data = 0.5;  ///< for Weighting::kEdm
+  Times times = Times::kUniform;
+  double log_mean = -1.2;  ///< of ln(sigma / a), for Times::kLogNormal
+  double log_deviation = 1.2;
+  Vector listed = {};  ///< for Times::kListed, in place of t_low and t_high
 };
 
 struct Problem {

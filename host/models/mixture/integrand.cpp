@@ -49,13 +49,25 @@ void keep(Archive& archive, kernels::Centres& centres) {
   archive.in_order(values, weights);
 }
 
+void keep(Archive& archive, kernels::TimeLaw& law) {
+  auto& [kind, log_mean, log_deviation, listed] = law;
+  archive.in_order(kind, log_mean, log_deviation, listed);
+}
+
+void keep(Archive& archive, kernels::TimeWeight<double>& weight) {
+  auto& [variance, late_variance, late, late_cross] = weight;
+  archive.in_order(variance, late_variance, late, late_cross);
+}
+
 /// The centres travel apart, and the Sobol tables follow from the seed.
 void keep(Archive& archive, kernels::Job& job) {
   auto& [shape, double_precision, basis, data_basis, model, teacher, direction, centres, finite,
-         subspace_law, drop_residual, t_low, t_high, seed, draws, sobol, sobol_shift] = job;
+         subspace_law, drop_residual, t_low, t_high, times, weight, seed, draws, sobol,
+         sobol_shift] = job;
   Sampler sampler = sobol.empty() ? Sampler::kPhilox : Sampler::kSobol;
   archive.in_order(shape, double_precision, basis, data_basis, model, teacher, direction, finite,
-                   subspace_law, drop_residual, t_low, t_high, seed, draws, sampler, sobol_shift);
+                   subspace_law, drop_residual, t_low, t_high, times, weight, seed, draws, sampler,
+                   sobol_shift);
   if (archive.reading()) choose_samples(job, sampler, seed);
 }
 

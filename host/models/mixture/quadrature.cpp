@@ -11,6 +11,7 @@
 #include "host/bad_input.hpp"
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/rounding.hpp"
+#include "host/models/mixture/times.hpp"
 #include "kernels/backend.hpp"
 
 namespace warmstart {
@@ -22,30 +23,6 @@ using std::numbers::pi;
 constexpr double kRadius = 9;
 constexpr double kRefinement = 1.25;
 constexpr int kMostLevels = 16;
-
-struct TimeNode {
-  double t;
-  double weight;
-};
-
-/// Gauss-Legendre in log t, where the terms in 1 / t are smooth. The weights add up to 1.
-std::vector<TimeNode> time_rule(const kernels::Job& job, int level) {
-  if (job.t_high == job.t_low) return {{job.t_low, 1}};
-  const double span = std::log1p((job.t_high - job.t_low) / job.t_low);
-  const auto n = static_cast<unsigned>(std::ceil((6 + 2 * span) * std::pow(kRefinement, level)));
-  const auto slope = [n](double x) {
-    return n * (x * std::legendre(n, x) - std::legendre(n - 1, x)) / (x * x - 1);
-  };
-  std::vector<TimeNode> nodes;
-  for (unsigned i = 0; i < n; ++i) {
-    double x = std::cos(pi * (i + 0.75) / (n + 0.5));
-    for (int newton = 0; newton < 6; ++newton) x -= std::legendre(n, x) / slope(x);
-    const double t = job.t_low * std::exp(span * (x + 1) / 2);
-    const double weight = span / ((1 - x * x) * slope(x) * slope(x));
-    nodes.push_back({t, weight * t / (job.t_high - job.t_low)});
-  }
-  return nodes;
-}
 
 /// The rule in the space of normals, at one time.
 struct Grid {
@@ -122,7 +99,7 @@ double centre_count(const kernels::Job& job) {
 
 double level_nodes(const SampledProblem& sampled, int level) {
   double nodes = 0;
-  for (const TimeNode& time : time_rule(sampled.job, level)) {
+  for (const TimeNode& time : time_rule(sampled.job, std::pow(kRefinement, level))) {
     nodes += make_grid(sampled, time.t, level).nodes();
   }
   return nodes * centre_count(sampled.job);
@@ -234,7 +211,7 @@ Vector integrate_level(const SampledProblem& sampled, int level, int threads,
   NodeSum sum(sampled, threads, [&](double done) {
     if (progress) progress(std::min(1.0, done / nodes));
   });
-  for (const TimeNode& time : time_rule(sampled.job, level)) {
+  for (const TimeNode& time : time_rule(sampled.job, std::pow(kRefinement, level))) {
     sum.add_grid(make_grid(sampled, time.t, level), time);
   }
   return sum.finish();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "host/estimate/batches.hpp"
+#include "host/models/mixture/times.hpp"
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart {
@@ -104,8 +105,7 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
                .points = points,
                .free_means = problem.model.free == Free::kAll};
   job.subspace_law = data.law == Law::kSubspace;
-  job.t_low = problem.loss.t_low;
-  job.t_high = problem.loss.t_high;
+  set_times(job, problem.loss);
 }
 
 void SampledProblem::move_to(Matrix sampled_basis, const Matrix& model_means) {

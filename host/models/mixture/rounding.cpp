@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/times.hpp"
 
 namespace warmstart {
 namespace {
@@ -72,7 +73,10 @@ Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
   const double relative = std::max(arithmetic.floor, arithmetic.unit * logits);
 
   // At large t the posterior mean is a small difference of the means, and keeps their rounding.
-  const double g_error = 2 * arithmetic.unit * std::exp(-job.t_low) * reach;
+  const double decay = largest_with_root_of_weight(job, [](double t) { return std::exp(-t); });
+  const double g_error = 2 * arithmetic.unit * decay * reach;
+  // A product is flushed to zero before the weight multiplies it.
+  const double underflow = arithmetic.underflow * std::max(1.0, job.weight.at(job.t_high));
   const Matrix gg = score_moment(sampled, moments);
   const Matrix gram = inner(sampled.basis, sampled.basis);
   const double output = std::sqrt(std::abs(gg.cwiseProduct(gram).sum()));  // of V g
@@ -82,9 +86,9 @@ Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
   // The squared and cross terms can cancel, so the Hessian's norm alone may understate them.
   const double scale = std::max(hessian_norm, 2 * eigenvalues(gg).maxCoeff());
   const double loss = std::abs(moments(kernels::SumLayout::loss));
-  return {relative * loss + y_error * (2 * std::sqrt(loss) + y_error) + arithmetic.underflow,
-          std::sqrt(2 * scale) * (relative * std::sqrt(loss) + y_error) + arithmetic.underflow,
-          relative * scale + 2 * g_error * std::sqrt(scale) + arithmetic.underflow};
+  return {relative * loss + y_error * (2 * std::sqrt(loss) + y_error) + underflow,
+          std::sqrt(2 * scale) * (relative * std::sqrt(loss) + y_error) + underflow,
+          relative * scale + 2 * g_error * std::sqrt(scale) + underflow};
 }
 
 }  // namespace warmstart

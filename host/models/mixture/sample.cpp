@@ -6,6 +6,7 @@
 #include "host/bad_input.hpp"
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/reduction.hpp"
+#include "host/models/mixture/times.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/parallel.hpp"
@@ -163,6 +164,8 @@ Matrix sample_data(const Data& data, const Loss& loss, std::int64_t count, std::
   const Index dim = points ? data.points.cols() : data.basis.rows();
   const Index d = data.basis.cols();
   const ModePicker pick(finite ? Vector() : data.weights, centres.rows());
+  kernels::Job timing;
+  set_times(timing, loss);
   const bool forward = data.law == Law::kForward;
 
   return in_blocks(count, dim, d + dim, run, [&](Index first, Index n, const auto& /*attend*/) {
@@ -170,7 +173,7 @@ Matrix sample_data(const Data& data, const Loss& loss, std::int64_t count, std::
     Matrix signal(centres.cols(), n);
     for (Index i = 0; i < n; ++i) {
       const kernels::Choices choices = draw_column(seed, Purpose::kSamples, first + i, noise, i);
-      const Level level = Level::at(loss.t_low + choices.time * (loss.t_high - loss.t_low));
+      const Level level = Level::at(time_at(timing, choices.time));
       signal.col(i) = level.decay * centres.row(pick(choices.mode)).transpose();
       const double spread = std::hypot(finite ? 0 : level.decay, forward ? 0 : level.sigma);
       if (!points) signal.col(i) += spread * noise.col(i).head(d);

@@ -39,7 +39,7 @@ class MixtureGuide final : public DescentGuide {
     // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
     // range of t rests on rare samples.
     has_shoulders =
-        problem.loss.kind == LossKind::kScore || problem.loss.t_low < problem.loss.t_high;
+        problem.loss.kind == LossKind::kScore || sampled_.job.t_low < sampled_.job.t_high;
     overflow_remedy = "scale the bases, means or points down, or raise loss.t";
     saddle_remedy = "start from a random basis and random means";
     if (const std::optional<Problem> other = held_out_problem(problem, descent)) {

@@ -5,6 +5,7 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/options.hpp"
 #include "host/models/mixture/integrand.hpp"
+#include "host/models/mixture/times.hpp"
 
 namespace warmstart {
 namespace {
@@ -69,15 +70,7 @@ void with_data_called(const std::string& table, const std::function<void()>& che
 }
 
 void validate_settings(const Loss& loss, Law law, bool points, const EstimateOptions& estimate) {
-  for (const double t : {loss.t_low, loss.t_high}) {
-    if (!(t > 0) || !std::isfinite(t)) {
-      throw bad_input("loss.t holds {}; give a finite time above 0, such as 0.5", t);
-    }
-  }
-  if (loss.t_low > loss.t_high) {
-    throw bad_input("loss.t = [{}, {}] runs backwards; put the lower end first", loss.t_low,
-                    loss.t_high);
-  }
+  validate_times(loss);
   if (points && loss.kind == LossKind::kScore) {
     throw bad_input(
         "loss.kind = \"score\" needs the true mixture, which data.points lacks; use \"denoising\"");
@@ -147,8 +140,7 @@ void validate_for_sampling(const Data& data, const Loss& loss) {
   if (points && data.law == Law::kSubspace) {
     throw bad_input("data.points has no subspace; use data.law = \"forward\"");
   }
-  validate_settings({.kind = LossKind::kScore, .t_low = loss.t_low, .t_high = loss.t_high},
-                    data.law, false, {});
+  validate_times(loss);
   const Matrix shape_of_basis = points ? Matrix::Zero(data.points.cols(), 1) : data.basis;
   check_limits({shape_of_basis.rows(), shape_of_basis.cols(), data.means.rows(), 1,
                 data.latents.rows(), data.points.rows()});
