@@ -35,8 +35,8 @@ class SweepPage {
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] const Json& part(std::size_t point, const std::string& name) const;
 
-  /// A point's keys that vary, from number `first` on.
-  [[nodiscard]] std::string settings(std::size_t point, std::size_t first) const;
+  /// Point i's keys that vary, from number `first` on.
+  [[nodiscard]] std::string settings(std::size_t i, std::size_t first) const;
 
   /// A sentence on the point at which a field is lowest; by default the first field.
   [[nodiscard]] std::string lowest() const;
@@ -53,7 +53,7 @@ class SweepPage {
   bool medians = false;  // the values are medians over starts, between the lowest and the highest
 
  private:
-  [[nodiscard]] double value(std::size_t point, const std::string& name) const;
+  [[nodiscard]] double value(std::size_t i, const std::string& name) const;
   [[nodiscard]] std::string spread() const;
   void add_curves(const Field& field);
   void add_map(const Field& field);

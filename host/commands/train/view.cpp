@@ -19,7 +19,7 @@ std::string ending_text(const Json& phase) {
 }
 
 std::string rate_text(const Json& rate) {
-  const std::string fitted = number_text(rate["fitted"]) + " fitted";
+  std::string fitted = number_text(rate["fitted"]) + " fitted";
   if (rate["predicted"].is_null()) return fitted;
   return fmt::format("{}, {} predicted (condition number {})", fitted,
                      number_text(rate["predicted"]), number_text(rate["condition_number"]));
