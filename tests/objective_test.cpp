@@ -43,6 +43,24 @@ TEST(OwnModel, FixedStepsFollowTheClosedForm) {
   EXPECT_LT((far.point - model.m).norm(), 3e-6);
 }
 
+TEST(OwnModel, ADirectionTooSlowToMoveIsNoFloor) {
+  NoisyQuadratic model(Vector{{1e7, 1}});
+  model.a = 0;
+  model.offset = 0.1;
+  // The first parameter's noise hides the second's gradient, as an unscaled feature's does.
+  struct Loud : NoisyQuadratic {
+    double batch_loss(const Vector& x, const Draws& batch, Vector& gradient) override {
+      std::mt19937_64 random(~batch.key());
+      const double push = 1000 * std::normal_distribution()(random);
+      const double loss = NoisyQuadratic::batch_loss(x, batch, gradient) + push * (x(0) - 1);
+      gradient(0) += push;
+      return loss;
+    }
+    explicit Loud(const NoisyQuadratic& quiet) : NoisyQuadratic(quiet) {}
+  } loud(model);
+  EXPECT_EQ(descend(loud, Vector{{1, 0}}, {}, {.samples = 1024}).stop, Stop::kSteps);
+}
+
 TEST(OwnModel, ASaddleDrawsAWarning) {
   NoisyQuadratic model(Vector{{-1, 2}});
   model.b = 0;

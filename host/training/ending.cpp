@@ -110,8 +110,10 @@ int NoiseFloor::evidence_of_rest(const DescentContext& context, const Evaluation
   const double time = step_size * (static_cast<double>(start_) + steps);
   double forecast = 0;
   for (Index i = 0; i < slopes.size(); ++i) {
-    // A slight curvature may be noise, or a shoulder that falls away again.
     const double curvature = modes.values(i);
+    // However many steps it takes, a fall of this size is no floor.
+    if (curvature > 0 && slopes(i) * slopes(i) / (2 * curvature) > std::abs(at.loss) / 5) return 0;
+    // A slight curvature may be noise, or a shoulder that falls away again.
     const bool felt = !wary || curvature * time >= kTimeConstants;
     forecast += forecast_fall(slopes(i), felt ? curvature : std::min(curvature, 0.0), step_size);
   }
