@@ -117,6 +117,71 @@ TEST(OwnModel, StoppingRulesAreMet) {
               Contains(HasSubstr("before its rule was met")));
 }
 
+TEST(OwnModel, WrongDerivativesAndSeedsAreCaught) {
+  struct Careless : NoisyQuadratic {
+    Careless() : NoisyQuadratic(Vector{{1, 2}}) {}
+    double batch_loss(const Vector& x, const Draws& batch, Vector& gradient) override {
+      const double loss = NoisyQuadratic::batch_loss(x, draws(batch), gradient);
+      gradient *= gradient_factor;
+      return loss;
+    }
+    Vector batch_product(const Vector& x, const Vector& v, const Draws& batch) override {
+      return product_factor * NoisyQuadratic::batch_product(x, v, draws(batch));
+    }
+    std::function<Draws(Draws)> draws = [](Draws batch) { return batch; };
+    double gradient_factor = 1, product_factor = 1;
+  } model;
+  const auto warnings = [&] { return hessian(model, Vector::Zero(2), {.samples = 4096}).warnings; };
+  EXPECT_THAT(warnings(), IsEmpty());
+  model.product_factor = 0.5;
+  EXPECT_THAT(warnings(), Contains(HasSubstr("check the product")));
+  model.gradient_factor = 0;
+  EXPECT_THAT(descend(model, Vector::Zero(2), {}, {.samples = 64}).warnings,
+              Contains(HasSubstr("check the gradient")));
+  model = {};
+  model.draws = [](const Draws& batch) { return Draws{.count = batch.count}; };
+  EXPECT_THAT(warnings(), Contains(HasSubstr("every batch gave the same")));
+  model.draws = [calls = std::uint64_t{0}](const Draws& batch) mutable {
+    return Draws{.seed = ++calls, .count = batch.count};
+  };
+  EXPECT_THROW(warnings(), std::invalid_argument);
+}
+
+/// x'Hx / 2 on the unit sphere. At its lowest eigenvector, the curvatures are the gaps above it.
+TEST(OwnModel, AConstraintIsKeptAndChecked) {
+  struct Sphere : NoisyQuadratic {
+    Sphere() : NoisyQuadratic(Vector{{-2, 1, 3}}) { m.setZero(); }
+    double batch_loss(const Vector& x, const Draws& batch, Vector& gradient) override {
+      const double loss = NoisyQuadratic::batch_loss(x, batch, gradient);
+      gradient -= x.dot(gradient) * x;
+      return loss;
+    }
+    Vector batch_product(const Vector& x, const Vector& v, const Draws& batch) override {
+      Vector gradient;
+      NoisyQuadratic::batch_loss(x, batch, gradient);
+      const Vector product = NoisyQuadratic::batch_product(x, v, batch);
+      return product - x.dot(product) * x - x.dot(gradient) * v;
+    }
+    [[nodiscard]] Vector moved(const Vector& x, const Vector& move) const override {
+      return (x + move).normalized();
+    }
+    Matrix normals(const Vector& x) override {
+      return sideways ? Matrix(x.transpose()) : Matrix(x);
+    }
+    bool sideways = false;
+  } model;
+  const EstimateOptions estimate{.samples = 1'000'000};
+  const DescentResult end = descend(model, Vector::Ones(3).normalized(), {}, estimate);
+  EXPECT_NEAR(std::abs(end.point(0)), 1, 1e-5);
+  const HessianResult at = hessian(model, end.point, estimate);
+  EXPECT_NEAR(at.hessian.smallest.value, 3, 0.01);
+  EXPECT_NEAR(at.matrix_free.value().largest.value, 5, 0.01);
+  EXPECT_THAT(at.warnings, IsEmpty());
+  EXPECT_THROW(descend(model, Vector::Ones(3), {}, estimate), std::invalid_argument);
+  model.sideways = true;
+  EXPECT_THROW(hessian(model, end.point, estimate), std::invalid_argument);
+}
+
 TEST(OwnModel, BadInputIsRefusedAndTheModelsOwnErrorsComeBack) {
   struct Faulty : NoisyQuadratic {
     using NoisyQuadratic::NoisyQuadratic;
@@ -126,8 +191,9 @@ TEST(OwnModel, BadInputIsRefusedAndTheModelsOwnErrorsComeBack) {
     }
     Vector batch_product(const Vector& /*x*/, const Vector& /*v*/,
                          const Draws& /*batch*/) override {
-      return Vector::Zero(3);
+      return Vector::Zero(length);
     }
+    Eigen::Index length = 3;
   } model(Vector{{1, 2}});
   const auto refused = [](const char* words) {
     return testing::ThrowsMessage<std::invalid_argument>(HasSubstr(words));
@@ -138,6 +204,7 @@ TEST(OwnModel, BadInputIsRefusedAndTheModelsOwnErrorsComeBack) {
   EXPECT_THAT([&] { hessian(model, zero, {.method = Method::kExact}); },
               refused("estimate.method"));
   EXPECT_THAT([&] { hessian(model, zero, {}); }, refused("product has 3 entries"));
+  model.length = 2;
   EXPECT_THAT([&] { descend(model, zero, {.step_size = 0.4}, {}); }, refused("mine"));
   model.offset = NAN;
   EXPECT_THROW(hessian(model, zero, {}), std::runtime_error);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "host/estimate/lanczos.hpp"
-#include "host/estimate/options.hpp"
+#include "host/estimate/own_model.hpp"
 #include "host/estimate/spectrum.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/numerics/random.hpp"
@@ -291,18 +291,26 @@ std::optional<MatrixFreeFindings> analyze_matrix_free(Objective& objective, cons
 
 HessianResult hessian(Objective& objective, const Vector& point, const EstimateOptions& estimate,
                       const RunOptions& run) {
-  prepare_own_model(objective, point, estimate);
   // Lanczos's basis, and the vectors at each end.
   require_memory(8 * static_cast<double>(point.size() * (100 + 4 * estimate.spectrum.count)),
                  "lower spectrum.count, or use fewer parameters");
   const kernels::SerialBlas serial;
   HessianResult result;
+  result.warnings = prepare_own_model(objective, point, estimate);
   result.method = Method::kMatrixFree;
   result.seed = estimate.seed;
   const auto found = analyze_matrix_free(objective, point, estimate, run, result);
   if (!found)
     throw std::runtime_error("the model gave a loss, gradient or product that is not finite");
   add_estimate_warnings(found->doubts, true, result);
+  if (const auto& stopped = result.stopped;
+      stopped && stopped->reason >= StopReason::kSeconds &&
+      estimate.stop.quantity == Quantity::kSmallest &&
+      result.hessian.eigenvalues.front().residual > stopped->error / 4) {
+    result.warnings.emplace_back(
+        "Lanczos's residual is much of the interval, and more samples do not shrink it; lower "
+        "spectrum.tolerance");
+  }
   return result;
 }
 

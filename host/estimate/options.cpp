@@ -42,27 +42,4 @@ void validate_options(const EstimateOptions& estimate) {
   validate_spectrum(estimate);
 }
 
-void prepare_own_model(Objective& objective, const Vector& point, const EstimateOptions& estimate) {
-  validate_options(estimate);
-  if ((estimate.method != Method::kAuto && estimate.method != Method::kMatrixFree) ||
-      estimate.sampler != Sampler::kPhilox || estimate.terms)
-    throw bad_input(
-        "your own model has no choice of estimate.method, sampler or terms; leave them at their "
-        "defaults");
-  if (estimate.samples < kFewestSamples)
-    throw bad_input("estimate.samples is {}; give {} or more", estimate.samples, kFewestSamples);
-  Index size = 0;
-  for (const Block& block : objective.blocks()) {
-    if (block.size < 1) throw bad_input("the block {} is empty; leave it out", block.name);
-    size += block.size;
-  }
-  if (size == 0 || size != point.size())
-    throw bad_input(
-        "the point has {} entries and the model's blocks have {}; make them agree, and above 0",
-        point.size(), size);
-  if (!point.allFinite()) throw bad_input("the point has an entry that is not finite; correct it");
-  objective.set_precision(estimate.precision == Precision::kDouble ? Precision::kDouble
-                                                                   : Precision::kMixed);
-}
-
 }  // namespace warmstart

@@ -3,7 +3,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
-#include "host/estimate/options.hpp"
+#include "host/estimate/own_model.hpp"
 #include "host/training/curvature.hpp"
 #include "host/training/history.hpp"
 #include "host/training/stepper.hpp"
@@ -150,10 +150,12 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
 DescentResult descend(Objective& objective, const Vector& start, const DescentOptions& descent,
                       const EstimateOptions& estimate, const RunOptions& run) {
   check_descent(descent, estimate, "descent");
-  prepare_own_model(objective, start, estimate);
   const kernels::SerialBlas serial;
+  const std::vector<std::string> doubts = prepare_own_model(objective, start, estimate);
   DescentGuide guide;
-  return descend_with(guide, objective, start, descent, estimate, run);
+  DescentResult result = descend_with(guide, objective, start, descent, estimate, run);
+  result.warnings.insert(result.warnings.begin(), doubts.begin(), doubts.end());
+  return result;
 }
 
 }  // namespace warmstart

@@ -1,0 +1,115 @@
+#include "host/estimate/own_model.hpp"
+
+#include "host/bad_input.hpp"
+#include "host/estimate/batches.hpp"
+#include "host/estimate/options.hpp"
+#include "host/numerics/random.hpp"
+
+namespace warmstart {
+namespace {
+
+void check_directions(Objective& objective, const Vector& point) {
+  const Vector back = objective.moved(point, Vector::Zero(point.size()));
+  if (back.size() != point.size() || !((back - point).norm() <= 1e-6 * point.norm()))
+    throw bad_input("the point is off the model's constraint; pass it through moved() first");
+  const Matrix normals = objective.normals(point);
+  const Matrix symmetries = objective.symmetries(point);
+  const bool shaped = normals.rows() == point.size() && symmetries.rows() == point.size();
+  if (!shaped || (normals.cols() + symmetries.cols() > 0 &&
+                  !(normals.allFinite() && symmetries.allFinite() &&
+                    orthonormality_error(beside(normals, symmetries)) <= 1e-6))) {
+    throw bad_input(
+        "the model's normals and symmetries cannot be used; together they must be orthonormal "
+        "columns of {} entries, and may be none",
+        point.size());
+  }
+  if (normals.cols() == point.size())
+    throw bad_input("the model's constraint leaves the point no freedom; drop it");
+}
+
+/// Central differences along one direction. A model may have any scale, and kinks, so a derivative
+/// passes if any of several steps bears it out.
+void compare_with_differences(Objective& objective, const Vector& point, const Draws& draws,
+                              const FirstOrder& at, std::vector<std::string>& warnings) {
+  const Matrix normals = objective.normals(point);
+  const Vector v =
+      without(normals, random_normal(point.size(), 1, 0, kernels::Purpose::kDirections))
+          .normalized();
+  const Vector product = objective.products(point, draws)(v).mean;
+  if (product.size() != point.size())
+    throw bad_input("the model's product has {} entries; give {}", product.size(), point.size());
+  bool gradient_agrees = false;
+  bool product_agrees = false;
+  for (const double share : {1e-7, 1e-5, 1e-3, 1e-10}) {
+    const double h = share * std::max(point.norm(), 1.0);
+    const FirstOrder ahead = objective.evaluate(objective.moved(point, h * v), draws);
+    const FirstOrder behind = objective.evaluate(objective.moved(point, -h * v), draws);
+    const double slope = (ahead.loss - behind.loss) / (2 * h);
+    const Vector bend = without(normals, ahead.gradient - behind.gradient) / (2 * h);
+    // The shortest step is for a tiny scale, and would pass anything if it allowed for rounding.
+    const double rounding = share < 1e-7 ? 0 : 1e-14 / h;
+    gradient_agrees = gradient_agrees || std::abs(slope - at.gradient.dot(v)) <=
+                                             0.05 * (std::abs(slope) + h * bend.blueNorm()) +
+                                                 rounding * std::abs(at.loss);
+    product_agrees =
+        product_agrees || (bend - without(normals, product)).blueNorm() <=
+                              0.05 * bend.blueNorm() + rounding * at.gradient.blueNorm();
+    if (gradient_agrees && product_agrees) return;
+  }
+  warnings.emplace_back(gradient_agrees
+                            ? "the model's Hessian product disagrees with differences of its "
+                              "gradient, so no eigenvalue can be trusted; check the product"
+                            : "the model's gradient disagrees with differences of its loss, so no "
+                              "result can be trusted; check the gradient");
+}
+
+}  // namespace
+
+std::vector<std::string> prepare_own_model(Objective& objective, const Vector& point,
+                                           const EstimateOptions& estimate) {
+  validate_options(estimate);
+  if ((estimate.method != Method::kAuto && estimate.method != Method::kMatrixFree) ||
+      estimate.sampler != Sampler::kPhilox || estimate.terms)
+    throw bad_input(
+        "your own model has no choice of estimate.method, sampler or terms; leave them at their "
+        "defaults");
+  if (estimate.samples < kFewestSamples)
+    throw bad_input("estimate.samples is {}; give {} or more", estimate.samples, kFewestSamples);
+  Index size = 0;
+  for (const Block& block : objective.blocks()) {
+    if (block.size < 1) throw bad_input("the block {} is empty; leave it out", block.name);
+    size += block.size;
+  }
+  if (size == 0 || size != point.size())
+    throw bad_input(
+        "the point has {} entries and the model's blocks have {}; make them agree, and above 0",
+        point.size(), size);
+  if (!point.allFinite()) throw bad_input("the point has an entry that is not finite; correct it");
+  objective.set_precision(estimate.precision == Precision::kDouble ? Precision::kDouble
+                                                                   : Precision::kMixed);
+  check_directions(objective, point);
+
+  const Draws draws{.seed = estimate.seed, .count = kFewestSamples};
+  const FirstOrder at = objective.evaluate(point, draws);
+  if (at.gradient.size() != size || at.gradient_error.size() != size)
+    throw bad_input(
+        "the model's gradient or its error does not have {} entries; give one for each parameter",
+        size);
+  std::vector<std::string> warnings;
+  if (!at.finite()) return warnings;  // the run itself says so, or moves to float64
+  if (!((objective.evaluate(point, draws).gradient - at.gradient).blueNorm() <=
+        1e-4 * (at.gradient.blueNorm() + at.gradient_error.blueNorm()))) {
+    throw bad_input(
+        "the model gives other values each time for the same draws; seed a new generator with "
+        "key() in every call");
+  }
+  if (at.loss_error == 0 && at.gradient_error.isZero(0) && !at.gradient.isZero(0)) {
+    warnings.emplace_back(
+        "every batch gave the same values, so the errors allow for no sampling; unless the loss "
+        "has no noise, seed each batch with its key()");
+  }
+  compare_with_differences(objective, point, draws, at, warnings);
+  return warnings;
+}
+
+}  // namespace warmstart
