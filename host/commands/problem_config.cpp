@@ -230,7 +230,7 @@ ModelRecipe::ModelRecipe(Section& root, Config& config, Dimensions& dimensions,
                          const DataRecipe* data) {
   Section table = root.child("model");
   settings.symmetric = table.flag("symmetric", false);
-  settings.free = table.choice("free", Free::kBasis);
+  settings.free = read_free(table, Free::kBasis);
   settings.constraint = table.choice("constraint", Constraint::kNone);
   dimensions.dim.state(table.size("dim"), "model.dim");
   dimensions.latent.state(table.size("latent_dim"), "model.latent_dim");
@@ -274,7 +274,20 @@ ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data,
           .model_modes = model.modes,
           .latents = data.count,
           .points = data.points ? data.points->rows() : 0,
-          .free_means = model.settings.free == Free::kAll};
+          .free_means = model.settings.free != Free::kBasis};
+}
+
+Free read_free(Section& table, Free otherwise) {
+  const toml::array* list = table.ensure("free", name_of(otherwise)).as_array();
+  if (list == nullptr) return table.choice("free", otherwise);
+  const auto count = [&](const char* block) {
+    return std::ranges::count_if(
+        *list, [&](const toml::node& entry) { return entry.value_or(std::string()) == block; });
+  };
+  if (list->empty() || count("basis") + count("means") != std::ssize(*list))
+    throw table.wrong("free", R"(["basis"], ["means"] or ["basis", "means"])");
+  if (count("basis") == 0) return Free::kMeans;
+  return count("means") == 0 ? Free::kBasis : Free::kAll;
 }
 
 std::pair<double, double> read_times(const Section& table) {

@@ -83,6 +83,9 @@ struct ModelRecipe {
 
 ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data, const ModelRecipe& model);
 
+/// A word, or a list of blocks.
+Free read_free(Section& table, Free otherwise);
+
 /// A time, or a range as its two ends.
 std::pair<double, double> read_times(const Section& table);
 

@@ -12,7 +12,7 @@ inline Names names_of(Stop /*tag*/) {
   return {"tolerance", "noise", "rounding", "steps", "diverged"};
 }
 inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
-inline Names names_of(Free /*tag*/) { return {"basis", "all"}; }
+inline Names names_of(Free /*tag*/) { return {"basis", "all", "means"}; }
 inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }
 inline Names names_of(LossKind /*tag*/) { return {"score", "denoising"}; }
 inline Names names_of(Weighting /*tag*/) {

@@ -9,6 +9,7 @@
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/worst_direction.hpp"
 #include "host/run/matrix_config.hpp"
@@ -31,17 +32,19 @@ Keys landscape_keys() {
 enum class Vary { kBasis, kMeans, kBasisScale, kMeansScale };
 Names names_of(Vary /*tag*/) { return {"basis", "means", "basis_scale", "means_scale"}; }
 
-/// One direction a row, with the entries of the basis or of all parameters.
+/// One direction a row, with the entries of all parameters or of one block: the means if they alone
+/// are free, and else the basis.
 Matrix read_directions(Section& table, const char* key, Config& config, const Model& model) {
-  const Index basis = model.basis.size();
-  const Index all = basis + model.means.size();
+  const bool means = model.free == Free::kMeans;
+  const Index block = means ? model.means.size() : model.basis.size();
+  const Index all = model.basis.size() + model.means.size();
   Matrix given = *read_matrix(table, key, config);
-  if (given.cols() != basis && given.cols() != all)
+  if (given.cols() != block && given.cols() != all)
     given = given.transpose().reshaped(1, given.size()).eval();
-  if ((given.cols() != basis && given.cols() != all) || given.rowwise().norm().minCoeff() == 0) {
+  if ((given.cols() != block && given.cols() != all) || given.rowwise().norm().minCoeff() == 0) {
     throw table.wrong(
-        key, fmt::format("non-zero rows of {} numbers for the basis, or {} for the means too",
-                         basis, all));
+        key, fmt::format("non-zero rows of {} numbers for the {}, or {} for the {} too", block,
+                         means ? "means" : "basis", all, means ? "basis" : "means"));
   }
   return given;
 }
@@ -132,7 +135,7 @@ class Explorer {
       directions = read_directions(table, "directions", config, model);
     } else {
       const Index count = table.size("directions", 8);
-      const Index size = model.basis.size() + (model.free == Free::kAll ? model.means.size() : 0);
+      const Index size = parameters_of(model).size();
       require_memory(8 * static_cast<double>(count) * static_cast<double>(size),
                      "lower radius.directions");
       directions =

@@ -82,7 +82,7 @@ class TrainReader {
     Section table = root_.child(name);
     const DataRecipe& data = side.recipe;
     Phase phase{
-        data.name, {}, read_loss(root_, config_, data.finite()), table.choice("free", free), {}};
+        data.name, {}, read_loss(root_, config_, data.finite()), read_free(table, free), {}};
     Descent& descent = phase.descent;
     descent.steps = static_cast<std::int64_t>(table.whole("steps", descent.steps));
     descent.step_size = number_or_auto(table, "step_size");
@@ -92,7 +92,7 @@ class TrainReader {
     descent.fresh_samples = root_.child("estimate").flag("fresh", true);
 
     ProblemSize size = size_of(dimensions_, data, model);
-    size.free_means = phase.free == Free::kAll;
+    size.free_means = phase.free != Free::kBasis;
     with_data_called(data.name, [&] {
       validate_settings(phase.loss, data.law, data.points != nullptr, experiment_.estimate);
       check_training(size, descent, experiment_.estimate, threads_, name);

@@ -145,7 +145,7 @@ struct HessianResult {
   Vector gradient;
   Vector gradient_error;  ///< each entry's standard error; empty when the samples are too few
 
-  Matrix span;  ///< Q, D x r; empty where all D dimensions are sampled, and Q = I
+  Matrix span;  ///< Q, D x r; empty where Q = I, and with a frozen basis
   Curvature hessian;
   double rounding_floor = 0;  ///< already part of the Hessian's intervals
   std::optional<ModuloSymmetry> modulo_symmetry;

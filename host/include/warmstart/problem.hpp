@@ -6,7 +6,7 @@
 namespace warmstart {
 
 enum class Law { kForward, kSubspace };
-enum class Free { kBasis, kAll };
+enum class Free { kBasis, kAll, kMeans };
 enum class Constraint { kNone, kOrthonormal };
 enum class LossKind { kScore, kDenoising };
 enum class Weighting { kScore, kNoise, kDenoiser, kV, kFlow, kEdm };

@@ -144,7 +144,7 @@ Vector assemble_gradient(const SampledProblem& sampled, const Vector& moments) {
     by_basis -= times(sampled.basis, constraint_multiplier(sampled, moments));
 
   Vector gradient(sampled.core_size());
-  gradient.head(by_basis.size()) = by_basis.transpose().reshaped();
+  if (sampled.free_basis) gradient.head(by_basis.size()) = by_basis.transpose().reshaped();
   gradient.tail(means) = 2 * moments.segment(SumLayout::p, means);
   if (sampled.symmetric) gradient.tail(means) -= 2 * moments.segment(SumLayout::p + means, means);
   return gradient;
@@ -161,7 +161,7 @@ Blocks assemble_hessian(const SampledProblem& sampled, const Vector& moments) {
   if (sampled.orthonormal) gg -= constraint_multiplier(sampled, moments) / 2;
 
   Matrix core = Matrix::Zero(size, size);
-  assembler.basis_by_basis(gg, core);
+  if (sampled.free_basis) assembler.basis_by_basis(gg, core);
   if (free_means) {
     assembler.means_by_basis(core);
     assembler.means_by_means(core);
@@ -173,6 +173,8 @@ Blocks assemble_hessian(const SampledProblem& sampled, const Vector& moments) {
     core.conservativeResize(size - d, size - d);
     mirror_lower(core);
   }
+  if (!sampled.free_basis)
+    core = core.bottomRightCorner(sampled.core_size(), sampled.core_size()).eval();
   core *= 2;
   return {std::move(core), sampled.outside > 0 ? Matrix(2 * assembler.spare(gg)) : Matrix()};
 }

@@ -35,10 +35,12 @@ Matrix normal_directions(const SampledProblem& sampled) {
 
 Matrix symmetry_directions(const SampledProblem& sampled) {
   const Index d = sampled.basis.cols();
-  Matrix rows(sampled.basis.rows() + sampled.free_rows(), d);
-  rows << sampled.basis, sampled.means.topRows(sampled.free_rows());
+  Matrix rows(sampled.core_size() / d, d);
+  rows << sampled.basis.topRows(sampled.basis_parameters() / d),
+      sampled.means.topRows(sampled.free_rows());
 
   Matrix axes = Matrix::Identity(d, d);
+  if (!sampled.free_basis) axes = complement(column_space(sampled.basis.transpose(), kDependence));
   if (sampled.free_rows() == 0) {
     Matrix used = sampled.means.transpose();
     for (Index k = 0; k < used.cols(); ++k) {
@@ -63,6 +65,10 @@ Matrix fixed_directions(const SampledProblem& sampled) {
 
 Model displaced(Model model, const Vector& move) {
   const Index d = model.basis.cols();
+  if (model.free == Free::kMeans && move.size() == model.means.size()) {
+    model.means += unflatten(move.data(), model.means.rows(), d);
+    return model;
+  }
   model.basis += unflatten(move.data(), model.basis.rows(), d);
   if (move.size() > model.basis.size()) {
     model.means += unflatten(move.data() + model.basis.size(), model.means.rows(), d);

@@ -281,6 +281,8 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
     result.subspace_error = subspace_error(sampled.basis, sampled.data_basis);
   }
 
+  if (!sampled.free_basis) result.span = Matrix();  // the means need no way back
+
   Run job(workers, std::move(sampled), estimate, run, threads);
   if (estimate.method == Method::kExact) {
     job.integrate_into(result);

@@ -28,7 +28,7 @@ MixtureObjective::MixtureObjective(Workers workers, const Problem& problem, Matr
       span_(std::move(span)),
       sampled_(problem, span_),
       scales_(Vector::Constant(sampled_.core_size(), std::sqrt(means_rate))) {
-  scales_.head(sampled_.basis.size()).setOnes();
+  scales_.head(sampled_.basis_parameters()).setOnes();
   choose_samples(sampled_.job, sampler_, estimate.seed);
   sampled_.job.double_precision = exact_ || estimate.precision == Precision::kDouble;
   sampled_.job.shape.hessian = false;
@@ -51,12 +51,14 @@ MixtureObjective objective_within(const Matrix& reach, const Workers& workers,
 }
 
 std::vector<Block> MixtureObjective::blocks() const {
-  std::vector<Block> blocks{{"basis", sampled_.basis.size()}};
+  std::vector<Block> blocks;
+  if (sampled_.free_basis) blocks.push_back({"basis", sampled_.basis.size()});
   if (sampled_.free_rows() > 0) blocks.push_back({"means", start_.means.size()});
   return blocks;
 }
 
 Matrix MixtureObjective::basis_at(const Vector& point) const {
+  if (!sampled_.free_basis) return sampled_.basis;
   return unflatten(point.data(), sampled_.job.shape.dim, sampled_.job.shape.latent);
 }
 
@@ -66,17 +68,15 @@ Matrix MixtureObjective::means_at(const Vector& point) const {
                                                  start_.means.rows(), start_.means.cols());
 }
 
-Vector MixtureObjective::point_of(const Model& model) const {
-  const Matrix basis = span_.size() > 0 ? inner(span_, model.basis) : model.basis;
-  Vector point(scales_.size());
-  point << basis.transpose().reshaped(),
-      model.means.topRows(sampled_.free_rows()).transpose().reshaped();
-  return point.cwiseQuotient(scales_);
+Vector MixtureObjective::point_of(Model model) const {
+  if (span_.size() > 0) model.basis = inner(span_, model.basis);
+  return parameters_of(model).cwiseQuotient(scales_);
 }
 
 Model MixtureObjective::model_at(const Vector& point) const {
   Model model = start_;
-  model.basis = span_.size() > 0 ? times(span_, basis_at(point)) : basis_at(point);
+  if (sampled_.free_basis)
+    model.basis = span_.size() > 0 ? times(span_, basis_at(point)) : basis_at(point);
   model.means = means_at(point);
   return model;
 }

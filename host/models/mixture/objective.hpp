@@ -6,8 +6,8 @@
 
 namespace warmstart {
 
-/// A point is the basis in the coordinates of a span, row by row, then any free means divided by
-/// sqrt(means_rate).
+/// A point is any free basis in the coordinates of a span, row by row, then any free means divided
+/// by sqrt(means_rate).
 class MixtureObjective final : public Objective {
  public:
   /// An empty `span` keeps the problem's own coordinates. Quadrature takes `threads`.
@@ -29,10 +29,11 @@ class MixtureObjective final : public Objective {
   /// overflows.
   std::optional<std::pair<double, double>> extremes(const Vector& point, const Draws& draws);
 
-  [[nodiscard]] Vector point_of(const Model& model) const;
+  [[nodiscard]] Vector point_of(Model model) const;
   [[nodiscard]] Model model_at(const Vector& point) const;
   [[nodiscard]] Matrix basis_at(const Vector& point) const;  // in the span
   [[nodiscard]] Matrix means_at(const Vector& point) const;  // as in Model
+  [[nodiscard]] const Vector& scales() const { return scales_; }
   [[nodiscard]] const Matrix& span() const { return span_; }
   [[nodiscard]] const SampledProblem& sampled() const { return sampled_; }
 

@@ -37,14 +37,15 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
   const Vector unit = v / length;
   kernels::Job job = sampled_.job;
   job.shape.tangent = true;
-  job.direction.assign(unit.begin(), unit.end());
+  job.direction.assign(sampled_.basis.size() - sampled_.basis_parameters(), 0);
+  job.direction.insert(job.direction.end(), unit.begin(), unit.end());
   if (sampled_.symmetric && sampled_.free_rows() > 0) {
     for (const double value : unit.tail(d)) job.direction.push_back(-value);
   }
   job.direction.resize(sampled_.basis.size() + sampled_.means.size());
   const Batches batches = sum_batches(workers_, job, samples_, progress);
 
-  const Matrix by_basis = unflatten(unit.data(), sampled_.basis.rows(), d);
+  const Matrix by_basis = unflatten(job.direction.data(), sampled_.basis.rows(), d);
   Matrix products(v.size(), kBatches + 1);
   for (int b = 0; b <= kBatches; ++b) {
     Vector moments = column_mean(batches, b);

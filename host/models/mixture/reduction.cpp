@@ -74,10 +74,20 @@ Matrix with_both_signs(const Matrix& means, bool symmetric) {
   return both;
 }
 
+Vector parameters_of(const Model& model) {
+  const Index basis = model.free == Free::kMeans ? 0 : model.basis.size();
+  const Index means = model.free == Free::kBasis ? 0 : model.means.size();
+  Vector parameters(basis + means);
+  if (basis > 0) parameters.head(basis) = model.basis.transpose().reshaped();
+  if (means > 0) parameters.tail(means) = model.means.transpose().reshaped();
+  return parameters;
+}
+
 SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
     : symmetric(problem.model.symmetric),
-      orthonormal(problem.model.constraint == Constraint::kOrthonormal),
-      outside(span.rows() - span.cols()) {
+      free_basis(problem.model.free != Free::kMeans),
+      orthonormal(free_basis && problem.model.constraint == Constraint::kOrthonormal),
+      outside(free_basis ? span.rows() - span.cols() : 0) {
   const Data& data = problem.data;
   const Model& model = problem.model;
   const bool reduced = span.size() > 0;
@@ -103,7 +113,7 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
                .modes = static_cast<int>(means.rows()),
                .teacher_modes = static_cast<int>(job.teacher.weights.size()),
                .points = points,
-               .free_means = problem.model.free == Free::kAll};
+               .free_means = problem.model.free != Free::kBasis};
   job.subspace_law = data.law == Law::kSubspace;
   set_times(job, problem.loss);
 }

@@ -16,6 +16,9 @@ double subspace_error(const Matrix& basis, const Matrix& data_basis);
 /// A model's means, with both signs if it is symmetric.
 Matrix with_both_signs(const Matrix& means, bool symmetric);
 
+/// A model's free parameters: the basis and then the means, each row by row.
+Vector parameters_of(const Model& model);
+
 /// A valid problem in the coordinates that are sampled.
 struct SampledProblem {
   /// In the coordinates of `span`'s columns; an empty `span` keeps the problem's own.
@@ -25,8 +28,9 @@ struct SampledProblem {
   Matrix data_basis;  // Q'A; empty for points
   Matrix means;       // the model's, with both signs written out if it is symmetric
   bool symmetric;
-  bool orthonormal;
-  Index outside;  // D - r, the dimensions left out
+  bool free_basis;
+  bool orthonormal;  // never with a frozen basis
+  Index outside;     // the rows of a free basis that are left out, D - r
   kernels::Job job;
 
   /// Another point of the same problem. `model_means` are as in Model.
@@ -35,8 +39,9 @@ struct SampledProblem {
   /// Rows of the means that are parameters.
   [[nodiscard]] Index free_rows() const;
 
-  /// The parameters of the core: the small basis, then the free means.
-  [[nodiscard]] Index core_size() const { return basis.size() + free_rows() * basis.cols(); }
+  /// The parameters of the core: the small basis if it is free, then the free means.
+  [[nodiscard]] Index basis_parameters() const { return free_basis ? basis.size() : 0; }
+  [[nodiscard]] Index core_size() const { return basis_parameters() + free_rows() * basis.cols(); }
 };
 
 /// Weights that add up to 1; equal ones for an empty vector.

@@ -67,7 +67,7 @@ ProblemSize size_of(const Problem& problem) {
           .model_modes = model.symmetric ? 2 : model.means.rows(),
           .latents = problem.data.latents.rows(),
           .points = problem.data.points.rows(),
-          .free_means = model.free == Free::kAll};
+          .free_means = model.free != Free::kBasis};
 }
 
 void check_limits(const ProblemSize& size) {

@@ -42,8 +42,10 @@ class Search {
     const double length = 1e-3 * std::max(model.basis.norm(), 1e-2);
     const Model ahead = displaced(model, length * v);
     const Model behind = displaced(model, -length * v);
-    Matrix reach(model.basis.rows(), 2 * model.basis.cols());
-    reach << model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols());
+    const bool moves = model.free != Free::kMeans;
+    const Matrix reach =
+        moves ? beside(model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols()))
+              : model.basis;
     MixtureObjective objective =
         objective_within(reach, workers_, {problem_.data, model, problem_.loss}, estimate_);
     const auto gradient = [&](const Model& at) {
@@ -51,7 +53,7 @@ class Search {
           .evaluate(objective.point_of(at), {.seed = estimate_.seed, .count = estimate_.samples})
           .gradient;
     };
-    return lift(objective.span(), model.basis.cols(),
+    return lift(moves ? objective.span() : Matrix(), model.basis.cols(),
                 gradient(ahead) + gradient(behind) - 2 * gradient(model));
   }
 
@@ -100,8 +102,8 @@ WorstDirection find_worst_direction(const Workers& workers, const Problem& probl
   };
 
   const Vector stiffest = helper.eigenvector(problem.model, centre, -1);
-  Vector own = Vector::Zero(stiffest.size());
-  own.head(problem.model.basis.size()) = problem.model.basis.transpose().reshaped();
+  Vector own = parameters_of(problem.model);
+  if (problem.model.free == Free::kAll) own.tail(problem.model.means.size()).setZero();
   for (const Vector& direction : {stiffest, own.normalized()}) {
     if (direction.norm() == 0) continue;
     judge(direction);
