@@ -7,6 +7,7 @@
 #include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/times.hpp"
 #include "host/run/matrix_config.hpp"
+#include "warmstart/objective.hpp"
 
 namespace warmstart {
 namespace {
@@ -16,7 +17,8 @@ using kernels::Purpose;
 /// What data and models have in common.
 Keys shape_keys() {
   return {key::matrix("basis", {Keys{"scale", "noise"}}, {"random", "pca"}), key::whole("dim"),
-          key::whole("latent_dim"), key::matrix("means", {Keys{key::whole("modes"), "spread"}}),
+          key::whole("latent_dim"),
+          key::matrix("means", {Keys{key::whole("modes"), "spread"}, Keys{"scale", "noise"}}),
           key::matrix("weights")};
 }
 
@@ -48,7 +50,18 @@ Recipe read_basis(Section& table, Config& config, Dimensions& dimensions,
                                  : R"(a matrix, a number or "random" ("pca" needs finite data))");
 }
 
-Recipe read_means(Section& table, Config& config, Dimensions& dimensions) {
+/// `near` allows means that are made from those of a known mixture.
+Recipe read_means(Section& table, Config& config, Dimensions& dimensions, bool near = false) {
+  if (table.has("means", "scale") || table.has("means", "noise")) {
+    if (!near)
+      throw table.wrong("means",
+                        "a matrix or { modes, spread }; { scale, noise } is for a model whose data "
+                        "are a mixture");
+    Section rule = table.child("means", "noise");
+    return {.kind = Recipe::kNearData,
+            .scale = rule.number("scale", 1),
+            .noise = rule.nonnegative("noise", 0)};
+  }
   if (holds_matrix(table, "means")) {
     std::shared_ptr<const Matrix> given = read_matrix(table, "means", config);
     if (given->cols() == 1 && given->rows() == dimensions.latent.known()) {
@@ -111,6 +124,15 @@ Matrix make_basis(const Recipe& recipe, const Dimensions& dimensions, const Data
     default:
       return *recipe.given;
   }
+}
+
+bool inherits(const Recipe& means) {
+  return means.kind == Recipe::kNone || means.kind == Recipe::kNearData;
+}
+
+/// Unlike seed + start, this gives the starts of two seeds nothing in common.
+std::uint64_t seed_of_start(std::uint64_t seed, std::uint64_t start) {
+  return start == 0 ? seed : Draws{.seed = seed, .first = start}.key();
 }
 
 Matrix inherited_means(const Matrix& means, bool symmetric) {
@@ -203,7 +225,7 @@ DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
   if (lends && weights.size() == 0 && means.rows == source->means.rows) weights = source->weights;
 }
 
-Data DataRecipe::make(const Dimensions& dimensions) const {
+Data DataRecipe::make(const Dimensions& dimensions, std::uint64_t start) const {
   Data data;
   data.law = law;
   if (points) {
@@ -222,7 +244,9 @@ Data DataRecipe::make(const Dimensions& dimensions) const {
   }
   data.means = make_means(means, dimensions, 0);
   data.weights = weights;
-  if (count > 0) data.latents = draw_latents(data.means, weights, count, seed, draw_purpose);
+  if (count > 0)
+    data.latents =
+        draw_latents(data.means, weights, count, seed_of_start(seed, start), draw_purpose);
   return data;
 }
 
@@ -245,9 +269,9 @@ ModelRecipe::ModelRecipe(Section& root, Config& config, Dimensions& dimensions,
   }
   basis = seeded(read_basis(table, config, dimensions, others), seed, Purpose::kModelBasis);
   if (!mixture || table.has("means")) {
-    means = seeded(read_means(table, config, dimensions), seed, Purpose::kModelMeans);
+    means = seeded(read_means(table, config, dimensions, mixture), seed, Purpose::kModelMeans);
   }
-  modes = mixture && means.kind == Recipe::kNone ? data->means.rows : means.rows;
+  modes = mixture && inherits(means) ? data->means.rows : means.rows;
   if (settings.symmetric) modes = 2;
   settings.weights = read_weights(table, config, modes);
   if (mixture && !table.has("weights") && modes == data->means.rows)
@@ -257,8 +281,12 @@ ModelRecipe::ModelRecipe(Section& root, Config& config, Dimensions& dimensions,
 Model ModelRecipe::make(const Dimensions& dimensions, const Data& data, std::uint64_t start,
                         std::vector<std::string>& warnings) const {
   Model model = settings;
-  model.means = means.kind == Recipe::kNone ? inherited_means(data.means, model.symmetric)
-                                            : make_means(means, dimensions, start);
+  model.means = inherits(means) ? means.scale * inherited_means(data.means, model.symmetric)
+                                : make_means(means, dimensions, start);
+  if (means.noise > 0) {
+    model.means += means.noise * random_normal(model.means.rows(), model.means.cols(),
+                                               seed_of_start(means.seed, start), means.purpose);
+  }
   model.basis = make_basis(basis, dimensions, data, start);
   if (model.constraint == Constraint::kOrthonormal) {
     settle_on_constraint(model.basis, basis.kind == Recipe::kNearData, warnings);

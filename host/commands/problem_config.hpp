@@ -33,7 +33,7 @@ struct Dimensions {
 struct Recipe {
   enum Kind { kNone, kGiven, kFill, kRandom, kPca, kNearData } kind = kNone;
   std::shared_ptr<const Matrix> given = {};
-  double scale = 1;  // the value that fills, the means' spread, or the factor on the data's basis
+  double scale = 1;  // the value that fills, the means' spread, or the factor on the data's
   double noise = 0;
   Index rows = 0;  // of means
   kernels::Purpose purpose = kernels::Purpose::kSamples;
@@ -55,7 +55,9 @@ struct DataRecipe {
              const DataRecipe* source = nullptr);
 
   [[nodiscard]] bool finite() const { return points || count > 0; }
-  [[nodiscard]] Data make(const Dimensions& dimensions) const;
+
+  /// Each start has the same mixture, and a finite draw of its own.
+  [[nodiscard]] Data make(const Dimensions& dimensions, std::uint64_t start = 0) const;
 
   std::string name;
   std::uint64_t seed;
