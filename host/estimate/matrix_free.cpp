@@ -94,26 +94,25 @@ class Analysis {
     MatrixFree& extra = result.matrix_free.emplace();
     measure_density(extra);
 
-    const End low = lowest(normals_, 1, "lowest eigenvalues");
-    const End high = lowest(normals_, -1, "highest eigenvalues");
+    const End low = lowest(normals_, 1, "lowest eigenvalues", estimate_.spectrum.list_ends);
+    const End high = lowest(normals_, -1, "highest eigenvalues", estimate_.spectrum.list_ends);
     const Rounding rounding = objective_.rounding(
         point_, at, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
     RoundingDoubts doubts = apply_rounding(rounding, low.bracket, result);
     result.hessian = {};
     result.hessian.smallest = widen(low.bracket, rounding.hessian);
     result.hessian.verdict = verdict_of(result.hessian.smallest);
-    list_ends(low, high, result);
-    const auto negated = [](const std::optional<double>& end) {
-      return end ? std::optional(-*end) : end;
-    };
-    extra.largest =
-        widen({-high.bracket.value, negated(high.bracket.high), negated(high.bracket.low)},
-              rounding.hessian);
-    extra.converged = low.converged && high.converged;
+    list_eigenvalues(low, high, result);
+    result.largest = extra.largest = widen(negated(high.bracket), rounding.hessian);
+    if (estimate_.spectrum.list_ends) {
+      result.lowest = listed(low, 1, rounding.hessian);
+      result.highest = listed(high, -1, rounding.hessian);
+    }
+    extra.converged = low.converged && high.converged && low.complete && high.complete;
 
     add_modulo_symmetry(normals_, objective_.symmetries(point_), doubts, result,
                         [&](const Matrix& excluded) {
-                          const End rest = lowest(excluded, 1, "lowest modulo symmetry");
+                          const End rest = lowest(excluded, 1, "lowest modulo symmetry", false);
                           extra.converged = extra.converged && rest.converged;
                           return rest.bracket;
                         });
@@ -125,8 +124,11 @@ class Analysis {
   struct End {
     Vector values;  // of sign * H, ascending
     Vector residuals;
-    Interval bracket;
-    bool converged;
+    Vector errors;          // standard ones
+    Matrix vectors;         // one a column
+    Interval bracket = {};  // of the first
+    bool converged = false;
+    bool complete = true;  // unless a search for repeats has failed to rule them out
   };
 
   [[nodiscard]] bool has_intervals() const { return draws_.count >= kFewestSamples; }
@@ -185,56 +187,129 @@ class Analysis {
       extra.trace.standard_error = std::hypot(trace.standard_error(), standard_errors(by_batch)(0));
   }
 
-  End lowest(const Matrix& excluded, double sign, const char* stage) {
-    const SpectrumOptions& options = estimate_.spectrum;
-    const Operator product =
-        restricted(excluded, sign, stage, static_cast<double>(options.products));
-    // Shifted below zero, every wanted eigenvalue has about the size of the norm. Spectra's
-    // relative test then suits a zero eigenvalue too, and the excluded directions lie above them
-    // all.
-    const Operator shifted = [&](const Vector& v) -> Vector {
-      return product(v) / norm_ - 2 * without(excluded, v);
-    };
-    const Index count = std::min(options.count, size_ - excluded.cols());
-    const Matrix vectors = lowest_ritz_vectors(shifted, without(excluded, probe(options.probes)),
-                                               count, options.tolerance / 4, options.products);
+  /// Shifted below zero, every wanted eigenvalue has about the size of the norm. Spectra's relative
+  /// test then suits a zero eigenvalue too, and the excluded directions lie above them all.
+  Operator shifted(const Matrix& excluded, double sign, const char* stage) {
+    return [this, &excluded,
+            product = restricted(excluded, sign, stage,
+                                 static_cast<double>(estimate_.spectrum.products))](
+               const Vector& v) -> Vector { return product(v) / norm_ - 2 * without(excluded, v); };
+  }
 
-    End end{Vector(vectors.cols()), Vector(vectors.cols()), {}, false};
+  Matrix ritz_vectors(const Matrix& excluded, double sign, const char* stage, Index count,
+                      Index start) {
+    const SpectrumOptions& options = estimate_.spectrum;
+    Matrix vectors =
+        lowest_ritz_vectors(shifted(excluded, sign, stage), without(excluded, probe(start)), count,
+                            options.tolerance / 4, options.products);
+    for (Index i = 0; i < vectors.cols(); ++i)
+      vectors.col(i) = without(excluded, vectors.col(i)).normalized();
+    return vectors;
+  }
+
+  End measure(const Matrix& excluded, double sign, const Matrix& vectors) {
+    End end{Vector(vectors.cols()), Vector(vectors.cols()), Vector::Zero(vectors.cols()), vectors};
     Matrix quotients(vectors.cols(), kBatches);
     for (Index i = 0; i < vectors.cols(); ++i) {
-      const Vector v = without(excluded, vectors.col(i)).normalized();
+      const Vector v = vectors.col(i);
       const Product measured = apply(hessian_, v);
       end.values(i) = sign * v.dot(measured.mean);
       end.residuals(i) = (sign * without(excluded, measured.mean) - end.values(i) * v).blueNorm();
       quotients.row(i) = measured.quotients;
     }
-    end.converged = end.residuals.maxCoeff() <= options.tolerance * norm_;
+    if (has_intervals()) end.errors = standard_errors(quotients);
+    end.converged = end.residuals.maxCoeff() <= estimate_.spectrum.tolerance * norm_;
+    return end;
+  }
+
+  /// Whether no eigenvalue lies below the point halfway to an interval's end, which will also allow
+  /// for rounding.
+  bool rules_out_lower(const Matrix& excluded, double sign, const char* stage, double value,
+                       double low, Index start) {
+    const double rounding = objective_.precision() == Precision::kDouble ? 1e-13 : 2e-5;
+    const double bound = (value + low - rounding * norm_) / 2;
+    return none_below(shifted(excluded, sign, stage), without(excluded, probe(start)).normalized(),
+                      bound / norm_ - 2, std::max<Index>(estimate_.spectrum.products, 48));
+  }
+
+  /// From one start, Lanczos finds a repeated eigenvalue once. This searches beside the vectors
+  /// that it has, from other starts, until nothing lower is left.
+  End with_repeats(const Matrix& excluded, double sign, const char* stage, End end) {
+    const Index count = end.values.size();
+    const Index last = count - 1;
+    for (Index round = 0; end.converged && count > 1 && excluded.cols() + count < size_; ++round) {
+      const Matrix known = beside(excluded, end.vectors);
+      const Index start = estimate_.spectrum.probes + 2 + 2 * round;
+      const double margin =
+          end.residuals(last) +
+          (has_intervals() ? student_ * end.errors(last) : estimate_.spectrum.tolerance * norm_);
+      if (rules_out_lower(known, sign, stage, end.values(last), end.values(last) - margin, start))
+        break;
+      const End other = measure(excluded, sign, ritz_vectors(known, sign, stage, 1, start + 1));
+      end.complete = other.values(0) < end.values(last) && round < 2 * count;
+      if (!end.complete) break;
+      const Index place = (end.values.array() <= other.values(0)).count();
+      Matrix vectors(size_, count);
+      vectors << end.vectors.leftCols(place), other.vectors,
+          end.vectors.middleCols(place, last - place);
+      end = measure(excluded, sign, vectors);
+    }
+    return end;
+  }
+
+  End lowest(const Matrix& excluded, double sign, const char* stage, bool repeats) {
+    const SpectrumOptions& options = estimate_.spectrum;
+    const Index count = std::min(options.count, size_ - excluded.cols());
+    End end = measure(excluded, sign, ritz_vectors(excluded, sign, stage, count, options.probes));
+    if (repeats) end = with_repeats(excluded, sign, stage, std::move(end));
     end.bracket.value = end.values.minCoeff();
     if (!has_intervals()) return end;
-    if (end.converged) {
-      const double low =
-          (end.values - end.residuals - student_ * standard_errors(quotients)).minCoeff();
-      // Halfway to the interval's end, which will also allow for rounding.
-      const double rounding = objective_.precision() == Precision::kDouble ? 1e-13 : 2e-5;
-      const double bound = (end.bracket.value + low - rounding * norm_) / 2;
-      const Vector start = without(excluded, probe(options.probes + 1)).normalized();
-      end.converged =
-          none_below(shifted, start, bound / norm_ - 2, std::max<Index>(options.products, 48));
-      if (end.converged) end.bracket.low = low;
-    }
+    const double low = (end.values - end.residuals - student_ * end.errors).minCoeff();
+    end.converged = end.converged && rules_out_lower(excluded, sign, stage, end.bracket.value, low,
+                                                     options.probes + 1);
+    if (end.converged) end.bracket.low = low;
+    end.bracket.high = std::max(end.bracket.value, upper_end(end.vectors.col(0), sign));
+    return end;
+  }
+
+  Product on_other_samples(const Vector& v) {
     if (!unseen_) {
       Draws others = draws_;
       others.first += draws_.count;
       unseen_ = objective_.products(point_, others);
     }
-    const Matrix fresh =
-        sign * apply(unseen_, without(excluded, vectors.col(0)).normalized()).quotients.transpose();
-    end.bracket.high =
-        std::max(end.bracket.value, fresh.mean() + student_ * standard_errors(fresh)(0));
-    return end;
+    return apply(unseen_, v);
   }
 
-  static void list_ends(const End& low, const End& high, HessianResult& result) {
+  /// For the Rayleigh quotient of v.
+  double upper_end(const Vector& v, double sign) {
+    const Matrix fresh = sign * on_other_samples(v).quotients.transpose();
+    return fresh.mean() + student_ * standard_errors(fresh)(0);
+  }
+
+  SpectrumEnd listed(const End& end, double sign, double floor) {
+    const Index count = end.values.size();
+    Matrix within(count, count);  // U'HU on other samples
+    SpectrumEnd list{{}, end.vectors.transpose()};
+    Vector values = end.values;
+    std::ranges::sort(values);  // rounding may have swapped two repeats
+    for (Index j = 0; j < count; ++j) {
+      Interval value = j == 0 ? end.bracket : Interval{values(j), {}, {}};
+      if (has_intervals() && count > 1)
+        within.col(j) = sign * inner(end.vectors, on_other_samples(end.vectors.col(j)).mean);
+      if (has_intervals() && j > 0) {
+        const Vector top =
+            eigenpairs(within.topLeftCorner(j + 1, j + 1).transpose()).vectors.col(j);
+        value.high = std::max(value.value, upper_end(end.vectors.leftCols(j + 1) * top, sign));
+        if (end.converged && end.complete)
+          value.low = lower_end(values, end.residuals + student_ * end.errors, j);
+      }
+      list.values.push_back(widen(sign > 0 ? value : negated(value), floor));
+    }
+    return list;
+  }
+
+  static void list_eigenvalues(const End& low, const End& high, HessianResult& result) {
     std::vector<std::pair<double, double>> pairs;
     for (Index i = 0; i < low.values.size(); ++i)
       pairs.emplace_back(low.values(i), low.residuals(i));

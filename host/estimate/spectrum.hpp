@@ -1,4 +1,4 @@
-// The spectrum of a noisy symmetric matrix, and a bracket on its smallest eigenvalue.
+// The spectrum of a noisy symmetric matrix, and brackets on the eigenvalues at its ends.
 #pragma once
 
 #include <array>
@@ -16,20 +16,45 @@ using Blocks = std::array<Matrix, 2>;
 /// The matrix's mean over batches first, ..., last - 1. Called from several threads at once.
 using BatchMean = std::function<Blocks(int first, int last)>;
 
-struct Spectrum {
-  std::array<Vector, 2> values;  // of each block, ascending
-  Interval smallest;             // sampling error alone
-  double norm = 0;               // the largest magnitude
+/// An eigenvalue near an end of the spectrum.
+struct EndPair {
+  Interval value;  // sampling error alone
+  int block = 0;
+  Index copy = 0;      // of the second block
+  Vector vector = {};  // in that block
 };
 
-/// The spectrum of `mean`, with its first block restricted to the orthonormal columns of `subspace`
-/// if given. Some eigenvalue must remain. Without `batch_mean` there is no bracket.
+struct Spectrum {
+  std::array<Vector, 2> values;  // of each block, ascending
+  std::vector<EndPair> lowest;   // ascending
+  std::vector<EndPair> highest;  // descending
+  double norm = 0;               // the largest magnitude
+
+  [[nodiscard]] const Interval& smallest() const { return lowest[0].value; }
+  [[nodiscard]] const Interval& largest() const { return highest[0].value; }
+};
+
+struct SpectrumRequest {
+  std::optional<Matrix> subspace = {};  // orthonormal columns that the first block is restricted to
+  Index copies = 1;                     // of the second block
+  Index count = 1;                      // at each end
+  bool vectors = false;                 // even without batches
+  double student = kStudent;
+  int threads = 1;
+};
+
+/// Some eigenvalue must remain in the subspace. Without `batch_mean` there are no brackets.
 Spectrum analyze_spectrum(const Blocks& mean, const BatchMean& batch_mean,
-                          const std::optional<Matrix>& subspace, int threads,
-                          double student = kStudent);
+                          const SpectrumRequest& request);
+
+/// The lower end for the eigenvalue at `place` among ascending estimates, each with its margin of
+/// error.
+double lower_end(const Vector& values, const Vector& margins, Index place);
 
 /// Moves both ends, where they exist, outwards.
 Interval widen(Interval interval, double margin);
+
+Interval negated(const Interval& interval);
 
 Verdict verdict_of(const Interval& interval);
 

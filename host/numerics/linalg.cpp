@@ -98,17 +98,33 @@ Eigenpairs eigenpairs(Matrix m) {
 
 Vector eigenvalues(Matrix m) { return solve_symmetric(m, 'N'); }
 
-Eigenpairs lowest_eigenpair(Matrix m) {
+std::array<Eigenpairs, 2> extreme_eigenpairs(Matrix m, Index count) {
   const int n = narrow(m.rows());
+  const int k = narrow(std::min(count, m.rows()));
   if (n == 0) return {};
-  Vector values(n);
-  Matrix vector(n, 1);
-  std::vector<lapack_int> support(2 * m.rows());
-  lapack_int found = 0;
-  check(LAPACKE_dsyevr(LAPACK_COL_MAJOR, 'V', 'I', 'L', n, m.data(), n, 0, 0, 1, 1, 0, &found,
-                       values.data(), vector.data(), n, support.data()),
-        "dsyevr");
-  return {values.head(1), std::move(vector)};
+  Vector diagonal(n);
+  Vector beside(n);
+  Vector tau(n);
+  check(LAPACKE_dsytrd(LAPACK_COL_MAJOR, 'L', n, m.data(), n, diagonal.data(), beside.data(),
+                       tau.data()),
+        "dsytrd");
+  const auto from = [&](int first) {
+    Vector d = diagonal;
+    Vector e = beside;
+    Eigenpairs pairs{Vector(n), Matrix(n, k)};
+    std::vector<lapack_int> support(2 * m.rows());
+    lapack_int found = 0;
+    check(LAPACKE_dstevr(LAPACK_COL_MAJOR, 'V', 'I', n, d.data(), e.data(), 0, 0, first,
+                         first + k - 1, 0, &found, pairs.values.data(), pairs.vectors.data(), n,
+                         support.data()),
+          "dstevr");
+    check(LAPACKE_dormtr(LAPACK_COL_MAJOR, 'L', 'L', 'N', n, k, m.data(), n, tau.data(),
+                         pairs.vectors.data(), n),
+          "dormtr");
+    pairs.values.conservativeResize(k);
+    return pairs;
+  };
+  return {from(1), from(n - k + 1)};
 }
 
 Svd svd(Matrix m) {

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include <array>
 #include "warmstart/matrix.hpp"
 
 namespace warmstart {
@@ -34,7 +35,9 @@ inline constexpr Index kMostEigenRows = 32'766;
 /// Of a symmetric matrix.
 Eigenpairs eigenpairs(Matrix m);
 Vector eigenvalues(Matrix m);
-Eigenpairs lowest_eigenpair(Matrix m);
+
+/// Up to `count` of the lowest, and as many of the highest, from one reduction of the matrix.
+std::array<Eigenpairs, 2> extreme_eigenpairs(Matrix m, Index count);
 
 /// The thin decomposition m = u diag(values) v', with descending values.
 struct Svd {

@@ -17,4 +17,9 @@ Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels
   return orthonormalize(random_normal(rows, columns, seed, purpose));
 }
 
+Matrix random_beside(const Matrix& orthonormal, Index count) {
+  const Matrix random = random_normal(orthonormal.rows(), count, 0, kernels::Purpose::kDirections);
+  return orthonormalize(beside(orthonormal, random)).rightCols(count);
+}
+
 }  // namespace warmstart

@@ -15,4 +15,7 @@ Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Pur
 /// Uniform over matrices with orthonormal columns.
 Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose);
 
+/// `count` orthonormal columns at right angles to the given orthonormal ones, the same each time.
+Matrix random_beside(const Matrix& orthonormal, Index count);
+
 }  // namespace warmstart

@@ -1,5 +1,6 @@
 #include "host/commands/hessian/command.hpp"
 #include "host/commands/problem_config.hpp"
+#include "host/commands/spectrum.hpp"
 #include "host/models/mixture/operator.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -13,12 +14,9 @@ constexpr std::uint64_t kSamplesUnderRules = 1'000'000'000'000;
 constexpr std::int64_t kMostSavedParameters = 4096;
 
 Keys hessian_keys() {
-  using key::whole;
   return point_tables() +
          Keys{key::table("stop", {"absolute", "relative", "quantity", "sign", "seconds"}),
-              key::table("spectrum", {whole("count"), "tolerance", whole("products"),
-                                      whole("probes"), whole("steps")}),
-              "sweep"};
+              spectrum_table(), "sweep"};
 }
 
 Stopping read_stopping(Section& root) {
@@ -35,16 +33,6 @@ Stopping read_stopping(Section& root) {
   return rules;
 }
 
-SpectrumOptions read_spectrum(Section& root) {
-  Section table = root.child("spectrum");
-  const SpectrumOptions usual;
-  return {.count = table.size("count", usual.count),
-          .tolerance = table.number("tolerance", usual.tolerance),
-          .products = table.size("products", usual.products),
-          .probes = table.size("probes", usual.probes),
-          .steps = table.size("steps", usual.steps)};
-}
-
 Json stopped_json(const Stopped& stopped, Quantity quantity) {
   return {{"reason", name_of(stopped.reason)},
           {"quantity", name_of(quantity)},
@@ -59,7 +47,6 @@ Json stopped_json(const Stopped& stopped, Quantity quantity) {
 
 Json matrix_free_json(const MatrixFree& extra) {
   return {
-      {"largest", to_json(extra.largest)},
       {"trace", {{"value", extra.trace.value}, {"stderr", to_json(extra.trace.standard_error)}}},
       {"lanczos", {{"products", extra.products}, {"converged", extra.converged}}},
       {"density", {{"nodes", flatten(extra.nodes)}, {"weights", flatten(extra.weights)}}}};
@@ -105,6 +92,8 @@ Json hessian_json(const PointExperiment& experiment, const HessianResult& result
                                {"smallest", rest->smallest ? to_json(*rest->smallest) : Json()},
                                {"verdict", name_of(rest->verdict)}};
   }
+  json["largest"] = to_json(result.largest);
+  add_ends(json, result.lowest, result.highest);
   if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
   if (result.stopped)
     json["stop"] = stopped_json(*result.stopped, experiment.estimate.stop.quantity);
@@ -123,6 +112,10 @@ void add_hessian_files(const HessianResult& result, RunFolder& folder) {
   folder.add_vector("gradient.npy", result.gradient);
   if (result.gradient_error.size() > 0)
     folder.add_vector("gradient_stderr.npy", result.gradient_error);
+  if (!result.lowest.values.empty()) {
+    folder.add_matrix("lowest_vectors.npy", result.lowest.vectors);
+    folder.add_matrix("highest_vectors.npy", result.highest.vectors);
+  }
   if (const auto& extra = result.matrix_free) {
     std::string text = "eigenvalue,weight\n";
     for (Index i = 0; i < extra->nodes.size(); ++i)
@@ -154,7 +147,7 @@ Command hessian_command() {
           .help = "Loss, gradient, Hessian spectrum and verdict at a point",
           .keys = hessian_keys(),
           .files = {"gradient.npy", "gradient_stderr.npy", "hessian.npy", "squared.npy",
-                    "cross.npy", "density.csv"},
+                    "cross.npy", "density.csv", "lowest_vectors.npy", "highest_vectors.npy"},
           .run = run_hessian,
           .view = &view::hessian_view(),
           .resumes = true};
@@ -167,7 +160,7 @@ PointExperiment load_hessian_experiment(Config& config, int threads) {
   const bool closed_form = root.child("estimate").flag("closed_form", true);
   PointExperiment experiment = read_point(
       root, config, stop.any() ? kSamplesUnderRules : EstimateOptions().samples, threads, stop);
-  if (root.has("spectrum")) experiment.estimate.spectrum = read_spectrum(root);
+  experiment.estimate.spectrum = read_spectrum(root);
   experiment.estimate.terms = terms;
   experiment.estimate.closed_form = closed_form;
   return experiment;

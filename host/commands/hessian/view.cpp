@@ -1,6 +1,7 @@
 // How `hessian` shows its results.
 #include <fmt/ranges.h>
 #include "host/commands/hessian/command.hpp"
+#include "host/commands/spectrum.hpp"
 #include "host/view/parts.hpp"
 #include "host/view/terminal.hpp"
 
@@ -44,6 +45,7 @@ std::string lanczos_text(const Json& lanczos) {
 /// places, so each has a field for either.
 Fields hessian_fields() {
   const Fields verdict = verdict_fields();
+  const Fields ends = end_fields();
   return {
       {.name = "loss",
        .terminal = "loss",
@@ -75,6 +77,8 @@ Fields hessian_fields() {
              return with_error(trace["value"], std::fmax(number(trace, "stderr"), 0));
            }},
       {.name = "lanczos.products", .terminal = "Lanczos", .text = lanczos_text},
+      ends[0],
+      ends[1],
       {"largest", "largest eigenvalue"},
       verdict[0],
       {.name = "exact.smallest",
@@ -206,11 +210,13 @@ void fill_hessian(const SavedRun& run, Page& page) {
     if (number(result, "parameters") > 8)
       page.add("lower-end", "The lowest eight.", lower_end_plot(result));
   }
+  add_end_figures(result, page);
   page.add("density",
            result.contains("density") ? "The spectral density, by stochastic Lanczos quadrature."
                                       : "The spectral density.",
            density_plot(result));
   page.add(summary_table(result, hessian_view().fields));
+  add_end_table(result, "", "", page);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
-#include "warmstart/matrix.hpp"
+#include "warmstart/interval.hpp"
 #include "warmstart/version.hpp"
 
 namespace warmstart {
@@ -30,13 +30,14 @@ struct Stopping {
   [[nodiscard]] bool any() const { return absolute || relative || sign || seconds; }
 };
 
-/// For the matrix-free method.
+/// All but `count` and `list_ends` are for the matrix-free method.
 struct SpectrumOptions {
   std::int64_t count = 2;        ///< eigenvalues at each end
   double tolerance = 1e-4;       ///< on their residuals, as a share of the Hessian's norm
   std::int64_t products = 1000;  ///< about the most for each end
   std::int64_t probes = 8;       ///< random vectors for the trace and the density
   std::int64_t steps = 24;       ///< nodes of the density from each
+  bool list_ends = false;        ///< give HessianResult::lowest and highest
 };
 
 struct EstimateOptions {
@@ -62,13 +63,6 @@ struct RunOptions {
   /// Called before the work starts with the reason, if BackendChoice::kAuto takes the CPU.
   std::function<void(const std::string&)> on_fallback = {};
   Session* session = nullptr;  ///< the program's own; leave it null
-};
-
-/// A value and its 95% interval, which is absent when the samples are too few.
-struct Interval {
-  double value = 0;
-  std::optional<double> low;
-  std::optional<double> high;
 };
 
 /// For the exact method, `standard_error` is the difference between the last two rules.
@@ -157,6 +151,9 @@ struct HessianResult {
   std::optional<double> subspace_error;   ///< |VV' - AA'|_F
   std::vector<std::string> warnings;
   bool rests_on_rare_samples = false;  ///< then the intervals may be too narrow, as a warning says
+  Interval largest = {};
+  SpectrumEnd lowest = {};  ///< if SpectrumOptions::list_ends asks for them
+  SpectrumEnd highest = {};
 
   /// `hessian`, `squared` or `cross` as a whole matrix, which has D^2 d^2 entries or more.
   [[nodiscard]] Matrix dense(const Curvature& curvature) const;

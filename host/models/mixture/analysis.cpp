@@ -5,29 +5,58 @@
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/rounding.hpp"
+#include "host/numerics/random.hpp"
 
 namespace warmstart {
 namespace {
 
-/// The spectrum without the orthonormal `excluded` directions. Its bracket has no rounding floor.
+/// The spectrum without the orthonormal `excluded` directions, and with `listed` eigenpairs at each
+/// end. Its brackets have no rounding floor.
 Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& sampled,
-                          const Moments& moments, const Blocks& mean, int threads) {
+                          const Moments& moments, const Blocks& mean, int threads,
+                          Index listed = 0) {
   BatchMean batch_mean;
   if (moments.batches) {
     batch_mean = [&](int first, int last) {
       return assemble_hessian(sampled, moments.batches->mean(first, last));
     };
   }
-  std::optional<Matrix> subspace;
-  if (excluded.cols() > 0) subspace = complement(excluded);
-  Spectrum spectrum = analyze_spectrum(mean, batch_mean, subspace, threads, moments.student);
+  SpectrumRequest request{.copies = sampled.outside,
+                          .count = std::max<Index>(listed, 1),
+                          .vectors = listed > 0,
+                          .student = moments.student,
+                          .threads = threads};
+  if (excluded.cols() > 0) request.subspace = complement(excluded);
+  Spectrum spectrum = analyze_spectrum(mean, batch_mean, request);
 
   if (moments.coarse.size() > 0) {  // no eigenvalue moves by more than the change's norm
     const Blocks change = assemble_hessian(sampled, moments.mean - moments.coarse);
-    const double value = spectrum.smallest.value;
-    spectrum.smallest = widen({value, value, value}, std::max(change[0].norm(), change[1].norm()));
+    const double margin = std::max(change[0].norm(), change[1].norm());
+    for (std::vector<EndPair>* end : {&spectrum.lowest, &spectrum.highest}) {
+      for (EndPair& pair : *end)
+        pair.value = widen({pair.value.value, pair.value.value, pair.value.value}, margin);
+    }
   }
   return spectrum;
+}
+
+/// In full coordinates. An eigenvector u of the spare block stands for q u', for every q at right
+/// angles to the span.
+SpectrumEnd lifted_end(const std::vector<EndPair>& pairs, Index latent,
+                       const HessianResult& result) {
+  const Matrix& span = result.span;
+  const Matrix outside =
+      span.size() > 0 ? random_beside(span, std::ranges::max(pairs, {}, &EndPair::copy).copy + 1)
+                      : span;
+  SpectrumEnd end{{}, Matrix::Zero(std::ssize(pairs), result.gradient.size())};
+  for (Index j = 0; const EndPair& pair : pairs) {
+    end.values.push_back(widen(pair.value, result.rounding_floor));
+    const Vector vector = pair.block == 0
+                              ? lift(span, latent, pair.vector)
+                              : Vector(outer(pair.vector, outside.col(pair.copy)).reshaped());
+    end.vectors.row(j++).head(vector.size()) = vector;
+  }
+  return end;
 }
 
 /// P m P, where P projects the orthonormal `excluded` directions away.
@@ -44,7 +73,7 @@ Curvature to_curvature(Blocks mean, const Spectrum& spectrum, const Matrix& norm
   Curvature curvature{project(std::move(mean[0]), normals),
                       std::move(mean[1]),
                       {},
-                      widen(spectrum.smallest, floor),
+                      widen(spectrum.smallest(), floor),
                       {}};
   for (const double value : spectrum.values[0]) curvature.eigenvalues.push_back({value, 1});
   for (const double value : spectrum.values[1]) curvature.eigenvalues.push_back({value, outside});
@@ -111,22 +140,27 @@ std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& sampled,
   return {std::move(losses), std::move(gradients)};
 }
 
-RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, int threads,
-                       HessianResult& result) {
+RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, Index listed,
+                       int threads, HessianResult& result) {
   analyze_first_order(sampled, moments, threads, result);
 
   Blocks mean = assemble_hessian(sampled, moments.mean);
   const Matrix normals = normal_directions(sampled);
-  const Spectrum spectrum = spectrum_without(normals, sampled, moments, mean, threads);
+  const Spectrum spectrum = spectrum_without(normals, sampled, moments, mean, threads, listed);
   // Projection can shrink the norm, but not the rounding that is already in the entries.
   const Rounding rounding = rounding_errors(
       sampled, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
   result.parameters = sampled.core_size() - normals.cols() + sampled.outside * sampled.basis.cols();
-  RoundingDoubts doubts = apply_rounding(rounding, spectrum.smallest, result);
-  add_modulo_symmetry(normals, symmetry_directions(sampled), doubts, result,
-                      [&](const Matrix& excluded) {
-                        return spectrum_without(excluded, sampled, moments, mean, threads).smallest;
-                      });
+  RoundingDoubts doubts = apply_rounding(rounding, spectrum.smallest(), result);
+  result.largest = widen(spectrum.largest(), rounding.hessian);
+  if (listed > 0) {
+    result.lowest = lifted_end(spectrum.lowest, sampled.basis.cols(), result);
+    result.highest = lifted_end(spectrum.highest, sampled.basis.cols(), result);
+  }
+  add_modulo_symmetry(
+      normals, symmetry_directions(sampled), doubts, result, [&](const Matrix& excluded) {
+        return spectrum_without(excluded, sampled, moments, mean, threads).smallest();
+      });
   result.hessian =
       to_curvature(std::move(mean), spectrum, normals, sampled.outside, rounding.hessian);
   return doubts;

@@ -29,10 +29,10 @@ Moments moments_of(Batches batches);
 std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& sampled,
                                                const Batches& batches);
 
-/// Fills the result's parameters, loss, gradient, Hessian, rounding floor and symmetry.
-/// `result.span` must be set.
-RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, int threads,
-                       HessianResult& result);
+/// Fills the result's parameters, loss, gradient, Hessian, rounding floor and symmetry, and
+/// `listed` eigenpairs at each end. `result.span` must be set.
+RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, Index listed,
+                       int threads, HessianResult& result);
 
 /// The Hessian that the moments hold, with intervals widened by at least `least_floor`.
 Curvature analyze_term(const SampledProblem& sampled, const Moments& moments, double least_floor,

@@ -194,7 +194,11 @@ class Run {
 
   RoundingDoubts analyze_into(Moments& moments, HessianResult& result) const {
     const auto doubts = std::make_shared<RoundingDoubts>();
-    lend(moments, result, [doubts](auto&... arguments) { *doubts = analyze(arguments...); });
+    const Index listed = estimate_.spectrum.list_ends ? estimate_.spectrum.count : 0;
+    lend(moments, result,
+         [=](const SampledProblem& sampled, const Moments& lent, int threads, HessianResult& to) {
+           *doubts = analyze(sampled, lent, listed, threads, to);
+         });
     return *doubts;
   }
 

@@ -153,12 +153,8 @@ std::optional<std::pair<double, double>> MixtureObjective::extremes(const Vector
   const Vector moments = moments_at(point, draws, true).mean;
   if (!moments.allFinite()) return std::nullopt;
   const Spectrum whole = analyze_spectrum(assemble_hessian(sampled_, moments), {},
-                                          complement(normal_directions(sampled_)), threads_);
-  double largest = whole.smallest.value;
-  for (const Vector& values : whole.values) {
-    if (values.size() > 0) largest = std::max(largest, values.maxCoeff());
-  }
-  return std::pair(whole.smallest.value, largest);
+                                          {.subspace = complement(normal_directions(sampled_))});
+  return std::pair(whole.smallest().value, whole.largest().value);
 }
 
 Matrix MixtureObjective::normals(const Vector& point) {

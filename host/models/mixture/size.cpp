@@ -25,10 +25,11 @@ double estimate_bytes(const ProblemSize& size, Index rank, const EstimateOptions
   const double batches = estimate.method == Method::kExact ? 2 : kBatches;
   const double workers = std::min(threads, kBatches);
   const double data = 3 * (real(size.points) * r + real(size.latents) * d);
+  const double listed = estimate.spectrum.list_ends ? 4 * real(estimate.spectrum.count) : 0;
   // Each worker assembles a batch and multiplies it by the eigenvectors, beside the mean, its
   // eigenproblem and the basis of a restriction.
   return 8 * (sums * ((estimate.terms ? 2 : 1) * (batches + 1) + 2 * workers) +
-              core * (7 + 2 * workers) + data + 3 * real(size.dim) * d);
+              core * (7 + 2 * workers) + data + (3 + listed) * real(size.dim) * d);
 }
 
 void require_estimate_memory(double needed, const ProblemSize& size, Index rank, Method method) {
