@@ -16,10 +16,13 @@ using kernels::Purpose;
 
 /// What data and models have in common.
 Keys shape_keys() {
-  return {key::matrix("basis", {Keys{"scale", "noise"}}, {"random", "pca"}), key::whole("dim"),
-          key::whole("latent_dim"),
-          key::matrix("means", {Keys{key::whole("modes"), "spread"}, Keys{"scale", "noise"}}),
-          key::matrix("weights")};
+  using key::called;
+  const Keys near{called("scale", "scale of the {}"), called("noise", "noise in the {}")};
+  const Keys random{called(key::whole("modes"), "number K of the {}"),
+                    called("spread", "spread of the {}")};
+  return {key::matrix("basis", {near}, {"random", "pca"}), called(key::whole("dim"), "dimension D"),
+          called(key::whole("latent_dim"), "latent dimension d"),
+          key::matrix("means", {random, near}), key::matrix("weights")};
 }
 
 /// `others` are the forms that this table allows beside matrices, numbers and "random".
@@ -177,19 +180,32 @@ Index SharedSize::required(const std::string& table) const {
 }
 
 Keys data_keys() {
-  return shape_keys() + Keys{"law", key::whole("seed"), key::whole("count"), key::matrix("points")};
+  return shape_keys() + Keys{"law", key::whole("seed"),
+                             key::called(key::whole("count"), "{} points n"),
+                             key::matrix("points")};
 }
 
-Keys model_tables(const Keys& more_estimate_keys) {
-  const Keys estimate{"method", "precision", "sampler", key::whole("samples"), key::whole("seed")};
-  return {key::table("model", shape_keys() + Keys{"symmetric", "free", "constraint"}),
-          key::table("loss", {"kind", "t", "weighting", "sigma_data", "times", "log_mean",
-                              "log_deviation"}),
+Keys model_tables(const Keys& more_estimate_keys, const Keys& more_model_keys) {
+  using key::called;
+  const Keys estimate{called("method", "method"), called("precision", "precision"),
+                      called("sampler", "sampler"), called(key::whole("samples"), "samples N"),
+                      called(key::whole("seed"), "seed of the samples")};
+  return {key::table("model", shape_keys() +
+                                  Keys{called("symmetric", "symmetric model"),
+                                       called("free", "free parameters"),
+                                       called("constraint", "constraint")} +
+                                  more_model_keys),
+          key::table("loss",
+                     {called("kind", "kind of loss"), called("t", "time t"),
+                      called("weighting", "weighting"), called("sigma_data", "σ of the data"),
+                      called("times", "law of the times"), called("log_mean", "mean of ln(σ/a)"),
+                      called("log_deviation", "deviation of ln(σ/a)")}),
           key::table("estimate", estimate + more_estimate_keys)};
 }
 
-Keys point_tables() {
-  return Keys{key::table("data", data_keys())} + model_tables({"terms", "closed_form"});
+Keys point_tables(const Keys& more_model_keys) {
+  return Keys{key::table("data", data_keys())} +
+         model_tables({"terms", "closed_form"}, more_model_keys);
 }
 
 DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
@@ -303,6 +319,13 @@ ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data,
           .latents = data.count,
           .points = data.points ? data.points->rows() : 0,
           .free_means = model.settings.free != Free::kBasis};
+}
+
+Vector read_center(Section table, Config& config, Dimensions& dimensions) {
+  if (!table.has("center")) return {};
+  Vector center = read_vector(table, "center", config);
+  dimensions.dim.state(center.size(), "the length of model.center");
+  return center;
 }
 
 Free read_free(Section& table, Free otherwise) {

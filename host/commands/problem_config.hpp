@@ -9,6 +9,9 @@
 
 namespace warmstart {
 
+/// The default of estimate.samples for one gradient.
+inline constexpr std::uint64_t kSamplesPerStep = 10'000;
+
 /// A size that several keys may state, and on which they must agree.
 class SharedSize {
  public:
@@ -44,10 +47,10 @@ struct Recipe {
 Keys data_keys();
 
 /// [model], [loss] and [estimate], to which a command adds.
-Keys model_tables(const Keys& more_estimate_keys);
+Keys model_tables(const Keys& more_estimate_keys, const Keys& more_model_keys = {});
 
 /// Those, and [data]: what read_point() takes.
-Keys point_tables();
+Keys point_tables(const Keys& more_model_keys = {});
 
 struct DataRecipe {
   /// `source` lends a target its latent and its law.
@@ -84,6 +87,9 @@ struct ModelRecipe {
 };
 
 ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data, const ModelRecipe& model);
+
+/// model.center, the mean that was taken from the points before training. Empty if there is none.
+Vector read_center(Section table, Config& config, Dimensions& dimensions);
 
 /// A word, or a list of blocks.
 Free read_free(Section& table, Free otherwise);

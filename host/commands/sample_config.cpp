@@ -32,8 +32,8 @@ SampleOptions read_sample_options(Section& table, SampleOptions defaults, Index 
   return options;
 }
 
-void add_picture(RunFolder& folder, const MatrixView& samples, Index columns,
-                 const SampleOptions& options) {
+void add_picture(RunFolder& folder, const std::string& name, const MatrixView& samples,
+                 Index columns, const SampleOptions& options) {
   if (options.height == 0) return;
   constexpr Index kGap = 2;
   const Index across = columns * (options.width + kGap) + kGap;
@@ -47,7 +47,7 @@ void add_picture(RunFolder& folder, const MatrixView& samples, Index columns,
           static_cast<std::uint8_t>(std::lround(255 * std::clamp(samples(i, j), 0.0, 1.0)));
     }
   }
-  folder.add("samples.png", [&](std::ostream& out) { io::write_png(out, pixels, across); });
+  folder.add(name, [&](std::ostream& out) { io::write_png(out, pixels, across); });
 }
 
 void warn_if_started_early(const Model& model, const Reverse& reverse,

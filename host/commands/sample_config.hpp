@@ -18,8 +18,8 @@ struct SampleOptions {
 SampleOptions read_sample_options(Section& table, SampleOptions defaults, Index dim);
 
 /// Adds samples.png, if asked for: the rows of `samples` as a grid. 0 is black and 1 white.
-void add_picture(RunFolder& folder, const MatrixView& samples, Index columns,
-                 const SampleOptions& options);
+void add_picture(RunFolder& folder, const std::string& name, const MatrixView& samples,
+                 Index columns, const SampleOptions& options);
 
 /// The reverse process starts from N(0, I), which is right only once the means have decayed.
 void warn_if_started_early(const Model& model, const Reverse& reverse,

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "host/numerics/linalg.hpp"
+#include "warmstart/interval.hpp"
 
 namespace warmstart {
 
@@ -23,6 +24,9 @@ class RunningMean {
 
   /// NaN for fewer than two values.
   [[nodiscard]] double standard_error() const;
+
+  /// Student's 95% interval, without ends for fewer than two values.
+  [[nodiscard]] Interval interval() const;
 
   template <class Archive>
   void keep(Archive& archive) {

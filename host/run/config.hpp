@@ -24,6 +24,8 @@ struct Input {
 };
 using InputCache = std::map<std::string, Input>;
 
+struct Watcher;
+
 struct Config {
   toml::table root;
   std::filesystem::path folder = {};  // relative paths start here
@@ -33,6 +35,7 @@ struct Config {
   std::map<std::string, std::shared_ptr<const Matrix>> arrays = {};
   std::shared_ptr<InputCache> cache = {};  // spares a sweep from reading its files at every point
   std::vector<std::string> warnings = {};  // about the files that were read
+  Watcher* watcher = nullptr;
 };
 
 Config parse_config(std::string_view text, const std::string& name);

@@ -37,9 +37,6 @@ class CheckpointWriter {
     if (since_.seconds() >= interval_) save();
   }
 
-  Checkpoints checkpoints;
-
- private:
   void save() {
     const Stopwatch saving;
     write_checkpoint(file_, settings_, checkpoints.snapshot());
@@ -47,6 +44,9 @@ class CheckpointWriter {
     since_ = {};
   }
 
+  Checkpoints checkpoints;
+
+ private:
   const OutputOptions& output_;
   fs::path file_;
   Entries settings_;
@@ -145,6 +145,7 @@ FinishedRun run_job(const Command& command, Config config, const OutputOptions& 
   }
   FinishedRun finished = sweep ? run_sweep(command, std::move(config), output.folder, run)
                                : run_command(command, std::move(config), run);
+  if (writer && writer->checkpoints.frozen()) writer->save();
   finished.result["command"] = command.name;
   finished.result["files"] = Json::array();
   finished.stamp = stamp;

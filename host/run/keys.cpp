@@ -1,10 +1,16 @@
 #include "host/run/keys.hpp"
 
+#include <fmt/format.h>
 #include <algorithm>
 
 namespace warmstart {
 
 namespace key {
+
+Key called(Key key, std::string_view label) {
+  key.label = label;
+  return key;
+}
 
 Key whole(Key key) {
   key.whole = true;
@@ -54,6 +60,18 @@ const Key* find_key(const Keys& keys, std::string_view name) {
     }
   }
   return nullptr;
+}
+
+std::string label_of(const Keys& keys, std::string_view name) {
+  const Key* key = find_key(keys, name);
+  if (key == nullptr) return std::string(name);
+  const std::size_t dot = name.rfind('.');
+  const std::string table =
+      dot == std::string_view::npos ? "" : label_of(keys, name.substr(0, dot));
+  if (!key->label.empty()) return fmt::format(fmt::runtime(key->label), table);
+  std::string own(key->name);
+  std::ranges::replace(own, '_', ' ');
+  return table.empty() ? own : table + " " + own;
 }
 
 bool is_path(const Keys& keys, std::string_view name, std::string_view text) {

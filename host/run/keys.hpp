@@ -2,6 +2,7 @@
 // them what kind of value a key holds.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,14 +18,17 @@ struct Key {
   Key(const char* name) : name(name) {}
 
   std::string_view name;
-  bool whole = false;       // its numbers are whole
-  bool path = false;        // its text names a file,
-  Names words;              // unless it is one of these
+  std::string_view
+      label;           // in figures, where {} stands for that of its table; by default, both names
+  bool whole = false;  // its numbers are whole
+  bool path = false;   // its text names a file,
+  Names words;         // unless it is one of these
   std::vector<Keys> forms;  // the tables that it may hold
 };
 
 namespace key {
 
+Key called(Key key, std::string_view label);
 Key whole(Key key);
 Key table(const char* name, Keys keys);
 Key file(const char* name);
@@ -41,6 +45,9 @@ Keys operator+(Keys first, const Keys& second);
 
 /// By dotted name, with or without "sweep." in front. Null if there is no such key.
 const Key* find_key(const Keys& keys, std::string_view name);
+
+/// Words for a dotted name. One that is no key stays as it is.
+std::string label_of(const Keys& keys, std::string_view name);
 
 /// Whether this text names a file, as the value of that key.
 bool is_path(const Keys& keys, std::string_view name, std::string_view text);

@@ -9,8 +9,9 @@
 namespace warmstart {
 
 inline Names names_of(Stop /*tag*/) {
-  return {"tolerance", "noise", "rounding", "steps", "diverged"};
+  return {"tolerance", "noise", "rounding", "steps", "diverged", "callback"};
 }
+inline Names names_of(OptimizerKind /*tag*/) { return {"gd", "momentum", "adam"}; }
 inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
 inline Names names_of(Free /*tag*/) { return {"basis", "all", "means"}; }
 inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }

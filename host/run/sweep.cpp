@@ -7,6 +7,7 @@
 #include "host/io/array.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/run/sweep_table.hpp"
+#include "host/run/watcher.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/team.hpp"
@@ -18,7 +19,12 @@ Json run_point(const Command& command, const Grid& grid, std::int64_t index,
                const RunOptions& run) {
   Json point = {{"settings", grid.settings_at(index)}};
   try {
-    point.update(run_command(command, grid.config_at(index), run).result);
+    Config config = grid.config_at(index);
+    if (Watcher* watcher = config.watcher) {
+      if (watcher->abandoned) throw std::runtime_error("not run, since the callback has failed");
+      point["settings"].get_to(watcher->settings);
+    }
+    point.update(run_command(command, std::move(config), run).result);
     if (point.contains("failure")) point["error"] = text(point, "failure");
   } catch (const Fatal&) {
     throw;

@@ -7,6 +7,7 @@
 namespace warmstart {
 
 Entries Checkpoints::snapshot() const {
+  if (frozen_) return *frozen_;
   Entries entries = saved_;
   for (std::size_t depth = 0; depth < live_.size(); ++depth) {
     entries[std::to_string(depth)] = live_[depth].first;

@@ -22,12 +22,17 @@ class Fatal : public std::runtime_error {
 class Checkpoints {
  public:
   [[nodiscard]] Entries snapshot() const;
+  /// Every later snapshot is that of this moment.
+  void freeze() { frozen_ = snapshot(); }
+  [[nodiscard]] bool frozen() const { return frozen_.has_value(); }
+
   void restore(Entries entries) { saved_ = std::move(entries); }
 
  private:
   friend class Resumable;
   std::vector<std::pair<std::string, std::function<void(Archive&)>>> live_;
   Entries saved_;  // of loops that have not started again yet
+  std::optional<Entries> frozen_;
 };
 
 struct Session {

@@ -36,11 +36,22 @@ class DescentGuide {
   virtual void measure(const Vector& /*point*/, const Draws& /*unseen*/, bool /*last*/,
                        HistoryRow& /*row*/) {}
 
+  /// Whether the user wants the descent to end at this row.
+  virtual bool interrupts(const Vector& /*point*/, const HistoryRow& /*row*/) { return false; }
+
   /// Measures whatever else the model reports of the last point.
   virtual void finish(const Vector& /*point*/, const Draws& /*unseen*/) {}
 
   /// Why the point may be a saddle that its Hessian does not show, if it may.
   [[nodiscard]] virtual std::string hidden_saddle(const Vector& /*point*/) const { return ""; }
+
+  /// The model's parameters are `scales` times a point, and steps in them are `scales` squared
+  /// times as long as usual. Empty stands for ones.
+  Vector scales;
+
+  /// 1 for each parameter that weight decay acts on, and 0 where a constraint would undo it. If
+  /// empty, the objective's normals are projected away.
+  Vector decays;
 
   bool exact = false;         // the errors are those of quadrature, and not noise
   bool has_shoulders = true;  // the loss may be nearly flat far from a minimum

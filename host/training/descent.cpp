@@ -12,10 +12,20 @@
 namespace warmstart {
 namespace {
 
-HistoryRow history_row(const DescentContext& context, const DescentState& state) {
+/// Adam has no curvature to take its step size from. With weight decay it does not rest where the
+/// gradient vanishes, so no automatic tolerance applies.
+DescentOptions with_adam_defaults(DescentOptions descent) {
+  if (descent.optimizer.kind != OptimizerKind::kAdam) return descent;
+  descent.step_size = descent.step_size.value_or(kAdamStepSize);
+  if (descent.optimizer.weight_decay > 0) descent.tolerance = descent.tolerance.value_or(0);
+  return descent;
+}
+
+/// `penalty` is the part of the state's loss that weight decay added.
+HistoryRow history_row(const DescentContext& context, const DescentState& state, double penalty) {
   HistoryRow row;
   row.step = state.step;
-  row.loss = state.at.loss;
+  row.loss = state.at.loss - penalty;
   row.loss_error = state.at.loss_error;
   row.gradient_norm = state.at.gradient.norm();
   row.gradient_error = state.at.error_norm;
@@ -32,8 +42,13 @@ void predict_rate(const DescentContext& context, const DescentState& state, Rate
   const double fastest = values.maxCoeff();
   if (slowest <= 0) return;
   rate.condition_number = fastest / slowest;
-  rate.predicted =
-      std::max(std::abs(1 - state.step_size * slowest), std::abs(1 - state.step_size * fastest));
+  // Neither Adam nor momentum that is dropped now and then has a linear rate.
+  const Optimizer& optimizer = context.descent.optimizer;
+  if (optimizer.kind == OptimizerKind::kAdam ||
+      (optimizer.kind == OptimizerKind::kMomentum && !context.descent.step_size))
+    return;
+  rate.predicted = std::max(contraction(optimizer, state.step_size, slowest),
+                            contraction(optimizer, state.step_size, fastest));
 }
 
 void add_ending_warnings(const DescentContext& context, const Stepper& stepper,
@@ -73,6 +88,7 @@ void check_descent(const DescentOptions& descent, const EstimateOptions& estimat
   require(positive(descent.step_size.value_or(1)), "step_size", "a number above 0 or \"auto\"");
   require(descent.tolerance == 0 || positive(descent.tolerance.value_or(1)), "tolerance",
           "a number of 0 or more, or \"auto\"");
+  check_optimizer(descent.optimizer, table);
   if (estimate.method == Method::kMatrixFree || estimate.stop.any()) {
     throw bad_input(
         R"(stopping rules and estimate.method = "matrix-free" are for Hessians; training stops by {}.tolerance)",
@@ -92,8 +108,13 @@ Measured measured_loss(Objective& objective, const Vector& point, const Draws& d
 }
 
 DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vector& start,
-                           const DescentOptions& descent, const EstimateOptions& estimate,
+                           const DescentOptions& options, const EstimateOptions& estimate,
                            const RunOptions& run, Stopwatch clock) {
+  const DescentOptions descent = with_adam_defaults(options);
+  std::optional<DecayedObjective> decayed;
+  if (descent.optimizer.weight_decay > 0 && descent.optimizer.kind != OptimizerKind::kAdam)
+    decayed.emplace(objective, guide, descent.optimizer.weight_decay, start.size());
+
   // A step can take minutes, so progress is also reported within it.
   Stopwatch silent;
   std::int64_t steps_done = 0;
@@ -104,7 +125,8 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
     run.progress("training", std::min(1.0, (static_cast<double>(steps_done) + within) / steps));
   };
   double furthest = 0;
-  const DescentContext context{objective, guide, descent, estimate, [&](double share) {
+  const DescentContext context{decayed ? *decayed : objective, guide, descent, estimate,
+                               [&](double share) {
                                  if (silent.seconds() > 0.2)
                                    report(furthest = std::max(furthest, share));
                                }};
@@ -112,7 +134,15 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
   const DescentState& state = stepper.state();
 
   DescentResult result;
-  result.history.push_back(history_row(context, state));
+  const auto row = [&] {
+    return history_row(context, state, decayed ? decayed->penalty(state.point) : 0);
+  };
+  const auto show_row = [&] {
+    if (!guide.interrupts(state.point, result.history.back()) || state.stop) return;
+    stepper.interrupt();
+    result.history.back() = row();  // a last row has more
+  };
+  result.history.push_back(row());
   // Checkpoints hold the state from before the step in hand. One that stops at once starts again.
   DescentState before = state;
   const Resumable resumable(
@@ -124,12 +154,15 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
         result.history.resize(std::min<std::size_t>(result.history.size(), before.step + 1));
         stepper.restore(before);
       });
+  if (state.step == 0) show_row();
   while (!state.stop) {
     if (checkpoints_of(run) != nullptr) before = state;
     steps_done = state.step;
     report(furthest = 0);
     stepper.step();
-    if (state.step > result.steps()) result.history.push_back(history_row(context, state));
+    if (state.step == result.steps()) continue;
+    result.history.push_back(row());
+    show_row();
   }
 
   result.point = state.point;

@@ -4,6 +4,18 @@
 #include <numeric>
 
 namespace warmstart {
+
+void keep(Archive& archive, Interval& interval) {
+  archive("value", interval.value);
+  archive("low", interval.low);
+  archive("high", interval.high);
+}
+
+void keep(Archive& archive, SpectrumEnd& end) {
+  archive("values", end.values);
+  archive("vectors", end.vectors);
+}
+
 namespace {
 
 /// The slope of the least-squares line.
@@ -18,6 +30,22 @@ double fitted_slope(const std::vector<double>& x, const std::vector<double>& y) 
   return covariance / variance;
 }
 
+/// Those that only some rows have.
+void keep_large_parts(Archive& archive, std::vector<HistoryRow>& history) {
+  std::vector<std::int64_t> steps;
+  for (const HistoryRow& row : history) {
+    if (row.parameters.size() > 0 || !row.lowest.values.empty()) steps.push_back(row.step);
+  }
+  archive.if_present("large_rows", steps);
+  for (const std::int64_t step : steps) {
+    HistoryRow& row = history.at(step);
+    const std::string name = "row" + std::to_string(step);
+    archive(name + ".parameters", row.parameters);
+    archive(name + ".lowest", row.lowest);
+    archive(name + ".highest", row.highest);
+  }
+}
+
 }  // namespace
 
 void keep_history(Archive& archive, std::vector<HistoryRow>& history) {
@@ -25,7 +53,8 @@ void keep_history(Archive& archive, std::vector<HistoryRow>& history) {
                               &HistoryRow::gradient_norm, &HistoryRow::gradient_error};
   constexpr std::array kOptional{&HistoryRow::step_size,      &HistoryRow::held_out,
                                  &HistoryRow::subspace_error, &HistoryRow::means_error,
-                                 &HistoryRow::smallest,       &HistoryRow::largest};
+                                 &HistoryRow::smallest,       &HistoryRow::largest,
+                                 &HistoryRow::excess};
   // A column for each step, with NaN for what is absent.
   Matrix table(kPlain.size() + kOptional.size(), history.size());
   for (Index step = 0; step < table.cols(); ++step) {
@@ -34,7 +63,7 @@ void keep_history(Archive& archive, std::vector<HistoryRow>& history) {
     for (const auto member : kOptional) table(i++, step) = (history[step].*member).value_or(NAN);
   }
   archive("history", table);
-  if (!archive.reading()) return;
+  if (!archive.reading()) return keep_large_parts(archive, history);
   // New members go last, so that an earlier release's table only lacks rows.
   table.conservativeResizeLike(
       Matrix::Constant(kPlain.size() + kOptional.size(), table.cols(), NAN));
@@ -47,6 +76,7 @@ void keep_history(Archive& archive, std::vector<HistoryRow>& history) {
       if (const double value = table(i++, step); !std::isnan(value)) history[step].*member = value;
     }
   }
+  keep_large_parts(archive, history);
 }
 
 std::optional<double> fitted_rate(const std::vector<HistoryRow>& history, bool noisy) {

@@ -63,6 +63,7 @@ void DescentState::keep(Archive& archive) {
   archive("loss_rounding", rounding.loss);
   archive("gradient_rounding", rounding.gradient);
   floor.keep(archive);
+  inertia.keep(archive);
 }
 
 void Stepper::restore(DescentState state) {
@@ -114,7 +115,13 @@ void Stepper::step() {
   }
 }
 
-/// Steps by 1 / curvature, and halves that while the loss rises by more than its own error.
+Move Stepper::move_of(double step_size) const {
+  const DescentState& s = state_;
+  return next_move(context_, s.inertia, s.step + 1, s.point, s.at.gradient, step_size);
+}
+
+/// Steps by 1 / curvature. While the loss rises by more than its own error, it first drops any
+/// momentum, and then halves the step.
 void Stepper::guarded_step() {
   DescentState& s = state_;
   // Where the loss is nearly flat, its curvature says nothing about a long step.
@@ -125,17 +132,20 @@ void Stepper::guarded_step() {
       s.rounding.loss + (context_.noisy() || context_.guide.exact ? 6 * s.at.loss_error : 0);
   const std::uint64_t samples = samples_of(s.step + 1);
   double here = s.at.loss;
-  for (int halvings = 0; halvings < kMostHalvings; ++halvings, s.damping /= 2) {
-    Vector point = objective_.moved(s.point, -s.damping * full * s.at.gradient);
+  for (int halvings = 0; halvings < kMostHalvings; ++halvings) {
+    Move move = move_of(s.damping * full);
+    Vector point = objective_.moved(s.point, move.by);
     Evaluation at = context_.evaluate(point, samples);
     // The rise may come from the new samples, so compare on the same ones before halving.
     if (halvings == 0 && context_.noisy() && !(at.loss <= here + slack)) {
       here = context_.evaluate(s.point, samples).loss;
     }
     if (at.finite() && at.loss <= here + slack) {
-      accept(std::move(point), std::move(at), s.damping * full);
+      accept(std::move(point), std::move(move.after), std::move(at), s.damping * full);
       return;
     }
+    if (s.inertia.velocity.size() == 0) s.damping /= 2;
+    s.inertia = {};
   }
   s.damping = 1;
   if (!move_to_double()) s.stop = Stop::kRounding;
@@ -143,12 +153,13 @@ void Stepper::guarded_step() {
 
 void Stepper::fixed_step(double step_size) {
   DescentState& s = state_;
-  Vector point = objective_.moved(s.point, -step_size * s.at.gradient);
+  Move move = move_of(step_size);
+  Vector point = objective_.moved(s.point, move.by);
   std::string cause;
   try {
     Evaluation at = context_.evaluate(point, samples_of(s.step + 1));
     if (at.finite() && at.loss <= kDivergence * (start_size_ + s.rounding.loss)) {
-      accept(std::move(point), std::move(at), step_size);
+      accept(std::move(point), std::move(move.after), std::move(at), step_size);
       return;
     }
     cause = at.finite() ? fmt::format("the loss grew from {:.3g} to {:.3g}", s.first_loss, at.loss)
@@ -163,14 +174,18 @@ void Stepper::fixed_step(double step_size) {
                   s.step + 1, cause, step_size);
 }
 
-void Stepper::accept(Vector point, Evaluation at, double step_size) {
+void Stepper::accept(Vector point, Inertia inertia, Evaluation at, double step_size) {
   DescentState& s = state_;
   s.point = std::move(point);
+  s.inertia = std::move(inertia);
   s.at = std::move(at);
   s.step_size = step_size;
   ++s.step;
-  if (context_.noisy() && descent_.tolerance != 0)
-    s.floor.add(context_, s.step, s.point, s.at, step_size, samples_of(s.step));
+  // The floor's forecast needs steps in proportion to the gradient, and Adam's are not.
+  const Optimizer& optimizer = descent_.optimizer;
+  if (context_.noisy() && descent_.tolerance != 0 && optimizer.kind != OptimizerKind::kAdam)
+    s.floor.add(context_, s.step, s.point, s.at, step_size * steady_gain(optimizer),
+                samples_of(s.step));
   check_stop();
 }
 

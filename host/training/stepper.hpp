@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/training/ending.hpp"
+#include "host/training/optimizer.hpp"
 
 namespace warmstart {
 
@@ -21,6 +22,7 @@ struct DescentState {
   double damping = 1;  // the share of 1 / curvature that the guard allows
   Rounding rounding;
 
+  Inertia inertia;
   bool in_double = false;
   NoiseFloor floor;
 
@@ -41,6 +43,8 @@ class Stepper {
   /// The guide's scale of the loss.
   [[nodiscard]] double scale() const { return scale_; }
 
+  void interrupt() { state_.stop = Stop::kCallback; }
+
   /// Goes on from a state that a checkpoint held.
   void restore(DescentState state);
 
@@ -50,7 +54,8 @@ class Stepper {
   void measure_curvature(int iterations);
   void guarded_step();
   void fixed_step(double step_size);
-  void accept(Vector point, Evaluation at, double step_size);
+  [[nodiscard]] Move move_of(double step_size) const;
+  void accept(Vector point, Inertia inertia, Evaluation at, double step_size);
   void check_stop();
 
   const DescentContext& context_;

@@ -12,8 +12,9 @@ namespace warmstart {
 namespace {
 
 Keys sample_keys() {
-  return point_tables() + Keys{key::table("sample", {key::whole("count"), "from", "t",
-                                                     key::whole("steps"), "denoise", "image"})};
+  return point_tables({key::matrix("center")}) +
+         Keys{key::table("sample", {key::whole("count"), "from", "t", key::whole("steps"),
+                                    "denoise", "image"})};
 }
 
 enum class Origin { kData, kModel };
@@ -49,6 +50,7 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   if (root.has("model") || from == Origin::kModel) {
     model.emplace(root, config, dimensions, data ? &*data : nullptr);
   }
+  const Vector center = model ? read_center(root.child("model"), config, dimensions) : Vector();
   const bool points = data && data->points;
   const std::string named = data ? "data" : "model";
   const ProblemSize size{.dim = dimensions.dim.required(named),
@@ -82,6 +84,7 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   } else {
     const Model made = model->make(dimensions, truth, 0, warnings);
     *samples = sample_model(made, options.reverse, options.count, seed, run);
+    if (center.size() > 0) samples->rowwise() += center.transpose();
     warn_if_unbounded(made, options.reverse, warnings);
     warn_if_started_early(made, options.reverse, warnings);
   }
@@ -98,7 +101,8 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   const auto files = [samples, options](RunFolder& folder, const Json& /*result*/) {
     folder.add_matrix("samples.npy", *samples);
     const Index shown = std::min<Index>(samples->rows(), 256);
-    add_picture(folder, samples->topRows(shown), std::min<Index>(shown, 16), options);
+    add_picture(folder, "samples.png", samples->topRows(shown), std::min<Index>(shown, 16),
+                options);
   };
   return {.result = std::move(result), .config = std::move(config), .files = files};
 }

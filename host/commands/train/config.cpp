@@ -1,13 +1,12 @@
 #include "host/commands/train/config.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/commands/spectrum.hpp"
 #include "host/models/mixture/train.hpp"
 #include "host/run/matrix_config.hpp"
 
 namespace warmstart {
 namespace {
-
-constexpr std::uint64_t kSamplesPerStep = 10'000;
 
 /// [source] or [target].
 struct Side {
@@ -35,6 +34,34 @@ std::optional<double> number_or_auto(Section& table, const char* key) {
   return as_number(node);
 }
 
+Optimizer read_optimizer(Section& table, Config& config) {
+  Optimizer optimizer;
+  optimizer.kind = table.choice("optimizer", optimizer.kind);
+  const auto wanted = [&](const char* key, OptimizerKind kind) {
+    if (table.has(key) && optimizer.kind != kind) {
+      config.warnings.push_back(fmt::format(R"({} has no effect without {} = "{}")",
+                                            table.path(key), table.path("optimizer"),
+                                            name_of(kind)));
+    }
+    return table.has(key) || optimizer.kind == kind;
+  };
+  if (wanted("momentum", OptimizerKind::kMomentum))
+    optimizer.momentum = table.number("momentum", optimizer.momentum);
+  if (wanted("betas", OptimizerKind::kAdam)) {
+    table.ensure("betas", toml::array{optimizer.betas[0], optimizer.betas[1]});
+    const std::vector<double> betas = table.numbers("betas");
+    if (betas.size() != 2) throw table.wrong("betas", "two numbers, such as [0.9, 0.999]");
+    optimizer.betas = {betas[0], betas[1]};
+  }
+  optimizer.weight_decay = table.nonnegative("weight_decay", 0);
+  return optimizer;
+}
+
+Data centred(Data data, const Vector& offset) {
+  if (offset.size() > 0 && data.points.size() > 0) data.points.rowwise() -= offset.transpose();
+  return data;
+}
+
 class TrainReader {
  public:
   TrainReader(Config& config, int threads)
@@ -42,6 +69,8 @@ class TrainReader {
 
   TrainExperiment read() {
     experiment_.estimate = read_estimate(root_, kSamplesPerStep);
+    experiment_.estimate.spectrum = read_spectrum(root_);
+    experiment_.watcher = config_.watcher;
     const bool pretrain = root_.has("pretrain");
     const bool fewshot = root_.has("fewshot") || root_.has("target");
     if (!pretrain && !fewshot) {
@@ -69,9 +98,11 @@ class TrainReader {
     if (first.center) experiment_.offset = first.recipe.points->colwise().mean();
     if (pretrain) make_data(*source_, *experiment_.pretrain);
     if (fewshot) make_data(*target_, *experiment_.fewshot);
-    experiment_.model = [model, dimensions = dimensions_,
-                         data = centred(first.recipe.make(dimensions_))](
+    const bool redraws = experiment_.starts && experiment_.starts->data && first.recipe.count > 0;
+    experiment_.model = [model, redraws, recipe = first.recipe, dimensions = dimensions_,
+                         data = centred(first.recipe.make(dimensions_), experiment_.offset)](
                             Index start, std::vector<std::string>& warnings) {
+      if (redraws) return model.make(dimensions, recipe.make(dimensions, start), start, warnings);
       return model.make(dimensions, data, start, warnings);
     };
     return std::move(experiment_);
@@ -89,10 +120,14 @@ class TrainReader {
     descent.tolerance = number_or_auto(table, "tolerance");
     descent.means_rate = table.number("means_rate", 1);
     descent.eigenvalues_every = static_cast<std::int64_t>(table.whole("eigenvalues_every", 0));
+    descent.optimizer = read_optimizer(table, config_);
+    descent.keep_every = static_cast<std::int64_t>(table.whole("keep_every", 0));
+    if (table.has("target_error")) descent.target_error = table.number("target_error", 0);
     descent.fresh_samples = root_.child("estimate").flag("fresh", true);
 
     ProblemSize size = size_of(dimensions_, data, model);
     size.free_means = phase.free != Free::kBasis;
+    size.free_basis = phase.free != Free::kMeans;
     with_data_called(data.name, [&] {
       validate_settings(phase.loss, data.law, data.points != nullptr, experiment_.estimate);
       check_training(size, descent, experiment_.estimate, threads_, name);
@@ -104,7 +139,13 @@ class TrainReader {
     Section table = root_.child("starts");
     const bool both = experiment_.pretrain && experiment_.fewshot;
     const Starts starts{table.size("count", 8), table.whole("underfit_steps", both ? 10 : 0),
-                        table.whole("overfit_count", both ? 5 : 0)};
+                        table.whole("overfit_count", both ? 5 : 0), table.flag("data", false)};
+    if (starts.data && !(experiment_.pretrain && source_->recipe.count > 0) &&
+        !(target_ && target_->recipe.count > 0)) {
+      throw bad_input(
+          "starts.data redraws a finite sample of a mixture, and there is none; set target.count "
+          "or source.count, or remove it");
+    }
     if (!both && (starts.underfit_steps > 0 || starts.overfit_count > 0)) {
       throw bad_input(
           "starts.underfit_steps and starts.overfit_count need both phases; remove them");
@@ -130,18 +171,16 @@ class TrainReader {
         dimensions_.dim.known());
   }
 
-  [[nodiscard]] Data centred(Data data) const {
-    if (experiment_.offset.size() == 0) return data;
-    if (data.points.size() > 0) data.points.rowwise() -= experiment_.offset.transpose();
-    return data;
-  }
-
   void make_data(const Side& side, Phase& phase) const {
-    phase.data = centred(side.recipe.make(dimensions_));
+    phase.data = centred(side.recipe.make(dimensions_), experiment_.offset);
+    if (side.recipe.count > 0 && experiment_.starts && experiment_.starts->data)
+      phase.redraw = [recipe = side.recipe, dimensions = dimensions_](Index start) {
+        return recipe.make(dimensions, start);
+      };
     if (!side.held_out) return;
     Data held_out;
     held_out.points = *side.held_out;
-    phase.descent.held_out = centred(std::move(held_out));
+    phase.descent.held_out = centred(std::move(held_out), experiment_.offset);
   }
 
   Config& config_;
@@ -158,11 +197,16 @@ Keys train_keys() {
   using key::table;
   using key::whole;
   const Keys data = data_keys() + Keys{key::matrix("held_out"), "center"};
-  const Keys phase{whole("steps"), "step_size",  "free",
-                   "tolerance",    "means_rate", whole("eigenvalues_every")};
+  const Keys phase{whole("steps"), "step_size",    "free",
+                   "tolerance",    "means_rate",   whole("eigenvalues_every"),
+                   "optimizer",    "momentum",     "betas",
+                   "weight_decay", "target_error", whole("keep_every")};
   return Keys{table("source", data), table("target", data)} + model_tables({"fresh"}) +
-         Keys{table("pretrain", phase), table("fewshot", phase),
-              table("starts", {whole("count"), whole("underfit_steps"), whole("overfit_count")}),
+         Keys{key::called(table("pretrain", phase), "pretraining"),
+              key::called(table("fewshot", phase), "few-shot"),
+              table("starts", {key::called(whole("count"), "number of starts"),
+                               whole("underfit_steps"), whole("overfit_count"), "data"}),
+              spectrum_table(),
               table("sample", {whole("count"), "t", whole("steps"), "denoise", "image"})};
 }
 

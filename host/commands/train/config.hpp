@@ -3,6 +3,7 @@
 
 #include "host/commands/problem_config.hpp"
 #include "host/commands/sample_config.hpp"
+#include "host/run/watcher.hpp"
 #include "warmstart/train.hpp"
 
 namespace warmstart {
@@ -13,6 +14,7 @@ struct Phase {
   Loss loss;
   Free free = Free::kBasis;
   Descent descent;
+  std::function<Data(Index start)> redraw = {};  // if each start has its own data
 };
 
 /// [starts]: the whole run repeated, and from models that were pretrained badly on purpose.
@@ -20,6 +22,7 @@ struct Starts {
   Index count = 1;
   std::uint64_t underfit_steps = 0;  // 0 leaves that model out
   std::uint64_t overfit_count = 0;
+  bool data = false;  // each start draws the finite data anew
 };
 
 struct TrainExperiment {
@@ -29,9 +32,15 @@ struct TrainExperiment {
   std::optional<Starts> starts;
   std::optional<SampleOptions> sample;
   Vector offset;  // what `center` took from every point; empty if nothing
+  Watcher* watcher = nullptr;
 
   /// The starting model of each start. May add warnings.
   std::function<Model(Index start, std::vector<std::string>& warnings)> model;
+
+  [[nodiscard]] const Phase& phase(const std::string& name) const {
+    return name == "pretrain" ? *pretrain : *fewshot;
+  }
+  [[nodiscard]] bool abandoned() const { return watcher != nullptr && watcher->abandoned; }
 };
 
 Keys train_keys();

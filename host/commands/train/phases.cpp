@@ -8,6 +8,7 @@
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/saved.hpp"
 #include "host/models/mixture/train.hpp"
+#include "host/run/watcher.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
@@ -50,6 +51,18 @@ Phase overfit(Phase phase, Index count, std::uint64_t seed) {
   return phase;
 }
 
+/// With the data of that start.
+std::optional<Phase> of_start(std::optional<Phase> phase, Index start) {
+  if (phase && phase->redraw) phase->data = phase->redraw(start);
+  return phase;
+}
+
+/// The files have the matrices of the first start alone.
+void drop_matrices(TrainResult& result) {
+  result.model = {};
+  for (HistoryRow& row : result.history) row.lowest.vectors = row.highest.vectors = Matrix();
+}
+
 class Runner {
  public:
   Runner(const TrainExperiment& experiment, const RunOptions& run,
@@ -63,12 +76,13 @@ class Runner {
           archive("latest", latest_);
         }) {}
 
-  /// Returns false after divergence.
+  /// Returns false after a failure.
   bool run_start(Index start) {
     std::vector<std::string> warnings;
     const Model model = experiment_.model(start, warnings);
     merge_warnings(warnings_, warnings);
-    const std::optional<Phase>& pretrain = experiment_.pretrain;
+    const std::optional<Phase> pretrain = of_start(experiment_.pretrain, start);
+    fewshot_ = of_start(experiment_.fewshot, start);
     if (!both_phases(start, "good", pretrain ? &*pretrain : nullptr, model)) return false;
 
     const Starts starts = experiment_.starts.value_or(Starts());
@@ -102,8 +116,20 @@ class Runner {
   bool both_phases(Index start, const char* label, const Phase* pretrain, Model model) {
     if (pretrain != nullptr && !descend({start, label, "pretrain", {}, {}}, *pretrain, model))
       return false;
-    return !experiment_.fewshot ||
-           descend({start, label, "fewshot", {}, {}}, *experiment_.fewshot, model);
+    return !fewshot_ || descend({start, label, "fewshot", {}, {}}, *fewshot_, model);
+  }
+
+  /// Shows a step to the watcher, and returns whether the phase ends there.
+  bool show(const TrainRun& entry, const HistoryRow& row, const Model& model) {
+    Watcher& watcher = *experiment_.watcher;
+    Json state = history_json(entry, row);
+    state["settings"] = watcher.settings;
+    const Watcher::Answer answer = watcher.see(state, model);
+    watcher.abandoned = answer == Watcher::Answer::kAbandon;
+    if (Checkpoints* checkpoints = checkpoints_of(run_);
+        watcher.abandoned && checkpoints != nullptr)
+      checkpoints->freeze();
+    return answer != Watcher::Answer::kGoOn;
   }
 
   /// Moves `model` on, and returns whether it stayed sound.
@@ -113,6 +139,11 @@ class Runner {
     estimate.seed += entry.start;
     Descent descent = phase.descent;
     descent.predict_rate = entry.start == 0;
+    if (entry.start > 0 || entry.model != "good") descent.keep_every = 0;
+    if (experiment_.watcher != nullptr)
+      descent.callback = [&](const HistoryRow& row, const Model& now) {
+        return show(entry, row, now);
+      };
     RunOptions run = run_;
     if (run_.progress) {
       // The share is of the whole job, in which every descent counts as taking all its steps.
@@ -132,7 +163,7 @@ class Runner {
         entry.result = train_on(workers_, {phase.data, model, phase.loss}, descent, estimate, run);
       });
       latest_ = entry.result.model;
-      if (entry.start > 0 && entry.result.stop != Stop::kDiverged) entry.result.model = {};
+      if (entry.start > 0 && entry.result.stop != Stop::kDiverged) drop_matrices(entry.result);
       runs.push_back(std::move(entry));
     }
     model = latest_;
@@ -142,7 +173,7 @@ class Runner {
       const std::string model_name = done.model == "good" ? "" : done.model + " ";
       warnings_.push_back(fmt::format("in {}{}, {}", model_name, done.phase, warning));
     }
-    const bool sound = done.result.stop != Stop::kDiverged;
+    const bool sound = done.result.stop != Stop::kDiverged && !experiment_.abandoned();
     if (done.start == 0 && sound && experiment_.sample && !done.generated)
       done.generated = generate(model, phase, run);
     if (done.generated)
@@ -172,6 +203,7 @@ class Runner {
   const RunOptions& run_;
   std::vector<std::string>& warnings_;
   Workers workers_;
+  std::optional<Phase> fewshot_;                        // of the start under way
   std::set<std::pair<std::string, std::string>> told_;  // each phase gives a warning once
   std::size_t next_ = 0;
   double steps_behind_ = 0;  // planned, of the descents that have begun
@@ -180,6 +212,24 @@ class Runner {
 };
 
 }  // namespace
+
+Json history_json(const TrainRun& run, const HistoryRow& row) {
+  return {{"phase", run.phase},
+          {"step", row.step},
+          {"loss", row.loss},
+          {"loss_stderr", row.loss_error},
+          {"held_out", to_json(row.held_out)},
+          {"gradient_norm", row.gradient_norm},
+          {"gradient_stderr", row.gradient_error},
+          {"step_size", to_json(row.step_size)},
+          {"subspace_error", to_json(row.subspace_error)},
+          {"means_error", to_json(row.means_error)},
+          {"smallest", to_json(row.smallest)},
+          {"largest", to_json(row.largest)},
+          {"start", run.start},
+          {"model", run.model},
+          {"excess", to_json(row.excess)}};
+}
 
 std::vector<TrainRun> run_training(const TrainExperiment& experiment, const RunOptions& run,
                                    std::vector<std::string>& warnings) {

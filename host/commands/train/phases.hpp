@@ -20,7 +20,10 @@ struct TrainRun {
   std::optional<Generated> generated;
 };
 
-/// In the order in which they ran. A run that diverges is the last.
+/// A row of history.csv, by its columns.
+Json history_json(const TrainRun& run, const HistoryRow& row);
+
+/// In the order in which they ran. A run that diverges or is abandoned is the last.
 std::vector<TrainRun> run_training(const TrainExperiment& experiment, const RunOptions& run,
                                    std::vector<std::string>& warnings);
 

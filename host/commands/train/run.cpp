@@ -1,7 +1,9 @@
-// From the descents of a `train` file to its result and files.
+// From the descents of a `train` file to its result.
 #include <algorithm>
 
+#include "host/commands/spectrum.hpp"
 #include "host/commands/train/command.hpp"
+#include "host/commands/train/files.hpp"
 #include "host/commands/train/phases.hpp"
 #include "host/numerics/statistics.hpp"
 #include "host/runtime/machine.hpp"
@@ -11,7 +13,7 @@ namespace {
 
 using Runs = std::vector<TrainRun>;
 
-Json phase_json(const TrainRun& run) {
+Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
   const TrainResult& result = run.result;
   const HistoryRow& last = result.history.back();
   Json json = {{"steps", result.steps()},
@@ -28,7 +30,17 @@ Json phase_json(const TrainRun& run) {
                 {{"fitted", to_json(result.rate.fitted)},
                  {"predicted", to_json(result.rate.predicted)},
                  {"condition_number", to_json(result.rate.condition_number)}}},
-               {"seconds", result.seconds}};
+               {"seconds", result.seconds},
+               {"excess", result.excess ? to_json(*result.excess) : Json()}};
+  if (const std::optional<double>& target = experiment.phase(run.phase).descent.target_error) {
+    json["target_error"] = *target;
+    json["steps_to_target"] = result.steps_to_target ? Json(*result.steps_to_target) : Json();
+  }
+  add_ends(json, last.lowest, last.highest);
+  for (const HistoryRow& row : result.history) {
+    if (row.parameters.size() > 0) json["path_steps"].push_back(row.step);
+    if (!row.lowest.values.empty()) json["spectrum_steps"].push_back(row.step);
+  }
   if (result.held_out) {  // a sketch of history.csv
     for (const HistoryRow& row : result.history) {
       const std::string digits = std::to_string(row.step);
@@ -48,85 +60,70 @@ Json phase_json(const TrainRun& run) {
 
 Json spread_json(const std::vector<double>& values) {
   if (values.empty()) return nullptr;
+  RunningMean mean;
+  for (const double value : values) mean.add(value);
+  const Interval interval = mean.interval();
   return {{"median", median(Vector::Map(values.data(), std::ssize(values)))},
           {"min", std::ranges::min(values)},
-          {"max", std::ranges::max(values)}};
+          {"max", std::ranges::max(values)},
+          {"mean", mean.mean()},
+          {"stderr", finite_json(mean.standard_error())},
+          {"low", to_json(interval.low)},
+          {"high", to_json(interval.high)},
+          {"values", values}};
 }
 
 /// One entry for each model and phase, over all starts.
-Json starts_json(const Runs& runs) {
+Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
   Json entries = Json::array();
   for (const TrainRun& first : runs) {
     if (first.start > 0) break;
-    std::vector<double> steps;
-    std::vector<double> losses;
-    std::vector<double> held_out;
-    std::vector<double> errors;
+    std::map<std::string, std::vector<double>> values;
     for (const TrainRun& run : runs) {
       if (run.model != first.model || run.phase != first.phase) continue;
       const TrainResult& result = run.result;
-      losses.push_back(result.loss.value);
-      if (result.converged()) steps.push_back(static_cast<double>(result.steps()));
-      if (result.held_out) held_out.push_back(result.held_out->value);
-      if (const auto error = result.history.back().subspace_error) errors.push_back(*error);
+      values["loss"].push_back(result.loss.value);
+      if (result.converged()) values["steps"].push_back(static_cast<double>(result.steps()));
+      if (result.held_out) values["held_out"].push_back(result.held_out->value);
+      if (const auto error = result.history.back().subspace_error)
+        values["subspace_error"].push_back(*error);
+      if (result.excess) values["excess"].push_back(result.excess->value);
+      if (result.steps_to_target)
+        values["steps_to_target"].push_back(static_cast<double>(*result.steps_to_target));
     }
-    entries.push_back({{"model", first.model},
-                       {"phase", first.phase},
-                       {"count", losses.size()},
-                       {"share_converged",
-                        static_cast<double>(steps.size()) / static_cast<double>(losses.size())},
-                       {"steps", spread_json(steps)},
-                       {"loss", spread_json(losses)},
-                       {"held_out", spread_json(held_out)},
-                       {"subspace_error", spread_json(errors)},
-                       {"first", phase_json(first)}});
+    const std::size_t count = values["loss"].size();
+    const auto share = [&](const char* name) {
+      return static_cast<double>(values[name].size()) / static_cast<double>(count);
+    };
+    Json entry = {{"model", first.model},
+                  {"phase", first.phase},
+                  {"count", count},
+                  {"share_converged", share("steps")}};
+    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess"})
+      entry[name] = spread_json(values[name]);
+    if (experiment.phase(first.phase).descent.target_error) {
+      entry["share_reached"] = share("steps_to_target");
+      // A mean over the starts that got there would flatter the settings at which others did not.
+      entry["steps_to_target"] =
+          share("steps_to_target") == 1 ? spread_json(values["steps_to_target"]) : Json();
+    }
+    entry["first"] = phase_json(first, experiment);
+    entries.push_back(std::move(entry));
   }
   return entries;
 }
 
-void write_history(std::ostream& out, const Runs& runs) {
-  out << "phase,step,loss,loss_stderr,held_out,gradient_norm,gradient_stderr,step_size,"
-         "subspace_error,means_error,smallest,largest,start,model\n";
-  for (const TrainRun& run : runs) {
-    for (const HistoryRow& row : run.result.history) {
-      out << csv_line({run.phase, row.step, row.loss, row.loss_error, to_json(row.held_out),
-                       row.gradient_norm, row.gradient_error, to_json(row.step_size),
-                       to_json(row.subspace_error), to_json(row.means_error), to_json(row.smallest),
-                       to_json(row.largest), run.start, run.model});
-    }
-  }
-}
-
-/// Every run's samples, one run after another, and a picture with a line of each.
-void add_generated(RunFolder& folder, const Runs& runs, const SampleOptions& options) {
-  const Index columns = std::min<Index>(options.count, 16);
-  Matrix all;
-  Matrix shown;
-  const auto append = [](Matrix& to, const MatrixView& rows) {
-    to.conservativeResize(to.rows() + rows.rows(), rows.cols());
-    to.bottomRows(rows.rows()) = rows;
-  };
-  for (const TrainRun& run : runs) {
+/// Which rows of samples.npy each model drew.
+Json drawn_by_json(const Runs& runs) {
+  Json entries = Json::array();
+  for (Index row = 0; const TrainRun& run : runs) {
     if (!run.generated) continue;
-    append(all, run.generated->samples);
-    append(shown, run.generated->samples.topRows(columns));
+    const Index count = run.generated->samples.rows();
+    entries.push_back(
+        {{"model", run.model}, {"phase", run.phase}, {"first_row", row}, {"count", count}});
+    row += count;
   }
-  if (all.size() == 0) return;
-  folder.add_matrix("samples.npy", all);
-  add_picture(folder, shown, columns, options);
-}
-
-void add_train_files(RunFolder& folder, const Runs& runs,
-                     const std::optional<SampleOptions>& sample) {
-  const auto add_model = [&](const std::string& prefix, const TrainRun& run) {
-    folder.add_matrix(prefix + "basis.npy", run.result.model.basis);
-    folder.add_matrix(prefix + "means.npy", run.result.model.means);
-  };
-  const bool both = runs.size() > 1 && runs[1].phase != runs[0].phase;
-  if (both) add_model("pretrained_", runs[0]);
-  add_model("", runs.back().result.stop == Stop::kDiverged ? runs.back() : runs[both ? 1 : 0]);
-  folder.add("history.csv", [&](std::ostream& out) { write_history(out, runs); });
-  if (sample) add_generated(folder, runs, *sample);
+  return entries;
 }
 
 FinishedRun run_train(Config config, const RunOptions& run) {
@@ -142,18 +139,25 @@ FinishedRun run_train(Config config, const RunOptions& run) {
   for (const TrainRun& entry : *runs) {
     seconds += entry.result.seconds;
     if (entry.result.precision == Precision::kDouble) result["precision"] = "double";
-    if (entry.start == 0 && entry.model == "good") result[entry.phase] = phase_json(entry);
+    if (entry.start == 0 && entry.model == "good")
+      result[entry.phase] = phase_json(entry, experiment);
   }
   result["seconds"] = seconds;
-  if (experiment.starts) result["starts"] = starts_json(*runs);
+  if (experiment.starts) result["starts"] = starts_json(*runs, experiment);
+  if (experiment.sample) result["drawn_by"] = drawn_by_json(*runs);
 
-  if (const TrainRun& last = runs->back(); last.result.stop == Stop::kDiverged)
+  const TrainRun& last = runs->back();
+  if (last.result.stop == Stop::kDiverged)
     result["failure"] = last.phase + " " + last.result.divergence;
+  if (experiment.abandoned())
+    result["failure"] =
+        fmt::format("the callback failed at step {} of {}", last.result.steps(), last.phase);
   result["warnings"] = warnings;
   return {.result = std::move(result),
           .config = std::move(config),
-          .files = [runs, sample = experiment.sample](RunFolder& folder, const Json& /*result*/) {
-            add_train_files(folder, *runs, sample);
+          .files = [runs, sample = experiment.sample, offset = experiment.offset](
+                       RunFolder& folder, const Json& /*result*/) {
+            add_train_files(folder, *runs, sample, offset);
           }};
 }
 
@@ -188,8 +192,7 @@ Command train_command() {
   return {.name = "train",
           .help = "Pretraining, then few-shot training",
           .keys = train_keys(),
-          .files = {"basis.npy", "means.npy", "pretrained_basis.npy", "pretrained_means.npy",
-                    "history.csv", "samples.npy", "samples.png"},
+          .files = train_file_names(),
           .run = run_train,
           .view = &view::train_view(),
           .resumes = true,

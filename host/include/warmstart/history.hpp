@@ -1,10 +1,23 @@
-// What a descent records, for every model. docs/training.md explains each part.
+// How a descent steps and what it records, for every model. docs/training.md explains each part.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
+#include "warmstart/interval.hpp"
+
 namespace warmstart {
+
+enum class OptimizerKind { kGd, kMomentum, kAdam };
+
+/// How a gradient becomes a step, as in Optax's sgd and adamw.
+struct Optimizer {
+  OptimizerKind kind = OptimizerKind::kGd;
+  double momentum = 0.9;                       ///< for OptimizerKind::kMomentum
+  std::array<double, 2> betas = {0.9, 0.999};  ///< for OptimizerKind::kAdam
+  double weight_decay = 0;
+};
 
 /// The state after `step` steps.
 struct HistoryRow {
@@ -19,10 +32,14 @@ struct HistoryRow {
   std::optional<double> means_error;
   std::optional<double> smallest;
   std::optional<double> largest;
+  std::optional<double> excess = {};
+  SpectrumEnd lowest = {};  ///< at the steps that measure them
+  SpectrumEnd highest = {};
+  Vector parameters = {};  ///< the free ones, at the steps that keep them
 };
 
 /// The first three count as converged.
-enum class Stop { kTolerance, kNoise, kRounding, kSteps, kDiverged };
+enum class Stop { kTolerance, kNoise, kRounding, kSteps, kDiverged, kCallback };
 
 /// Factors by which the gradient shrinks each step near the end.
 struct Rate {

@@ -107,6 +107,7 @@ struct DescentOptions {
   std::optional<double> tolerance = {};
   bool fresh_samples = true;
   bool predict_rate = true;
+  Optimizer optimizer = {};
 };
 
 /// As in TrainResult.

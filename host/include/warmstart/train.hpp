@@ -17,6 +17,12 @@ struct Descent {
   std::int64_t eigenvalues_every = 0;  ///< steps between extreme eigenvalues in the history
   bool predict_rate = true;            ///< from a Hessian at the end, where that is small
   std::optional<Data> held_out = {};   ///< default: the mixture behind a finite draw
+  Optimizer optimizer = {};
+  std::optional<double> target_error = {};  ///< for TrainResult::steps_to_target
+  std::int64_t keep_every = 0;              ///< steps between parameters in the history
+
+  /// Called with each row of the history and its model. True ends the descent.
+  std::function<bool(const HistoryRow&, const Model&)> callback = {};
 };
 
 struct TrainResult {
@@ -35,6 +41,9 @@ struct TrainResult {
   Rate rate;
   std::vector<HistoryRow> history;  ///< from step 0 to the last
   std::vector<std::string> warnings;
+  std::optional<Measured> excess =
+      {};  ///< the score loss against the true mixture, if that is known
+  std::optional<std::int64_t> steps_to_target = {};
 
   [[nodiscard]] bool converged() const { return stop < Stop::kSteps; }
   [[nodiscard]] std::int64_t steps() const { return history.back().step; }

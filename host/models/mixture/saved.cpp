@@ -35,6 +35,8 @@ void keep(Archive& archive, TrainResult& result) {
   archive("rate.predicted", result.rate.predicted);
   archive("rate.condition_number", result.rate.condition_number);
   archive("warnings", result.warnings);
+  archive.if_present("excess", result.excess);
+  archive.if_present("steps_to_target", result.steps_to_target);
   keep_history(archive, result.history);
 }
 

@@ -8,8 +8,6 @@ namespace {
 /// What a thread reserves for its stack, its heap and BLAS, and mostly never touches.
 constexpr double kThreadAddresses = 210e6;
 
-double real(Index n) { return static_cast<double>(n); }
-
 Index core_rows(const ProblemSize& size, Index rank) {
   return (rank + (size.free_means ? size.model_modes : 0)) * size.latent;
 }
@@ -68,7 +66,8 @@ ProblemSize size_of(const Problem& problem) {
           .model_modes = model.symmetric ? 2 : model.means.rows(),
           .latents = problem.data.latents.rows(),
           .points = problem.data.points.rows(),
-          .free_means = model.free != Free::kBasis};
+          .free_means = model.free != Free::kBasis,
+          .free_basis = model.free != Free::kMeans};
 }
 
 void check_limits(const ProblemSize& size) {

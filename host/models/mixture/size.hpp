@@ -14,6 +14,9 @@ inline constexpr Index kMostLatent = 64;
 inline constexpr Index kMostModes = 1024;
 inline constexpr Index kMostPoints = 1'000'000'000;
 
+/// Products of sizes can overflow an integer.
+inline double real(Index n) { return static_cast<double>(n); }
+
 /// A problem's sizes, which a file reveals before its matrices exist.
 struct ProblemSize {
   Index dim = 0;
@@ -23,6 +26,7 @@ struct ProblemSize {
   Index latents = 0;      // points in a finite draw
   Index points = 0;       // the user's own points
   bool free_means = false;
+  bool free_basis = true;
 };
 
 ProblemSize size_of(const Problem& problem);

@@ -1,123 +1,75 @@
-// Training the mixture: its checks, and what it adds to a descent.
+// Training the mixture: its checks, and its result.
 #include "host/models/mixture/train.hpp"
 
-#include <bit>
 #include "host/bad_input.hpp"
-#include "host/models/mixture/measures.hpp"
-#include "host/models/mixture/objective.hpp"
+#include "host/models/mixture/guide.hpp"
 #include "host/models/mixture/warnings.hpp"
 #include "host/training/descent.hpp"
 
 namespace warmstart {
 namespace {
 
-/// Up to this many modes, the means are matched at every step. That costs their number cubed.
-constexpr Index kFewModes = 16;
-
-std::optional<Problem> held_out_problem(const Problem& problem, const Descent& descent) {
-  if (descent.held_out) return Problem{*descent.held_out, problem.model, problem.loss};
-  if (problem.data.latents.size() == 0) return std::nullopt;
-  Problem population = problem;
-  population.data.latents = Matrix();
-  return population;
-}
-
 DescentOptions options_of(const Descent& descent) {
   return {.steps = descent.steps,
           .step_size = descent.step_size,
           .tolerance = descent.tolerance,
           .fresh_samples = descent.fresh_samples,
-          .predict_rate = descent.predict_rate};
+          .predict_rate = descent.predict_rate,
+          .optimizer = descent.optimizer};
 }
 
-class MixtureGuide final : public DescentGuide {
- public:
-  MixtureGuide(const Workers& workers, const Problem& problem, const Descent& descent,
-               const EstimateOptions& estimate, MixtureObjective& objective, int threads)
-      : problem_(problem), descent_(descent), objective_(objective), sampled_(objective.sampled()) {
-    exact = estimate.method == Method::kExact;
-    // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
-    // range of t rests on rare samples.
-    has_shoulders =
-        problem.loss.kind == LossKind::kScore || sampled_.job.t_low < sampled_.job.t_high;
-    overflow_remedy = "scale the bases, means or points down, or raise loss.t";
-    saddle_remedy = "start from a random basis and random means";
-    if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
-      with_data_called("held_out", [&] { validate(*other, estimate); });
-      held_out_.emplace(objective_within(objective.span(), workers, *other, estimate, 1, threads));
-    }
+/// Adam scales each entry of the basis on its own, so its steps leave the span that they start in.
+bool leaves_span(const Descent& descent, bool free_basis) {
+  return free_basis && descent.optimizer.kind == OptimizerKind::kAdam;
+}
+
+/// The rows that a history has every so many steps, with the last.
+double rows_every(std::int64_t every, const Descent& descent) {
+  return every > 0 ? real(descent.steps / every + 2) : 2;
+}
+
+void check_adam(const ProblemSize& size, const EstimateOptions& estimate,
+                const std::string& table) {
+  if (estimate.method == Method::kReduced) {
+    throw bad_input(
+        R"({}.optimizer = "adam" leaves the span that estimate.method = "reduced" works in; use "auto" or "direct", or "momentum")",
+        table);
   }
-
-  /// The loss of the zero model, and that over the length of a true basis.
-  Scale scale(const Draws& draws) override {
-    const double loss = objective_.evaluate(Vector::Zero(sampled_.core_size()), draws).loss;
-    const double length = sampled_.data_basis.size() > 0
-                              ? sampled_.data_basis.norm()
-                              : std::sqrt(static_cast<double>(sampled_.basis.cols()));
-    return {.loss = loss, .gradient = loss / length};
+  if (size.dim > kMostSampledDim) {
+    throw bad_input(
+        R"({}.optimizer = "adam" samples all {} dimensions, over the limit of {}; use "momentum", or lower dim)",
+        table, size.dim, kMostSampledDim);
   }
+}
 
-  [[nodiscard]] double length(const Vector& point) const override {
-    return std::max(objective_.basis_at(point).norm(), 1e-2);
+void check_records(const ProblemSize& size, const Descent& descent, const EstimateOptions& estimate,
+                   int threads, const std::string& table) {
+  if (descent.eigenvalues_every < 0)
+    throw bad_input("{}.eigenvalues_every cannot be used; give 0 or more", table);
+  if (descent.keep_every < 0)
+    throw bad_input("{}.keep_every cannot be used; give 0 or more", table);
+  if (const auto& target = descent.target_error) {
+    if (!(*target > 0 && std::isfinite(*target)))
+      throw bad_input("{}.target_error is {}; give a number above 0", table, *target);
+    if (size.points > 0)
+      throw bad_input(
+          "{}.target_error needs the true mixture, which data.points lacks; remove it, and read "
+          "the held-out loss",
+          table);
   }
-
-  void measure(const Vector& point, const Draws& unseen, bool last, HistoryRow& row) override {
-    if (held_out_) row.held_out = held_out_->evaluate(held_out_point(point), unseen).loss;
-    if (sampled_.data_basis.size() > 0) {
-      const Matrix basis = objective_.basis_at(point);
-      row.subspace_error = subspace_error(basis, sampled_.data_basis);
-      // Frozen means keep the error that they had at the start.
-      if (sampled_.free_rows() > 0 || row.step == 0) {
-        means_error_.reset();
-        const bool due = sampled_.means.rows() <= kFewModes || last ||
-                         std::popcount(static_cast<std::uint64_t>(row.step)) <= 1;
-        if (due && sampled_.means.rows() == problem_.data.means.rows())
-          means_error_ =
-              means_error(with_both_signs(objective_.means_at(point), sampled_.symmetric),
-                          problem_.data.means, inner(basis, sampled_.data_basis));
-      }
-      row.means_error = means_error_;
-    }
-    if (const std::int64_t every = descent_.eigenvalues_every;
-        every > 0 && (row.step % every == 0 || last)) {
-      if (const auto extremes = objective_.extremes(point, unseen))
-        std::tie(row.smallest, row.largest) = *extremes;
-    }
+  const bool ends = estimate.spectrum.list_ends;
+  if (descent.eigenvalues_every > 0 || ends) check_size(size, estimate, threads, false);
+  // The history, a checkpoint and the saved file each hold a copy.
+  const double bytes = 3 * 8 * real((size.dim + size.model_modes) * size.latent);
+  if (descent.keep_every > 0)
+    require_memory(bytes * rows_every(descent.keep_every, descent),
+                   fmt::format("raise {0}.keep_every, or lower {0}.steps", table));
+  if (ends) {
+    require_memory(
+        bytes * 2 * real(estimate.spectrum.count) * rows_every(descent.eigenvalues_every, descent),
+        fmt::format("raise {}.eigenvalues_every, or lower spectrum.count", table));
   }
-
-  void finish(const Vector& point, const Draws& unseen) override {
-    if (held_out_) held_out_loss = measured_loss(*held_out_, held_out_point(point), unseen);
-  }
-
-  /// Modes with equal means and weights get equal gradients, so descent never parts them.
-  [[nodiscard]] std::string hidden_saddle(const Vector& point) const override {
-    const Matrix means = with_both_signs(objective_.means_at(point), sampled_.symmetric);
-    const std::vector<double>& weights = sampled_.job.model.weights;
-    const double close = 1e-6 * std::max(means.cwiseAbs().maxCoeff(), 1.0);
-    for (Index k = 0; sampled_.free_rows() > 0 && k < means.rows(); ++k) {
-      for (Index l = 0; l < k; ++l) {
-        if (weights[k] > 0 && weights[l] > 0 && (means.row(k) - means.row(l)).norm() <= close)
-          return "some of the model's means are equal, and descent does not part them";
-      }
-    }
-    return "";
-  }
-
-  std::optional<Measured> held_out_loss;
-
- private:
-  Vector held_out_point(const Vector& point) {
-    held_out_->set_precision(objective_.precision());
-    return held_out_->point_of(objective_.model_at(point));
-  }
-
-  const Problem& problem_;
-  const Descent& descent_;
-  MixtureObjective& objective_;
-  const SampledProblem& sampled_;
-  std::optional<MixtureObjective> held_out_;
-  std::optional<double> means_error_;
-};
+}
 
 }  // namespace
 
@@ -127,10 +79,8 @@ void check_training(const ProblemSize& size, const Descent& descent,
   check_descent(options_of(descent), estimate, table);
   if (!(descent.means_rate > 0 && std::isfinite(descent.means_rate)))
     throw bad_input("{}.means_rate cannot be used; give a number above 0", table);
-  if (descent.eigenvalues_every < 0)
-    throw bad_input("{}.eigenvalues_every cannot be used; give 0 or more", table);
-  if (descent.eigenvalues_every > 0) check_size(size, estimate, threads, false);
-  const auto real = [](Index n) { return static_cast<double>(n); };
+  if (leaves_span(descent, size.free_basis)) check_adam(size, estimate, table);
+  check_records(size, descent, estimate, threads, table);
   require_memory(8 * (real(size.dim) * (10 * real(size.latent) + 3 * real(size.points)) +
                       4 * real(size.latents) * real(size.latent)),
                  "lower data.dim, or use fewer points");
@@ -144,9 +94,10 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
   validate(problem, estimate);
   check_training(size_of(problem), descent, estimate, threads, "descent");
 
-  MixtureObjective objective = objective_within(problem.model.basis, workers, problem, estimate,
-                                                descent.means_rate, threads);
-  if (descent.eigenvalues_every > 0)
+  const bool direct = leaves_span(descent, problem.model.free != Free::kMeans);
+  MixtureObjective objective = objective_within(direct ? Matrix() : problem.model.basis, workers,
+                                                problem, estimate, descent.means_rate, threads);
+  if (descent.eigenvalues_every > 0 && !estimate.spectrum.list_ends)
     check_memory(size_of(problem), objective.sampled().basis.rows(), estimate, threads, 0);
   MixtureGuide guide(workers, problem, descent, estimate, objective, threads);
   DescentResult end = descend_with(guide, objective, objective.point_of(problem.model),
@@ -154,6 +105,13 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
 
   std::vector<std::string> warnings;
   add_teacher_warning(objective.sampled(), warnings);
+  warnings.insert(warnings.end(), guide.warnings.begin(), guide.warnings.end());
+  if (guide.excess) end.history.back().excess = guide.excess->value;
+  const auto reached = std::ranges::find_if(end.history, [&](const HistoryRow& row) {
+    return descent.target_error && row.excess && *row.excess < *descent.target_error;
+  });
+  const auto steps_to_target =
+      reached == end.history.end() ? std::nullopt : std::optional(reached->step);
   warnings.insert(warnings.end(), end.warnings.begin(), end.warnings.end());
   const Method taken = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
   return {.backend = workers.backend->name(),
@@ -169,7 +127,9 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
           .held_out = guide.held_out_loss,
           .rate = end.rate,
           .history = std::move(end.history),
-          .warnings = std::move(warnings)};
+          .warnings = std::move(warnings),
+          .excess = guide.excess,
+          .steps_to_target = steps_to_target};
 }
 
 TrainResult train(const Problem& problem, const Descent& descent, const EstimateOptions& estimate,

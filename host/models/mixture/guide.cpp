@@ -1,0 +1,172 @@
+#include "host/models/mixture/guide.hpp"
+
+#include <bit>
+
+#include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/measures.hpp"
+#include "host/models/mixture/validate.hpp"
+
+namespace warmstart {
+namespace {
+
+/// Up to this many modes, the means are matched at every step. That costs their number cubed.
+constexpr Index kFewModes = 16;
+
+/// With the mixture in place of a finite draw from it.
+Problem population_of(Problem problem) {
+  problem.data.latents = Matrix();
+  return problem;
+}
+
+std::optional<Problem> held_out_problem(const Problem& problem, const Descent& descent) {
+  if (descent.held_out) return Problem{*descent.held_out, problem.model, problem.loss};
+  if (problem.data.latents.size() == 0) return std::nullopt;
+  return population_of(problem);
+}
+
+}  // namespace
+
+MixtureGuide::MixtureGuide(const Workers& workers, const Problem& problem, const Descent& descent,
+                           const EstimateOptions& estimate, MixtureObjective& objective,
+                           int threads)
+    : workers_(workers),
+      problem_(problem),
+      descent_(descent),
+      estimate_(estimate),
+      threads_(threads),
+      objective_(objective),
+      sampled_(objective.sampled()) {
+  scales = objective.scales();
+  decays = Vector::Ones(scales.size());
+  if (sampled_.orthonormal) decays.head(sampled_.basis.size()).setZero();
+  exact = estimate.method == Method::kExact;
+  // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
+  // range of t rests on rare samples.
+  has_shoulders = problem.loss.kind == LossKind::kScore || sampled_.job.t_low < sampled_.job.t_high;
+  overflow_remedy = "scale the bases, means or points down, or raise loss.t";
+  saddle_remedy = "start from a random basis and random means";
+  if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
+    with_data_called("held_out", [&] { validate(*other, estimate); });
+    held_out_.emplace(objective_within(objective.span(), workers, *other, estimate, 1, threads));
+  }
+
+  if (problem.data.points.size() > 0) return;
+  if (problem.loss.kind == LossKind::kScore && !descent.held_out) {
+    truth_ = held_out_ ? &*held_out_ : &objective;
+    return;
+  }
+  Problem population = population_of(problem);
+  population.loss.kind = LossKind::kScore;
+  truth_ = &score_.emplace(workers, population, objective.span(), estimate, 1, threads);
+  if (problem.loss.kind != LossKind::kScore && orthonormality_error(problem.data.basis) > 1e-4) {
+    warnings.emplace_back(
+        "the columns of the data's basis are not orthonormal, so excess is measured against a "
+        "teacher model and not the data's true score");
+  }
+}
+
+/// The loss with every free parameter at zero, and that over the length of a true basis.
+DescentGuide::Scale MixtureGuide::scale(const Draws& draws) {
+  const double loss = objective_.evaluate(Vector::Zero(sampled_.core_size()), draws).loss;
+  const double length = sampled_.data_basis.size() > 0
+                            ? sampled_.data_basis.norm()
+                            : std::sqrt(static_cast<double>(sampled_.basis.cols()));
+  return {.loss = loss, .gradient = loss / length};
+}
+
+double MixtureGuide::length(const Vector& point) const {
+  if (!sampled_.free_basis) return DescentGuide::length(point);
+  return std::max(objective_.basis_at(point).norm(), 1e-2);
+}
+
+void MixtureGuide::measure(const Vector& point, const Draws& unseen, bool last, HistoryRow& row) {
+  const auto due = [&](std::int64_t every) { return every > 0 && (row.step % every == 0 || last); };
+  if (held_out_) row.held_out = held_out_->evaluate(point_in(*held_out_, point), unseen).loss;
+  if (held_out_ && truth_ == &*held_out_) {
+    row.excess = row.held_out;
+  } else if (descent_.target_error) {
+    row.excess = truth_->evaluate(point_in(*truth_, point), unseen).loss;
+  }
+  if (sampled_.data_basis.size() > 0) measure_errors(point, last, row);
+  if (due(descent_.keep_every)) row.parameters = parameters_of(objective_.model_at(point));
+  if (estimate_.spectrum.list_ends) {
+    if (row.step == 0 || last || due(descent_.eigenvalues_every)) measure_ends(point, unseen, row);
+  } else if (due(descent_.eigenvalues_every)) {
+    if (const auto extremes = objective_.extremes(point, unseen))
+      std::tie(row.smallest, row.largest) = *extremes;
+  }
+}
+
+bool MixtureGuide::interrupts(const Vector& point, const HistoryRow& row) {
+  return descent_.callback && descent_.callback(row, objective_.model_at(point));
+}
+
+void MixtureGuide::finish(const Vector& point, const Draws& unseen) {
+  if (held_out_) held_out_loss = measured_loss(*held_out_, point_in(*held_out_, point), unseen);
+  if (truth_ != nullptr) excess = measure_excess(point, unseen);
+}
+
+/// Modes with equal means and weights get equal gradients, so descent never parts them.
+std::string MixtureGuide::hidden_saddle(const Vector& point) const {
+  const Matrix means = with_both_signs(objective_.means_at(point), sampled_.symmetric);
+  const std::vector<double>& weights = sampled_.job.model.weights;
+  const double close = 1e-6 * std::max(means.cwiseAbs().maxCoeff(), 1.0);
+  for (Index k = 0; sampled_.free_rows() > 0 && k < means.rows(); ++k) {
+    for (Index l = 0; l < k; ++l) {
+      if (weights[k] > 0 && weights[l] > 0 && (means.row(k) - means.row(l)).norm() <= close)
+        return "some of the model's means are equal, and descent does not part them";
+    }
+  }
+  return "";
+}
+
+Vector MixtureGuide::point_in(MixtureObjective& other, const Vector& point) {
+  if (&other == &objective_) return point;
+  other.set_precision(objective_.precision());
+  return other.point_of(objective_.model_at(point));
+}
+
+std::optional<Measured> MixtureGuide::measure_excess(const Vector& point, const Draws& unseen) try {
+  return measured_loss(*truth_, point_in(*truth_, point), unseen);
+} catch (const std::invalid_argument&) {
+  if (!exact) throw;
+  return std::nullopt;  // quadrature may afford the denoising loss and not the score loss
+}
+
+void MixtureGuide::measure_errors(const Vector& point, bool last, HistoryRow& row) {
+  const Matrix basis = objective_.basis_at(point);
+  row.subspace_error = subspace_error(basis, sampled_.data_basis);
+  // Frozen means keep the error that they had at the start.
+  if (sampled_.free_rows() > 0 || row.step == 0) {
+    means_error_.reset();
+    const bool due = sampled_.means.rows() <= kFewModes || last ||
+                     std::popcount(static_cast<std::uint64_t>(row.step)) <= 1;
+    if (due && sampled_.means.rows() == problem_.data.means.rows())
+      means_error_ = means_error(with_both_signs(objective_.means_at(point), sampled_.symmetric),
+                                 problem_.data.means, inner(basis, sampled_.data_basis));
+  }
+  row.means_error = means_error_;
+}
+
+/// As `hessian` would, on samples of another seed than the steps'.
+void MixtureGuide::measure_ends(const Vector& point, const Draws& unseen, HistoryRow& row) {
+  EstimateOptions estimate = estimate_;
+  estimate.seed = unseen.key();
+  estimate.closed_form = estimate.terms = false;
+  RunOptions run{.threads = threads_};
+  if (unseen.progress)
+    run.progress = [&](const std::string& /*stage*/, double /*share*/) { unseen.progress(0); };
+  HessianResult result = hessian_on(
+      workers_, {problem_.data, objective_.model_at(point), problem_.loss}, estimate, run);
+  row.smallest = result.hessian.smallest.value;
+  row.largest = result.largest.value;
+  row.lowest = std::move(result.lowest);
+  row.highest = std::move(result.highest);
+  const std::string rare =
+      "at some steps the Hessian rests on few informative samples, so the intervals of its "
+      "eigenvalues may be too narrow; raise estimate.samples";
+  if (result.rests_on_rare_samples && std::ranges::count(warnings, rare) == 0)
+    warnings.push_back(rare);
+}
+
+}  // namespace warmstart
