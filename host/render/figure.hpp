@@ -26,6 +26,9 @@ struct Series {
 
   static constexpr int kGuide = -1;
 
+  /// As "#RRGGBB".
+  [[nodiscard]] const char* shade() const;
+
   void add(double at, double value);
   void add(double at, double value, double from, double to);
 };
@@ -42,6 +45,9 @@ struct Plot {
   [[nodiscard]] bool has_bands() const;
   [[nodiscard]] bool draws(Mark mark) const;
 
+  /// Of the x axis if `across`, and else of the y axis.
+  [[nodiscard]] Scale scale(bool across) const;
+
   [[nodiscard]] std::string svg() const;
 };
 
@@ -55,10 +61,16 @@ struct HeatMap {
   std::vector<Region> regions = {};  // if any, the colours part at zero
   std::string inside = {}, unsure = {};
 
+  [[nodiscard]] Scale scale() const;  // of the colours
   [[nodiscard]] std::string svg() const;
 };
 
 /// A PNG file, enlarged without smoothing, with a label beside each of as many equal rows.
-std::string picture_svg(const std::string& png, const std::vector<std::string>& labels);
+struct Picture {
+  std::string png;
+  std::vector<std::string> labels;
+
+  [[nodiscard]] std::string svg() const;
+};
 
 }  // namespace warmstart::render

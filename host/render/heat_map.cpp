@@ -32,12 +32,7 @@ std::string blend(const Ramp& ramp, double place) {
 
 class Colours {
  public:
-  explicit Colours(const HeatMap& map)
-      : parting_(!map.regions.empty()),
-        scale_(map.values, parting_ ? std::vector{0.0} : std::vector<double>(), Spacing::kAuto) {
-    if (parting_ && scale_.spacing() == Spacing::kLog)
-      scale_ = Scale(map.values, {0}, Spacing::kSymlog);
-  }
+  explicit Colours(const HeatMap& map) : parting_(!map.regions.empty()), scale_(map.scale()) {}
 
   [[nodiscard]] std::string at(double place) const {
     if (!parting_) return blend(kRising, place);
@@ -185,7 +180,13 @@ std::string HeatMap::svg() const {
                        fmt::format("{} over {} and {}", value_label, x_label, y_label));
 }
 
-std::string picture_svg(const std::string& png, const std::vector<std::string>& labels) {
+Scale HeatMap::scale() const {
+  const bool parting = !regions.empty();
+  const Scale usual(values, parting ? std::vector{0.0} : std::vector<double>(), Spacing::kAuto);
+  return parting && usual.spacing() == Spacing::kLog ? Scale(values, {0}, Spacing::kSymlog) : usual;
+}
+
+std::string Picture::svg() const {
   const double across =
       png.starts_with("\x89PNG") && png.size() > 24 ? big_endian(png.substr(16, 4)) : 0;
   if (across == 0) throw std::invalid_argument("a picture is not a PNG file");

@@ -69,7 +69,15 @@ std::string file_stem(std::string name) {
 }  // namespace
 
 void Page::add(const std::string& name, const std::string& caption, const Plot& plot) {
-  if (!plot.empty()) figures.push_back({file_stem(name), caption, plot.svg()});
+  if (!plot.empty()) figures.push_back({file_stem(name), caption, plot.svg(), plot});
+}
+
+void Page::add(const std::string& name, const std::string& caption, const HeatMap& map) {
+  figures.push_back({file_stem(name), caption, map.svg(), map});
+}
+
+void Page::add(const std::string& name, const std::string& caption, const Picture& picture) {
+  figures.push_back({file_stem(name), caption, picture.svg(), picture});
 }
 
 void Page::add(Table table) {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <variant>
 
 #include "host/render/figure.hpp"
 #include "host/render/table.hpp"
@@ -15,6 +16,7 @@ struct Drawing {
   std::string name;  // of its file
   std::string caption;
   std::string svg;
+  std::variant<Plot, HeatMap, Picture> content;
 };
 
 /// No text here is escaped yet.
@@ -30,6 +32,8 @@ struct Page {
 
   /// These leave out what is empty.
   void add(const std::string& name, const std::string& caption, const Plot& plot);
+  void add(const std::string& name, const std::string& caption, const HeatMap& map);
+  void add(const std::string& name, const std::string& caption, const Picture& picture);
   void add(Table table);
 
   /// For a notebook's cell: no title, settings or links, and styles that touch nothing else.

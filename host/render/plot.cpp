@@ -11,13 +11,6 @@
 namespace warmstart::render {
 namespace {
 
-/// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-const char* colour_of(const Series& series) {
-  const std::array<const char*, 7> colours{"#0072B2", "#D55E00", "#009E73", "#CC79A7",
-                                           "#E69F00", "#56B4E9", "#000000"};
-  return series.colour == Series::kGuide ? "#666666" : colours[series.colour % colours.size()];
-}
-
 /// Each colour has its own shape too, for print.
 std::string marker(const Series& series, double x, double y) {
   const std::array<const char*, 5> shapes{"m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
@@ -27,14 +20,14 @@ std::string marker(const Series& series, double x, double y) {
 }
 
 std::string filled(const Series& series, const std::string& path, double opacity = 1) {
-  return fmt::format(R"(<path d="{}" fill="{}" fill-opacity="{}"/>)", path, colour_of(series),
+  return fmt::format(R"(<path d="{}" fill="{}" fill-opacity="{}"/>)", path, series.shade(),
                      opacity);
 }
 
 std::string stroked(const Series& series, const std::string& path) {
   return fmt::format(
       R"(<path d="{}" fill="none" stroke="{}" stroke-width="1.6" stroke-linejoin="round"{}/>)",
-      path, colour_of(series), series.mark == Mark::kDashed ? R"( stroke-dasharray="5 3")" : "");
+      path, series.shade(), series.mark == Mark::kDashed ? R"( stroke-dasharray="5 3")" : "");
 }
 
 bool has_line(const Series& series) {
@@ -54,28 +47,6 @@ std::string legend_sample(const Series& series, double x, double y) {
   if (series.mark != Mark::kLine && series.mark != Mark::kDashed)
     out += filled(series, marker(series, x, y));
   return out;
-}
-
-Scale scale_of(const Plot& plot, bool across) {
-  const Axis& axis = across ? plot.x : plot.y;
-  std::vector<double> values;
-  std::vector<double> ends;
-  if (!across && plot.zero_line) ends.push_back(0);
-  for (const Series& series : plot.series) {
-    // A guide is cut off where it leaves the data.
-    if (series.colour == Series::kGuide) continue;
-    for (std::size_t i = 0; i < series.y.size(); ++i) {
-      if (std::isfinite(series.y[i])) values.push_back(across ? series.x[i] : series.y[i]);
-    }
-    if (across != (series.mark == Mark::kBars)) continue;
-    ends.insert(ends.end(), series.low.begin(), series.low.end());
-    ends.insert(ends.end(), series.high.begin(), series.high.end());
-  }
-  if (!axis.names.empty())
-    return {{-0.4, static_cast<double>(axis.names.size()) - 0.6}, {}, Spacing::kLinear};
-  const Scale scale(values, ends, axis.spacing, axis.linear_below);
-  const bool needs_zero = !across && plot.zero_line && scale.spacing() == Spacing::kLog;
-  return needs_zero ? Scale(values, ends, Spacing::kSymlog) : scale;
 }
 
 class Painter {
@@ -192,6 +163,13 @@ std::string axis_label(const Axis& axis, const Scale& scale) {
 
 }  // namespace
 
+/// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+const char* Series::shade() const {
+  const std::array<const char*, 7> colours{"#0072B2", "#D55E00", "#009E73", "#CC79A7",
+                                           "#E69F00", "#56B4E9", "#000000"};
+  return colour == kGuide ? "#666666" : colours[colour % colours.size()];
+}
+
 void Series::add(double at, double value) {
   x.push_back(at);
   y.push_back(value);
@@ -221,9 +199,31 @@ bool Plot::draws(Mark mark) const {
 
 bool Plot::empty() const { return std::ranges::none_of(series, has_points); }
 
+Scale Plot::scale(bool across) const {
+  const Axis& axis = across ? x : y;
+  std::vector<double> values;
+  std::vector<double> ends;
+  if (!across && zero_line) ends.push_back(0);
+  for (const Series& each : series) {
+    // A guide is cut off where it leaves the data.
+    if (each.colour == Series::kGuide) continue;
+    for (std::size_t i = 0; i < each.y.size(); ++i) {
+      if (std::isfinite(each.y[i])) values.push_back(across ? each.x[i] : each.y[i]);
+    }
+    if (across != (each.mark == Mark::kBars)) continue;
+    ends.insert(ends.end(), each.low.begin(), each.low.end());
+    ends.insert(ends.end(), each.high.begin(), each.high.end());
+  }
+  if (!axis.names.empty())
+    return {{-0.4, static_cast<double>(axis.names.size()) - 0.6}, {}, Spacing::kLinear};
+  const Scale usual(values, ends, axis.spacing, axis.linear_below);
+  const bool needs_zero = !across && zero_line && usual.spacing() == Spacing::kLog;
+  return needs_zero ? Scale(values, ends, Spacing::kSymlog) : usual;
+}
+
 std::string Plot::svg() const {
-  const Scale across = scale_of(*this, true);
-  const Scale up = scale_of(*this, false);
+  const Scale across = scale(true);
+  const Scale up = scale(false);
   const std::vector<Tick> y_ticks = placed_ticks(up, 7);
   Box box{30 + widest(y_ticks), 0, Canvas::kWidth - 12, 0};
   std::vector<Tick> x_ticks = placed_ticks(across, widest(across.ticks(8)) > 40 ? 5 : 8);

@@ -85,4 +85,10 @@ std::string text(const Json& json, std::string_view name) {
   return found.is_null() ? "" : json_text(found);
 }
 
+Json& make_at(Json& json, std::string_view name) {
+  const std::size_t dot = name.find('.');
+  Json& first = json[std::string(name.substr(0, dot))];
+  return dot == std::string_view::npos ? first : make_at(first, name.substr(dot + 1));
+}
+
 }  // namespace warmstart

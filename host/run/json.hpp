@@ -43,4 +43,7 @@ const Json& at(const Json& json, std::string_view name);
 double number(const Json& json, std::string_view name = "");
 std::string text(const Json& json, std::string_view name = "");
 
+/// The member of that dotted name, which is made if it is missing.
+Json& make_at(Json& json, std::string_view name);
+
 }  // namespace warmstart

@@ -45,10 +45,10 @@ Page make_page(const Command& command, const SavedRun& run) {
   if (points.empty()) {
     view.page(run, page);
   } else if (view.sweep_page != nullptr) {
-    view.sweep_page(points, page);
+    view.sweep_page(points, command.keys, page);
   } else {
-    SweepPage sweep(points, view.fields, page);
-    sweep.fill(sweep.lowest());
+    SweepPage sweep(points, command.keys, view.fields, page);
+    sweep.fill_ranked();
   }
   return page;
 }

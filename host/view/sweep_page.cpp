@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include "host/bad_input.hpp"
+#include "host/numerics/statistics.hpp"
 #include "host/run/sweep_table.hpp"
 
 namespace warmstart::view {
@@ -19,7 +20,8 @@ std::string caption_of(const Field& field) {
 
 }  // namespace
 
-SweptKey::SweptKey(const Json& points, std::string key) : name(std::move(key)) {
+SweptKey::SweptKey(const Json& points, std::string key, const Keys& known)
+    : name(std::move(key)), words(label_of(known, name)) {
   std::map<std::string, std::size_t> places;
   for (const Json& point : points) {
     const Json& value = point.at("settings").at(name);
@@ -49,23 +51,24 @@ std::vector<std::string> SweptKey::labels() const {
 
 /// Values that are spaced by factors get a log scale.
 render::Axis SweptKey::axis() const {
-  if (!numeric) return {name, Spacing::kLinear, labels()};
+  if (!numeric) return {words, Spacing::kLinear, labels()};
   const double first = number(values.front());
   const double last = number(values.back());
   const double middle =
       (number(values[(values.size() - 1) / 2]) + number(values[values.size() / 2])) / 2;
-  return {name, first > 0 && last >= 8 * first && middle < 0.38 * (first + last)
-                    ? Spacing::kLog
-                    : Spacing::kLinear};
+  return {words, first > 0 && last >= 8 * first && middle < 0.38 * (first + last)
+                     ? Spacing::kLog
+                     : Spacing::kLinear};
 }
 
-SweepPage::SweepPage(const Json& points, const Fields& fields, Page& page, Part part)
-    : fields(fields), points_(points), page_(page), part_(part) {
+SweepPage::SweepPage(const Json& points, const Keys& known, const Fields& fields, Page& page,
+                     Part part)
+    : fields(fields), points_(points), known_(known), page_(page), part_(part) {
   std::erase_if(this->fields,
                 [&](const Field& field) { return field.sweep.label.empty() || !has(field.name); });
   std::ranges::stable_sort(this->fields, {}, [](const Field& field) { return field.sweep.order; });
   for (const auto& setting : points_.at(0).at("settings").items())
-    keys.emplace_back(points_, setting.key());
+    keys.emplace_back(points_, setting.key(), known);
   if (keys.empty())
     throw bad_input("{} is damaged, since its points have no settings; run it again with --force",
                     kResultFile);
@@ -89,11 +92,77 @@ void SweepPage::fill(const std::string& finding) {
   page_.finding = finding;
   for (const Field& field : fields) {
     if (field.sweep.figure.empty()) continue;
-    if (keys.size() > 1 && keys[1].values.size() > 2) add_map(field);
+    // A map has no bands, so it does not lead where they matter.
+    if (has_map() && centre.empty()) add_map(field);
     add_curves(field);
+    if (has_map() && !centre.empty()) add_map(field);
   }
+  if (!brief.empty()) add_brief_table();
   add_table();
 }
+
+void SweepPage::fill_ranked() { fill_ranked(fields.empty() ? nullptr : fields.data()); }
+
+void SweepPage::fill_ranked(const Field* field) {
+  const Json means = over_seeds();
+  if (means.size() == points_.size()) return fill(lowest(field));
+  const std::string seeds = fmt::format("{} seeds", points_.size() / means.size());
+  if (means.size() == 1) {
+    const bool known = field != nullptr && !at(means[0], field->name).is_null();
+    return fill(known ? fmt::format("Over {}, the mean {} is {}.", seeds, noun_of(*field),
+                                    shown(means[0], field->name))
+                      : lowest(nullptr));
+  }
+  SweepPage mean(means, known_, fields, page_);
+  mean.suffix = suffix;
+  mean.brief = brief;
+  mean.centre = "mean";
+  mean.spread = "are 95% intervals of the mean over " + seeds;
+  page_.finding = mean.lowest(field != nullptr && mean.has(field->name) ? field : nullptr) +
+                  " Each point is a mean over " + seeds + ".";
+  for (const Field& each : fields) {
+    if (each.sweep.figure.empty()) continue;
+    (mean.has(each.name) ? mean : *this).add_curves(each);
+    if (has_map()) (mean.has(each.name) && mean.has_map() ? mean : *this).add_map(each);
+  }
+  mean.add_brief_table();
+  add_table();
+}
+
+/// A point for each setting of the other keys. It has a value only where every seed has one.
+Json SweepPage::over_seeds() const {
+  std::map<std::vector<std::size_t>, std::vector<std::size_t>> groups;
+  for (std::size_t i = 0; i < points_.size(); ++i) {
+    std::vector<std::size_t> others;
+    for (const SweptKey& key : keys) others.push_back(key.is_seed() ? 0 : key.of[i]);
+    groups[others].push_back(i);
+  }
+  if (std::ranges::none_of(
+          keys, [](const SweptKey& key) { return key.is_seed() && key.values.size() > 1; }))
+    return points_;
+  std::vector<std::string> names;
+  for (const Field& field : fields) {
+    names.push_back(field.name);
+    for (const Companion& other : field.sweep.companions) names.push_back(other.name);
+  }
+  Json means = Json::array();
+  for (const auto& [others, members] : groups) {
+    Json point = Json::object();
+    for (const SweptKey& key : keys) {
+      if (!key.is_seed()) point["settings"][key.name] = key.values[key.of[members[0]]];
+    }
+    for (const std::string& name : names) {
+      RunningMean mean;
+      for (const std::size_t i : members)
+        mean.add(points_[i].contains("error") ? NAN : value(i, name));
+      if (std::isfinite(mean.mean())) make_at(point, name) = to_json(mean.interval());
+    }
+    means.push_back(std::move(point));
+  }
+  return means;
+}
+
+bool SweepPage::has_map() const { return keys.size() > 1 && keys[1].values.size() > 2; }
 
 const Json& SweepPage::part(std::size_t point, const std::string& name) const {
   return part_ != nullptr ? part_(points_[point], name) : points_[point];
@@ -106,28 +175,20 @@ bool SweepPage::has(const std::string& name) const {
   return false;
 }
 
-std::string SweepPage::lowest() const { return lowest(fields.empty() ? nullptr : fields.data()); }
-
 double SweepPage::value(std::size_t i, const std::string& name) const {
   Series one;
   add_point(one, 0, part(i, name), name);
   return one.y[0];
 }
 
-std::string SweepPage::settings(std::size_t i, std::size_t first) const {
+std::string SweepPage::settings(std::size_t i, std::size_t first, std::string SweptKey::*as) const {
   std::string words;
   for (std::size_t k = first; k < keys.size(); ++k) {
     if (keys[k].values.size() == 1 && k > 0) continue;
-    words += fmt::format("{}{} = {}", words.empty() ? "" : ", ", keys[k].name,
+    words += fmt::format("{}{} = {}", words.empty() ? "" : ", ", keys[k].*as,
                          keys[k].label(keys[k].of[i]));
   }
   return words;
-}
-
-/// What the bands of a figure, or the brackets of the table, stand for.
-std::string SweepPage::spread() const {
-  return medians ? "reach from the lowest start to the highest, around the median"
-                 : "are 95% intervals";
 }
 
 std::string SweepPage::lowest(const Field* field) const {
@@ -138,9 +199,9 @@ std::string SweepPage::lowest(const Field* field) const {
       best = i;
   }
   return fmt::format("Of {} points, the lowest {}{} is {}, at {}.", points_.size(),
-                     medians ? "median " : "", noun_of(*field),
-                     medians ? Cell::number(value(best, field->name)).plain()
-                             : shown(part(best, field->name), field->name),
+                     centre.empty() ? "" : centre + " ", noun_of(*field),
+                     centre == "median" ? Cell::number(value(best, field->name)).plain()
+                                        : shown(part(best, field->name), field->name),
                      settings(best, 0));
 }
 
@@ -164,8 +225,8 @@ void SweepPage::add_curves(const Field& field) {
     for (const std::size_t i : curves[chosen[c]]) add_point(series, key.x(i), part(i, path), path);
   };
   for (std::size_t c = 0; c < chosen.size(); ++c) {
-    add(c, alone ? "simulated" : settings(curves[chosen[c]][0], 1), field.name, Mark::kMarkedLine,
-        static_cast<int>(c));
+    add(c, alone ? "simulated" : settings(curves[chosen[c]][0], 1, &SweptKey::words), field.name,
+        Mark::kMarkedLine, static_cast<int>(c));
     for (const Companion& other : field.sweep.companions) {
       if (alone || other.with_every_curve)
         add(c, c + 1 == chosen.size() ? other.label : "", other.name, other.mark, other.colour);
@@ -176,15 +237,15 @@ void SweepPage::add_curves(const Field& field) {
                 (chosen.size() < curves.size()
                      ? fmt::format(", for {} of {} settings", chosen.size(), curves.size())
                      : "") +
-                (plot.has_bands() ? ". Bands and bars " + spread() + "." : "."),
+                (plot.has_bands() ? ". Bands and bars " + spread + "." : "."),
             plot);
 }
 
 void SweepPage::add_map(const Field& field) {
   const SweptKey& x = keys[0];
   const SweptKey& y = keys[1];
-  render::HeatMap map{.x_label = x.name,
-                      .y_label = y.name,
+  render::HeatMap map{.x_label = x.words,
+                      .y_label = y.words,
                       .value_label = field.sweep.label,
                       .columns = x.labels(),
                       .rows = y.labels(),
@@ -197,7 +258,7 @@ void SweepPage::add_map(const Field& field) {
     if (std::any_of(keys.begin() + 2, keys.end(),
                     [&](const SweptKey& key) { return key.of[i] > 0; }))
       continue;
-    fixed = settings(i, 2);
+    fixed = settings(i, 2, &SweptKey::words);
     const std::size_t place = y.of[i] * x.values.size() + x.of[i];
     map.values[place] = value(i, field.name);
     if (map.regions.empty()) continue;
@@ -205,17 +266,33 @@ void SweepPage::add_map(const Field& field) {
     if (verdict == "convex") map.regions[place] = render::Region::kInside;
     if (verdict == "unresolved") map.regions[place] = render::Region::kUnsure;
   }
-  page_.figures.push_back({field.sweep.figure + suffix + "-map",
-                           caption_of(field) + (fixed.empty() ? "" : ", at " + fixed) + ".",
-                           map.svg()});
+  page_.add(field.sweep.figure + suffix + "-map",
+            caption_of(field) + (fixed.empty() ? "" : ", at " + fixed) + ".", map);
 }
 
 void SweepPage::add_table() {
-  Table table{"points" + suffix,
-              table_caption + ". ± is one standard error, and brackets " + spread() + ".",
-              {}};
-  for (const SweptKey& key : keys) table.columns.push_back(key.name);
-  for (const Field& field : fields) table.columns.emplace_back(field.sweep.label);
+  page_.add(table({"points" + suffix,
+                   table_caption + ". ± is one standard error, and brackets " + spread + ".",
+                   {}},
+                  fields, &SweptKey::name));
+}
+
+void SweepPage::add_brief_table() {
+  Fields chosen = fields;
+  std::erase_if(chosen, [&](const Field& field) {
+    return !brief.empty() && std::ranges::count(brief, field.name) == 0;
+  });
+  page_.add(table({"main" + suffix,
+                   centre.empty() ? "The main results. ± is one standard error."
+                                  : "The main results. Brackets " + spread + ".",
+                   {}},
+                  chosen, &SweptKey::words));
+}
+
+Table SweepPage::table(Table heading, const Fields& shown, std::string SweptKey::*as) const {
+  Table table = std::move(heading);
+  for (const SweptKey& key : keys) table.columns.push_back(key.*as);
+  for (const Field& field : shown) table.columns.emplace_back(field.sweep.label);
   table.columns.emplace_back("error");
   for (const std::vector<std::size_t>& curve : curves) {
     for (const std::size_t i : curve) {
@@ -225,11 +302,11 @@ void SweepPage::add_table() {
         row.push_back(setting.is_number() ? Cell::number(number(setting), 6)
                                           : key.label(key.of[i]));
       }
-      for (const Field& field : fields) row.push_back(cell(part(i, field.name), field.name));
+      for (const Field& field : shown) row.push_back(cell(part(i, field.name), field.name));
       row.emplace_back(text(points_[i], "error"));
     }
   }
-  page_.add(std::move(table));
+  return table;
 }
 
 }  // namespace warmstart::view

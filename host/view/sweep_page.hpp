@@ -7,40 +7,45 @@ namespace warmstart::view {
 
 /// One swept key.
 struct SweptKey {
-  SweptKey(const Json& points, std::string key);
+  SweptKey(const Json& points, std::string key, const Keys& known);
 
   [[nodiscard]] std::string label(std::size_t place) const;
   [[nodiscard]] std::vector<std::string> labels() const;
   [[nodiscard]] double x(std::size_t point) const;
   [[nodiscard]] render::Axis axis() const;
+  [[nodiscard]] bool is_seed() const { return name.ends_with(".seed"); }
 
   std::string name;
+  std::string words;            // for figures
   std::vector<Json> values;     // each once, and ascending if they are numbers
   std::vector<std::size_t> of;  // each point's place among them
   bool numeric = true;
 };
 
-/// A command may change the public members, and then calls fill().
+/// A command may change the public members, and then calls fill() or fill_ranked().
 class SweepPage {
  public:
   /// Which part of a point holds a dotted name.
   using Part = const Json& (*)(const Json& point, const std::string& name);
 
   /// Each point has its `settings`.
-  SweepPage(const Json& points, const Fields& fields, Page& page, Part part = nullptr);
+  SweepPage(const Json& points, const Keys& known, const Fields& fields, Page& page,
+            Part part = nullptr);
 
   /// Adds the finding, the fields' figures and the table.
   void fill(const std::string& finding);
+
+  /// The same, with a finding on the point at which a field is lowest; by default the first field.
+  /// That finding and the figures are of the means over any swept seeds.
+  void fill_ranked();
+  void fill_ranked(const Field* field);
 
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] const Json& part(std::size_t point, const std::string& name) const;
 
   /// Point i's keys that vary, from number `first` on.
-  [[nodiscard]] std::string settings(std::size_t i, std::size_t first) const;
-
-  /// A sentence on the point at which a field is lowest; by default the first field.
-  [[nodiscard]] std::string lowest() const;
-  [[nodiscard]] std::string lowest(const Field* field) const;
+  [[nodiscard]] std::string settings(std::size_t i, std::size_t first,
+                                     std::string SweptKey::*as = &SweptKey::name) const;
 
   /// Evenly spread places among `count`, few enough to draw together.
   static std::vector<std::size_t> few_of(std::size_t count);
@@ -50,16 +55,23 @@ class SweepPage {
   std::vector<std::vector<std::size_t>> curves;  // the points that differ in that key alone
   std::string suffix;                            // of the names of the figures and the table
   std::string table_caption = "Every point";
-  bool medians = false;  // the values are medians over starts, between the lowest and the highest
+  std::string centre;                        // "mean" or "median", if the values are that
+  std::string spread = "are 95% intervals";  // what bands and brackets do
+  std::vector<std::string> brief;  // the fields of a short table in words, if one is wanted
 
  private:
   [[nodiscard]] double value(std::size_t i, const std::string& name) const;
-  [[nodiscard]] std::string spread() const;
+  [[nodiscard]] std::string lowest(const Field* field) const;
+  [[nodiscard]] Json over_seeds() const;
+  [[nodiscard]] bool has_map() const;
   void add_curves(const Field& field);
   void add_map(const Field& field);
   void add_table();
+  void add_brief_table();
+  [[nodiscard]] Table table(Table heading, const Fields& shown, std::string SweptKey::*as) const;
 
   const Json& points_;
+  const Keys& known_;
   Page& page_;
   Part part_;
 };

@@ -59,7 +59,7 @@ struct View {
   void (*page)(const SavedRun& run, Page& page);
 
   /// By default, the fields' figures and table, led by the point at which the first is lowest.
-  void (*sweep_page)(const Json& points, Page& page) = nullptr;
+  void (*sweep_page)(const Json& points, const Keys& keys, Page& page) = nullptr;
 
   /// A point as a sweep's summary shows it, and a note under that summary.
   Json (*sweep_point)(Json point) = nullptr;

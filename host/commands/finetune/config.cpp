@@ -306,16 +306,22 @@ Matrix OtherInputs::rows(const finetune::Task& task, const finetune::Draw& draw,
 }
 
 Keys finetune_keys() {
+  using key::called;
   using key::matrix;
   using key::table;
   using key::whole;
-  return {table("task", task_keys()),
-          table("network", {"kind", whole("depth"), whole("frozen"), whole("width"), "init",
-                            "init_scale", matrix("weights"), matrix("signs"), "scratch"}),
-          table("descent", {whole("steps"), "step_size", "method"}),
-          table("pretrain", {whole("count"), matrix("inputs"), whole("steps"), "step_size"}),
-          table("theory", {"c", "delta", whole("depths")}),
-          table("estimate", {whole("samples"), whole("seed"), "precision"})};
+  return {
+      table("task", task_keys()),
+      table("network", {"kind", called(whole("depth"), "depth L"),
+                        called(whole("frozen"), "frozen layers"), called(whole("width"), "width m"),
+                        "init", called("init_scale", "scale κ of the first weights"),
+                        matrix("weights"), matrix("signs"), "scratch"}),
+      table("descent", {whole("steps"), "step_size", "method"}),
+      called(table("pretrain", {called(whole("count"), "pretraining samples"), matrix("inputs"),
+                                whole("steps"), "step_size"}),
+             "pretraining"),
+      table("theory", {"c", "delta", whole("depths")}),
+      table("estimate", {whole("samples"), whole("seed"), "precision"})};
 }
 
 FinetuneExperiment load_finetune_experiment(Config& config) {

@@ -4,17 +4,12 @@ namespace warmstart {
 namespace {
 
 Json mean_json(const RunningMean& mean) {
-  Json json = {{"value", mean.mean()},
-               {"stderr", nullptr},
-               {"low", nullptr},
-               {"high", nullptr},
-               {"draws", mean.count()}};
-  if (mean.count() < 2) return json;
-  const double half = student_quantile(mean.count() - 1) * mean.standard_error();
-  json.update({{"stderr", mean.standard_error()},
-               {"low", mean.mean() - half},
-               {"high", mean.mean() + half}});
-  return json;
+  const Interval interval = mean.interval();
+  return {{"value", mean.mean()},
+          {"stderr", finite_json(mean.standard_error())},
+          {"low", to_json(interval.low)},
+          {"high", to_json(interval.high)},
+          {"draws", mean.count()}};
 }
 
 }  // namespace
@@ -32,15 +27,7 @@ Json Curve::json() const {
   Json points = Json::array();
   for (const auto& [count, means] : points_) {
     Json point = {{"count", count}};
-    for (const auto& [name, mean] : means) {
-      Json* place = &point;
-      std::size_t first = 0;
-      for (std::size_t dot = 0; (dot = name.find('.', first)) != std::string::npos;
-           first = dot + 1) {
-        place = &(*place)[name.substr(first, dot - first)];
-      }
-      (*place)[name.substr(first)] = mean_json(mean);
-    }
+    for (const auto& [name, mean] : means) make_at(point, name) = mean_json(mean);
     points.push_back(std::move(point));
   }
   return points;

@@ -217,21 +217,23 @@ void read_counts(Section& table, TaskSettings& settings) {
 }  // namespace
 
 Keys task_keys() {
+  using key::called;
   using key::matrix;
   using key::whole;
-  const Keys distribution{"distribution", whole("dim"),
+  const Keys distribution{"distribution", called(whole("dim"), "dimension d"),
                           matrix("spectrum", {Keys{whole("top"), "rest", "decay"}}),
                           matrix("covariance")};
   const std::vector<Keys> teacher{
       key::with_file_keys({key::file("fit"), "center", "cutoff"}),
-      {"norm", "scale", "noise", "along", whole("rank"), key::file("fit")}};
+      {called("norm", "length of the {}"), called("scale", "scale of the {}"),
+       called("noise", "noise in the {}"), "along", whole("rank"), key::file("fit")}};
   return {matrix("inputs", {distribution}),
-          whole("count"),
+          called(whole("count"), "training samples n"),
           whole("repeats"),
-          matrix("source", teacher, {"random"}),
-          matrix("target", teacher, {"random"}),
+          called(matrix("source", teacher, {"random"}), "source teacher"),
+          called(matrix("target", teacher, {"random"}), "target teacher"),
           matrix("labels"),
-          "noise",
+          called("noise", "noise in the labels"),
           matrix("covariance"),
           "normalize",
           matrix("held_out"),

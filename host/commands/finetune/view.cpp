@@ -197,7 +197,7 @@ void add_learning_curves(const SweepPage& sweep, const Json& points, const std::
   const std::vector<std::size_t> chosen = SweepPage::few_of(points.size());
   for (const std::size_t i : chosen) {
     if (at(points[i], "curve").size() < 2) continue;
-    Series simulated{sweep.settings(i, 0), Mark::kMarkedLine,
+    Series simulated{sweep.settings(i, 0, &SweptKey::words), Mark::kMarkedLine,
                      static_cast<int>(plot.series.size() / 2)};
     Series theory{i == chosen.back() ? "closed form" : "", Mark::kDashed, 6};
     for (const Json& point : points[i]["curve"]) {
@@ -218,9 +218,9 @@ const Json& curve_part(const Json& point, const std::string& /*name*/) {
 }
 
 /// With `network`, the figures say which kind they are of, and how its `risk` is measured.
-void risk_sweep(const Json& points, Page& page, const std::string& network = "",
+void risk_sweep(const Json& points, const Keys& keys, Page& page, const std::string& network = "",
                 const std::string& risk = "", const std::string& suffix = "") {
-  SweepPage sweep(points, finetune_view().fields, page, curve_part);
+  SweepPage sweep(points, keys, finetune_view().fields, page, curve_part);
   const std::string note = network.empty() ? "" : fmt::format(" of {} ({})", network, risk);
   sweep.suffix = suffix;
   if (!network.empty()) sweep.table_caption += " of " + network;
@@ -228,7 +228,7 @@ void risk_sweep(const Json& points, Page& page, const std::string& network = "",
     field.sweep.noun = field.sweep.label + note;
     if (field.name == "theory.risk" && sweep.has("simulated.risk")) field.sweep.figure = "";
   }
-  sweep.fill(sweep.lowest());
+  sweep.fill_ranked();
   add_learning_curves(sweep, points, note, page);
 }
 
@@ -241,13 +241,13 @@ bool mixes_kinds(const Json& points) {
          });
 }
 
-void finetune_sweep(const Json& points, Page& page) {
-  if (!mixes_kinds(points)) return risk_sweep(points, page);
+void finetune_sweep(const Json& points, const Keys& keys, Page& page) {
+  if (!mixes_kinds(points)) return risk_sweep(points, keys, page);
   std::array<Json, 2> kinds;
   for (const Json& point : points) kinds[is_relu(point) ? 1 : 0].push_back(point);
-  risk_sweep(kinds[0], page, "a linear network", "mean squared error");
+  risk_sweep(kinds[0], keys, page, "a linear network", "mean squared error");
   const std::string first = page.finding;
-  risk_sweep(kinds[1], page, "a ReLU network", "absolute error, clipped at 1", "-relu");
+  risk_sweep(kinds[1], keys, page, "a ReLU network", "absolute error, clipped at 1", "-relu");
   page.finding = first + " " + page.finding + " The two risks do not compare.";
 }
 

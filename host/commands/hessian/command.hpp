@@ -17,7 +17,7 @@ const View& hessian_view();
 /// These three serve `landscape` too. The fields are the smallest eigenvalue and the verdict.
 Fields verdict_fields();
 std::string verdict_sentence(const Json& curvature, const char* where);
-void verdict_sweep(const Json& points, const Fields& fields, Page& page,
+void verdict_sweep(const Json& points, const Keys& keys, const Fields& fields, Page& page,
                    const std::string& kind = "");
 
 }  // namespace view

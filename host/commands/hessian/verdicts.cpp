@@ -98,8 +98,9 @@ std::string verdict_sentence(const Json& curvature, const char* where) {
                      where, shown(curvature, "smallest"));
 }
 
-void verdict_sweep(const Json& points, const Fields& fields, Page& page, const std::string& kind) {
-  SweepPage sweep(points, fields, page, curvature_part);
+void verdict_sweep(const Json& points, const Keys& keys, const Fields& fields, Page& page,
+                   const std::string& kind) {
+  SweepPage sweep(points, keys, fields, page, curvature_part);
   const std::string subject = kind.empty() ? "the loss" : "the " + kind + " loss";
   if (!kind.empty()) {
     sweep.suffix = "-" + kind;

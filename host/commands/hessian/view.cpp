@@ -226,8 +226,8 @@ const View& hessian_view() {
                          .fields = hessian_fields(),
                          .summary = hessian_summary,
                          .page = fill_hessian,
-                         .sweep_page = [](const Json& points, Page& page) {
-                           verdict_sweep(points, hessian_view().fields, page);
+                         .sweep_page = [](const Json& points, const Keys& keys, Page& page) {
+                           verdict_sweep(points, keys, hessian_view().fields, page);
                          }};
   return view;
 }

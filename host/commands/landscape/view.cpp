@@ -107,7 +107,7 @@ void fill_landscape(const SavedRun& run, Page& page) {
       }
     }
     if (points.empty()) continue;
-    verdict_sweep(points, hessian_view().fields, page, kind);
+    verdict_sweep(points, {}, hessian_view().fields, page, kind);
     finding += " " + page.finding;
   }
   page.finding = finding;
@@ -120,8 +120,8 @@ const View& landscape_view() {
                          .fields = landscape_fields(),
                          .summary = landscape_summary,
                          .page = fill_landscape,
-                         .sweep_page = [](const Json& points, Page& page) {
-                           verdict_sweep(points, landscape_view().fields, page);
+                         .sweep_page = [](const Json& points, const Keys& keys, Page& page) {
+                           verdict_sweep(points, keys, landscape_view().fields, page);
                          }};
   return view;
 }

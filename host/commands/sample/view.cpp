@@ -26,9 +26,11 @@ void fill_sample(const SavedRun& run, Page& page) {
 
 void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Page& page) {
   if (const std::optional<std::string> png = run.file("samples.png")) {
-    page.figures.push_back(
-        {"samples", "Generated images.",
-         render::picture_svg(*png, labels.size() > 1 ? labels : std::vector<std::string>())});
+    const bool named = !labels[0].empty();
+    page.add("samples",
+             named ? "Generated images. Each row is labelled with the model that drew it."
+                   : "Generated images.",
+             render::Picture{*png, named ? labels : std::vector<std::string>()});
     return;
   }
   std::optional<std::string> bytes = run.file("samples.npy");

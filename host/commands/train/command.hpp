@@ -15,5 +15,18 @@ const View& train_view();
 void add_curves(const SavedRun& run, const std::string& phase, Page& page);
 std::string phase_title(const std::string& phase);
 
+/// Whether a phase has a target, or an excess that is not just its loss or its held-out loss again.
+bool excess_is_news(const Json& phase);
+
+/// A spread over the starts as `value`, `low` and `high`: the mean with its interval. An older
+/// result has none, and gives the median between the least and the greatest.
+Json centre_of(const Json& spread);
+
+/// A result in which the good model's phases speak for all starts, by centre_of().
+Json over_starts(Json result);
+
+void train_sweep(const Json& points, const Keys& keys, Page& page);
+std::string starts_note(const Json& points);
+
 }  // namespace view
 }  // namespace warmstart

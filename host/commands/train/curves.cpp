@@ -37,6 +37,40 @@ Series over_paths(Series series, const Paths& paths) {
   return series;
 }
 
+/// The first start's eigenvalues by step, from spectrum.csv.
+void add_spectrum_curves(const SavedRun& run, const std::string& phase, Page& page) {
+  constexpr int kMostRanks = 6;
+  std::map<std::string, Plot> plots;
+  Row::for_each(run, "spectrum.csv", [&](const Row& row) {
+    const double rank = row.number("rank");
+    if (row.text("phase") != phase || row.number("start") != 0 || row.text("model") != "good" ||
+        !(rank >= 1 && rank <= kMostRanks))
+      return;
+    const std::string end(row.text("end"));
+    Plot& plot = plots
+                     .try_emplace(end, Plot{{"step", Spacing::kLinear},
+                                            {"eigenvalue", Spacing::kLinear},
+                                            {},
+                                            end == "lowest"})
+                     .first->second;
+    while (static_cast<double>(plot.series.size()) < rank) {
+      const int place = static_cast<int>(plot.series.size());
+      plot.series.push_back(
+          {place == 0 ? end : fmt::format("number {}", place + 1), Mark::kMarkedLine, place});
+    }
+    plot.series[static_cast<int>(rank) - 1].add(row.number("step"), row.number("value"),
+                                                row.number("low"), row.number("high"));
+  });
+  for (const char* end : {"lowest", "highest"}) {
+    const Plot& plot = plots[end];
+    page.add(phase + "-" + end,
+             fmt::format("{}: the Hessian's {} eigenvalues{}{}.", phase_title(phase), end,
+                         run.result.contains("starts") ? " for the first start" : "",
+                         plot.has_bands() ? ", with 95% intervals" : ""),
+             plot);
+  }
+}
+
 }  // namespace
 
 std::string phase_title(const std::string& phase) {
@@ -51,7 +85,7 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
     const std::string model(row.text("model"));
     if (std::ranges::count(models, model) == 0) models.push_back(model);
     for (const char* column : {"loss", "held_out", "subspace_error", "means_error", "gradient_norm",
-                               "gradient_stderr"}) {
+                               "gradient_stderr", "excess"}) {
       Paths& paths = columns[{model, column}];
       if (paths.empty() || row.number("step") == 0) paths.emplace_back();
       paths.back().push_back(row.number(column));
@@ -83,6 +117,10 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   add_figure("-loss", "loss", {"training", "loss", "the loss."},
              {"held out", "held_out", "the training loss and the held-out loss."});
 
+  if (!at(run.result, phase + ".target_error").is_null())
+    add_figure("-excess", "excess loss",
+               {"excess", "excess", "the score loss against the true mixture."}, {"", "", ""});
+
   const auto first = [&](Series series, const char* column) {
     return over_paths(std::move(series), {columns[{models[0], column}][0]});
   };
@@ -100,6 +138,7 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   add_figure("-errors", "distance from the truth",
              {"subspace", "subspace_error", "the error of the subspace."},
              {"means", "means_error", "the errors of the subspace and of the means."});
+  add_spectrum_curves(run, phase, page);
 }
 
 }  // namespace warmstart::view

@@ -1,7 +1,8 @@
 // How `train` shows its results.
 #include "host/commands/sample/command.hpp"
+#include "host/commands/spectrum.hpp"
 #include "host/commands/train/command.hpp"
-#include "host/view/sweep_page.hpp"
+#include "host/view/parts.hpp"
 #include "host/view/terminal.hpp"
 
 namespace warmstart::view {
@@ -12,7 +13,8 @@ std::string ending_text(const Json& phase) {
                                                    {"noise", "converged to the sampling noise"},
                                                    {"rounding", "converged to rounding"},
                                                    {"steps", "not converged"},
-                                                   {"diverged", "diverged"}};
+                                                   {"diverged", "diverged"},
+                                                   {"callback", "stopped by the callback"}};
   const bool untested = phase["stop"] == "steps" && phase["tolerance"] == 0;
   return fmt::format("{} after {}", untested ? "stopped" : reasons.at(phase["stop"]),
                      counted(phase["steps"], "step"));
@@ -23,6 +25,16 @@ std::string rate_text(const Json& rate) {
   if (rate["predicted"].is_null()) return fitted;
   return fmt::format("{}, {} predicted (condition number {})", fitted,
                      number_text(rate["predicted"]), number_text(rate["condition_number"]));
+}
+
+std::string excess_text(const Json& phase) {
+  return excess_is_news(phase) ? measured_text(phase["excess"]) : "";
+}
+
+std::string target_text(const Json& phase) {
+  const Json& steps = phase["steps_to_target"];
+  return number_text(phase["target_error"]) +
+         (steps.is_null() ? ", not reached" : ", reached after " + counted(steps, "step"));
 }
 
 /// A sweep shows the few-shot phase first, and only the losses of pretraining.
@@ -42,6 +54,15 @@ Fields phase_fields(const std::string& phase) {
       {.name = "stop", .page = "stop"},
       {"loss", "  loss", "loss", loss("loss", 2, "-loss")},
       {"held_out", "  held-out loss", "held-out loss", loss("held-out loss", 1, "-held-out")},
+      {"excess", "  excess loss", "excess loss", loss("excess loss", 2, "-excess"), excess_text},
+      {.name = "target_error", .terminal = "  its target", .text = target_text},
+      {.name = "steps_to_target",
+       .page = "steps to the target",
+       .sweep = loss("steps to the target", 2, "-steps-to-target")},
+      {.name = "share_reached",
+       .sweep = {.label = fewshot ? "share of starts that reach it"
+                                  : "share of pretrainings that reach it",
+                 .order = fewshot ? 2 : 12}},
       {"gradient_norm", "  gradient norm"},
       {"subspace_error", "  subspace error", "subspace error", error},
       {"means_error", "  means error", "means error"},
@@ -51,6 +72,10 @@ Fields phase_fields(const std::string& phase) {
        .page = "fitted rate",
        .text = rate_text},
       {.name = "rate.predicted", .page = "predicted rate"}};
+  for (Field field : end_fields()) {
+    field.terminal = "  " + field.name;
+    fields.push_back(std::move(field));
+  }
   for (Field& field : fields) field.name = phase + "." + field.name;
   return fields;
 }
@@ -103,10 +128,30 @@ std::string starts_text(const Json& starts) {
   return out;
 }
 
+/// The means over the starts, for the phases that have a target.
+std::string targets_text(const Json& starts) {
+  const auto mean = [](const Json& spread) {
+    return spread.is_null() ? "-" : shown(centre_of(spread));
+  };
+  constexpr const char* kLine = "{:<21}{:<32}{:<9}{}\n";
+  std::string out;
+  for (const Json& entry : starts) {
+    if (!entry.contains("share_reached")) continue;
+    out +=
+        fmt::format(kLine, text(entry["model"]) + " " + text(entry["phase"]), mean(entry["excess"]),
+                    fmt::format("{:.0f}%", 100 * number(entry, "share_reached")),
+                    mean(entry["steps_to_target"]));
+  }
+  if (out.empty()) return out;
+  return "\nMeans over the starts, with 95% intervals; steps only if all reach the target\n" +
+         fmt::format(kLine, "", "excess loss", "reached", "steps to the target") + out;
+}
+
 std::string train_summary(const Json& result) {
   const bool starts = result.contains("starts");
   return method_line(result, " a step") + (starts ? "The first start\n" : "") +
-         field_rows(result, train_view().fields) + (starts ? starts_text(result["starts"]) : "");
+         field_rows(result, train_view().fields) +
+         (starts ? starts_text(result["starts"]) + targets_text(result["starts"]) : "");
 }
 
 /// On held-out data where there is some, and over all starts.
@@ -130,6 +175,11 @@ std::string phase_finding(const Json& result, const std::string& name) {
                      text(phase, "steps"), loss_name, shown(phase, loss));
 }
 
+std::string model_words(const std::string& model, const std::string& phase) {
+  return (model.empty() ? "" : model + ", ") +
+         (phase == "pretrain" ? "pretrained" : "after few-shot");
+}
+
 void fill_train(const SavedRun& run, Page& page) {
   Table phases{"phases",
                fmt::format("Each phase{} at its end. ± is one standard error.",
@@ -148,22 +198,27 @@ void fill_train(const SavedRun& run, Page& page) {
     for (const Field& field : phase_fields(name)) {
       if (!field.page.empty()) row.push_back(cell(run.result, field.name));
     }
-    if (phase.contains("generated") && !run.result.contains("starts")) labels.push_back(name);
+    if (phase.contains("generated") && !run.result.contains("starts"))
+      labels.push_back(model_words("", name));
   }
   page.add(std::move(phases));
+  add_end_table(at(run.result, "pretrain"), "pretrain-", " after pretraining", page);
+  add_end_table(at(run.result, "fewshot"), "fewshot-", " after few-shot training", page);
 
   Table starts{"starts",
                "Medians over the starts. Steps are those of the runs that converged.",
                {"model", "phase", "share converged", "steps", "loss", "held-out loss",
-                "subspace error", "generated distance", "held-out distance"}};
+                "subspace error", "excess loss", "share at the target", "steps to the target",
+                "generated distance", "held-out distance"}};
   for (const Json& entry : at(run.result, "starts")) {
     std::vector<Cell>& row = starts.rows.emplace_back();
     for (const char* key :
          {"model", "phase", "share_converged", "steps.median", "loss.median", "held_out.median",
-          "subspace_error.median", "first.generated.distance", "first.generated.held_out_distance"})
+          "subspace_error.median", "excess.median", "share_reached", "steps_to_target.median",
+          "first.generated.distance", "first.generated.held_out_distance"})
       row.push_back(cell(entry, key));
     if (at(entry, "first").contains("generated"))
-      labels.push_back(text(entry, "model") + " " + text(entry, "phase"));
+      labels.push_back(model_words(text(entry, "model"), text(entry, "phase")));
   }
   if (!labels.empty()) {
     starts.caption +=
@@ -172,63 +227,6 @@ void fill_train(const SavedRun& run, Page& page) {
   }
   page.add(std::move(starts));
   if (!labels.empty()) add_samples(run, labels, page);
-}
-
-/// A `train` result in which the good model's phases speak for all starts. Their steps, losses and
-/// subspace errors have the median as `value`, and the least and the greatest as `low` and `high`.
-Json over_starts(Json result) {
-  for (const Json& entry : result.value("starts", Json::array())) {
-    if (entry.at("model") != "good") continue;
-    for (const char* name : {"steps", "loss", "held_out", "subspace_error"}) {
-      const Json& spread = entry.at(name);
-      result[entry.at("phase").get<std::string>()][name] =
-          spread.is_null() ? Json()
-                           : Json{{"value", spread.at("median")},
-                                  {"low", spread.at("min")},
-                                  {"high", spread.at("max")}};
-    }
-  }
-  return result;
-}
-
-/// Losses rank the points only if all of them are one loss of one distribution, on data that was
-/// not trained on or on the whole of it.
-const Field* ranking_field(const SweepPage& sweep, const Json& points) {
-  const bool other_losses = std::ranges::any_of(sweep.keys, [](const SweptKey& key) {
-    const std::string& name = key.name;
-    const bool data = (name.starts_with("source.") || name.starts_with("target.")) &&
-                      !name.ends_with(".count") && !name.ends_with(".held_out");
-    return (data || name.starts_with("loss.")) && key.values.size() > 1;
-  });
-  for (const Field& field : sweep.fields) {
-    const std::string& name = field.name;
-    const bool loss = name.ends_with(".loss") || name.ends_with(".held_out");
-    if (name.ends_with(".steps") || (loss && other_losses)) continue;
-    const auto lacks = [&](const Json& point) {
-      return point.contains("format") && at(point, name).is_null();
-    };
-    if (!loss || std::ranges::none_of(points, lacks)) return &field;
-    if (name.ends_with(".held_out")) break;
-  }
-  return nullptr;
-}
-
-void train_sweep(const Json& points, Page& page) {
-  Json summed = Json::array();
-  for (const Json& point : points) summed.push_back(over_starts(point));
-  SweepPage sweep(summed, train_view().fields, page);
-  sweep.medians = sweep.has("starts");
-  for (Field& field : sweep.fields) {
-    if (sweep.medians && field.name == "fewshot.steps")
-      field.sweep.caption = "The few-shot steps, over the starts that converged";
-  }
-  sweep.fill(sweep.lowest(ranking_field(sweep, summed)));
-}
-
-std::string starts_note(const Json& points) {
-  if (std::ranges::none_of(points, [](const Json& point) { return point.contains("starts"); }))
-    return "";
-  return "\nThe figures are medians over the starts, and steps over those that converged.\n";
 }
 
 }  // namespace

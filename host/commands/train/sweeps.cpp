@@ -1,0 +1,143 @@
+// How a sweep of `train` shows its points, each of which may have several starts.
+#include <set>
+#include "host/commands/train/command.hpp"
+#include "host/view/sweep_page.hpp"
+
+namespace warmstart::view {
+namespace {
+
+/// Losses rank the points only if all of them are one loss of one distribution, on data that was
+/// not trained on or on the whole of it.
+const Field* ranking_field(const SweepPage& sweep, const Json& points) {
+  const bool other_losses = std::ranges::any_of(sweep.keys, [](const SweptKey& key) {
+    const std::string& name = key.name;
+    const bool data = (name.starts_with("source.") || name.starts_with("target.")) &&
+                      !name.ends_with(".count") && !name.ends_with(".seed") &&
+                      !name.ends_with(".held_out");
+    return (data || name.starts_with("loss.")) && key.values.size() > 1;
+  });
+  for (const Field& field : sweep.fields) {
+    const std::string& name = field.name;
+    const bool loss =
+        name.ends_with(".loss") || name.ends_with(".held_out") || name.ends_with(".excess");
+    if (!(loss || name.ends_with(".subspace_error")) || (loss && other_losses)) continue;
+    const auto lacks = [&](const Json& point) {
+      return point.contains("format") && at(point, name).is_null();
+    };
+    if (!loss || std::ranges::none_of(points, lacks)) return &field;
+    if (name.ends_with(".held_out")) break;
+  }
+  return nullptr;
+}
+
+/// The first point's that has starts.
+const Json& starts_of(const Json& points) {
+  const auto found =
+      std::ranges::find_if(points, [](const Json& point) { return point.contains("starts"); });
+  return at(found == points.end() ? points[0] : *found, "starts");
+}
+
+bool has_means(const Json& starts) { return !at(starts.at(0), "loss.mean").is_null(); }
+
+/// "8 starts", unless the sweep varies their number.
+std::string starts_in_words(const Json& points) {
+  const Json& count = at(starts_of(points).at(0), "count");
+  const bool same = std::ranges::all_of(points, [&](const Json& point) {
+    return !point.contains("starts") || at(point["starts"].at(0), "count") == count;
+  });
+  return same ? text(count) + (count == 1 ? " start" : " starts") : "the starts";
+}
+
+/// A phase with a target leads with its excess and its steps to that target.
+void lead_with_target(const Json& points, const std::string& phase, Fields& fields,
+                      std::vector<std::string>& brief) {
+  std::set<double> targets;
+  for (const Json& point : points) {
+    if (const Json& target = at(point, phase + ".target_error"); target.is_number())
+      targets.insert(number(target));
+  }
+  if (targets.empty()) return;
+  const std::string target =
+      targets.size() == 1 ? Cell::number(*targets.begin()).plain() : "its target";
+  for (Field& field : fields) {
+    if (field.name == phase + ".excess") {
+      field.sweep.caption =
+          phase_title(phase) +
+          ": the excess loss at its end, which is the score loss against the true mixture";
+    } else if (field.name == phase + ".steps_to_target") {
+      field.sweep.label = "steps to an excess loss of " + target;
+      if (targets.size() > 1) field.sweep.label = "steps to the target";
+      field.sweep.caption = fmt::format(
+          "{}: the steps until the excess loss first falls below {}. A point is left out unless "
+          "every run there gets so far",
+          phase_title(phase), target);
+    } else if (field.name != phase + ".share_reached") {
+      continue;
+    }
+    field.sweep.order -= 5;
+    brief.push_back(field.name);
+  }
+}
+
+}  // namespace
+
+bool excess_is_news(const Json& phase) {
+  const Json& excess = at(phase, "excess");
+  return phase.contains("target_error") ||
+         (excess != at(phase, "loss") && excess != at(phase, "held_out"));
+}
+
+Json centre_of(const Json& spread) {
+  if (spread.is_null()) return nullptr;
+  const bool mean = spread.contains("mean");
+  return {{"value", spread.at(mean ? "mean" : "median")},
+          {"low", spread.at(mean ? "low" : "min")},
+          {"high", spread.at(mean ? "high" : "max")}};
+}
+
+Json over_starts(Json result) {
+  for (const Json& entry : result.value("starts", Json::array())) {
+    if (entry.at("model") != "good") continue;
+    Json& phase = result[entry.at("phase").get<std::string>()];
+    for (const char* name :
+         {"steps", "loss", "held_out", "subspace_error", "excess", "steps_to_target"})
+      phase[name] = centre_of(at(entry, name));
+    phase["share_reached"] = at(entry, "share_reached");
+  }
+  for (const char* phase : {"pretrain", "fewshot"}) {
+    if (result.contains(phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
+  }
+  return result;
+}
+
+void train_sweep(const Json& points, const Keys& keys, Page& page) {
+  Json summed = Json::array();
+  for (const Json& point : points) summed.push_back(over_starts(point));
+  Fields fields = train_view().fields;
+  std::vector<std::string> brief;
+  for (const char* phase : {"fewshot", "pretrain"}) lead_with_target(points, phase, fields, brief);
+  SweepPage sweep(summed, keys, fields, page);
+  sweep.brief = brief;
+  if (const Json& starts = starts_of(points); !starts.empty()) {
+    sweep.centre = has_means(starts) ? "mean" : "median";
+    sweep.spread = has_means(starts)
+                       ? "are 95% intervals of the mean over " + starts_in_words(points)
+                       : "reach from the lowest start to the highest, around the median";
+    for (Field& field : sweep.fields) {
+      if (field.name == "fewshot.steps")
+        field.sweep.caption = "The few-shot steps, over the starts that converged";
+    }
+  }
+  sweep.fill_ranked(ranking_field(sweep, summed));
+}
+
+std::string starts_note(const Json& points) {
+  const Json& starts = starts_of(points);
+  if (starts.empty()) return "";
+  return fmt::format(
+      "\nThe figures are {} over the starts. Steps are over those that converged, and steps to a "
+      "target\nare given only if all starts reach it.\n",
+      has_means(starts) ? "means" : "medians");
+}
+
+}  // namespace warmstart::view
