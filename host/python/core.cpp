@@ -1,12 +1,4 @@
 // warmstart._core: runs a command as the program does, and hands over its result and files.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 #include <omp.h>
 #include <pthread.h>
 
@@ -14,34 +6,29 @@
 
 #include "host/commands/table.hpp"
 #include "host/io/array.hpp"
+#include "host/python/bindings.hpp"
 #include "host/run/job.hpp"
 #include "host/run/progress.hpp"
 #include "host/run/sweep_table.hpp"
+#include "host/run/watcher.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/view/report.hpp"
 
-namespace warmstart {
+namespace warmstart::python {
 namespace {
 
-namespace nb = nanobind;
 namespace fs = std::filesystem;
-using namespace nb::literals;
 
-using Input = nb::ndarray<const double, nb::ndim<2>, nb::f_contig, nb::device::cpu>;
 using Draw = std::function<void(const std::string&)>;
+
+/// Gets the state as JSON, the basis and the means, and gives a Watcher::Answer.
+using See = std::function<int(const std::string&, Table, Table)>;
 
 /// Carries Python's exception through a sweep, which would record any other as one point's error.
 struct Raised : Fatal {
   explicit Raised(std::exception_ptr cause) : Fatal("interrupted"), cause(std::move(cause)) {}
   std::exception_ptr cause;
 };
-
-template <class Value, class Storage>
-nb::ndarray<nb::numpy, Value, nb::ndim<1>> hand_over(Storage values) {
-  auto* kept = new Storage(std::move(values));
-  const nb::capsule owner(kept, [](void* held) noexcept { delete static_cast<Storage*>(held); });
-  return {kept->data(), {static_cast<std::size_t>(kept->size())}, owner};
-}
 
 struct Finished {
   view::SavedRun run;
@@ -100,6 +87,7 @@ Finished restore(const std::string& result, const std::map<std::string, nb::byte
 Finished run_released(const Command& command, Config config, const OutputOptions& output,
                       RunOptions run, const Draw& draw) try {
   const fs::path& out = output.folder;
+  const Watcher* watcher = config.watcher;
   ProgressLine bar;
   run.progress = [&](const std::string& stage, double share) {
     const std::optional<std::string> line = bar.update(stage, share);
@@ -115,7 +103,8 @@ Finished run_released(const Command& command, Config config, const OutputOptions
   run.threads = threads_within_address_space(run.threads);
   FinishedRun finished = run_job(command, std::move(config), output, run);
   try {
-    if (!out.empty()) view::save_with_report(command, out, finished);
+    if (!out.empty() && !(watcher != nullptr && watcher->abandoned))
+      view::save_with_report(command, out, finished);
   } catch (const std::runtime_error& error) {
     finished.result["failure"] = error.what();  // the package raises it, with the result attached
   }
@@ -126,19 +115,20 @@ Finished run_released(const Command& command, Config config, const OutputOptions
 
 Finished run_file(const std::string& command, const std::optional<fs::path>& file, bool embedded,
                   const std::vector<std::string>& tables, const std::vector<std::string>& settings,
-                  const std::map<std::string, Input>& arrays, const std::string& backend,
+                  const std::map<std::string, Array>& arrays, const std::string& backend,
                   int threads, const std::optional<fs::path>& out, bool resume, bool force,
-                  const Draw& draw) {
+                  const Draw& draw, const std::optional<See>& see) {
   const nb::gil_scoped_release released;
   Config config = file ? read_config(*file)
                        : parse_config(embedded ? example_text(command) : "", "the example");
   for (const std::string& table : tables) config.root.insert(table, toml::table{});
-  for (const std::string& setting : settings) apply_setting(config, setting);
-  for (const auto& entry : arrays) {
-    const Input& array = entry.second;
-    config.arrays[entry.first] = std::make_shared<Matrix>(Matrix::Map(
-        array.data(), static_cast<Index>(array.shape(0)), static_cast<Index>(array.shape(1))));
-  }
+  add_settings(config, settings, arrays);
+  Watcher watcher{.see = [&](const Json& state, const Model& model) {
+    const nb::gil_scoped_acquire gil;
+    return static_cast<Watcher::Answer>(
+        (*see)(json_text(state), by_rows(model.basis), by_rows(model.means)));
+  }};
+  if (see) config.watcher = &watcher;
   return run_released(command_named(command), std::move(config),
                       {.folder = out.value_or(""), .resume = resume, .force = force, .seconds = {}},
                       {.backend = backend_choice(backend), .threads = threads}, draw);
@@ -152,21 +142,10 @@ Finished run_claims(const std::string& paper, int threads, const Draw& draw) {
 
 /// Whether a key takes a list alone, a file alone, or either, as one that is not known may.
 std::string key_takes(const std::string& command, const std::string& name) {
-  const Key* key = find_key(command_named(command).keys, name);
+  const Keys keys = command == "score" ? score_keys() : command_named(command).keys;
+  const Key* key = find_key(keys, name);
   if (key != nullptr && !key->path) return "list";
   return key != nullptr && key->forms.empty() ? "file" : "either";
-}
-
-void bind_page(nb::module_& module) {
-  nb::class_<render::Drawing>(module, "Drawing")
-      .def_ro("name", &render::Drawing::name)
-      .def_ro("caption", &render::Drawing::caption)
-      .def_ro("svg", &render::Drawing::svg);
-  nb::class_<render::Page>(module, "Page")
-      .def_ro("finding", &render::Page::finding)
-      .def_ro("figures", &render::Page::figures, nb::rv_policy::copy)
-      .def("fragment", &render::Page::fragment)
-      .def("files", &render::Page::files);
 }
 
 void bind_finished(nb::module_& module) {
@@ -192,24 +171,26 @@ void bind_finished(nb::module_& module) {
                rows.push_back(sweep_row(command_behind(self.run.result), point));
              return json_text(rows);
            })
-      .def("product", [](const Finished& self, const Input& v) {
+      .def("product", [](const Finished& self, const Array& v) {
         Vector product;
         {
           const nb::gil_scoped_release released;
-          product = self.product(Vector::Map(v.data(), static_cast<Index>(v.size())));
+          product = self.product(matrix_of(v));
         }
         return hand_over<double>(std::move(product));
       });
 }
 
 }  // namespace
-}  // namespace warmstart
+}  // namespace warmstart::python
 
 NB_MODULE(_core, module) {
   using namespace warmstart;
+  using namespace warmstart::python;
   // A forked child has none of OpenMP's threads, and would wait for them for ever.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
   bind_page(module);
+  bind_models(module);
   bind_finished(module);
   module.attr("version") = version();
   module.def("example", [](const std::string& name) { return std::string(example_text(name)); });
@@ -218,5 +199,6 @@ NB_MODULE(_core, module) {
   module.def("restore", restore);
   module.def("claims", run_claims);
   module.def("run", run_file, "command"_a, "file"_a.none(), "embedded"_a, "tables"_a, "settings"_a,
-             "arrays"_a, "backend"_a, "threads"_a, "out"_a.none(), "resume"_a, "force"_a, "draw"_a);
+             "arrays"_a, "backend"_a, "threads"_a, "out"_a.none(), "resume"_a, "force"_a, "draw"_a,
+             "see"_a.none());
 }

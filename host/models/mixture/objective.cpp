@@ -141,9 +141,13 @@ Objective::Products MixtureObjective::products(const Vector& point, const Draws&
   };
 }
 
-std::optional<Matrix> MixtureObjective::whole_hessian(const Vector& point, const Draws& draws) try {
+Blocks MixtureObjective::hessian_blocks(const Vector& point, const Draws& draws) {
   const Vector moments = moments_at(point, draws, true).mean;
-  return scales_.asDiagonal() * assemble_hessian(sampled_, moments)[0] * scales_.asDiagonal();
+  return assemble_hessian(sampled_, moments);
+}
+
+std::optional<Matrix> MixtureObjective::whole_hessian(const Vector& point, const Draws& draws) try {
+  return scales_.asDiagonal() * hessian_blocks(point, draws)[0] * scales_.asDiagonal();
 } catch (const std::invalid_argument&) {
   return std::nullopt;  // quadrature may afford every gradient and not the Hessian
 }

@@ -1,6 +1,7 @@
 // The mixture as a function of one vector, which is all that descent and Lanczos see.
 #pragma once
 
+#include "host/estimate/spectrum.hpp"
 #include "host/models/mixture/analysis.hpp"
 #include "warmstart/objective.hpp"
 
@@ -24,6 +25,9 @@ class MixtureObjective final : public Objective {
   Rounding rounding(const Vector& point, const FirstOrder& at, double hessian_norm) override;
   [[nodiscard]] Precision precision() const override;
   void set_precision(Precision precision) override;
+
+  /// The core and the spare block, by the parameters.
+  Blocks hessian_blocks(const Vector& point, const Draws& draws);
 
   /// The smallest and the largest eigenvalue of the Hessian in full coordinates, unless it
   /// overflows.

@@ -6,6 +6,7 @@
 #include "host/bad_input.hpp"
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/reduction.hpp"
+#include "host/models/mixture/score.hpp"
 #include "host/models/mixture/times.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/runtime/machine.hpp"
@@ -69,20 +70,6 @@ kernels::Choices draw_column(std::uint64_t seed, Purpose purpose, Index index, M
       seed, purpose, index, {normals.col(column).data(), static_cast<std::size_t>(normals.rows())});
 }
 
-/// The signal a and the noise sigma at one time.
-struct Level {
-  double decay;
-  double sigma;
-
-  static Level at(double t) { return {std::exp(-t), std::sqrt(-std::expm1(-2 * t))}; }
-
-  /// ln(a / sigma), and back.
-  static double log_ratio(double t) { return -t - std::log(at(t).sigma); }
-  static Level from_log_ratio(double value) {
-    return {1 / std::hypot(1, std::exp(-value)), 1 / std::hypot(1, std::exp(value))};
-  }
-};
-
 /// The reverse process dy = (y + 2 s) dtau + sqrt(2) dB. Its stiff part, -y / sigma^2, is
 /// integrated exactly; the model enters through its estimate of the clean point, extrapolated from
 /// the last two steps. The steps are even in ln(a / sigma), so they shrink with sigma^2. Only the d
@@ -93,8 +80,7 @@ class Generator {
       : reverse_(reverse),
         frame_(svd(model.basis).u),
         basis_(inner(frame_, model.basis)),
-        means_(with_both_signs(model.means, model.symmetric)),
-        log_weights_(normalized_weights(model.weights, means_.rows()).array().log()) {}
+        posterior_(model) {}
 
   [[nodiscard]] Index normals() const {
     return frame_.rows() + frame_.cols() * (reverse_.steps + 1);
@@ -137,19 +123,14 @@ class Generator {
   /// (sigma^2 / a) V g.
   [[nodiscard]] Matrix denoised(const Matrix& y, const Level& level) const {
     const Matrix z = inner(basis_, y);
-    Matrix omega = level.decay * times(means_, z);
-    omega.colwise() +=
-        log_weights_ - level.decay * level.decay / 2 * means_.rowwise().squaredNorm();
-    omega = (omega.rowwise() - omega.colwise().maxCoeff().eval()).array().exp().matrix();
-    omega.array().rowwise() /= omega.colwise().sum().eval().array();
-    return times(basis_, level.sigma * level.sigma * inner(means_, omega) + level.decay * z);
+    return times(basis_,
+                 level.sigma * level.sigma * posterior_.mean(z, level.decay) + level.decay * z);
   }
 
   Reverse reverse_;
   Matrix frame_;  // orthonormal columns that hold V
   Matrix basis_;  // V in that frame
-  Matrix means_;
-  Vector log_weights_;
+  Posterior posterior_;
 };
 
 }  // namespace

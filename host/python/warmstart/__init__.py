@@ -28,17 +28,21 @@ import operator
 import os
 import tomllib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any, TypedDict, Unpack
 
 from warmstart import _core
+from warmstart._callback import Callback
+from warmstart._figure import Figure
+from warmstart._model import Objective, score
 from warmstart._progress import Progress
-from warmstart._result import Figure, Record, Result
+from warmstart._result import Record, Result
 from warmstart._settings import Settings
 
 __all__ = [
     "Figure",
+    "Objective",
     "Record",
     "Result",
     "RunWarning",
@@ -48,7 +52,9 @@ __all__ = [
     "hessian",
     "landscape",
     "load",
+    "objective",
     "sample",
+    "score",
     "train",
 ]
 __version__ = _core.version
@@ -95,6 +101,8 @@ class _Train(_Diffusion, total=False):
     pretrain: _Table
     fewshot: _Table
     starts: _Table
+    spectrum: _Table
+    callback: Callable[[Record], Any] | None
     sample: _Table
 
 
@@ -131,6 +139,10 @@ def train(file: _Path | None = None, **arguments: Unpack[_Train]) -> Result:
 
     The result has `pretrain`, `fewshot`, `basis`, `means` and `history`. If descent diverges, the
     RuntimeError's `result` holds the last sound state.
+
+    `callback(state)` is called at every step, and ends the phase by returning true. The state has
+    the columns of `history`, with `basis`, `means` and a sweep's `settings`. If the callback raises,
+    its exception comes back with the work so far as `result`.
     """
     return _run("train", file, **arguments)
 
@@ -143,6 +155,24 @@ def sample(file: _Path | None = None, **arguments: Unpack[_Sample]) -> Result:
 def finetune(file: _Path | None = None, **arguments: Unpack[_Finetune]) -> Result:
     """Linear, deep linear or ReLU fine-tuning: `simulated` beside `theory` and `scratch`."""
     return _run("finetune", file, **arguments)
+
+
+def objective(
+    *,
+    data: _Table,
+    model: _Table = None,
+    loss: _Table = None,
+    estimate: _Table = None,
+    backend: str = "auto",
+    threads: int = 0,
+) -> Objective:
+    """The loss of `model` on `data` as a function of the free parameters, for any optimiser."""
+    given = {"data": data, "model": model, "loss": loss, "estimate": estimate}
+    settings = Settings("hessian", {name: t for name, t in given.items() if t is not None})
+    function = _core.Loss(settings.lines, settings.arrays, backend, operator.index(threads))
+    for sentence in function.warnings:
+        warnings.warn(sentence, RunWarning, stacklevel=2)
+    return Objective(function)
 
 
 def claims(paper: str = "", *, threads: int = 0, progress: bool | None = None) -> Result:
@@ -173,8 +203,12 @@ def _run(
     resume: bool = False,
     force: bool = False,
     progress: bool | None = None,
+    callback: Callable[[Record], Any] | None = None,
     **given: Any,
 ) -> Result:
+    if callback is not None and command != "train":
+        raise ValueError(f"{command} takes no callback; train does")
+    watcher = None if callback is None else Callback(callback)
     if resume and (out is None or force):
         raise ValueError("resume needs out, and excludes force")
     tables = {name: table for name, table in given.items() if table is not None}
@@ -195,8 +229,16 @@ def _run(
                 bool(resume),
                 bool(force),
                 bar.draw,
+                None if watcher is None else watcher.see,
             )
         )
+    if watcher is not None and watcher.error is not None:
+        vars(watcher.error)["result"] = result
+        watcher.error.add_note(
+            "The callback raised this. The exception's `result` has the work so far"
+            + ("." if out is None else f", and resume=True goes on from the checkpoint in {out}.")
+        )
+        raise watcher.error
     for sentence in result["warnings"]:
         warnings.warn(sentence, RunWarning, stacklevel=3)
     if "failure" in result:

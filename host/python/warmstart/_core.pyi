@@ -4,12 +4,15 @@ from os import PathLike
 import numpy as np
 from numpy.typing import NDArray
 
+_Floats = NDArray[np.float64]
+
 version: str
 
 class Drawing:
     name: str
     caption: str
     svg: str
+    def content(self) -> str: ...
 
 class Page:
     finding: str
@@ -26,6 +29,23 @@ class Finished:
     def rows(self) -> str: ...
     def product(self, column: NDArray[np.float64], /) -> NDArray[np.float64]: ...
 
+class Loss:
+    samples: int
+    seed: int
+    warnings: list[str]
+    def __init__(
+        self, settings: list[str], arrays: dict[str, _Floats], backend: str, threads: int, /
+    ) -> None: ...
+    def start(self) -> _Floats: ...
+    def model(self, point: _Floats, /) -> tuple[_Floats, _Floats, _Floats, bool]: ...
+    def loss_and_gradient(
+        self, point: _Floats, samples: int, seed: int, /
+    ) -> tuple[float, _Floats]: ...
+    def product(self, point: _Floats, v: _Floats, samples: int, seed: int, /) -> _Floats: ...
+
+def score(
+    settings: list[str], arrays: dict[str, _Floats], x: _Floats, t: _Floats, /
+) -> _Floats: ...
 def example(name: str, /) -> str: ...
 def key_takes(command: str, name: str, /) -> str: ...
 def load(folder: str | PathLike[str], /) -> Finished: ...
@@ -44,4 +64,5 @@ def run(
     resume: bool,
     force: bool,
     draw: Callable[[str], None],
+    see: Callable[[str, _Floats, _Floats], int] | None,
 ) -> Finished: ...

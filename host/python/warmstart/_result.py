@@ -1,15 +1,12 @@
 """A run's result and files as Python objects."""
 
 import csv
-import importlib
 import io
 import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmstart import _core
+from warmstart._figure import Figure
+from warmstart._optional import optional
 from warmstart._settings import InputName
 
 if TYPE_CHECKING:
@@ -57,7 +56,7 @@ class Record(Mapping[str, Any]):
 
     def to_dict(self) -> dict[str, Any]:
         """A copy as plain dicts and lists."""
-        return dict(json.loads(json.dumps(self._members)))
+        return dict(json.loads(json.dumps(self._members, default=np.ndarray.tolist)))
 
 
 def _wrapped(value: Any) -> Any:
@@ -83,23 +82,6 @@ def _described(values: NDArray[Any], names: Mapping[str, Any]) -> _Described:
     array = values.view(_Described)
     vars(array).update(names)
     return array
-
-
-@dataclass(frozen=True)
-class Figure:
-    """A figure of the report. A notebook draws it."""
-
-    caption: str
-    svg: str = field(repr=False)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Writes the SVG file."""
-        if Path(path).suffix.lower() != ".svg":
-            raise ValueError(f"{path}: figures are SVG; end the name with .svg")
-        Path(path).write_text(self.svg, encoding="utf-8")
-
-    def _repr_svg_(self) -> str:
-        return self.svg
 
 
 class _Arrays(Mapping[str, NDArray[Any]]):
@@ -140,13 +122,6 @@ def _columns(stream: io.BytesIO) -> NDArray[Any]:
     return np.asarray(
         np.rec.fromarrays(columns, [(n, c.dtype) for n, c in zip(names, columns, strict=True)])
     )
-
-
-def _optional(module: str, feature: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(f"{feature} needs: pip install {module.split('.')[0]}") from error
 
 
 class Result(Record):
@@ -210,9 +185,25 @@ class Result(Record):
         return set(re.findall(r"'(input\.[\w.-]+\.npy)'", self._settings()))
 
     @property
+    def model(self) -> dict[str, Any]:
+        """The model that `train` ended with, as a table for `score`, `sample` or another run."""
+        if "basis" not in self.arrays:
+            raise AttributeError("model")
+        table: dict[str, Any] = {
+            name: self.arrays[name]
+            for name in ("basis", "means", "weights", "center")
+            if name in self.arrays
+        }
+        if tomllib.loads(self._settings()).get("model", {}).get("symmetric"):
+            table["symmetric"] = True
+        return table
+
+    @property
     def figures(self) -> dict[str, Figure]:
         """The report's figures by name."""
-        return {each.name: Figure(each.caption, each.svg) for each in self._page.figures}
+        return {
+            each.name: Figure(each.caption, each.svg, each.content()) for each in self._page.figures
+        }
 
     @property
     def latex(self) -> dict[str, str]:
@@ -227,7 +218,7 @@ class Result(Record):
         It acts on vectors ordered as `gradient` is. Each product of a matrix-free result draws the
         run's samples again. A loaded result has one only if it has `hessian`.
         """
-        linalg = _optional("scipy.sparse.linalg", "operator")
+        linalg = optional("scipy.sparse.linalg", "operator")
         if not self._run.has_product:
             if "hessian" in self.arrays:
                 return linalg.aslinearoperator(self.arrays["hessian"])
@@ -243,7 +234,7 @@ class Result(Record):
 
     def to_frame(self) -> "DataFrame":
         """A pandas frame: a sweep's points, else the run's scan, pairs, curve or history."""
-        pandas = _optional("pandas", "to_frame")
+        pandas = optional("pandas", "to_frame")
         if "points" in self._members:
             return pandas.DataFrame(json.loads(self._run.rows()))
         for stem in ("landscape", "pairs", "curve", "history"):

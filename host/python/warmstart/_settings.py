@@ -74,7 +74,7 @@ class Settings:
         needs_file = takes == "file" and not swept
         if isinstance(value, list | tuple | range) and not needs_file:
             return self._list(key, value)
-        array = _real_array(key, value)
+        array = real_array(key, value)
         if array.ndim == 0:
             return _number(array.item())
         if swept or takes == "list":
@@ -91,7 +91,7 @@ class Settings:
         # A list of arrays is a matrix's rows, except as the values of a swept key.
         swept = key.startswith("sweep.") and "[" not in key
         items = (
-            item if swept or not hasattr(item, "tolist") else _real_array(key, item).tolist()
+            item if swept or not hasattr(item, "tolist") else real_array(key, item).tolist()
             for item in values
         )
         return "[" + ", ".join(self._text(f"{key}[{i}]", v) for i, v in enumerate(items)) + "]"
@@ -105,7 +105,7 @@ def _number(value: float) -> str:
     return repr(float(value))
 
 
-def _real_array(key: str, value: Any) -> NDArray[Any]:
+def real_array(key: str, value: Any) -> NDArray[Any]:
     if hasattr(value, "detach"):  # a PyTorch tensor, wherever it lives
         value = value.detach().cpu()
         value = value.double() if value.is_floating_point() else value

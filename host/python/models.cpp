@@ -1,0 +1,122 @@
+// The ways out to a user's own code: the loss as a function, and a model's score.
+#include <nanobind/stl/pair.h>
+
+#include <mutex>
+
+#include "host/commands/problem_config.hpp"
+#include "host/models/mixture/open_loss.hpp"
+#include "host/models/mixture/score.hpp"
+#include "host/models/mixture/warnings.hpp"
+#include "host/python/bindings.hpp"
+#include "host/run/job.hpp"
+
+namespace warmstart::python {
+namespace {
+
+using Settings = std::vector<std::string>;
+using Arrays = std::map<std::string, Array>;
+
+/// Python's threads may share one, and take turns.
+class SharedLoss {
+ public:
+  SharedLoss(const Settings& settings, const Arrays& arrays, const std::string& backend,
+             int threads) {
+    const nb::gil_scoped_release released;
+    const kernels::SerialBlas serial;
+    Config config;
+    add_settings(config, settings, arrays);
+    Section root(config.root, "", point_tables());
+    threads = resolve_threads(threads_within_address_space(threads));
+    const PointExperiment experiment = read_point(root, config, kSamplesPerStep, threads);
+    samples = experiment.estimate.samples;
+    seed = experiment.estimate.seed;
+    loss_.emplace(
+        workers_for(experiment.estimate, {.backend = backend_choice(backend), .threads = threads}),
+        experiment.problem, experiment.estimate, threads);
+    warnings = experiment.warnings;
+    merge_warnings(warnings, config.warnings);
+    add_teacher_warning(loss_->sampled(), warnings);
+  }
+
+  /// Runs call(loss, draws) without the GIL. A long one looks out for Ctrl-C.
+  template <class Call>
+  auto with(std::uint64_t count, std::uint64_t of_seed, const Call& call) {
+    const nb::gil_scoped_release released;
+    const std::scoped_lock lock(mutex_);
+    const kernels::SerialBlas serial;
+    return call(*loss_,
+                Draws{.seed = of_seed, .count = count, .progress = [this](double /*share*/) {
+                        if (since_look_.seconds() < 0.1) return;
+                        since_look_ = {};
+                        const nb::gil_scoped_acquire gil;
+                        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+                      }});
+  }
+
+  [[nodiscard]] const OpenLoss& loss() const { return *loss_; }
+
+  std::uint64_t samples = 0;
+  std::uint64_t seed = 0;
+  std::vector<std::string> warnings;
+
+ private:
+  std::optional<OpenLoss> loss_;
+  std::mutex mutex_;
+  Stopwatch since_look_;
+};
+
+Table score(const Settings& settings, const Arrays& arrays, const Array& x, const Array& t) {
+  Matrix scores;
+  {
+    const nb::gil_scoped_release released;
+    const kernels::SerialBlas serial;
+    Config config;
+    add_settings(config, settings, arrays);
+    Section root(config.root, "", score_keys());
+    Dimensions dimensions;
+    const ModelRecipe recipe(root, config, dimensions, nullptr);
+    const Vector center = read_center(root.child("model"), config, dimensions);
+    check_limits({.dim = dimensions.dim.required("model"),
+                  .latent = dimensions.latent.required("model"),
+                  .data_modes = 1,
+                  .model_modes = recipe.modes});
+    scores = model_score(recipe.make(dimensions, {}, 0, config.warnings), center, matrix_of(x),
+                         matrix_of(t));
+  }
+  return by_rows(scores);
+}
+
+}  // namespace
+
+Keys score_keys() { return model_tables({}, {key::matrix("center")}); }
+
+void bind_models(nb::module_& module) {
+  nb::class_<SharedLoss>(module, "Loss")
+      .def(nb::init<const Settings&, const Arrays&, const std::string&, int>())
+      .def_ro("samples", &SharedLoss::samples)
+      .def_ro("seed", &SharedLoss::seed)
+      .def_ro("warnings", &SharedLoss::warnings)
+      .def("start", [](const SharedLoss& self) { return hand_over<double>(self.loss().start()); })
+      .def("model",
+           [](const SharedLoss& self, const Array& point) {
+             const Model model = self.loss().model_at(matrix_of(point));
+             return nb::make_tuple(by_rows(model.basis), by_rows(model.means),
+                                   hand_over<double>(model.weights), model.symmetric);
+           })
+      .def("loss_and_gradient",
+           [](SharedLoss& self, const Array& point, std::uint64_t samples, std::uint64_t seed) {
+             auto found = self.with(samples, seed, [&](OpenLoss& loss, const Draws& draws) {
+               return loss.loss_and_gradient(matrix_of(point), draws);
+             });
+             return std::pair(found.first, hand_over<double>(std::move(found.second)));
+           })
+      .def("product", [](SharedLoss& self, const Array& point, const Array& v,
+                         std::uint64_t samples, std::uint64_t seed) {
+        return hand_over<double>(self.with(samples, seed, [&](OpenLoss& loss, const Draws& draws) {
+          return loss.product(matrix_of(point), matrix_of(v), draws);
+        }));
+      });
+  module.def("score", score);
+}
+
+}  // namespace warmstart::python
