@@ -53,7 +53,7 @@ TEST_P(EveryBackend, WeightedLossesMatchTheReferenceOnTheSameSamples) {
   }
 }
 
-TEST(Weights, EveryMethodAndSamplerAgreesWithQuadrature) {
+TEST(Weights, SlowEveryMethodAndSamplerAgreesWithQuadrature) {
   Problem problem = mixture(4, 1, 2);
   for (const Loss& loss : weighted_losses()) {
     problem.loss = loss;
@@ -62,13 +62,14 @@ TEST(Weights, EveryMethodAndSamplerAgreesWithQuadrature) {
     EXPECT_THAT(exact.warnings, testing::IsEmpty());
     for (const Method method : {Method::kReduced, Method::kDirect, Method::kMatrixFree}) {
       const Sampler sampler = method == Method::kDirect ? Sampler::kSobol : Sampler::kPhilox;
-      const HessianResult found = hessian(problem,
-                                          {.method = method,
-                                           .samples = 1 << 16,
-                                           .closed_form = false,
-                                           .spectrum = {.probes = 2},
-                                           .sampler = sampler},
-                                          on_threads(2));
+      const HessianResult found =
+          hessian(problem,
+                  {.method = method,
+                   .samples = method == Method::kMatrixFree ? 1 << 17 : 1 << 18,
+                   .closed_form = false,
+                   .spectrum = {.probes = 2},
+                   .sampler = sampler},
+                  on_threads(2));
       const double error = found.loss.standard_error.value();
       EXPECT_NEAR(found.loss.value, exact.loss.value, 5 * error);
       EXPECT_LT(error, 0.03 * exact.loss.value);

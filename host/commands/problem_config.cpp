@@ -355,10 +355,10 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
   Section table = root.child("loss");
   Loss loss{finite_data ? LossKind::kDenoising : LossKind::kScore};
   if (table.has("kind")) loss.kind = table.choice("kind", loss.kind);
-  loss.weighting = table.choice("weighting", loss.weighting);
+  if (table.has("weighting")) loss.weighting = table.choice("weighting", loss.weighting);
   if (loss.weighting == Weighting::kEdm || table.has("sigma_data"))
     loss.sigma_data = table.number("sigma_data", loss.sigma_data);
-  if (const toml::array* list = table.ensure("times", "uniform").as_array()) {
+  if (const toml::array* list = table.has("times") ? table.find("times")->as_array() : nullptr) {
     loss.times = Times::kListed;
     const std::vector<double> times =
         list->empty() ? std::vector<double>() : table.numbers("times");
@@ -367,7 +367,7 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
       config.warnings.emplace_back("loss.t has no effect beside a list of loss.times");
     table.erase("t");
   } else {
-    loss.times = table.choice("times", loss.times);
+    if (table.has("times")) loss.times = table.choice("times", loss.times);
     table.ensure("t", loss.t_low);
     std::tie(loss.t_low, loss.t_high) = read_times(table);
   }
