@@ -4,6 +4,7 @@
 #include <cmath>
 #include <sstream>
 
+#include <fmt/format.h>
 #include "host/render/page.hpp"
 #include "kernels/blas.hpp"
 

@@ -5,6 +5,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/run/matrix_config.hpp"
+#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {
@@ -58,6 +59,11 @@ class Reader {
     experiment_.seed = estimate_.whole("seed", 0);
     experiment_.precision = estimate_.choice("precision", Precision::kAuto);
     static_cast<TaskSettings&>(experiment_) = read_task(task_, config_, relu);
+    if (pretrain_.has("labels")) read_pretraining_labels();
+    if (task_.has("held_out_labels")) read_held_out_labels();
+    if (!pretrain_.has("labels")) ignore(pretrain_, {"classes"}, "without pretrain.labels");
+    if (!task_.has("labels") && !task_.has("held_out_labels"))
+      ignore(task_, {"classes"}, "without task.labels");
     relu ? read_relu() : read_linear();
     for (const char* table : {"pretrain", "theory"}) {
       if (config_.root[table].as_table()->empty()) root_.erase(table);
@@ -73,8 +79,31 @@ class Reader {
     }
   }
 
-  void ignore_pretraining(const std::string& reason) {
-    ignore(pretrain_, {"count", "inputs", "steps", "step_size"}, reason);
+  /// A linear network ends its pretraining at the least-squares fit, which is thus its source.
+  void read_pretraining_labels() {
+    if (!pretrain_.has("inputs"))
+      throw pretrain_.wrong("inputs", "the rows that pretrain.labels belong to");
+    finetune::Task& task = experiment_.task;
+    if (task.source)
+      throw bad_input("task.source and pretrain.labels both say what to pretrain on; remove one");
+    read_pretraining_inputs(1);
+    const OtherInputs& inputs = experiment_.pretraining;
+    const Vector labels = read_labels(pretrain_, "labels", "inputs", inputs.given->rows(), config_)
+                              .head(inputs.count);
+    experiment_.pretraining_labels = labels;
+    if (experiment_.kind == NetworkKind::kRelu) return;
+    require_memory(40 * static_cast<double>(inputs.count * experiment_.dim),
+                   "lower pretrain.count");
+    task.source = finetune::Fit({inputs.given->topRows(inputs.count), labels}).predictor;
+  }
+
+  void read_held_out_labels() {
+    if (!task_.has("held_out"))
+      throw task_.wrong("held_out", "the rows that task.held_out_labels belong to");
+    read_held_out();
+    experiment_.held_out_labels.emplace(
+        read_labels(task_, "held_out_labels", "held_out", experiment_.held_out.count, config_),
+        experiment_.task.labels.value_or(Vector()));
   }
 
   [[nodiscard]] std::string for_kind() const {
@@ -94,11 +123,16 @@ class Reader {
   void read_linear() {
     const finetune::Task& task = experiment_.task;
     LinearSettings& linear = experiment_.linear;
-    if (!task.source) throw task_.wrong("source", "the source teacher; 0 trains from scratch");
+    if (!task.source)
+      throw task_.wrong(
+          "source",
+          "the source teacher, or pretrain.inputs and pretrain.labels; 0 trains from scratch");
     ignore(network_, {"weights", "signs", "scratch"}, for_kind());
-    ignore(task_, {"held_out"}, "where the risk is exact");
-    ignore(estimate_, {"samples"},
-           "where the risk is exact; task.count and task.repeats set the draws");
+    if (!experiment_.held_out_labels)
+      ignore(task_, {"held_out"}, "without task.held_out_labels, since the risk is exact");
+    if (!experiment_.held_out_labels)
+      ignore(estimate_, {"samples"},
+             "where the risk is exact; task.count and task.repeats set the draws");
     if (experiment_.kind == NetworkKind::kDeepLinear) {
       read_depth();
     } else {
@@ -168,7 +202,8 @@ class Reader {
     } else {
       const std::string reason = deep ? R"(without network.init = "gaussian")" : for_kind();
       if (deep) ignore(network_, {"init_scale"}, reason);
-      ignore_pretraining(reason);
+      if (!experiment_.pretraining_labels) ignore(pretrain_, {"count", "inputs"}, reason);
+      ignore(pretrain_, {"steps", "step_size"}, reason);
     }
   }
 
@@ -188,21 +223,24 @@ class Reader {
     }
     if (network_.has("weights") || network_.has("signs")) {
       read_neurons();
-      ignore_pretraining("with network.weights, which are pretrained already");
+      ignore(pretrain_, {"count", "inputs", "labels", "steps", "step_size"},
+             "with network.weights, which are pretrained already");
     } else {
-      if (!task.source)
+      if (!task.source && !experiment_.pretraining_labels)
         throw task_.wrong("source",
-                          "the teacher to pretrain on, or network.weights and network.signs");
+                          "the teacher to pretrain on, or pretrain.inputs and pretrain.labels, or "
+                          "network.weights and network.signs");
       read_size(4096, 0.1);
       experiment_.pretrain = read_schedule(pretrain_, 1000);
       read_pretraining_inputs(std::max<Index>(200, 4 * experiment_.dim));
     }
     experiment_.scratch = network_.flag("scratch", !experiment_.weights);
     if (experiment_.scratch && experiment_.weights) read_size(experiment_.width, 0.1);
+    if (experiment_.held_out_labels) return;
     if (task.target)
       read_held_out();
     else
-      ignore(task_, {"held_out"}, "without task.target");
+      ignore(task_, {"held_out"}, "without task.target or task.held_out_labels");
   }
 
   void read_neurons() {
@@ -254,6 +292,7 @@ class Reader {
 
   void read_pretraining_inputs(Index count) {
     OtherInputs& inputs = experiment_.pretraining;
+    if (inputs.given) return;  // with their labels
     if (pretrain_.has("inputs")) {
       inputs.given = read_more_inputs(pretrain_, "inputs", config_, experiment_);
       inputs.count = pretrain_.size("count", inputs.given->rows());
@@ -318,7 +357,7 @@ Keys finetune_keys() {
                         matrix("weights"), matrix("signs"), "scratch"}),
       table("descent", {whole("steps"), "step_size", "method"}),
       called(table("pretrain", {called(whole("count"), "pretraining samples"), matrix("inputs"),
-                                whole("steps"), "step_size"}),
+                                matrix("labels"), "classes", whole("steps"), "step_size"}),
              "pretraining"),
       table("theory", {"c", "delta", whole("depths")}),
       table("estimate", {whole("samples"), whole("seed"), "precision"})};

@@ -1,6 +1,7 @@
 // A `finetune` file, checked and with its teachers made.
 #pragma once
 
+#include "host/commands/finetune/labels.hpp"
 #include "host/commands/finetune/task_config.hpp"
 #include "host/finetune/descent.hpp"
 
@@ -50,6 +51,8 @@ struct FinetuneExperiment : TaskSettings {
 
   Schedule descent, pretrain;
   OtherInputs pretraining, held_out;
+  std::optional<Vector> pretraining_labels;  // by default the source's
+  std::optional<HeldOutLabels> held_out_labels;
   Precision precision = Precision::kAuto;
   std::uint64_t seed = 0;
   std::vector<std::string> warnings;

@@ -47,7 +47,7 @@ Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& r
   if (inputs.count > 0) {
     sample.x =
         inputs.rows(experiment.task, repeat.draw, kernels::Purpose::kPretraining, 0, inputs.count);
-    sample.y = sample.x * source;
+    sample.y = experiment.pretraining_labels.value_or(sample.x * source);
     norm = Fit(sample).norm();
   }
   const std::vector<Matrix> start = finetune::gaussian_layers(
@@ -112,6 +112,8 @@ class LinearDraw {
     const double squares = (sample_.x * predictor - sample_.y).squaredNorm();
     Json json = {{"risk", to_json(risk(predictor))},
                  {"loss", squares <= kRoundingShare * sample_.y.squaredNorm() ? 0 : squares / 2}};
+    if (const auto& labels = experiment_.held_out_labels)
+      json.update(labels->scores(*experiment_.held_out.given * predictor));
     if (shown_) json["predictor"] = flatten(predictor);
     return json;
   }

@@ -165,7 +165,8 @@ class ReluRepeat {
     const Schedule& schedule = experiment_.pretrain;
     finetune::Sample sample{
         inputs.rows(task_, repeat_.draw, Purpose::kPretraining, 0, inputs.count), {}};
-    sample.y = sample.x * *task_.source;
+    sample.y = experiment_.pretraining_labels ? *experiment_.pretraining_labels
+                                              : Vector(sample.x * *task_.source);
     Relu network = open(sample);
     ReluDescent descent(network, sample, schedule);
     enter(descent);
@@ -183,18 +184,26 @@ class ReluRepeat {
             {"residual", descent.residual()}};
   }
 
-  Vector held_out_errors(Relu& network) const {
+  struct HeldOut {
+    Vector outputs;
+    Vector errors;
+  };
+
+  HeldOut predict_held_out(Relu& network) const {
     constexpr Index kPortion = Index{4} * kernels::kMostPredictions;
     const OtherInputs& inputs = experiment_.held_out;
-    Vector errors(inputs.count);
+    const auto& labels = experiment_.held_out_labels;
+    Vector outputs(inputs.count);
+    Vector wanted = labels ? labels->values : Vector(inputs.count);
     for (Index first = 0; first < inputs.count; first += kPortion) {
       repeat_.progress("held-out risk",
                        static_cast<double>(first) / static_cast<double>(inputs.count));
       const Matrix x = inputs.rows(task_, repeat_.draw, Purpose::kHeldOut, first,
                                    std::min(kPortion, inputs.count - first));
-      errors.segment(first, x.rows()) = network.predict(x) - x * *task_.target;
+      outputs.segment(first, x.rows()) = network.predict(x);
+      if (!labels) wanted.segment(first, x.rows()) = x * *task_.target;
     }
-    return errors;
+    return {outputs, outputs - wanted};
   }
 
   struct Trained {
@@ -240,9 +249,12 @@ class ReluRepeat {
       merge_warnings(stage.outcome.warnings,
                      {"the residual grew; lower descent.step_size, or raise network.width"});
     }
-    trained.errors = held_out_errors(network);
+    const HeldOut held_out = predict_held_out(network);
+    trained.errors = held_out.errors;
     live_ = nullptr;
     trained.result = risk_json(trained.errors);
+    if (const auto& labels = experiment_.held_out_labels)
+      trained.result.update(labels->scores(held_out.outputs));
     trained.result.update({{"loss", residual * residual / 2},
                            {"residual", residual},
                            {"start_residual", descent.start},

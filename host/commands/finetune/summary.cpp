@@ -19,6 +19,19 @@ std::string sampled_text(const Json& value, const Json& error) {
   return with_error(value, error);
 }
 
+/// Rows that real held-out labels add, in the three columns.
+std::string scores_text(const Json& result) {
+  std::string out;
+  for (const auto& [label, name] :
+       {std::pair{"test error", ".test_error"}, {"test accuracy", ".accuracy"}}) {
+    std::vector<std::string> cells;
+    for (const std::string run : {"simulated", "theory", "scratch"})
+      cells.push_back(sampled_text(at(result, run + name), at(result, run + name + "_stderr")));
+    if (std::ranges::count(cells, "-") < 3) out += columns(label, cells[0], cells[1], cells[2]);
+  }
+  return out;
+}
+
 std::string linear_bounds_text(const Json& bounds) {
   if (bounds.is_null()) return "";
   if (bounds.contains("epsilon")) {
@@ -42,6 +55,7 @@ std::string linear_text(const Json& result) {
   const auto figure = [&](const std::string& path) { return number_text(at(result, path)); };
   std::string out = columns("", "simulated", "theory (the limit)", "from scratch (the limit)");
   out += columns("risk", figure("simulated.risk"), figure("theory.risk"), figure("scratch.risk"));
+  out += scores_text(result);
   out += columns("training loss", figure("simulated.loss"), figure("theory.loss"),
                  figure("scratch.loss"));
   if (result["theory"].contains("scale"))
@@ -80,6 +94,7 @@ std::string relu_text(const Json& result) {
   out +=
       columns("|H(t) - H-infinity|", figure("kernel.start_gap") + " to " + figure("kernel.end_gap"),
               "|H-infinity| = " + figure("kernel.largest"));
+  out += scores_text(result);
   out += columns("held-out risk", sampled("simulated.risk"), "", sampled("scratch.risk"));
   out += columns("  Theorem 6.1's term", "", figure("theory.risk_bound"),
                  figure("scratch.risk_bound"));
@@ -90,19 +105,20 @@ std::string relu_text(const Json& result) {
   return out + "\nThe risk is the mean of min(|f - y|, 1); +- is one standard error.\n";
 }
 
-std::string curve_text(const Json& result, bool relu) {
-  std::vector<std::pair<std::string, std::string>> shown{{"simulated", "simulated.risk"}};
-  if (!relu) shown.emplace_back("theory (limit)", "theory.risk");
-  shown.insert(shown.end(), {{relu ? "from scratch" : "from scratch (limit)", "scratch.risk"},
-                             {"gain", "scratch.gain"},
-                             {"bound", relu ? "theory.risk_bound" : "bounds.best"}});
+std::string curve_text(const Json& result, bool relu, const std::string& name, const char* noun) {
+  std::vector<std::pair<std::string, std::string>> shown{{"simulated", "simulated." + name}};
+  if (!relu) shown.emplace_back("theory (limit)", "theory." + name);
+  shown.emplace_back(relu ? "from scratch" : "from scratch (limit)", "scratch." + name);
+  if (name == "risk")
+    shown.insert(shown.end(),
+                 {{"gain", "scratch.gain"}, {"bound", relu ? "theory.risk_bound" : "bounds.best"}});
   const Json limits = result.value("limits", Json::object());
   for (const auto& limit : limits.items())
-    shown.emplace_back("depth " + limit.key(), "limits." + limit.key() + ".risk");
+    shown.emplace_back("depth " + limit.key(), "limits." + limit.key() + "." + name);
   std::erase_if(shown, [&](const auto& column) {
     return at(result["curve"].back(), column.second).is_null();
   });
-  std::string out = fmt::format("\nMean risk over {}, +- one standard error\n",
+  std::string out = fmt::format("\nMean {} over {}, +- one standard error\n", noun,
                                 counted(result["repeats"], "repeat"));
   constexpr std::size_t kAcross = 4;
   for (std::size_t first = 0; first < shown.size(); first += kAcross) {
@@ -170,7 +186,10 @@ std::string finetune_summary(const Json& result) {
                   result["count"].dump(), result["repeats"] > 1 ? ", first repeat" : "",
                   result["seconds"].get<double>(), text(result["device"]));
   out += relu ? relu_text(result) : linear_text(result);
-  return result.contains("curve") ? out + curve_text(result, relu) : out;
+  if (!result.contains("curve")) return out;
+  return out + curve_text(result, relu, "risk", "risk") +
+         curve_text(result, relu, "test_error", "test error") +
+         curve_text(result, relu, "accuracy", "test accuracy");
 }
 
 }  // namespace warmstart::view

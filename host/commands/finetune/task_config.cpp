@@ -1,6 +1,7 @@
 #include "host/commands/finetune/task_config.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/commands/finetune/labels.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/numerics/random.hpp"
 #include "host/run/matrix_config.hpp"
@@ -237,6 +238,8 @@ Keys task_keys() {
           matrix("covariance"),
           "normalize",
           matrix("held_out"),
+          matrix("held_out_labels"),
+          "classes",
           whole("seed")};
 }
 
@@ -263,12 +266,7 @@ TaskSettings read_task(Section table, Config& config, bool relu) {
     if (!task.rows)
       throw bad_input(
           "task.labels cannot label inputs that are yet to be drawn; give task.inputs as a matrix");
-    task.labels = read_vector(table, "labels", config);
-    check_magnitude(*task.labels, "task.labels");
-    if (task.labels->size() != task.rows->rows()) {
-      throw bad_input("task.labels has {} entries; give one for each of the {} rows of task.inputs",
-                      task.labels->size(), task.rows->rows());
-    }
+    task.labels = read_labels(table, "labels", "inputs", task.rows->rows(), config);
   }
   if (!task.covariance) {
     require_memory(32 * static_cast<double>(task.rows->size()), "take fewer rows of task.inputs");

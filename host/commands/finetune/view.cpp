@@ -25,6 +25,30 @@ Fields finetune_fields() {
           {.name = "scratch.risk",
            .page = "risk from scratch",
            .sweep = {.label = "risk from scratch", .columns = {"curve.scratch.risk.value"}}},
+          {.name = "simulated.test_error",
+           .page = "test error",
+           .sweep = {.label = "test error",
+                     .order = -1,
+                     .figure = "test-error",
+                     .columns = {"curve.simulated.test_error.value"},
+                     .companions = {{"from scratch", "scratch.test_error", Mark::kMarkedLine, 1}}}},
+          {.name = "scratch.test_error",
+           .page = "test error from scratch",
+           .sweep = {.label = "test error from scratch",
+                     .order = -1,
+                     .columns = {"curve.scratch.test_error.value"}}},
+          {.name = "simulated.accuracy",
+           .page = "test accuracy",
+           .sweep = {.label = "test accuracy",
+                     .order = -1,
+                     .figure = "accuracy",
+                     .columns = {"curve.simulated.accuracy.value"},
+                     .companions = {{"from scratch", "scratch.accuracy", Mark::kMarkedLine, 1}}}},
+          {.name = "scratch.accuracy",
+           .page = "test accuracy from scratch",
+           .sweep = {.label = "test accuracy from scratch",
+                     .order = -1,
+                     .columns = {"curve.scratch.accuracy.value"}}},
           {.name = "scratch.gain", .page = "gain over scratch"},
           {.name = "bounds.best", .page = "bound of Theorem 4.2"},
           {.name = "bounds.corrected", .page = "bound of Theorem 5.4, corrected"},
@@ -39,27 +63,35 @@ Fields finetune_fields() {
           {.name = "simulated.step_size", .page = "step size"}};
 }
 
-std::vector<Companion> risks_of(const Json& result) {
+/// A number that every run has, and a learning curve follows.
+struct Measure {
+  std::string name, noun, figure, table;
+};
+
+std::vector<Companion> runs_of(const Json& result, const std::string& name) {
   const bool relu = text(result, "network.kind") == "relu";
   // A linear network's theory and its run from scratch are both limits of the descent.
-  return {
-      {relu ? "fine-tuned" : "fine-tuned, after its steps", "simulated.risk",
-       relu ? Mark::kMarkedLine : Mark::kPoints, 0},
-      {"fine-tuned, at the limit", "theory.risk", Mark::kLine, 0},
-      {relu ? "from scratch" : "from scratch, at the limit", "scratch.risk", Mark::kMarkedLine, 1},
-      {"Theorem 4.2", "bounds.best", Mark::kDashed, 2},
-      {"Theorem 6.1", "theory.risk_bound", Mark::kDashed, 0},
-      {"Theorem 6.1, scratch", "scratch.risk_bound", Mark::kDashed, 1}};
+  std::vector<Companion> runs{{relu ? "fine-tuned" : "fine-tuned, after its steps",
+                               "simulated." + name, relu ? Mark::kMarkedLine : Mark::kPoints, 0},
+                              {"fine-tuned, at the limit", "theory." + name, Mark::kLine, 0},
+                              {relu ? "from scratch" : "from scratch, at the limit",
+                               "scratch." + name, Mark::kMarkedLine, 1}};
+  if (name != "risk") return runs;
+  runs.insert(runs.end(), {{"Theorem 4.2", "bounds.best", Mark::kDashed, 2},
+                           {"Theorem 6.1", "theory.risk_bound", Mark::kDashed, 0},
+                           {"Theorem 6.1, scratch", "scratch.risk_bound", Mark::kDashed, 1}});
+  return runs;
 }
 
-void add_learning_curve(const Json& result, Page& page) {
+void add_learning_curve(const Json& result, const Measure& measure, Page& page) {
   const Json& curve = at(result, "curve");
-  Plot plot{{"training samples n"}, {"risk"}};
-  Table table{"curve",
-              fmt::format("Means over {} draws. ± is one standard error.", text(result, "repeats")),
+  Plot plot{{"training samples n"}, {measure.noun}};
+  Table table{measure.table,
+              fmt::format("The mean {} over {} draws. ± is one standard error.", measure.noun,
+                          text(result, "repeats")),
               {"n"}};
   for (const Json& point : curve) table.rows.push_back({cell(point, "count")});
-  for (const Companion& risk : risks_of(result)) {
+  for (const Companion& risk : runs_of(result, measure.name)) {
     Series& series = plot.series.emplace_back(Series{risk.label, risk.mark, risk.colour});
     table.columns.push_back(risk.label);
     for (std::size_t i = 0; i < curve.size(); ++i) {
@@ -67,9 +99,10 @@ void add_learning_curve(const Json& result, Page& page) {
       table.rows[i].push_back(cell(curve[i], risk.name));
     }
   }
+  if (plot.empty() && measure.name != "risk") return;
   if (curve.size() > 1)
-    page.add("risk",
-             fmt::format("The risk against n{}.{}",
+    page.add(measure.figure,
+             fmt::format("The {} against n{}.{}", measure.noun,
                          plot.has_bands() ? ", with 95% intervals over the draws" : "",
                          plot.draws(Mark::kDashed) ? " Dashed lines are bounds." : ""),
              plot);
@@ -124,6 +157,16 @@ std::string finetune_finding(const Json& result, const Json& last) {
   const bool relu = text(result, "network.kind") == "relu";
   const bool simulated = !at(result, "simulated").is_null();
   const std::string start = fmt::format("With n = {}, fine-tuning reaches ", text(result, "count"));
+  const auto scores = [&](const std::string& run) {
+    const std::string accuracy = shown(last, run + ".accuracy");
+    return shown(last, run + ".test_error") +
+           (accuracy.empty() ? "" : " and an accuracy of " + accuracy);
+  };
+  if (const std::string tuned = scores(relu ? "simulated" : "theory"); !tuned.empty()) {
+    const std::string scratch = scores("scratch");
+    return fmt::format("{}a test error of {}{}{}.", start, tuned, relu ? "" : " at its limit",
+                       scratch.empty() ? "" : ", against " + scratch + " from scratch");
+  }
   const std::string risk = shown(last, relu ? "simulated.risk" : "theory.risk");
   if (risk.empty())
     return start + "a training loss of " +
@@ -182,7 +225,9 @@ void fill_finetune(const SavedRun& run, Page& page) {
   if (result.contains("tables")) return fill_pairs(result, page);
   const Json& last = at(result, "curve").empty() ? result : result.at("curve").back();
   page.finding = finetune_finding(result, last);
-  add_learning_curve(result, page);
+  add_learning_curve(result, {"accuracy", "test accuracy", "accuracy", "curve-accuracy"}, page);
+  add_learning_curve(result, {"test_error", "test error", "test-error", "curve-test-error"}, page);
+  add_learning_curve(result, {"risk", "risk", "risk", "curve"}, page);
   add_depths(result, last, page);
   add_descent(run, page);
   Table summary = summary_table(result, finetune_view().fields);
@@ -225,7 +270,7 @@ void risk_sweep(const Json& points, const Keys& keys, Page& page, const std::str
   sweep.suffix = suffix;
   if (!network.empty()) sweep.table_caption += " of " + network;
   for (Field& field : sweep.fields) {
-    field.sweep.noun = field.sweep.label + note;
+    if (field.name.ends_with(".risk")) field.sweep.noun = field.sweep.label + note;
     if (field.name == "theory.risk" && sweep.has("simulated.risk")) field.sweep.figure = "";
   }
   sweep.fill_ranked();

@@ -1,0 +1,56 @@
+#include "host/commands/finetune/labels.hpp"
+
+#include <set>
+
+#include <numeric>
+#include "host/bad_input.hpp"
+#include "host/commands/finetune/task_config.hpp"
+#include "host/numerics/statistics.hpp"
+#include "host/run/matrix_config.hpp"
+
+namespace warmstart {
+
+Vector read_labels(Section& table, const char* key, const char* inputs, Index rows,
+                   Config& config) {
+  Vector labels = read_vector(table, key, config);
+  check_magnitude(labels, table.path(key));
+  if (labels.size() != rows) {
+    throw bad_input("{} has {} entries; give one for each of the {} rows of {}", table.path(key),
+                    labels.size(), rows, table.path(inputs));
+  }
+  if (!table.has("classes")) return labels;
+  const std::vector<double> classes = table.numbers("classes");
+  if (classes.size() != 2 || classes[0] == classes[1])
+    throw table.wrong("classes", "two labels, of which the first becomes +1 and the second -1");
+  for (double& label : labels) {
+    if (std::ranges::count(classes, label) == 0) {
+      throw bad_input("{} holds {}, which is not among {}; keep only the rows of those two classes",
+                      table.path(key), label, table.path("classes"));
+    }
+    label = label == classes[0] ? 1 : -1;
+  }
+  return labels;
+}
+
+HeldOutLabels::HeldOutLabels(Vector labels, const Vector& training) : values(std::move(labels)) {
+  std::set<double> kinds(values.begin(), values.end());
+  kinds.insert(training.begin(), training.end());
+  if (kinds.size() == 2) threshold = std::midpoint(*kinds.begin(), *kinds.rbegin());
+}
+
+Json HeldOutLabels::scores(const Vector& outputs) const {
+  RunningMean error;
+  RunningMean accuracy;
+  for (Index i = 0; i < values.size(); ++i) {
+    error.add(std::pow(outputs(i) - values(i), 2));
+    if (!threshold) continue;
+    const bool right = (outputs(i) > *threshold) == (values(i) > *threshold);
+    accuracy.add(outputs(i) == *threshold ? 0.5 : static_cast<double>(right));  // a tie is a guess
+  }
+  return {{"test_error", error.mean()},
+          {"test_error_stderr", finite_json(error.standard_error())},
+          {"accuracy", threshold ? Json(accuracy.mean()) : Json()},
+          {"accuracy_stderr", finite_json(accuracy.standard_error())}};
+}
+
+}  // namespace warmstart

@@ -1,0 +1,24 @@
+// Real labels, and how well a network predicts those that it never saw.
+#pragma once
+
+#include "host/run/config.hpp"
+#include "host/run/json.hpp"
+
+namespace warmstart {
+
+/// One for each of the `rows` of the table's key `inputs`. With `classes = [a, b]` in the table, a
+/// becomes +1 and b becomes -1.
+Vector read_labels(Section& table, const char* key, const char* inputs, Index rows, Config& config);
+
+struct HeldOutLabels {
+  /// `training` are the labels of the task's own inputs, or empty.
+  HeldOutLabels(Vector labels, const Vector& training);
+
+  /// `test_error` and `accuracy` of a network's outputs, each with its standard error.
+  [[nodiscard]] Json scores(const Vector& outputs) const;
+
+  Vector values;
+  std::optional<double> threshold;  // halfway between the labels, if they take just two values
+};
+
+}  // namespace warmstart
