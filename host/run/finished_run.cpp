@@ -1,10 +1,11 @@
 #include "host/run/finished_run.hpp"
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <cmath>
 #include <sstream>
 
-#include <fmt/format.h>
 #include "host/render/page.hpp"
 #include "kernels/blas.hpp"
 

@@ -58,6 +58,12 @@ class Reader {
     experiment_.descent = read_schedule(descent_, 1000);
     experiment_.seed = estimate_.whole("seed", 0);
     experiment_.precision = estimate_.choice("precision", Precision::kAuto);
+    if (!task_.has("target")) {
+      default_to_file_labels(task_, "labels", "inputs");
+      default_to_file_labels(task_, "held_out_labels", "held_out");
+    }
+    if (!task_.has("source") && !network_.has("weights"))
+      default_to_file_labels(pretrain_, "labels", "inputs");
     static_cast<TaskSettings&>(experiment_) = read_task(task_, config_, relu);
     if (pretrain_.has("labels")) read_pretraining_labels();
     if (task_.has("held_out_labels")) read_held_out_labels();

@@ -1,8 +1,8 @@
 #include "host/commands/finetune/labels.hpp"
 
+#include <numeric>
 #include <set>
 
-#include <numeric>
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/task_config.hpp"
 #include "host/numerics/statistics.hpp"
@@ -30,6 +30,18 @@ Vector read_labels(Section& table, const char* key, const char* inputs, Index ro
     label = label == classes[0] ? 1 : -1;
   }
   return labels;
+}
+
+void default_to_file_labels(Section& table, const char* key, const char* inputs) {
+  if (table.has(key) || !table.has(inputs, "labels") || !table.has(inputs, "classes")) return;
+  const toml::table& rows = *table.find(inputs)->as_table();
+  const toml::array* classes = rows["classes"].as_array();
+  if (classes == nullptr || classes->size() != 2) return;
+  toml::table labels;
+  labels.insert("file", rows["labels"]);
+  for (const char* name : {"labels", "classes", "skip", "rows"}) labels.insert(name, rows[name]);
+  table.ensure("classes", *classes);
+  table.ensure(key, std::move(labels));
 }
 
 HeldOutLabels::HeldOutLabels(Vector labels, const Vector& training) : values(std::move(labels)) {

@@ -10,6 +10,10 @@ namespace warmstart {
 /// becomes +1 and b becomes -1.
 Vector read_labels(Section& table, const char* key, const char* inputs, Index rows, Config& config);
 
+/// If the table's key `inputs` picks two classes of a labelled file, its missing `key` becomes
+/// those rows' labels.
+void default_to_file_labels(Section& table, const char* key, const char* inputs);
+
 struct HeldOutLabels {
   /// `training` are the labels of the task's own inputs, or empty.
   HeldOutLabels(Vector labels, const Vector& training);

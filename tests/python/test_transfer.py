@@ -1,0 +1,86 @@
+"""Fine-tuning on real labels, against NumPy."""
+
+import numpy as np
+import pytest
+
+import warmstart
+
+pytestmark = pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(400, 30))
+X /= np.linalg.norm(X, axis=1, keepdims=True)
+SOURCE, TARGET = np.sign(X[:, 0] + 0.3 * X[:, 2]), np.sign(X[:, 0] + 0.3 * X[:, 1])
+TABLES = {
+    "pretrain": {"inputs": X[:200], "labels": SOURCE[:200]},
+    "task": {
+        "inputs": X[200:210],
+        "labels": TARGET[200:210],
+        "held_out": X[210:],
+        "held_out_labels": TARGET[210:],
+    },
+}
+
+
+def expect_scores(run, outputs):
+    errors, right = (outputs - TARGET[210:]) ** 2, np.sign(outputs) == TARGET[210:]
+    assert run.test_error == pytest.approx(errors.mean(), rel=1e-6)
+    assert run.test_error_stderr == pytest.approx(errors.std(ddof=1) / np.sqrt(190), rel=1e-6)
+    assert run.accuracy == pytest.approx(right.mean())
+
+
+def test_a_linear_network_starts_from_the_fit_to_the_source():
+    ours = warmstart.finetune(**TABLES)
+    start, inverse = np.linalg.pinv(X[:200]) @ SOURCE[:200], np.linalg.pinv(X[200:210])
+    tuned = start + inverse @ (TARGET[200:210] - X[200:210] @ start)
+    expect_scores(ours.simulated, X[210:] @ tuned)
+    expect_scores(ours.scratch, X[210:] @ inverse @ TARGET[200:210])
+
+
+def test_a_relu_network_is_scored_on_its_own_outputs():
+    settings = {"network": {"kind": "relu", "width": 256}, "estimate": {"precision": "double"}}
+
+    def outputs(result, x):
+        return np.maximum(x @ result.weights.T, 0) @ result.signs / 16
+
+    ours = warmstart.finetune(**TABLES, **settings)
+    expect_scores(ours.simulated, outputs(ours, X[210:]))
+    assert ours.simulated.accuracy > ours.scratch.accuracy
+    pretrained = warmstart.finetune(**TABLES, **settings, descent={"steps": 0})
+    residual = np.linalg.norm(outputs(pretrained, X[:200]) - SOURCE[:200])
+    assert pretrained.pretrain.residual == pytest.approx(residual, rel=1e-6)
+
+
+def test_two_classes_of_a_labelled_file_become_plus_and_minus_one(tmp_path):
+    np.save(tmp_path / "x.npy", np.repeat(X, 2, axis=0))
+    for name, signs in [("source", SOURCE), ("target", TARGET)]:
+        labels = np.stack([np.where(signs > 0, 7, 3), np.full(400, 5)], axis=1)
+        np.savetxt(tmp_path / f"{name}.csv", labels.ravel(), fmt="%d")
+
+    def rows(name, **more):
+        file = {"file": tmp_path / "x.npy", "labels": tmp_path / f"{name}.csv"}
+        return file | {"classes": [7, 3]} | more
+
+    ours = warmstart.finetune(
+        pretrain={"inputs": rows("source", rows=200)},
+        task={
+            "inputs": rows("target", skip=200, rows=10),
+            "held_out": rows("target", skip=210, classes=[3, 7]),
+        },
+        out=tmp_path / "run",
+    )
+    assert ours.simulated == warmstart.finetune(**TABLES).simulated
+    assert ours.simulated == warmstart.finetune(tmp_path / "run" / "config.toml").simulated
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"held_out_labels": TARGET}, "task.held_out_labels has 400 entries"),
+        ({"held_out": None}, "task.held_out"),
+        ({"classes": [0, 1]}, "not among task.classes"),
+        ({"source": 1}, "task.source and pretrain.labels"),
+    ],
+)
+def test_labels_that_do_not_fit_are_named(change, words):
+    with pytest.raises(ValueError, match=words):
+        warmstart.finetune(pretrain=TABLES["pretrain"], task=TABLES["task"] | change)
