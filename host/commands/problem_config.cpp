@@ -185,16 +185,15 @@ Keys data_keys() {
                              key::matrix("points")};
 }
 
-Keys model_tables(const Keys& more_estimate_keys, const Keys& more_model_keys) {
+Keys model_tables(const Keys& more_estimate_keys) {
   using key::called;
   const Keys estimate{called("method", "method"), called("precision", "precision"),
                       called("sampler", "sampler"), called(key::whole("samples"), "samples N"),
                       called(key::whole("seed"), "seed of the samples")};
-  return {key::table("model", shape_keys() +
-                                  Keys{called("symmetric", "symmetric model"),
-                                       called("free", "free parameters"),
-                                       called("constraint", "constraint")} +
-                                  more_model_keys),
+  return {key::table("model", shape_keys() + Keys{called("symmetric", "symmetric model"),
+                                                  called("free", "free parameters"),
+                                                  called("constraint", "constraint"),
+                                                  key::matrix("center")}),
           key::table("loss",
                      {called("kind", "kind of loss"), called("t", "time t"),
                       called("weighting", "weighting"), called("sigma_data", "σ of the data"),
@@ -203,9 +202,8 @@ Keys model_tables(const Keys& more_estimate_keys, const Keys& more_model_keys) {
           key::table("estimate", estimate + more_estimate_keys)};
 }
 
-Keys point_tables(const Keys& more_model_keys) {
-  return Keys{key::table("data", data_keys())} +
-         model_tables({"terms", "closed_form"}, more_model_keys);
+Keys point_tables() {
+  return Keys{key::table("data", data_keys())} + model_tables({"terms", "closed_form"});
 }
 
 DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
@@ -275,6 +273,11 @@ ModelRecipe::ModelRecipe(Section& root, Config& config, Dimensions& dimensions,
   dimensions.dim.state(table.size("dim"), "model.dim");
   dimensions.latent.state(table.size("latent_dim"), "model.latent_dim");
 
+  if (table.has("center")) {
+    center = read_vector(table, "center", config);
+    dimensions.dim.state(center.size(), "the length of model.center");
+  }
+
   const bool mixture = data != nullptr && !data->points;
   const std::uint64_t seed = data != nullptr ? data->seed : 0;
   std::vector<Recipe::Kind> others;
@@ -321,11 +324,12 @@ ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data,
           .free_means = model.settings.free != Free::kBasis};
 }
 
-Vector read_center(Section table, Config& config, Dimensions& dimensions) {
-  if (!table.has("center")) return {};
-  Vector center = read_vector(table, "center", config);
-  dimensions.dim.state(center.size(), "the length of model.center");
-  return center;
+Data centred(Data data, const Vector& center) {
+  if (center.size() == 0) return data;
+  if (data.points.size() == 0)
+    throw bad_input("model.center is subtracted from points, and the data is a mixture; remove it");
+  data.points.rowwise() -= center.transpose();
+  return data;
 }
 
 Free read_free(Section& table, Free otherwise) {
@@ -407,7 +411,7 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
   root.child("loss").ensure("kind", name_of(problem.loss.kind));
   validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
   check_size(size_of(dimensions, data, model), experiment.estimate, threads, false);
-  problem.data = data.make(dimensions);
+  problem.data = centred(data.make(dimensions), model.center);
   problem.model = model.make(dimensions, problem.data, 0, experiment.warnings);
   return experiment;
 }

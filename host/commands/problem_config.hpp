@@ -47,10 +47,10 @@ struct Recipe {
 Keys data_keys();
 
 /// [model], [loss] and [estimate], to which a command adds.
-Keys model_tables(const Keys& more_estimate_keys, const Keys& more_model_keys = {});
+Keys model_tables(const Keys& more_estimate_keys);
 
 /// Those, and [data]: what read_point() takes.
-Keys point_tables(const Keys& more_model_keys = {});
+Keys point_tables();
 
 struct DataRecipe {
   /// `source` lends a target its latent and its law.
@@ -83,13 +83,14 @@ struct ModelRecipe {
 
   Model settings;  // without basis and means
   Recipe basis, means;
+  Vector center;  // the mean that was taken from the points before training; may be empty
   Index modes = 0;
 };
 
 ProblemSize size_of(const Dimensions& dimensions, const DataRecipe& data, const ModelRecipe& model);
 
-/// model.center, the mean that was taken from the points before training. Empty if there is none.
-Vector read_center(Section table, Config& config, Dimensions& dimensions);
+/// With `center`, unless that is empty, subtracted from its points.
+Data centred(Data data, const Vector& center);
 
 /// A word, or a list of blocks.
 Free read_free(Section& table, Free otherwise);

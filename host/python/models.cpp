@@ -75,20 +75,19 @@ Table score(const Settings& settings, const Arrays& arrays, const Array& x, cons
     Section root(config.root, "", score_keys());
     Dimensions dimensions;
     const ModelRecipe recipe(root, config, dimensions, nullptr);
-    const Vector center = read_center(root.child("model"), config, dimensions);
     check_limits({.dim = dimensions.dim.required("model"),
                   .latent = dimensions.latent.required("model"),
                   .data_modes = 1,
                   .model_modes = recipe.modes});
-    scores = model_score(recipe.make(dimensions, {}, 0, config.warnings), center, matrix_of(x),
-                         matrix_of(t));
+    scores = model_score(recipe.make(dimensions, {}, 0, config.warnings), recipe.center,
+                         matrix_of(x), matrix_of(t));
   }
   return by_rows(scores);
 }
 
 }  // namespace
 
-Keys score_keys() { return model_tables({}, {key::matrix("center")}); }
+Keys score_keys() { return model_tables({}); }
 
 void bind_models(nb::module_& module) {
   nb::class_<SharedLoss>(module, "Loss")

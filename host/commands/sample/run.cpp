@@ -12,9 +12,8 @@ namespace warmstart {
 namespace {
 
 Keys sample_keys() {
-  return point_tables({key::matrix("center")}) +
-         Keys{key::table("sample", {key::whole("count"), "from", "t", key::whole("steps"),
-                                    "denoise", "image"})};
+  return point_tables() + Keys{key::table("sample", {key::whole("count"), "from", "t",
+                                                     key::whole("steps"), "denoise", "image"})};
 }
 
 enum class Origin { kData, kModel };
@@ -50,7 +49,6 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   if (root.has("model") || from == Origin::kModel) {
     model.emplace(root, config, dimensions, data ? &*data : nullptr);
   }
-  const Vector center = model ? read_center(root.child("model"), config, dimensions) : Vector();
   const bool points = data && data->points;
   const std::string named = data ? "data" : "model";
   const ProblemSize size{.dim = dimensions.dim.required(named),
@@ -84,7 +82,7 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   } else {
     const Model made = model->make(dimensions, truth, 0, warnings);
     *samples = sample_model(made, options.reverse, options.count, seed, run);
-    if (center.size() > 0) samples->rowwise() += center.transpose();
+    if (model->center.size() > 0) samples->rowwise() += model->center.transpose();
     warn_if_unbounded(made, options.reverse, warnings);
     warn_if_started_early(made, options.reverse, warnings);
   }

@@ -57,11 +57,6 @@ Optimizer read_optimizer(Section& table, Config& config) {
   return optimizer;
 }
 
-Data centred(Data data, const Vector& offset) {
-  if (offset.size() > 0 && data.points.size() > 0) data.points.rowwise() -= offset.transpose();
-  return data;
-}
-
 class TrainReader {
  public:
   TrainReader(Config& config, int threads)
@@ -95,13 +90,17 @@ class TrainReader {
     if (source_ && target_ && target_->center) {
       throw bad_input("both phases must share one origin; set source.center and not target.center");
     }
+    if (first.center && model.center.size() > 0) {
+      throw bad_input("{}.center would move the origin that model.center gives; remove one",
+                      first.recipe.name);
+    }
+    experiment_.offset = model.center;
     if (first.center) experiment_.offset = first.recipe.points->colwise().mean();
     if (pretrain) make_data(*source_, *experiment_.pretrain);
     if (fewshot) make_data(*target_, *experiment_.fewshot);
     const bool redraws = experiment_.starts && experiment_.starts->data && first.recipe.count > 0;
     experiment_.model = [model, redraws, recipe = first.recipe, dimensions = dimensions_,
-                         data = centred(first.recipe.make(dimensions_), experiment_.offset)](
-                            Index start, std::vector<std::string>& warnings) {
+                         data = made(first)](Index start, std::vector<std::string>& warnings) {
       if (redraws) return model.make(dimensions, recipe.make(dimensions, start), start, warnings);
       return model.make(dimensions, data, start, warnings);
     };
@@ -171,8 +170,15 @@ class TrainReader {
         dimensions_.dim.known());
   }
 
+  /// A mixture is never moved, so it may follow a source of centred points.
+  [[nodiscard]] Data made(const Side& side) const {
+    Data data = side.recipe.make(dimensions_);
+    if (!side.recipe.points && source_ && source_->center) return data;
+    return centred(std::move(data), experiment_.offset);
+  }
+
   void make_data(const Side& side, Phase& phase) const {
-    phase.data = centred(side.recipe.make(dimensions_), experiment_.offset);
+    phase.data = made(side);
     if (side.recipe.count > 0 && experiment_.starts && experiment_.starts->data)
       phase.redraw = [recipe = side.recipe, dimensions = dimensions_](Index start) {
         return recipe.make(dimensions, start);

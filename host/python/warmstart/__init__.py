@@ -172,7 +172,7 @@ def objective(
     function = _core.Loss(settings.lines, settings.arrays, backend, operator.index(threads))
     for sentence in function.warnings:
         warnings.warn(sentence, RunWarning, stacklevel=2)
-    return Objective(function)
+    return Objective(function, (model or {}).get("center"))
 
 
 def claims(paper: str = "", *, threads: int = 0, progress: bool | None = None) -> Result:

@@ -35,8 +35,9 @@ class Objective:
     function. Both default to those of `estimate`.
     """
 
-    def __init__(self, loss: _core.Loss) -> None:
+    def __init__(self, loss: _core.Loss, center: Any = None) -> None:
         self._loss = loss
+        self._center = center
 
     @property
     def point(self) -> Floats:
@@ -69,6 +70,8 @@ class Objective:
             table["weights"] = weights
         if symmetric:
             table["symmetric"] = True
+        if self._center is not None:
+            table["center"] = self._center
         return table
 
     def _draws(self, samples: int | None, seed: int | None) -> tuple[int, int]:
