@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from peers import PEERS, RELU_WORKLOADS, WORKLOADS
-from targets import COMMANDS, DESCENT_TARGETS, DIRECT_TARGETS, TARGETS, judged
+from targets import COMMANDS, COST_LIMITS, DESCENT_TARGETS, DIRECT_TARGETS, TARGETS, judged
 
 HERE = Path(__file__).parent
 
@@ -122,6 +122,21 @@ def compare_training(program: Path, backend: str, workloads: list[str]) -> bool:
     return met
 
 
+def check_costs(program: Path, backend: str, workloads: list[str]) -> bool:
+    table("Costs, as multiples of the plain job's.", "Job", "Plain job", "Cost", "Limit")
+    met = True
+    for (job, plain), limit in COST_LIMITS.items():
+        if job.split("/")[1] not in workloads:
+            continue
+        # In turns, so that a change in the machine's load falls on both.
+        names = [name.replace("/", f"/{backend}/", 1) for name in (plain, job)]
+        rates = [[ours(program, name, 1)["rate"] for name in names] for _ in range(3)]
+        cost = statistics.median(fast / slow for fast, slow in rates)
+        met &= cost <= limit
+        row(job, plain, f"{cost:.2f}x", f"{limit}x{'' if cost <= limit else ' MISSED'}")
+    return met
+
+
 def check_command(program: Path, backend: str) -> bool:
     arguments, limit = COMMANDS[backend]
     command = [str(program.with_name("warmstart")), *arguments.split(), "--backend", backend]
@@ -169,6 +184,7 @@ def main() -> int:
     show_variants(options.program, backend, workloads)
     fast &= check_neighbours(options.program, backend)
     fast &= compare_training(options.program, backend, workloads)
+    fast &= check_costs(options.program, backend, workloads)
     fast &= check_command(options.program, backend)
     return 0 if check_convergence(convergence["benchmarks"]) and fast else 1
 

@@ -1,9 +1,13 @@
 // Speed on each back end, and convergence to the closed forms. Benchmarks are named
 //   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
-//   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double, all or sobol
+//   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double, all or sobol; or on
+//   a
+//                                  range of t, plain ("range"), "noise" or "edm" at log-normal
+//                                  times
 //   shape/BACKEND/D-d-K            the same on shapes beside the tuned ones
 //   accuracy/BACKEND/WORKLOAD/HOW  samples and seconds for 0.1% on the smallest eigenvalue
 //   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
+//   objective/BACKEND/WORKLOAD     calls of loss_and_gradient, on as many samples
 //   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
 //   peak/cpu                       the most multiply-adds a second
@@ -20,6 +24,7 @@
 #include "host/finetune/relu.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/integrand.hpp"
+#include "host/models/mixture/open_loss.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/train.hpp"
 #include "host/numerics/random.hpp"
@@ -62,6 +67,13 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
                 const std::string& variant) {
   Problem problem = workload.problem();
   if (variant == "all") problem.model.free = Free::kAll;
+  if (variant == "range" || variant == "noise" || variant == "edm")
+    problem.loss = {.t_low = 0.02, .t_high = 2};
+  if (variant == "noise") problem.loss.weighting = Weighting::kNoise;
+  if (variant == "edm") {
+    problem.loss.weighting = Weighting::kEdm;
+    problem.loss.times = Times::kLogNormal;
+  }
   SampledProblem sampled(
       problem, variant == "direct" ? Matrix() : relevant_span(problem.model.basis, problem.data));
   sampled.job.double_precision = variant == "double";
@@ -109,16 +121,34 @@ void time_to_accuracy(benchmark::State& state, kernels::Backend* backend, const 
   }
 }
 
-/// peers.py takes as many samples a step.
+/// peers.py takes as many.
+std::uint64_t samples_a_step(const kernels::Backend& backend) {
+  return backend.name() == "cpu" ? 1 << 14 : 1 << 20;
+}
+
 void descent_steps(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
   const Problem problem = workload.problem();
-  const std::uint64_t samples = backend->name() == "cpu" ? 1 << 14 : 1 << 20;
+  const std::uint64_t samples = samples_a_step(*backend);
   const auto run = [&](std::uint64_t steps) {
     Descent descent;
     descent.steps = static_cast<std::int64_t>(steps);
     descent.step_size = 1e-5;  // short, so that the point stays typical
     descent.tolerance = 0;
     benchmark::DoNotOptimize(train_on(*backend, problem, descent, {.samples = samples}));
+  };
+  time_items(state, 2, run, 16);
+}
+
+/// At the costliest kind of point, one that has left the span of the start.
+void objective_calls(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
+  OpenLoss loss(*backend, workload.problem(), {}, resolve_threads(0));
+  const Vector point =
+      loss.start() + 0.01 * random_normal(loss.start().size(), 1, 0, kernels::Purpose::kDirections);
+  const kernels::SerialBlas serial;
+  const auto run = [&](std::uint64_t calls) {
+    for (std::uint64_t seed = 0; seed < calls; ++seed)
+      benchmark::DoNotOptimize(
+          loss.loss_and_gradient(point, {.seed = seed, .count = samples_a_step(*backend)}));
   };
   time_items(state, 2, run, 16);
 }
@@ -187,7 +217,8 @@ void add_benchmarks(kernels::Backend* backend) {
     add(fmt::format("hessian/{}/{}", on, workload.name), whole_estimate, backend, workload);
   }
   for (const Workload& workload : kWorkloads) {
-    for (const std::string variant : {"reduced", "direct", "double", "all", "sobol"}) {
+    for (const std::string variant :
+         {"reduced", "direct", "double", "all", "sobol", "range", "noise", "edm"}) {
       add(fmt::format("sums/{}/{}/{}", on, workload.name, variant), sums_alone, backend, workload,
           variant);
     }
@@ -207,6 +238,7 @@ void add_benchmarks(kernels::Backend* backend) {
   }
   for (const Workload& workload : {kWorkloads[1], kWorkloads[2]}) {
     add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload);
+    add(fmt::format("objective/{}/{}", on, workload.name), objective_calls, backend, workload);
   }
   for (const ReluWorkload& workload : kReluWorkloads) {
     add(fmt::format("relu/{}/{}", on, workload.name), relu_steps, backend, workload);

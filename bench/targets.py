@@ -13,6 +13,13 @@ DESCENT_TARGETS: dict[str, dict[str, float]] = {
     "cuda": {"small": 5, "medium": 5, "narrow": 2, "wide": 1.5},
 }
 
+# The most that a benchmark may cost, as a multiple of a plain one.
+COST_LIMITS = {
+    (f"sums/{workload}/{weighting}", f"sums/{workload}/range"): 1.1
+    for workload in TARGETS["cpu"]
+    for weighting in ("noise", "edm")
+} | {(f"objective/{workload}", f"train/{workload}"): 2.0 for workload in ("small", "medium")}
+
 # Two workloads as arguments of the program.
 HESSIAN_COMMANDS = {
     name: f"hessian --set data.dim={dim} --set data.latent_dim={latent}"
