@@ -69,6 +69,15 @@ TEST_F(Resume, Training) {
                  3);
 }
 
+TEST_F(Resume, OptimizersAndWhatTheyRecord) {
+  expect_resumes("train", "train",
+                 {"estimate.samples=256", "pretrain.steps=20", "pretrain.optimizer=momentum",
+                  "pretrain.weight_decay=0.01", "fewshot.steps=20", "fewshot.optimizer=adam",
+                  "fewshot.keep_every=3", "fewshot.target_error=0.1", "fewshot.eigenvalues_every=7",
+                  "spectrum.count=2"},
+                 3);
+}
+
 TEST_F(Resume, FineTuning) {
   expect_resumes("finetune", "finetune-relu",
                  {"task.repeats=2", "task.count=[4, 9]", "network.width=4200", "pretrain.count=20",

@@ -65,7 +65,7 @@ TEST(Weights, SlowEveryMethodAndSamplerAgreesWithQuadrature) {
       const HessianResult found =
           hessian(problem,
                   {.method = method,
-                   .samples = method == Method::kMatrixFree ? 1 << 17 : 1 << 18,
+                   .samples = method == Method::kMatrixFree ? 1U << 17 : 1U << 18,
                    .closed_form = false,
                    .spectrum = {.probes = 2},
                    .sampler = sampler},

@@ -13,28 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from by_hand import flat_loss, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import eigsh
 
 import warmstart
 
-jax.config.update("jax_enable_x64", True)
 PROGRAM = Path(warmstart.__file__).with_name("warmstart")
 CPU = {"backend": "cpu"}
-
-
-def problem(dim=6, latent=2, modes=3):
-    random = np.random.default_rng(0)
-    basis = np.linalg.qr(random.normal(size=(dim, latent)))[0]
-    means = random.normal(size=(modes, latent))
-    return {
-        "data": {"basis": basis, "means": means},
-        "model": {
-            "basis": basis + 0.2 * random.normal(size=basis.shape) / np.sqrt(dim),
-            "means": means + 0.1,
-        },
-        "loss": {"t": 0.4},
-    }
 
 
 def test_the_hessian_is_that_of_jax_on_the_same_samples():
@@ -44,19 +30,7 @@ def test_the_hessian_is_that_of_jax_on_the_same_samples():
         **tables, estimate={"method": "direct", "precision": "double", "samples": 4096}, **CPU
     )
     x = warmstart.sample(data=tables["data"], loss=tables["loss"], sample={"count": 4096}).samples
-    a = np.exp(-0.4)
-
-    def score(basis, means):
-        z = x @ basis
-        weights = jax.nn.softmax(z @ (a * means).T - 0.5 * jnp.sum((a * means) ** 2, axis=1))
-        return (weights @ (a * means) + a * a / (1 - a * a) * z) @ basis.T
-
-    def loss(theta):
-        residual = score(theta[:12].reshape(6, 2), theta[12:].reshape(3, 2)) - score(
-            tables["data"]["basis"], tables["data"]["means"]
-        )
-        return jnp.mean(jnp.sum(residual**2, axis=1))
-
+    loss = flat_loss(tables, x)
     theta = jnp.concatenate([tables["model"][key].ravel() for key in ("basis", "means")])
     assert ours.loss.value == pytest.approx(float(loss(theta)), rel=1e-11)
     assert_allclose(ours.gradient, jax.grad(loss)(theta), atol=1e-11, equal_nan=False)

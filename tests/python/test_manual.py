@@ -85,6 +85,7 @@ def small_runs(folder):
     np.save(folder / "y.npy", np.arange(80) % 4)
     file = {"file": folder / "x.npy", "labels": folder / "y.npy"}
     points = {"points": file | {"classes": [0]}, "held_out": folder / "x.npy"}
+    two = file | {"classes": [0, 1]}
     few = {"estimate": {"samples": 500}}
     line = {"data": {"dim": 3, "means": [[1, 0], [-1, 0]]}, "model": {"free": "all"}} | few
     model = {"basis": "random", "latent_dim": 1, "means": {"modes": 2}}
@@ -96,7 +97,15 @@ def small_runs(folder):
         ("hessian", line | {"estimate": {"terms": True}, "stop": {"relative": 9}}),
         ("hessian", line | {"estimate": {"samples": 64, "method": "matrix-free"}}),
         ("hessian", line | {"sweep": {"loss.t": [1, -1]}}),
+        ("hessian", line | {"spectrum": {}}),
         ("landscape", warmstart.example("landscape") | few),
+        (
+            "train",
+            {"target": line["data"], "starts": {"count": 2}, "spectrum": {}}
+            | {"fewshot": {"steps": 3, "target_error": 1, "keep_every": 1}}
+            | few,
+        ),
+        ("finetune", {"task": {"inputs": two, "held_out": two}, "pretrain": {"inputs": two}}),
         ("sample", {}),
         (
             "train",

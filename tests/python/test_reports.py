@@ -4,6 +4,7 @@ import csv
 import re
 from xml.etree import ElementTree
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -25,6 +26,11 @@ RUNS = {
         {"estimate": FEW, "pretrain": {"steps": 20}, "sample": {"steps": 5}},
     ),
     "fewshot-loss": ("train", {"pretrain": {"steps": 3}, "sweep": {"fewshot.steps": [0, 5]}}),
+    "lowest highest": ("hessian", {"estimate": FEW, "spectrum": {"count": 3}}),
+    "fewshot-lowest fewshot-highest": (
+        "train",
+        {"estimate": FEW, "pretrain": {"steps": 3}, "fewshot": {"steps": 4}, "spectrum": {}},
+    ),
     "samples": ("sample", {"sample": {"image": [2, 4], "count": 5}}),
     "risk descent": ("finetune", {}),
     "depth": ("finetune", {"network": {"kind": "deep-linear"}, "theory": {"depths": [1, 3]}}),
@@ -49,6 +55,11 @@ def test_each_kind_of_run_gets_sound_figures_and_tables(names, tmp_path):
         assert figure.svg == (tmp_path / "report_files" / f"{name}.svg").read_text()
         assert figure.svg in page and figure.svg in result._repr_html_()
         assert ElementTree.fromstring(figure._repr_svg_()).tag == SVG + "svg"
+        ax = figure.plot()
+        ax.figure.canvas.draw()
+        assert ax.has_data()
+        assert not re.search(r"[a-z][._][a-z]", ax.get_xlabel() + " " + ax.get_ylabel()), name
+        plt.close(ax.figure)
     for table in (tmp_path / "report_files").glob("*.csv"):
         assert len({len(row) for row in csv.reader(table.open())}) == 1
 
@@ -63,6 +74,12 @@ def test_a_curve_read_off_its_axes_gives_the_results():
     drawn = np.polyval(line, [float(y) for y in curve.get("d")[1:].split()[1::2]])
     wanted = result.to_frame()["smallest.value"]
     assert drawn == pytest.approx(wanted, abs=abs(line[0]))  # a pixel
+
+    _, ax = plt.subplots()
+    assert result.figures["smallest"].plot(ax) is ax
+    assert ax.lines[0].get_xydata().T.tolist() == [[0.8, 0.9, 1.0, 1.3], list(wanted)]
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert set(band) == set(result.to_frame()[["smallest.low", "smallest.high"]].to_numpy().flat)
 
 
 def test_a_users_text_stays_text(tmp_path):
@@ -116,9 +133,11 @@ def test_a_sweep_says_which_descents_were_cut_short():
 def test_summaries_cover_every_start():
     starts = {"starts": {"count": 5}, "fewshot": {"steps": 2}}
     result = warmstart.train(**SMALL_TARGET, **starts, sweep={"target.count": [2, 20]})
-    medians = [point.starts[0].held_out.median for point in result.points]
-    assert f"median few-shot held-out loss is {min(medians):.4g}," in finding(result)
-    assert "lowest start to the highest" in result.figures["fewshot-loss"].caption
+    means = [np.mean(point.starts[0].held_out["values"]) for point in result.points]
+    assert f"mean few-shot held-out loss is {min(means):.2g}"[:-1] in finding(result)
+    assert "95% intervals of the mean over 5 starts" in result.figures["fewshot-loss"].caption
+    assert list(result.to_frame()["starts.good.fewshot.held_out.mean"]) == pytest.approx(means)
+    medians = [np.median(point.starts[0].held_out["values"]) for point in result.points]
     assert list(result.to_frame()["starts.good.fewshot.held_out.median"]) == medians
 
     one = warmstart.train(**SMALL_TARGET, **starts)
