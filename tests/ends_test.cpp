@@ -10,7 +10,7 @@ namespace warmstart::test {
 namespace {
 
 constexpr Index kEnds = 3;
-constexpr SpectrumOptions kListed{.count = kEnds, .probes = 2, .steps = 4, .list_ends = true};
+constexpr SpectrumOptions kListed{.count = kEnds, .probes = 2, .steps = 8, .list_ends = true};
 
 /// Distinct eigenvalues; free means; and ends that are repeated within the core and outside it.
 std::vector<Problem> problems_with_ends() {

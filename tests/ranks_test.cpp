@@ -53,9 +53,11 @@ TEST_F(Mpi, SlowSweepPointsAreSharedWithTheSameBits) {
 }
 
 TEST_F(Mpi, SlowARunResumesOnAnotherNumberOfRanks) {
-  write("stop.sh",
-        "\"$@\" & pid=$!\nwhile [ ! -e many/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
-        "done\nkill $pid\nwait $pid");
+  write(
+      "stop.sh",
+      "\"$@\" & pid=$!\nwhile [ ! -e many/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
+      "done\nkill $pid\nwait $pid\nstatus=$?\n"
+      "flock many/.warmstart.lock true  # mpirun may return before rank 0 has gone\nexit $status");
   for (const std::string job :
        {"hessian --samples 6e7",
         "hessian --samples 2e6 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
@@ -64,7 +66,8 @@ TEST_F(Mpi, SlowARunResumesOnAnotherNumberOfRanks) {
     const std::string parts = job + " --backend cpu --out many --resume --checkpoint 0.2";
     EXPECT_NE(run(parts, "sh stop.sh " + launcher(2)).status, 0);
     EXPECT_FALSE(std::filesystem::exists(path("many/result.json")));
-    EXPECT_EQ(run(parts, launcher(3)).status, 0);
+    const Outcome resumed = run(parts, launcher(3));
+    EXPECT_EQ(resumed.status, 0) << resumed.err;
     expect_same_run(path("many"), path("one"));
   }
 }
