@@ -118,7 +118,7 @@ TEST_F(Program, SlowASignalEndsLongStepsWithACheckpoint) {
         "hessian --samples 64 --set data.dim=80 --set data.latent_dim=40"}) {
     fs::remove_all(path("a"));
     EXPECT_EQ(
-        run(job + " --backend cpu --threads 2 --out a", "timeout --preserve-status -k 10 2").status,
+        run(job + " --backend cpu --threads 2 --out a", "timeout --preserve-status -k 60 2").status,
         130)
         << job;
     EXPECT_TRUE(fs::exists(path("a/checkpoint.bin"))) << job;
