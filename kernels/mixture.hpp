@@ -27,6 +27,7 @@ struct Shape {
   bool hessian = true;      // false sums the loss, the gradient and gg alone
   bool tangent =
       false;  // without `hessian`: the Hessian times Job::direction in the gradient's place
+  bool control = false;  // subtract Job::control from each sample
 
   [[nodiscard]] constexpr int centre_width() const { return points ? dim : latent; }
 
@@ -43,7 +44,8 @@ struct SumLayout {
     own = p + k * d;
     gradient = own + (s.hessian ? k * tri(s.latent) : 0);
     gg = gradient + dim * d;
-    size = xx_s = gg + d * d;
+    gaps = gg + d * d;
+    size = xx_s = gaps + (s.control && s.hessian ? (dim + k) * (dim + d) : 0);
     if (!s.hessian) return;
     yx_j = xx_s + std::int64_t{xx_row(s.dim)} * tri(s.latent);
     gamma_yg = yx_j + std::int64_t{yx_row(s.dim, s.latent)} * tri(s.latent);
@@ -66,6 +68,7 @@ struct SumLayout {
   std::int64_t own = 0;                   // K x tri(d): the terms with delta_kl
   std::int64_t gradient = 0;              // D x d: y g' + x (Jq)'
   std::int64_t gg = 0;                    // d x d; only the lower triangle is promised
+  std::int64_t gaps = 0;                  // with a control: [c x, a 1_k] (x) [y - y0, g - g0]
   std::int64_t xx_s = 0;                  // xx_row(D) x tri(d)
   std::int64_t yx_j = 0;                  // yx_row(D, d) x tri(d)
   std::int64_t gamma_yg = 0;              // Gamma[k][a][b] (x) [y, g]
@@ -80,7 +83,8 @@ constexpr double work_per_sample(const Shape& s) {
   return static_cast<double>(SumLayout(s).size) + 60.0 * (s.dim + d) + 6.0 * s.dim * d +
          (s.modes + s.teacher_modes) * (20.0 + 4.0 * d) +
          (s.hessian ? 1.5 * d * d * (s.modes + d) : 0) +
-         (s.tangent ? 6.0 * d * (s.dim + s.modes) : 0);
+         (s.tangent ? 6.0 * d * (s.dim + s.modes) : 0) +
+         (s.control ? (s.tangent ? 10.0 : 4.0) * d * s.dim + d * (s.modes + s.teacher_modes) : 0);
 }
 
 struct Mixture {
@@ -137,6 +141,14 @@ struct TimeWeight {
   }
 };
 
+/// The control variate is the same sample with each posterior fixed on one mode.
+struct Control {
+  double loss = 0, gradient = 0, curvature = 0;  // its coefficient in each kind of sum
+  std::vector<double> modes = {};  // for each centre, the model's mode and then the teacher's
+
+  [[nodiscard]] bool any() const { return loss != 0 || gradient != 0 || curvature != 0; }
+};
+
 /// Everything that decides what sample i contributes.
 struct Job {
   Shape shape;
@@ -155,6 +167,7 @@ struct Job {
   double t_high = 0;
   TimeLaw times;  // neither applies to `draws`, whose records hold both
   TimeWeight<double> weight;
+  Control control;  // for Shape::control, which excludes `draws`
   std::uint64_t seed = 0;
   std::vector<double> draws;         // if not empty, record i replaces the random draws of sample i
   std::vector<std::uint32_t> sobol;  // if not empty, from sobol_tables()

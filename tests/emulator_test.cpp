@@ -29,7 +29,7 @@ TEST_P(Emulator, AGradientWaitsOnceAndDownloadsOnlyItsSums) {
       SampledProblem sampled(with_free_means(problem), {});
       sampled.job.shape.hessian = false;
       choose_samples(sampled.job, sampler, 0);
-      const auto traffic = traffic_of([&] { sum_batches(backend(), sampled.job, {0, 4096}); });
+      const auto traffic = traffic_of([&] { sum_batches(backend(), sampled, {0, 4096}); });
       EXPECT_EQ(traffic.waits, 1);
       EXPECT_EQ(traffic.downloaded_bytes,
                 sizeof(double) * kBatches * kernels::SumLayout(sampled.job.shape).size);

@@ -326,7 +326,7 @@ bool try_shape(Resources& device, const Request& request) {
 bool try_fused(Resources& device, const Request& request) {
   const Job& job = request.job;
   const Shape& s = job.shape;
-  if (job.double_precision || (s.hessian && s.free_means) || s.tangent || s.points ||
+  if (job.double_precision || (s.hessian && s.free_means) || s.tangent || s.control || s.points ||
       !job.draws.empty()) {
     return false;
   }

@@ -74,7 +74,8 @@ __global__ void __launch_bounds__(kStageThreads, kLatent > 0 ? 2 : 0)
   const Context<T> in = with_latent<kLatent>(context);
   const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   auto column = column_of(chunk, i, chunk.column(i), chunk.stride());
-  if constexpr (std::is_same_v<Stage, ResidualStage> || std::is_same_v<Stage, TangentStage>) {
+  if constexpr (std::is_same_v<Stage, ResidualStage> || std::is_same_v<Stage, TangentStage> ||
+                std::is_same_v<Stage, ControlStage>) {
     // These have one item. Around them a loop would hoist hundreds of addresses, and spill them.
     stage(in, column, 0);
   } else {
@@ -129,7 +130,7 @@ class Executor {
   template <class Stage>
   void launch(Stage stage, int items) const {
     auto kernel = &run_stage<T, Stage, 0>;
-    if constexpr (std::is_same_v<Stage, ResidualStage>)
+    if constexpr (std::is_same_v<Stage, ResidualStage> || std::is_same_v<Stage, ControlStage>)
       kernel =
           for_latent(context_, [](auto d) { return &run_stage<T, Stage, decltype(d)::value>; });
     unsigned height = 1;

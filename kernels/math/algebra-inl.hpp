@@ -64,6 +64,18 @@ WS_INLINE void apply(const Linear<T>& m, const Column& col, int input, const Sin
   });
 }
 
+/// Sinks that write to the rows from `row` on, and that add to them.
+template <class Column>
+WS_INLINE auto store(Column& col, int row) {
+  return [&col, row](int i, typename Column::Real value) WS_LAMBDA { col.set(row + i, value); };
+}
+
+template <class Column>
+WS_INLINE auto add_to(Column& col, int row) {
+  return [&col, row](int i, typename Column::Real value)
+             WS_LAMBDA { col.set(row + i, col.get(row + i) + value); };
+}
+
 /// The inner product of `count` rows from `left` on with as many from `right` on.
 template <class Column>
 WS_INLINE typename Column::Real dot(const Column& col, int left, int right, int count) {

@@ -49,6 +49,7 @@ WS_INLINE void posterior_spread(const Context<T>& in, Column& col, int a) {
 }
 
 /// Row a of JG, and of the right factors J and S = JGJ + sum omega_k h_k u_k u_k'. Needs all of J.
+/// A control takes beta c I from J and beta c^2 G from S.
 template <class T, class Column>
 WS_INLINE void curvature(const Context<T>& in, Column& col, int a) {
   using Real = typename Column::Real;
@@ -72,12 +73,22 @@ WS_INLINE void curvature(const Context<T>& in, Column& col, int a) {
         sum[o] = mul_add(jg, col.get(r.j + e * d + first + o), sum[o]);
       }
     }
+    if (in.plan.shape.control) {
+      const Real fixed = Real(-in.settings.control_curvature) * col.get(r.c) * col.get(r.c);
+      const T* gram = in.table + in.plan.slots.gram + a * d + first;
+      WS_UNROLL_TILE
+      for (int o = 0; o < kWidth; ++o) sum[o] = mul_add(fixed, Real(gram[o]), sum[o]);
+    }
     WS_UNROLL_TILE
     for (int o = 0; o < kWidth; ++o) {
       col.set_operand(r.w_s + tri(a) + first + o, weight * sum[o]);
       col.set_operand(r.w_j + tri(a) + first + o, weight * col.get(r.j + a * d + first + o));
     }
   });
+  if (!in.plan.shape.control) return;
+  const Real rest =
+      mul_add(Real(-in.settings.control_curvature), col.get(r.c), col.get(r.j + a * d + a));
+  col.set_operand(r.w_j + tri(a) + a, weight * rest);
 }
 
 /// How much this sample weighs in the Hessian, up to a constant. The host counts informative

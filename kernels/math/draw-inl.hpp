@@ -26,6 +26,12 @@ WS_INLINE void pick_centre(const Context<T>& in, Column& col, typename Column::W
     const CentreTable<T>& table = in.settings.centres;
     return table.values + std::uint64_t{pick(bits, table.count, table.thresholds)} * width;
   });
+  if (!in.plan.shape.control) return;
+  col.fetch(in.plan.rows.control.modes, 2, word, [&](std::uint32_t bits) WS_LAMBDA {
+    const CentreTable<T>& table = in.settings.centres;
+    return in.table + in.plan.slots.size +
+           std::uint64_t{pick(bits, table.count, table.thresholds)} * 2;
+  });
 }
 
 /// Fills the weight, time, normals and centre from the random stream.

@@ -39,4 +39,6 @@
 
 #include "kernels/math/tangent-inl.hpp"
 
+#include "kernels/math/control-inl.hpp"
+
 #include "kernels/math/pipeline-inl.hpp"

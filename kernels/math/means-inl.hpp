@@ -35,6 +35,7 @@ WS_INLINE void weigh_links(const Context<T>& in, Column& col) {
 ///   p     = w (q + h r)                  own = a w (q r' + r q' + h r r' - h I)
 ///   Gamma = w (I + u r')                 T   = w (JG + (JG u - Cq + h u) r' + u q' + h I)
 ///   rho   = a w r                        phi = w G nu + (nu' G nu / 2) rho - omega_k (q + h r)
+/// A control takes beta a 1_k I from Gamma, and beta a 1_k c G from T.
 template <class T, class Column>
 WS_INLINE void mode_terms(const Context<T>& in, Column& col, int k) {
   using Real = typename Column::Real;
@@ -60,6 +61,11 @@ WS_INLINE void mode_terms(const Context<T>& in, Column& col, int k) {
         [&](int a, Real value) WS_LAMBDA { col.set(phi + a, value); });
   const Real half_energy = Real(static_cast<T>(0.5)) * dot(col, nu, phi, d);
 
+  const bool control = in.plan.shape.control;
+  const Real fixed =
+      control ? Real(in.settings.control_curvature) * decay * col.get(r.control.fixed + k)
+              : Real(0);
+  const T* gram = in.table + in.plan.slots.gram;
   const int own = r.totals + SumLayout::p + modes * d + k * tri(d);
   for (int a = 0; a < d; ++a) {
     const int row = (k * d + a) * d;
@@ -72,8 +78,14 @@ WS_INLINE void mode_terms(const Context<T>& in, Column& col, int k) {
       const Real q_b = col.get(r.q + b);
       const Real one = a == b ? Real(1) : Real(0);
       const Real t = mul_add(lever, r_b, mul_add(u, q_b, col.get(r.jg + a * d + b)));
-      col.set_operand(r.gamma + row + b, w * mul_add(u, r_b, one));
-      col.set_operand(r.t + row + b, w * mul_add(h, one, t));
+      Real gamma_entry = w * mul_add(u, r_b, one);
+      Real t_entry = w * mul_add(h, one, t);
+      if (control) {
+        gamma_entry = gamma_entry - fixed * one;
+        t_entry = t_entry - fixed * (col.get(r.c) * Real(gram[a * d + b]));
+      }
+      col.set_operand(r.gamma + row + b, gamma_entry);
+      col.set_operand(r.t + row + b, t_entry);
       if (b <= a) col.set(own + tri(a) + b, decay * w * (mul_add(p_a, r_b, r_a * q_b) - h * one));
     }
   }

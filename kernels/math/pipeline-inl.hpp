@@ -48,6 +48,21 @@ struct TangentModeStage {
   }
 };
 
+struct ControlStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int /*item*/) const {
+    fixed_residual(in, col);
+    fixed_factors(in, col);
+  }
+};
+
+struct ControlModeStage {
+  template <class T, class Column>
+  WS_INLINE void operator()(const Context<T>& in, Column& col, int k) const {
+    fixed_mode(in, col, k);
+  }
+};
+
 struct SpreadStage {
   template <class T, class Column>
   WS_INLINE void operator()(const Context<T>& in, Column& col, int a) const {
@@ -104,6 +119,21 @@ void add_through_window(const Plan& plan, Executor& executor) {
   }
 }
 
+/// Adds the control's own products, and takes it from the factors that are ready.
+template <class Executor>
+void add_control(const Plan& plan, Executor& executor) {
+  const Shape& s = plan.shape;
+  const SumLayout sums(s);
+  const ControlRows& r = plan.rows.control;
+  executor.launch(ControlStage{}, 1);
+  executor.add({r.y, s.dim, r.w_g, s.latent, sums.gradient, false});
+  if (s.tangent) executor.add({r.dy, s.dim, r.w_gg, s.latent, sums.gradient, false});
+  executor.add({r.g, s.latent, r.w_gg, s.latent, sums.gg, false});
+  if (!s.hessian) return;
+  const int levers = s.dim + (s.free_means ? s.modes : 0);
+  executor.add({r.levers, levers, r.w_gaps, s.dim + s.latent, sums.gaps, false});
+}
+
 /// Adds every moment of the executor's current chunk.
 template <class Executor>
 void add_chunk(const Plan& plan, Executor& executor) {
@@ -119,6 +149,7 @@ void add_chunk(const Plan& plan, Executor& executor) {
     executor.launch(TangentStage{}, 1);
     executor.add({r.dy, dim, r.w_g, d, sums.gradient, false});
   }
+  if (plan.shape.control) add_control(plan, executor);
   executor.add({r.y, dim, plan.shape.tangent ? r.w_dg : r.w_g, d, sums.gradient, false});
   executor.add({r.x, dim, r.w_jq, d, sums.gradient, false});
   executor.add({r.g, d, r.w_g, d, sums.gg, false});
@@ -131,6 +162,7 @@ void add_chunk(const Plan& plan, Executor& executor) {
     } else {
       executor.launch(ModeGradientStage{}, k);
     }
+    if (plan.shape.control) executor.launch(ControlModeStage{}, k);
     executor.add({r.totals + SumLayout::p, k * d, r.weight, 1, SumLayout::p, false});
     return;
   }
@@ -138,6 +170,7 @@ void add_chunk(const Plan& plan, Executor& executor) {
   executor.add_basis_moments();
   if (plan.shape.free_means) {
     executor.launch(ModeStage{}, k);
+    if (plan.shape.control) executor.launch(ControlModeStage{}, k);
     executor.add({r.gamma, k * d * d, r.w_yg, dim + d, sums.gamma_yg, true});
     executor.add({r.t, k * d * d, r.w_x, dim, sums.t_x, true});
     executor.add({r.phi, k * (2 * d + 1), r.w_rho, k * (d + 1), sums.pairs, true});

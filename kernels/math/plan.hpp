@@ -49,7 +49,33 @@ struct Slots {
   int basis, data_basis, gram;
   MixtureSlots model, teacher;
   int direction, shift_by_mean;  // the second is M_k . mu_k, with the stored means
-  int size;
+  int size;                      // any Control::modes follow
+};
+
+/// The rows of control-inl.hpp.
+struct ControlRows {
+  constexpr ControlRows() = default;
+  constexpr ControlRows(const Shape& s, Cursor& at)
+      : modes(at.take(2)),
+        fixed(at.take(s.modes > s.teacher_modes ? s.modes : s.teacher_modes)),
+        teacher_gap(at.take(s.latent)),
+        y(at.take(s.dim)),
+        g(at.take(s.latent)),
+        q(at.take(s.latent)),
+        w_g(at.take(s.latent)),
+        w_gg(at.take(s.latent)),
+        w_gaps(at.take(s.dim + s.latent)),
+        levers(at.take(s.hessian ? s.dim + s.modes : 0)),
+        dy(at.take(s.tangent ? s.dim : 0)),
+        dg(at.take(s.tangent ? s.latent : 0)) {}
+
+  int modes = 0;  // the centre's two Control::modes
+  int fixed = 0;  // the fixed posterior, 1_k
+  int teacher_gap = 0;
+  int y = 0, g = 0, q = 0;
+  int w_g = 0, w_gg = 0;       // right factors of the gradient and of gg
+  int w_gaps = 0, levers = 0;  // right and left factors of SumLayout::gaps
+  int dy = 0, dg = 0;
 };
 
 /// A sample is a column of numbers; these are its rows. Rows named w_* carry the sample's weight
@@ -86,6 +112,7 @@ struct Rows {
       omega_s = at.take(s.modes);
       kappa = at.take(s.modes);
     }
+    if (s.control) control = ControlRows(s, at);
     size = at.next;
     if (!s.hessian) return;
 
@@ -118,6 +145,7 @@ struct Rows {
   int w_g = 0, w_jq = 0, w_j = 0, w_s = 0;
   int totals = 0;  // the first sums of SumLayout, in its order
   int dy = 0, dz = 0, dm = 0, dg = 0, dq = 0, w_dg = 0, omega_s = 0, kappa = 0;  // tangent-inl.hpp
+  ControlRows control;
   int gamma = 0, t = 0, phi = 0;
   int rho = 0, w_rho = 0;  // K x d values of rho, then K of a omega
   int w_x = 0, w_yg = 0;
@@ -166,8 +194,9 @@ struct Settings {
   TimeLaw::Kind time_law;
   TimeWeight<T> weight;
   T log_mean, log_deviation, log_low, log_high;
-  CentreTable<T> listed_times;  // the logarithms of sigma / a
-  T influence_scale;            // keeps (tr J)^4 inside the range of T
+  CentreTable<T> listed_times;                          // the logarithms of sigma / a
+  T influence_scale;                                    // keeps (tr J)^4 inside the range of T
+  T control_loss, control_gradient, control_curvature;  // the coefficients of Job::control
   bool time_varies, finite, subspace_law, denoising, drop_residual;
   std::uint32_t draw_count;
   std::uint64_t seed;

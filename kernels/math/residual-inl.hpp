@@ -56,6 +56,9 @@ WS_INLINE void residual(const Context<T>& in, Column& col) {
     latent_score(in, col, slots.data_basis, slots.teacher);
     apply(matrix(in.table + slots.data_basis, s.dim, s.latent), col, r.g,
           [&](int i, Real target) WS_LAMBDA { col.set(r.y + i, target); });
+    if (s.control) {  // the model's posterior takes the same rows
+      for (int a = 0; a < s.latent; ++a) col.set(r.control.teacher_gap + a, col.get(r.mean + a));
+    }
   }
   latent_score(in, col, slots.basis, slots.model);
   const Real keep = in.settings.drop_residual ? Real(0) : Real(1);

@@ -73,6 +73,7 @@ class Tables {
     const double variance = pack_mixture(job.model, plan.slots.model, d);
     pack_mixture(job.teacher, plan.slots.teacher, d);
     if (job.shape.tangent) pack_direction(job, plan.slots);
+    if (job.shape.control) pack_control(job);
 
     const double decay = std::exp(-job.t_low);
     const double c = 1 / std::expm1(2 * job.t_low);
@@ -149,6 +150,19 @@ class Tables {
             job.direction[(job.shape.dim + k) * d + a] * constants[slots.model.means + k * d + a];
       constants[slots.shift_by_mean + k] = static_cast<T>(overlap);
     }
+  }
+
+  /// The modes of the centres that PackedCentres keeps.
+  void pack_control(const Job& job) {
+    const Control& control = job.control;
+    const std::vector<double>& weights = job.centres->weights;
+    for (std::size_t i = 0; i < control.modes.size(); ++i) {
+      if (weights.empty() || weights[i / 2] != 0)
+        constants.push_back(static_cast<T>(control.modes[i]));
+    }
+    settings_.control_loss = static_cast<T>(control.loss);
+    settings_.control_gradient = static_cast<T>(control.gradient);
+    settings_.control_curvature = static_cast<T>(control.curvature);
   }
 
   /// Returns the total variance of the means.

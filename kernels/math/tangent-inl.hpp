@@ -57,29 +57,23 @@ WS_INLINE void tangent_residual(const Context<T>& in, Column& col) {
   const T* means = in.table + slots.model.means;
   const T* shifts = in.table + slots.direction + s.dim * s.latent;
   const Real decay = col.get(r.decay);
-  const auto store = [&](int row) WS_LAMBDA {
-    return [&col, row](int i, Real value) WS_LAMBDA { col.set(row + i, value); };
-  };
-  const auto add_to = [&](int row) WS_LAMBDA {
-    return [&col, row](int i, Real value) WS_LAMBDA { col.set(row + i, col.get(row + i) + value); };
-  };
 
-  apply(matrix(in.table + slots.direction, s.dim, s.latent), col, r.g, store(r.dy));
-  apply(matrix(in.table + slots.basis, s.dim, s.latent), col, r.dg, add_to(r.dy));
-  apply(transposed(in.table + slots.direction, s.dim, s.latent), col, r.y, store(r.dq));
-  apply(transposed(in.table + slots.basis, s.dim, s.latent), col, r.dy, add_to(r.dq));
+  apply(matrix(in.table + slots.direction, s.dim, s.latent), col, r.g, store(col, r.dy));
+  apply(matrix(in.table + slots.basis, s.dim, s.latent), col, r.dg, add_to(col, r.dy));
+  apply(transposed(in.table + slots.direction, s.dim, s.latent), col, r.y, store(col, r.dq));
+  apply(transposed(in.table + slots.basis, s.dim, s.latent), col, r.dy, add_to(col, r.dq));
 
   const Real shift = dot(col, r.mean, r.dq, s.latent);
   const Real common = dot(col, r.dm, r.q, s.latent);
   Real drift = 0;
-  apply(matrix(shifts, s.modes, s.latent), col, r.q, store(r.kappa));
+  apply(matrix(shifts, s.modes, s.latent), col, r.q, store(col, r.kappa));
   apply(matrix(means, s.modes, s.latent), col, r.dq, [&](int k, Real overlap) WS_LAMBDA {
     const Real dh = decay * (col.get(r.kappa + k) + (overlap - shift)) - common;
     const Real kappa = mul_add(col.get(r.omega_s + k), col.get(r.h + k), col.get(r.omega + k) * dh);
     col.set(r.kappa + k, kappa);
     drift = drift - kappa;
   });
-  apply(transposed(shifts, s.modes, s.latent), col, r.omega_h, store(r.w_jq));
+  apply(transposed(shifts, s.modes, s.latent), col, r.omega_h, store(col, r.w_jq));
   apply(transposed(means, s.modes, s.latent), col, r.kappa, [&](int a, Real sum) WS_LAMBDA {
     const Real spread = decay * (mul_add(drift, col.get(r.mean + a), sum) + col.get(r.w_jq + a));
     col.set(r.w_jq + a, col.get(r.weight) * mul_add(col.get(r.c), col.get(r.dq + a), spread));
