@@ -170,10 +170,17 @@ Json starts_columns(const Json& point) {
   return columns;
 }
 
+/// A tolerance of 0 asks for a fixed number of steps, so running out of them is no failure.
+bool fell_short(const Json& phase) {
+  return at(phase, "converged") == false &&
+         (phase.at("tolerance") != 0 || phase.at("stop") != "steps");
+}
+
 bool ends_unconverged(const Json& point) {
-  return at(point, "pretrain.converged") == false || at(point, "fewshot.converged") == false ||
+  return fell_short(at(point, "pretrain")) || fell_short(at(point, "fewshot")) ||
          std::ranges::any_of(at(point, "starts"), [](const Json& entry) {
-           return entry.at("model") == "good" && entry.at("share_converged") < 1;
+           return entry.at("model") == "good" && entry.at("share_converged") < 1 &&
+                  entry.at("first").at("tolerance") != 0;
          });
 }
 
