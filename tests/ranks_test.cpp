@@ -41,6 +41,9 @@ TEST_F(Mpi, SlowSamplesAreSharedWithTheSameBits) {
   expect_same_bits("hessian --set stop.absolute=1e-2 --set model.free=all --set data.count=9", {2});
   expect_same_bits("hessian --samples 1e3 --set estimate.method=matrix-free", {3});
   expect_same_bits("train --set pretrain.steps=30 --set fewshot.steps=10", {2, 3});
+  const std::string control = " --set estimate.control=true --set loss.t=[0.02,2]";
+  expect_same_bits("hessian --samples 1e6" + control, {3});
+  expect_same_bits("train --set pretrain.steps=30 --set fewshot.steps=10" + control, {2});
 }
 
 TEST_F(Mpi, SlowSweepPointsAreSharedWithTheSameBits) {

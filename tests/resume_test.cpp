@@ -69,6 +69,19 @@ TEST_F(Resume, Training) {
                  3);
 }
 
+TEST_F(Resume, ControlledRuns) {
+  const auto controlled = [](Settings settings) {
+    settings.insert(settings.end(), {"estimate.control=true", "loss.t=[0.02, 2]"});
+    return settings;
+  };
+  expect_resumes("hessian", "two-modes",
+                 controlled({"stop.relative=1e-4", "estimate.closed_form=false"}), 1);
+  expect_resumes("hessian", "hessian",
+                 controlled({"estimate.method=matrix-free", "estimate.samples=500"}), 20);
+  expect_resumes("train", "train",
+                 controlled({"estimate.samples=256", "pretrain.steps=40", "fewshot.steps=20"}), 3);
+}
+
 TEST_F(Resume, OptimizersAndWhatTheyRecord) {
   expect_resumes("train", "train",
                  {"estimate.samples=256", "pretrain.steps=20", "pretrain.optimizer=momentum",

@@ -71,6 +71,30 @@ TEST_P(EveryBackend, MixedPrecisionStaysWithinItsReportedRounding) {
   }
 }
 
+/// Once the control has taken the bulk from the sums, the floor is lower.
+TEST_P(EveryDevice, ControlledRunsStayWithinTheirReportedRounding) {
+  auto problems = awkward_problems();
+  for (const double high : {0.02, 0.2, 2.0}) {
+    Problem problem = mixture(8, 5, 5, 0, 2);
+    problem.loss = {LossKind::kScore, 0.02, high};
+    problems.emplace_back("up to t = " + std::to_string(high), problem);
+    problems.emplace_back("the same, with free means", with_free_means(problem));
+  }
+  for (const auto& [name, problem] : problems) {
+    SCOPED_TRACE(name);
+    EstimateOptions options{
+        .precision = Precision::kMixed, .samples = 32'768, .closed_form = false, .control = true};
+    const HessianResult found = hessian_on(backend(), problem, options);
+    options.precision = Precision::kDouble;
+    const HessianResult wanted = on_cpu(problem, options);
+    options.seed = 1;
+    const double noise = backend().name() == "cuda"
+                             ? 0x1p-10 * norm(dense(on_cpu(problem, options)) - dense(wanted))
+                             : 0;
+    expect_within_rounding(found, wanted.loss.value, wanted.gradient, dense(wanted), noise);
+  }
+}
+
 TEST_P(EveryDevice, Float64StaysWithinItsReportedRounding) {
   for (const auto& named : awkward_problems()) {
     SCOPED_TRACE(named.first);

@@ -187,8 +187,11 @@ Keys data_keys() {
 
 Keys model_tables(const Keys& more_estimate_keys) {
   using key::called;
-  const Keys estimate{called("method", "method"), called("precision", "precision"),
-                      called("sampler", "sampler"), called(key::whole("samples"), "samples N"),
+  const Keys estimate{called("method", "method"),
+                      called("precision", "precision"),
+                      called("sampler", "sampler"),
+                      called("control", "control variate"),
+                      called(key::whole("samples"), "samples N"),
                       called(key::whole("seed"), "seed of the samples")};
   return {key::table("model", shape_keys() + Keys{called("symmetric", "symmetric model"),
                                                   called("free", "free parameters"),
@@ -394,6 +397,7 @@ EstimateOptions read_estimate(Section& root, std::uint64_t samples) {
                                                ? std::min(samples, kMostSobolSamples)
                                                : samples);
   options.seed = table.whole("seed", options.seed);
+  options.control = table.has("control") && table.flag("control", false);
   options.closed_form = false;
   return options;
 }
@@ -427,6 +431,7 @@ Json run_json(const std::string& backend, const std::string& device, Method meth
                {"sampler", exact ? Json() : Json(name_of(estimate.sampler))},
                {"seed", estimate.seed},
                {"samples", exact ? 0 : estimate.samples}});
+  if (estimate.control && !exact) json["controlled"] = true;
   return json;
 }
 

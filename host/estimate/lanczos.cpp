@@ -84,6 +84,27 @@ Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index cou
   return solver.lowest(count);
 }
 
+std::array<Vector, 2> rough_ends(const Operator& apply, const Vector& start, Index products) {
+  Matrix basis(start.size(), std::min(products, start.size()));
+  Matrix within = Matrix::Zero(basis.cols(), basis.cols());
+  Index taken = 0;
+  for (Vector next = start.normalized(); taken < basis.cols();) {
+    basis.col(taken++) = next;
+    const auto known = basis.leftCols(taken);
+    const Vector product = apply(next);
+    if (!product.allFinite()) return {next, next};
+    const Vector along = inner(known, product);
+    within.row(taken - 1).head(taken) = along;
+    next = product - times(known, along);
+    next -= times(known, inner(known, next));
+    if (!(next.blueNorm() > 1e-6 * product.blueNorm())) break;
+    next /= next.blueNorm();
+  }
+  const Matrix vectors = eigenpairs(within.topLeftCorner(taken, taken)).vectors;
+  return {times(basis.leftCols(taken), vectors.leftCols(1)),
+          times(basis.leftCols(taken), vectors.rightCols(1))};
+}
+
 bool none_below(const Operator& apply, const Vector& start, double bound, Index most_products) {
   // Lanczos builds polynomials p_j that are orthonormal under the start's weights along the
   // eigenvectors. If all have alternating signs at `bound`, the weight below it is at most

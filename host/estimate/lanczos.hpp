@@ -20,6 +20,9 @@ double symmetric_norm(const Matrix& m);
 Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index count,
                            double tolerance, Index most_products);
 
+/// Unit vectors of least and of most curvature among what so many products reach from `start`.
+std::array<Vector, 2> rough_ends(const Operator& apply, const Vector& start, Index products);
+
 /// A small residual shows that a Ritz value is near some eigenvalue, and not that it is near the
 /// lowest. This returns whether Lanczos, from a random unit vector, rules out any eigenvalue below
 /// `bound`. It does so wrongly for at most one start in 200.

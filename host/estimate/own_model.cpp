@@ -69,10 +69,10 @@ std::vector<std::string> prepare_own_model(Objective& objective, const Vector& p
                                            const EstimateOptions& estimate) {
   validate_options(estimate);
   if ((estimate.method != Method::kAuto && estimate.method != Method::kMatrixFree) ||
-      estimate.sampler != Sampler::kPhilox || estimate.terms)
+      estimate.sampler != Sampler::kPhilox || estimate.terms || estimate.control)
     throw bad_input(
-        "your own model has no choice of estimate.method, sampler or terms; leave them at their "
-        "defaults");
+        "your own model has no choice of estimate.method, sampler, terms or control; leave them at "
+        "their defaults");
   if (estimate.samples < kFewestSamples)
     throw bad_input("estimate.samples is {}; give {} or more", estimate.samples, kFewestSamples);
   Index size = 0;

@@ -141,17 +141,19 @@ Svd svd(Matrix m) {
   return result;
 }
 
+Matrix with_fewer_columns(Matrix m) {
+  if (m.cols() <= 2 * m.rows()) return m;
+  m.transposeInPlace();
+  factor(m);
+  return m.topRows(m.cols()).transpose().triangularView<Eigen::Lower>();
+}
+
 Matrix column_space(Matrix m, double tolerance) {
   if (m.size() == 0) return Matrix::Zero(m.rows(), 0);
   for (Index j = 0; j < m.cols(); ++j) {
     if (const double norm = m.col(j).blueNorm(); norm > 0) m.col(j) /= norm;
   }
-  if (m.cols() > 2 * m.rows()) {
-    // Pivoting is slow. R' from the transpose has the same span in far fewer columns.
-    m.transposeInPlace();
-    factor(m);
-    m = Matrix(m.topRows(m.cols()).transpose().triangularView<Eigen::Lower>());
-  }
+  m = with_fewer_columns(std::move(m));  // pivoting is slow
   const int rows = narrow(m.rows());
   Vector tau(std::min(m.rows(), m.cols()));
   std::vector<lapack_int> pivots(m.cols());

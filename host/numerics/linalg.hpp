@@ -47,6 +47,9 @@ struct Svd {
 };
 Svd svd(Matrix m);
 
+/// A matrix with the same m m', and at most twice as many columns as rows.
+Matrix with_fewer_columns(Matrix m);
+
 /// An orthonormal basis of the columns' span. Each column counts alike, whatever its length, and
 /// directions that they leave by less than `tolerance` are dropped. Works in the argument's memory.
 Matrix column_space(Matrix m, double tolerance);

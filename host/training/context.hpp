@@ -25,6 +25,9 @@ class DescentGuide {
 
   virtual ~DescentGuide() = default;
 
+  /// Tunes the estimates to this point, by the point alone. Returns whether they may have changed.
+  virtual bool adapt(const Vector& /*point*/) { return false; }
+
   virtual Scale scale(const Draws& /*draws*/) { return {}; }
 
   /// A step is at most half this long.

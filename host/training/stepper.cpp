@@ -19,12 +19,17 @@ bool time_to_measure(std::int64_t step) {
   return step % 16 == 0 || std::has_single_bit(static_cast<std::uint64_t>(step));
 }
 
+bool time_to_adapt(std::int64_t step) {
+  return step > 0 && (step % 64 == 0 || std::has_single_bit(static_cast<std::uint64_t>(step)));
+}
+
 }  // namespace
 
 Stepper::Stepper(const DescentContext& context, Vector start)
     : context_(context), objective_(context.objective), descent_(context.descent) {
   DescentState& s = state_;
   s.point = std::move(start);
+  context.guide.adapt(s.point);
   s.at = context_.evaluate(s.point, 0);
   if (!s.at.finite()) move_to_double();
   if (!s.at.finite()) {
@@ -64,11 +69,13 @@ void DescentState::keep(Archive& archive) {
   archive("gradient_rounding", rounding.gradient);
   floor.keep(archive);
   inertia.keep(archive);
+  archive.if_present("adapted_at", adapted_at);
 }
 
 void Stepper::restore(DescentState state) {
   state_ = std::move(state);
   if (state_.in_double) objective_.set_precision(Precision::kDouble);
+  if (state_.adapted_at.size() > 0) context_.guide.adapt(state_.adapted_at);
 }
 
 std::uint64_t Stepper::samples_of(std::int64_t step) const {
@@ -103,6 +110,11 @@ void Stepper::measure_curvature(int iterations) {
 
 void Stepper::step() {
   DescentState& s = state_;
+  // On fixed samples the loss must stay one function.
+  if (context_.noisy() && time_to_adapt(s.step) && context_.guide.adapt(s.point)) {
+    s.adapted_at = s.point;
+    s.at = context_.evaluate(s.point, samples_of(s.step));
+  }
   if (time_to_measure(s.step)) {
     if (!descent_.step_size) measure_curvature(s.step == 0 ? kFirstIterations : 2);
     s.damping = std::min(1.0, 2 * s.damping);

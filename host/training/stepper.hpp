@@ -23,6 +23,7 @@ struct DescentState {
   Rounding rounding;
 
   Inertia inertia;
+  Vector adapted_at;  // where the guide last tuned the estimates; empty for the start
   bool in_double = false;
   NoiseFloor floor;
 

@@ -93,7 +93,8 @@ std::string method_line(const Json& result, const char* each) {
   const std::string how =
       result["method"] == "exact"
           ? "Quadrature"
-          : fmt::format("{}{}, {}, {} precision", counted(result["samples"], "sample"), each,
+          : fmt::format("{}{}{}, {}, {} precision", counted(result["samples"], "sample"), each,
+                        result.contains("controlled") ? " with the control" : "",
                         text(result["method"]), text(result["precision"]));
   return fmt::format("{}, {:.2f} s on {}\n\n", how, result["seconds"].get<double>(),
                      text(result["device"]));

@@ -97,7 +97,7 @@ def small_runs(folder):
         ("hessian", line | {"estimate": {"terms": True}, "stop": {"relative": 9}}),
         ("hessian", line | {"estimate": {"samples": 64, "method": "matrix-free"}}),
         ("hessian", line | {"sweep": {"loss.t": [1, -1]}}),
-        ("hessian", line | {"spectrum": {}}),
+        ("hessian", line | {"spectrum": {}, "estimate": {"samples": 500, "control": True}}),
         ("landscape", warmstart.example("landscape") | few),
         (
             "train",

@@ -107,8 +107,7 @@ double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precisio
     sampled.job.shape.hessian = false;
     const auto gradient = [&](kernels::Backend& on, bool wide) {
       sampled.job.double_precision = wide;
-      return assemble_gradient(sampled,
-                               sum_batches(on, sampled.job, {0, kSamples}).mean(0, kBatches));
+      return assemble_gradient(sampled, sum_batches(on, sampled, {0, kSamples}).mean(0, kBatches));
     };
     const Vector wanted = gradient(cpu, true);
     errors(next++) =

@@ -97,6 +97,13 @@ Json hessian_json(const PointExperiment& experiment, const HessianResult& result
   if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
   if (result.stopped)
     json["stop"] = stopped_json(*result.stopped, experiment.estimate.stop.quantity);
+  if (const auto& control = result.control) {
+    json["control"] = {{"loss", control->loss},
+                       {"gradient", control->gradient},
+                       {"hessian", control->hessian},
+                       {"gain", control->gain}};
+  }
+  if (result.control_would_gain) json["control_would_gain"] = *result.control_would_gain;
   if (result.squared) json["squared"] = curvature_json(*result.squared);
   if (result.cross) json["cross"] = curvature_json(*result.cross);
   if (const auto& exact = result.exact) {

@@ -41,6 +41,21 @@ std::string lanczos_text(const Json& lanczos) {
          (lanczos["converged"] ? ", converged" : ", not converged");
 }
 
+std::string gain_text(double gain) {
+  const double unit = std::pow(10, std::floor(std::log10(gain)) - 1);
+  return fmt::format("the smallest eigenvalue's variance about {:g} times",
+                     unit * std::round(gain / unit));
+}
+
+std::string control_text(const Json& control) {
+  if (control["gain"] >= 1.25) return "cuts " + gain_text(control["gain"]);
+  return "does little for the smallest eigenvalue here";
+}
+
+std::string advice_text(const Json& result) {
+  return "estimate.control = true would cut " + gain_text(result["control_would_gain"]);
+}
+
 /// The terminal and the page put the terms, the trace and the largest eigenvalue in different
 /// places, so each has a field for either.
 Fields hessian_fields() {
@@ -96,6 +111,14 @@ Fields hessian_fields() {
       {.name = "largest", .page = "largest eigenvalue"},
       {.name = "trace", .page = "trace"},
       {.name = "rounding_floor", .page = "rounding floor"},
+      {.name = "control.gain",
+       .terminal = "control",
+       .page = "control variate",
+       .text = control_text},
+      {.name = "control_would_gain",
+       .terminal = "a faster way",
+       .page = "a faster way",
+       .text = advice_text},
       {.name = "stop.reason", .terminal = "stopped", .page = "stopped by", .text = stop_text}};
 }
 

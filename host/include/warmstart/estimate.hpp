@@ -50,6 +50,7 @@ struct EstimateOptions {
   Stopping stop = {};       ///< with a rule, `samples` is the most that one estimate takes
   SpectrumOptions spectrum = {};
   Sampler sampler = Sampler::kPhilox;
+  bool control = false;  ///< subtract the control variate, where it lowers the variance
 };
 
 struct Session;
@@ -99,6 +100,14 @@ struct ClosedForm {
   double loss = 0;
   double smallest = 0;
   double error = 0;  ///< of `smallest`
+};
+
+/// The control variate's coefficient in each quantity, which is 0 where it would not help.
+struct FittedControl {
+  double loss = 0;
+  double gradient = 0;
+  double hessian = 0;
+  double gain = 1;  ///< roughly, how many times it cuts the variance of the smallest eigenvalue
 };
 
 enum class StopReason { kError, kSign, kSeconds, kSamples, kRounding };
@@ -154,6 +163,8 @@ struct HessianResult {
   Interval largest = {};
   SpectrumEnd lowest = {};  ///< if SpectrumOptions::list_ends asks for them
   SpectrumEnd highest = {};
+  std::optional<FittedControl> control = {};
+  std::optional<double> control_would_gain = {};  ///< in a run without it, where that is much
 
   /// `hessian`, `squared` or `cross` as a whole matrix, which has D^2 d^2 entries or more.
   [[nodiscard]] Matrix dense(const Curvature& curvature) const;

@@ -148,7 +148,7 @@ RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, In
   const Matrix normals = normal_directions(sampled);
   const Spectrum spectrum = spectrum_without(normals, sampled, moments, mean, threads, listed);
   // Projection can shrink the norm, but not the rounding that is already in the entries.
-  const Rounding rounding = rounding_errors(
+  const Rounding rounding = dense_rounding_errors(
       sampled, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
   result.parameters = sampled.core_size() - normals.cols() + sampled.outside * sampled.basis.cols();
   RoundingDoubts doubts = apply_rounding(rounding, spectrum.smallest(), result);

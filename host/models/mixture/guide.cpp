@@ -65,6 +65,17 @@ MixtureGuide::MixtureGuide(const Workers& workers, const Problem& problem, const
   }
 }
 
+bool MixtureGuide::adapt(const Vector& point) {
+  const ControlFor use =
+      descent_.fresh_samples ? ControlFor::kFreshSteps : ControlFor::kOneFunction;
+  if (!objective_.fit_control(point, use, estimate_.samples)) return false;
+  for (std::optional<MixtureObjective>* other : {&held_out_, &score_}) {
+    if (*other)
+      (*other)->fit_control(point_in(**other, point), ControlFor::kFreshSteps, estimate_.samples);
+  }
+  return true;
+}
+
 /// The loss with every free parameter at zero, and that over the length of a true basis.
 DescentGuide::Scale MixtureGuide::scale(const Draws& draws) {
   const double loss = objective_.evaluate(Vector::Zero(sampled_.core_size()), draws).loss;

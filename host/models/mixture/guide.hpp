@@ -13,6 +13,7 @@ class MixtureGuide final : public DescentGuide {
   MixtureGuide(const Workers& workers, const Problem& problem, const Descent& descent,
                const EstimateOptions& estimate, MixtureObjective& objective, int threads);
 
+  bool adapt(const Vector& point) override;
   Scale scale(const Draws& draws) override;
   [[nodiscard]] double length(const Vector& point) const override;
   void measure(const Vector& point, const Draws& unseen, bool last, HistoryRow& row) override;

@@ -6,6 +6,8 @@
 #include "host/estimate/matrix_free.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/models/mixture/analysis.hpp"
+#include "host/models/mixture/control.hpp"
+#include "host/models/mixture/control_fit.hpp"
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/quadrature.hpp"
 #include "host/models/mixture/validate.hpp"
@@ -34,6 +36,11 @@ namespace {
 constexpr double kCheapBudget = 2e9;
 constexpr Index kCheapCore = 1024;
 
+/// A run without the control takes its pilot if that adds under this share to the work, and speaks
+/// of it from this gain on.
+constexpr double kAdviceShare = 0.02;
+constexpr double kAdvisedGain = 10;
+
 class Run {
  public:
   Run(const Workers& workers, SampledProblem sampled, const EstimateOptions& estimate,
@@ -49,7 +56,14 @@ class Run {
 
   void sample_into(HessianResult& result, Stopwatch& clock) {
     sampled_.job.double_precision = estimate_.precision == Precision::kDouble;
+    if (estimate_.control)
+      result.control =
+          fit_control(*workers_.backend, sampled_, ControlFor::kHessian, estimate_.samples);
+    // Another device's pilot would differ a little, and the saved sums hold the first one's
+    // control.
+    kernels::Control control = sampled_.job.control;
     const Resumable resumable(checkpoints_of(run_), "whole-spectrum", [&](Archive& archive) {
+      if (estimate_.control) archive("control", control);
       archive("clock", clock);
       archive("look_clock", look_clock_);
       archive("looks", looks_);
@@ -58,6 +72,10 @@ class Run {
       archive("stopped", result.stopped);
       archive("squared_sums", squared_sums_);
     });
+    if (result.control) {
+      *result.control = {control.loss, control.gradient, control.curvature, result.control->gain};
+      set_control(sampled_, control);
+    }
     Moments moments;
     for (;; moments = {}, sums_ = {}, look_clock_ = {}) {
       const Look look = take_look(clock, moments, result);
@@ -97,7 +115,22 @@ class Run {
     }
   }
 
+  /// What a control would have gained, if that is much and the run would still have been well
+  /// sampled.
+  [[nodiscard]] std::optional<double> missed_gain(const HessianResult& result) const {
+    const double work =
+        static_cast<double>(result.samples) * kernels::work_per_sample(sampled_.job.shape);
+    if (estimate_.control || pilot_work(sampled_, result.samples) > kAdviceShare * work)
+      return std::nullopt;
+    SampledProblem trial = sampled_;
+    const double gain =
+        fit_control(*workers_.backend, trial, ControlFor::kHessian, result.samples).gain;
+    return gain >= kAdvisedGain && switch_warning(trial, result).empty() ? std::optional(gain)
+                                                                         : std::nullopt;
+  }
+
   std::optional<ClosedForm> cheap_closed_form() {
+    set_control(sampled_, {});
     if (sampled_.core_size() > kCheapCore) return std::nullopt;
     sampled_.job.double_precision = true;
     std::optional<Quadrature> rules = integrate(sampled_, kCheapBudget, threads_, {});
@@ -128,8 +161,8 @@ class Run {
         enough);
     taken_ = batches.count();
     // A checkpoint during the eigenproblems still needs the sums.
-    Moments moments =
-        checkpoints_of(run_) != nullptr ? moments_of(batches) : moments_of(sums.take());
+    Moments moments = moments_of(
+        restored(sampled_, checkpoints_of(run_) != nullptr ? Batches(batches) : sums.take()));
     moments.student = looks_.student();
     return moments;
   }
@@ -152,7 +185,7 @@ class Run {
     if (!moments.mean.allFinite()) return {.finite = false};
     const RoundingDoubts doubts = analyze_into(moments, result);
     return {.doubts = doubts,
-            .well_sampled = well_sampled(sampled_, moments.mean, taken_),
+            .well_sampled = well_sampled(sampled_, moments.mean, result),
             .times = {.elapsed = clock.seconds(),
                       .sampling = sampling,
                       .analysis = look_clock_.seconds() - sampling}};
@@ -235,8 +268,9 @@ void analyze_without_matrix(const Workers& workers, const Problem& problem,
   const SampledProblem& sampled = objective.sampled();
   if (sampled.data_basis.size() > 0)
     result.subspace_error = subspace_error(sampled.basis, sampled.data_basis);
-  const auto found =
-      analyze_matrix_free(objective, objective.point_of(problem.model), estimate, run, result);
+  const Vector point = objective.point_of(problem.model);
+  result.control = objective.fit_control(point, ControlFor::kHessian, estimate.samples);
+  const auto found = analyze_matrix_free(objective, point, estimate, run, result);
   if (!found) {
     throw std::runtime_error(
         "the sums overflow; use estimate.precision = \"double\", or scale the bases, means or "
@@ -292,6 +326,7 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
     job.integrate_into(result);
   } else {
     job.sample_into(result, clock);
+    result.control_would_gain = job.missed_gain(result);
   }
   result.seconds = clock.seconds();
   if (estimate.method != Method::kExact && estimate.closed_form) {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include "host/estimate/shared_sums.hpp"
+#include "host/models/mixture/control.hpp"
 
 namespace warmstart {
 namespace {
@@ -35,8 +36,9 @@ std::uint32_t shift_for_hidden_counts(const kernels::Job& job, std::uint64_t bat
 // A new member of these structs stops the build here, until it is sent too.
 
 void keep(Archive& archive, kernels::Shape& shape) {
-  auto& [dim, latent, modes, teacher_modes, points, free_means, hessian, tangent] = shape;
-  archive.in_order(dim, latent, modes, teacher_modes, points, free_means, hessian, tangent);
+  auto& [dim, latent, modes, teacher_modes, points, free_means, hessian, tangent, control] = shape;
+  archive.in_order(dim, latent, modes, teacher_modes, points, free_means, hessian, tangent,
+                   control);
 }
 
 void keep(Archive& archive, kernels::Mixture& mixture) {
@@ -59,15 +61,24 @@ void keep(Archive& archive, kernels::TimeWeight<double>& weight) {
   archive.in_order(variance, late_variance, late, late_cross);
 }
 
+/// Checkpoints hold this one too.
+void keep(Archive& archive, kernels::Control& control) {
+  auto& [loss, gradient, curvature, modes] = control;
+  archive("loss", loss);
+  archive("gradient", gradient);
+  archive("curvature", curvature);
+  archive("modes", modes);
+}
+
 /// The centres travel apart, and the Sobol tables follow from the seed.
 void keep(Archive& archive, kernels::Job& job) {
   auto& [shape, double_precision, basis, data_basis, model, teacher, direction, centres, finite,
-         subspace_law, drop_residual, t_low, t_high, times, weight, seed, draws, sobol,
+         subspace_law, drop_residual, t_low, t_high, times, weight, control, seed, draws, sobol,
          sobol_shift] = job;
   Sampler sampler = sobol.empty() ? Sampler::kPhilox : Sampler::kSobol;
   archive.in_order(shape, double_precision, basis, data_basis, model, teacher, direction, finite,
-                   subspace_law, drop_residual, t_low, t_high, times, weight, seed, draws, sampler,
-                   sobol_shift);
+                   subspace_law, drop_residual, t_low, t_high, times, weight, control, seed, draws,
+                   sampler, sobol_shift);
   if (archive.reading()) choose_samples(job, sampler, seed);
 }
 
@@ -79,6 +90,7 @@ void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed) {
 
 MixtureIntegrand::MixtureIntegrand(Workers workers, kernels::Job job, kernels::Range samples)
     : workers_(std::move(workers)), job_(std::move(job)) {
+  job_.shape.control = job_.control.any();
   if (job_.sobol.empty()) return;
   // Other Sobol samples are other scrambles of the same points.
   if (samples.first > 0)
@@ -112,12 +124,17 @@ void MixtureIntegrand::send(int rank, Entries& request) const {
   Archive::into(request).in_order(job, centres);
 }
 
-Batches sum_batches(const Workers& workers, const kernels::Job& job, kernels::Range samples,
+Batches restored(const SampledProblem& sampled, Batches sums) {
+  if (!sampled.control_mean) return sums;
+  return sampled.control_mean->restore(sampled.job, std::move(sums));
+}
+
+Batches sum_batches(const Workers& workers, const SampledProblem& sampled, kernels::Range samples,
                     const kernels::Progress& progress) {
-  MixtureIntegrand integrand(workers, job, samples);
+  MixtureIntegrand integrand(workers, sampled.job, samples);
   Summation summation;
   summation.run(integrand, samples, progress);
-  return summation.take();
+  return restored(sampled, summation.take());
 }
 
 double summing_bytes(const Workers& workers, const kernels::Shape& shape, bool double_precision) {

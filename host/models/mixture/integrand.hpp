@@ -2,8 +2,8 @@
 #pragma once
 
 #include "host/estimate/batches.hpp"
+#include "host/models/mixture/reduction.hpp"
 #include "host/runtime/backends.hpp"
-#include "kernels/mixture.hpp"
 
 namespace warmstart {
 
@@ -29,7 +29,12 @@ class MixtureIntegrand final : public Integrand {
   kernels::Job job_;
 };
 
-Batches sum_batches(const Workers& workers, const kernels::Job& job, kernels::Range samples,
+void keep(Archive& archive, kernels::Control& control);
+
+/// An integrand's sums, with the mean of any control added back.
+Batches restored(const SampledProblem& sampled, Batches sums);
+
+Batches sum_batches(const Workers& workers, const SampledProblem& sampled, kernels::Range samples,
                     const kernels::Progress& progress = {});
 
 /// The host's memory for summing a job of this shape.

@@ -29,6 +29,7 @@ MixtureObjective::MixtureObjective(Workers workers, const Problem& problem, Matr
       sampled_(problem, span_),
       scales_(Vector::Constant(sampled_.core_size(), std::sqrt(means_rate))) {
   scales_.head(sampled_.basis_parameters()).setOnes();
+  if (estimate.control && !exact_) pilot_seed_ = estimate.seed;
   choose_samples(sampled_.job, sampler_, estimate.seed);
   sampled_.job.double_precision = exact_ || estimate.precision == Precision::kDouble;
   sampled_.job.shape.hessian = false;
@@ -106,7 +107,7 @@ Moments MixtureObjective::moments_at(const Vector& point, const Draws& draws, bo
   const SampledProblem& sampled = sampled_at(point, draws, hessian);
   if (!exact_)
     return moments_of(
-        sum_batches(workers_, sampled.job, {draws.first, draws.count}, progress_of(draws)));
+        sum_batches(workers_, sampled, {draws.first, draws.count}, progress_of(draws)));
   Quadrature rules = integrate_or_refuse(sampled, threads_, draws.progress);
   return {.mean = std::move(rules.fine), .batches = {}, .coarse = std::move(rules.coarse)};
 }
@@ -139,6 +140,13 @@ Objective::Products MixtureObjective::products(const Vector& point, const Draws&
     return HessianProduct{.mean = columns.col(kBatches).cwiseProduct(scales),
                           .quotients = columns.leftCols(kBatches).transpose() * scaled};
   };
+}
+
+std::optional<FittedControl> MixtureObjective::fit_control(const Vector& point, ControlFor use,
+                                                           std::uint64_t samples) {
+  if (!pilot_seed_) return std::nullopt;
+  return warmstart::fit_control(*workers_.backend, sampled_at(point, {.seed = *pilot_seed_}, false),
+                                use, samples);
 }
 
 Blocks MixtureObjective::hessian_blocks(const Vector& point, const Draws& draws) {

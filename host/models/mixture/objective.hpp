@@ -3,6 +3,7 @@
 
 #include "host/estimate/spectrum.hpp"
 #include "host/models/mixture/analysis.hpp"
+#include "host/models/mixture/control_fit.hpp"
 #include "warmstart/objective.hpp"
 
 namespace warmstart {
@@ -25,6 +26,10 @@ class MixtureObjective final : public Objective {
   Rounding rounding(const Vector& point, const FirstOrder& at, double hessian_norm) override;
   [[nodiscard]] Precision precision() const override;
   void set_precision(Precision precision) override;
+
+  /// If the options ask for a control, fits it at this point. It then serves every point.
+  std::optional<FittedControl> fit_control(const Vector& point, ControlFor use,
+                                           std::uint64_t samples);
 
   /// The core and the spare block, by the parameters.
   Blocks hessian_blocks(const Vector& point, const Draws& draws);
@@ -49,6 +54,7 @@ class MixtureObjective final : public Objective {
   Workers workers_;
   Sampler sampler_;
   bool exact_;
+  std::optional<std::uint64_t> pilot_seed_;  // if there is to be a control
   int threads_;
   Model start_;
   Matrix span_;

@@ -54,7 +54,9 @@ OpenLoss::OpenLoss(const Workers& workers, const Problem& problem, const Estimat
       estimate_(estimate),
       start_(parameters_of(model_)),
       span_(span_to_keep(problem, estimate)),
-      objective_(objective_for(workers, problem, span_, estimate, threads)) {}
+      objective_(objective_for(workers, problem, span_, estimate, threads)) {
+  objective_.fit_control(split(start_).small, ControlFor::kOneFunction, estimate.samples);
+}
 
 void OpenLoss::check(const Vector& values, const char* name) const {
   if (values.size() != start_.size()) {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/control.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -24,7 +25,7 @@ HessianOperator::HessianOperator(const Workers& workers, SampledProblem sampled,
     : workers_(workers), sampled_(std::move(sampled)), samples_(samples) {
   sampled_.job.shape.hessian = false;
   if (!sampled_.orthonormal) return;
-  const Batches batches = sum_batches(workers, sampled_.job, samples, progress);
+  const Batches batches = sum_batches(workers, sampled_, samples, progress);
   for (int b = 0; b <= kBatches; ++b)
     multipliers_.push_back(constraint_multiplier(sampled_, column_mean(batches, b)));
 }
@@ -35,7 +36,7 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
   const double length = v.blueNorm();
   if (length == 0) return Matrix::Zero(v.size(), kBatches + 1);
   const Vector unit = v / length;
-  kernels::Job job = sampled_.job;
+  kernels::Job& job = sampled_.job;
   job.shape.tangent = true;
   job.direction.assign(sampled_.basis.size() - sampled_.basis_parameters(), 0);
   job.direction.insert(job.direction.end(), unit.begin(), unit.end());
@@ -43,7 +44,7 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
     for (const double value : unit.tail(d)) job.direction.push_back(-value);
   }
   job.direction.resize(sampled_.basis.size() + sampled_.means.size());
-  const Batches batches = sum_batches(workers_, job, samples_, progress);
+  const Batches batches = sum_batches(workers_, sampled_, samples_, progress);
 
   const Matrix by_basis = unflatten(job.direction.data(), sampled_.basis.rows(), d);
   Matrix products(v.size(), kBatches + 1);
@@ -82,6 +83,8 @@ std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const Hess
       SampledProblem sampled(replay->problem, Matrix());
       choose_samples(sampled.job, result->sampler, result->seed);
       sampled.job.double_precision = result->precision == Precision::kDouble;
+      if (const auto& used = result->control)
+        set_control(sampled, {used->loss, used->gradient, used->hessian, nearest_modes(sampled)});
       replay->normals = normal_directions(sampled);
       replay->backend =
           open_backend(result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu,

@@ -19,6 +19,8 @@ Matrix with_both_signs(const Matrix& means, bool symmetric);
 /// A model's free parameters: the basis and then the means, each row by row.
 Vector parameters_of(const Model& model);
 
+class ControlMean;
+
 /// A valid problem in the coordinates that are sampled.
 struct SampledProblem {
   /// In the coordinates of `span`'s columns; an empty `span` keeps the problem's own.
@@ -32,6 +34,7 @@ struct SampledProblem {
   bool orthonormal;  // never with a frozen basis
   Index outside;     // the rows of a free basis that are left out, D - r
   kernels::Job job;
+  std::shared_ptr<const ControlMean> control_mean;  // if the job has a control
 
   /// Another point of the same problem. `model_means` are as in Model.
   void move_to(Matrix sampled_basis, const Matrix& model_means);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/estimate/lanczos.hpp"
 #include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/control.hpp"
 #include "host/models/mixture/times.hpp"
 
 namespace warmstart {
@@ -17,6 +19,9 @@ struct Arithmetic {
 
 constexpr Arithmetic kMixed{0x1p-24, 2e-5, 1e-32};
 constexpr Arithmetic kDouble{0x1p-53, 1e-13, 1e-300};
+
+/// The roundoffs that a sample keeps of the terms that a control has taken from it.
+constexpr double kSubtraction = 16;
 
 struct Extent {
   double radius = 0;  // the farthest used mean from the mixture's centre
@@ -54,10 +59,23 @@ double logit_size(const SampledProblem& sampled, const Extent& extent, const Mat
          (decay * (extent.radius + extent.centre) + projected_size(sampled, basis));
 }
 
-}  // namespace
+/// The size of what passes through the sums under a control.
+double summed_norm(const SampledProblem& sampled, const Vector& moments) {
+  const Vector control = sampled.control_mean->of(sampled.job);
+  const Vector rest = moments - control;
+  double norm = 2 * symmetric_norm(score_moment(sampled, rest));
+  for (const Matrix& block : assemble_hessian(sampled, rest)) {
+    if (block.size() > 0) norm = std::max(norm, symmetric_norm(block));
+  }
+  // The terms by two means cancel only after they are summed.
+  const kernels::SumLayout layout(sampled.job.shape);
+  if (sampled.free_rows() > 0)
+    norm += 2 * control.segment(layout.own, layout.gradient - layout.own).lpNorm<Eigen::Infinity>();
+  return norm;
+}
 
-Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
-                         double hessian_norm) {
+Rounding errors_of(const SampledProblem& sampled, const Vector& moments, double hessian_norm,
+                   double summed) {
   const kernels::Job& job = sampled.job;
   const Arithmetic& arithmetic = job.double_precision ? kDouble : kMixed;
   const Index d = sampled.basis.cols();
@@ -88,7 +106,22 @@ Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
   const double loss = std::abs(moments(kernels::SumLayout::loss));
   return {relative * loss + y_error * (2 * std::sqrt(loss) + y_error) + underflow,
           std::sqrt(2 * scale) * (relative * std::sqrt(loss) + y_error) + underflow,
-          relative * scale + 2 * g_error * std::sqrt(scale) + underflow};
+          std::min(relative * scale, relative * summed + kSubtraction * arithmetic.unit * scale) +
+              2 * g_error * std::sqrt(scale) + underflow};
+}
+
+}  // namespace
+
+Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
+                         double hessian_norm) {
+  return errors_of(sampled, moments, hessian_norm, INFINITY);
+}
+
+Rounding dense_rounding_errors(const SampledProblem& sampled, const Vector& moments,
+                               double hessian_norm) {
+  const bool controlled = sampled.job.control.curvature > 0;
+  return errors_of(sampled, moments, hessian_norm,
+                   controlled ? summed_norm(sampled, moments) : INFINITY);
 }
 
 }  // namespace warmstart

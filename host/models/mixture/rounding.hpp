@@ -9,4 +9,9 @@ namespace warmstart {
 /// The error model of docs/methods.md, which tests/rounding_test.cpp checks by measurement.
 Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments, double hessian_norm);
 
+/// The same, where the moments hold the whole Hessian. What a control takes away before the sums is
+/// rounded far less.
+Rounding dense_rounding_errors(const SampledProblem& sampled, const Vector& moments,
+                               double hessian_norm);
+
 }  // namespace warmstart

@@ -3,12 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include "host/models/mixture/switches.hpp"
 
 namespace warmstart {
 namespace {
 
 /// With rare events, the bracket keeps its coverage from about this many informative samples on.
 constexpr double kInformative = 100;
+
+/// Likewise for the samples that a control leaves, counted by their skewness.
+constexpr double kSwitches = 100;
 
 /// A free mean's block of the Hessian comes from the samples that its mode explains. Their share is
 /// taken as the lower of omega's effective sample size and its mean square over its prior's.
@@ -35,7 +39,8 @@ double rarest_posterior_share(const SampledProblem& sampled, const Vector& momen
 /// expected count of the data's rarest mode, and the count for the rarest free mean.
 double informative_samples(const SampledProblem& sampled, const Vector& moments, double samples) {
   double share = 1;
-  if (const double square = moments(kernels::SumLayout::influence_sq); square > 0) {
+  const bool bulk_remains = std::abs(sampled.job.control.curvature - 1) > 0.1;
+  if (const double square = moments(kernels::SumLayout::influence_sq); square > 0 && bulk_remains) {
     const double mean = moments(kernels::SumLayout::influence);
     share = mean * mean / square;
   }
@@ -48,7 +53,8 @@ double informative_samples(const SampledProblem& sampled, const Vector& moments,
 }
 
 std::string sampling_warning(const SampledProblem& sampled, const Vector& moments,
-                             std::uint64_t samples) {
+                             const HessianResult& result) {
+  const std::uint64_t samples = result.samples;
   if (samples < kFewestSamples) {
     return fmt::format(
         "{} samples are too few for an interval or a standard error; raise estimate.samples to "
@@ -56,7 +62,7 @@ std::string sampling_warning(const SampledProblem& sampled, const Vector& moment
         samples);
   }
   const double informative = informative_samples(sampled, moments, static_cast<double>(samples));
-  if (informative >= kInformative) return "";
+  if (informative >= kInformative) return switch_warning(sampled, result);
   return fmt::format(
       "the Hessian rests on about {:.2g} informative samples (a rare or distant mode, a sharp "
       "posterior or a short run), so the intervals may be too narrow; raise estimate.samples",
@@ -73,8 +79,20 @@ std::string loss_warning(const Measured& loss) {
 
 }  // namespace
 
-bool well_sampled(const SampledProblem& sampled, const Vector& moments, std::uint64_t samples) {
-  return sampling_warning(sampled, moments, samples).empty();
+std::string switch_warning(const SampledProblem& sampled, const HessianResult& result) {
+  if (!sampled.control_mean) return "";
+  const Switches switches = switches_of(sampled);
+  const double count = switches.share * static_cast<double>(result.samples);
+  if (count >= kSwitches || switches.size <= result.rounding_floor) return "";
+  return fmt::format(
+      "what the control leaves rests on about {:.2g} samples between modes, so the intervals may "
+      "be too narrow; raise estimate.samples to {:.0e}, or set estimate.control = false",
+      count, 1.5 * kSwitches / switches.share);
+}
+
+bool well_sampled(const SampledProblem& sampled, const Vector& moments,
+                  const HessianResult& result) {
+  return sampling_warning(sampled, moments, result).empty();
 }
 
 void add_teacher_warning(const SampledProblem& sampled, std::vector<std::string>& warnings) {
@@ -113,7 +131,7 @@ void add_warnings(const SampledProblem& sampled, const Vector& moments,
     add("a mode of weight 0 has no effect on the loss, so its mean adds zeros to the spectrum");
   }
   const std::string scarce =
-      result.method == Method::kExact ? "" : sampling_warning(sampled, moments, result.samples);
+      result.method == Method::kExact ? "" : sampling_warning(sampled, moments, result);
   add(scarce);
   result.rests_on_rare_samples = !scarce.empty() && result.samples >= kFewestSamples;
   if (scarce.empty() && result.method != Method::kExact) add(loss_warning(result.loss));

@@ -6,7 +6,12 @@
 namespace warmstart {
 
 /// Whether enough samples carry the Hessian for its intervals to hold.
-bool well_sampled(const SampledProblem& sampled, const Vector& moments, std::uint64_t samples);
+bool well_sampled(const SampledProblem& sampled, const Vector& moments,
+                  const HessianResult& result);
+
+/// Empty unless the problem has a control, and the error that it leaves rests on too few of the
+/// result's samples.
+std::string switch_warning(const SampledProblem& sampled, const HessianResult& result);
 
 /// Warns of a score loss whose target is not the data's score.
 void add_teacher_warning(const SampledProblem& sampled, std::vector<std::string>& warnings);

@@ -1,0 +1,219 @@
+// The control variate: its mean, its products, its rounding, and what it does to variance and
+// coverage.
+#include "host/models/mixture/control.hpp"
+
+#include <gmock/gmock.h>
+
+#include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/operator.hpp"
+#include "host/models/mixture/quadrature.hpp"
+#include "host/models/mixture/train.hpp"
+#include "host/numerics/statistics.hpp"
+#include "host/run/names.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/experiments.hpp"
+#include "tests/support/problems.hpp"
+
+namespace warmstart::test {
+namespace {
+
+using NamedProblems = std::vector<std::pair<std::string, Problem>>;
+
+Problem on_range(Problem problem, double low = 0.02, double high = 2) {
+  problem.loss.t_low = low;
+  problem.loss.t_high = high;
+  return problem;
+}
+
+Problem with_wrong_means(Problem problem, double noise) {
+  std::mt19937_64 random(7);
+  problem.model.means +=
+      noise * gaussian(problem.model.means.rows(), problem.model.means.cols(), random);
+  return problem;
+}
+
+/// The problem under every kind of data, loss and time, with its means free.
+NamedProblems every_kind_of(const Problem& given) {
+  const Problem base = with_free_means(on_range(with_wrong_means(given, 0.4), 0.1));
+  std::mt19937_64 random(3);
+  const Index d = base.model.basis.cols();
+  NamedProblems kinds{{"plain", base}, {"fixed t", at_time(base, 0.3)}};
+  const auto add = [&](const std::string& name) -> Problem& {
+    return kinds.emplace_back(name, base).second;
+  };
+  add("frozen means").model.free = Free::kBasis;
+  add("subspace law").data.law = Law::kSubspace;
+  add("denoising").loss.kind = LossKind::kDenoising;
+  add("listed times").loss = {.times = Times::kListed, .listed = Vector{{0.1, 0.4, 1.5}}};
+  for (const Weighting weighting : {Weighting::kNoise, Weighting::kDenoiser, Weighting::kV,
+                                    Weighting::kFlow, Weighting::kEdm}) {
+    Loss& loss = add(name_of(weighting)).loss;
+    loss.weighting = weighting;
+    loss.times = weighting < Weighting::kV ? Times::kLogUniform : Times::kLogNormal;
+  }
+  add("many latents").data.latents = gaussian(40, d, random);
+  Data& few = add("latents under the subspace law").data;
+  few.latents = gaussian(3, d, random);
+  few.law = Law::kSubspace;
+  Problem& points = add("points");
+  points.data = {};
+  points.data.points = gaussian(3, base.model.basis.rows(), random);
+  points.loss.kind = LossKind::kDenoising;
+  if (base.data.means.rows() > 1) {
+    add("a mode of weight 0").data.weights = Vector::LinSpaced(base.data.means.rows(), 0, 1);
+    Model& model = add("symmetric").model;
+    model.symmetric = true;
+    model.means = model.means.topRows(1).eval();
+  }
+  return kinds;
+}
+
+/// With coefficients that no pilot would choose, and all different.
+SampledProblem controlled(const Problem& problem, bool in_double = true) {
+  SampledProblem sampled(problem, Matrix());
+  sampled.job.double_precision = in_double;
+  set_control(sampled, {0.5, 0.75, 1.25, nearest_modes(sampled)});
+  return sampled;
+}
+
+/// The loss, the gradient and both blocks of the Hessian.
+Vector all_derivatives(const SampledProblem& sampled, const Vector& moments) {
+  const Matrix hessian = assemble_hessian(sampled, moments)[0];
+  Vector all(1 + sampled.core_size() + hessian.size() + 1);
+  all << moments(kernels::SumLayout::loss), assemble_gradient(sampled, moments), hessian.reshaped(),
+      moments(kernels::SumLayout(sampled.job.shape).xx_s);
+  return all;
+}
+
+TEST(Control, LeavesNoErrorForOneGaussian) {
+  for (const auto& [name, problem] : every_kind_of(mixture(6, 2, 1))) {
+    SCOPED_TRACE(name);
+    const HessianResult wanted = exact(problem);
+    const HessianResult found =
+        on_cpu(problem, {.precision = Precision::kDouble, .samples = 64, .control = true});
+    EXPECT_NEAR(found.loss.value, wanted.loss.value, 1e-8 * wanted.loss.value);
+    EXPECT_TRUE(near(found.gradient, wanted.gradient, 1e-8 * norm(wanted.gradient)));
+    EXPECT_TRUE(near(dense(found), dense(wanted), 1e-8 * norm(dense(wanted))));
+  }
+}
+
+TEST(Control, SlowAnyCoefficientsAndModesKeepTheMeanOfQuadrature) {
+  const auto cpu = kernels::make_cpu_backend(2);
+  for (const auto& [name, problem] : every_kind_of(mixture(3, 2, 2, 1, 1))) {
+    SCOPED_TRACE(name);
+    SampledProblem sampled = controlled(problem);
+    kernels::Control control = sampled.job.control;
+    control.modes[2] = 1 - control.modes[2];
+    set_control(sampled, control);
+    choose_samples(sampled.job, Sampler::kSobol, 1);
+    const Batches batches = sum_batches(*cpu, sampled, {0, 1 << 19});
+    const Vector wanted = all_derivatives(sampled, integrate_level(sampled, 1, 2, {}));
+    Matrix found(wanted.size(), kBatches);
+    for (int b = 0; b < kBatches; ++b)
+      found.col(b) = all_derivatives(sampled, batches.mean(b, b + 1));
+    const Vector errors = standard_errors(found);
+    EXPECT_LT(errors.norm(), 2e-3 * wanted.norm());
+    // Student's t passes 7 once in 200,000, and there are some 1,000 entries in all.
+    EXPECT_TRUE(
+        ((found.rowwise().mean() - wanted).array().abs() <= 7 * errors.array() + 1e-9).all());
+  }
+}
+
+TEST(Control, ProductsAndGradientsAloneAreThoseOfTheWholeHessian) {
+  const auto cpu = kernels::make_cpu_backend(2);
+  std::mt19937_64 random(1);
+  // At this D the mean's noise is cut down to a span.
+  for (const auto& [name, problem] : every_kind_of(mixture(11, 2, 3))) {
+    SCOPED_TRACE(name);
+    SampledProblem sampled = controlled(problem);
+    const Vector moments = sum_batches(*cpu, sampled, {0, 300}).mean(0, kBatches);
+    const Vector v = gaussian(sampled.core_size(), 1, random);
+    const Vector product = assemble_hessian(sampled, moments)[0] * v;
+    EXPECT_TRUE(near(HessianOperator(*cpu, sampled, {0, 300}).apply(v).col(kBatches), product,
+                     1e-11 * norm(product)));
+
+    const Vector gradient = assemble_gradient(sampled, moments);
+    sampled.job.shape.hessian = false;
+    const Vector alone = sum_batches(*cpu, sampled, {0, 300}).mean(0, kBatches);
+    EXPECT_NEAR(alone(0), moments(0), 1e-11 * moments(0));
+    EXPECT_TRUE(near(assemble_gradient(sampled, alone), gradient, 1e-11 * norm(gradient)));
+  }
+}
+
+TEST_P(EveryBackend, ControlledSumsAgreeWithFloat64OnTheCpu) {
+  const auto cpu = kernels::make_cpu_backend(2);
+  const NamedProblems kinds = every_kind_of(mixture(4, 2, 3));
+  NamedProblems problems{kinds[0],  kinds[2],  kinds[11],
+                         kinds[13], kinds[14], {"d = 8", on_range(mixture(9, 8, 5))}};
+  for (const auto& [name, problem] : problems) {
+    for (const bool in_double : {false, true}) {
+      SCOPED_TRACE(name);
+      const auto sums = [&, &problem = problem](kernels::Backend& on, bool wide) {
+        SampledProblem sampled = controlled(problem, wide);
+        if (in_double) choose_samples(sampled.job, Sampler::kSobol, 1);
+        const Vector moments = sum_batches(on, sampled, {0, 1000}).mean(0, kBatches);
+        const Matrix product =
+            HessianOperator(on, sampled, {0, 1000}).apply(Vector::Ones(sampled.core_size()));
+        return std::pair(all_derivatives(sampled, moments), product);
+      };
+      const auto [found, found_product] = sums(backend(), in_double);
+      const auto [wanted, wanted_product] = sums(*cpu, true);
+      // TF32 leaves its resolution times the sampling error.
+      const double tolerance = in_double ? 1e-11 : backend().name() == "cuda" ? 2e-4 : 2e-5;
+      EXPECT_TRUE(near(found, wanted, tolerance * norm(wanted)));
+      EXPECT_TRUE(
+          near(found_product, wanted_product, std::min(tolerance, 2e-5) * norm(wanted_product)));
+    }
+  }
+}
+
+TEST(Control, TheTwoTermsAreThoseOfQuadrature) {
+  const Problem problem = with_free_means(on_range(mixture(3, 1, 2, 1, 2)));
+  const HessianResult wanted = on_cpu(problem, {.method = Method::kExact, .terms = true});
+  const HessianResult found = on_cpu(
+      problem, {.samples = 1 << 20, .terms = true, .sampler = Sampler::kSobol, .control = true});
+  ASSERT_GT(found.control->hessian, 0);
+  for (const auto term : {&HessianResult::squared, &HessianResult::cross}) {
+    const Matrix truth = wanted.dense(*(wanted.*term));
+    EXPECT_TRUE(near(found.dense(*(found.*term)), truth, 1e-3 * norm(truth)));
+  }
+}
+
+TEST(Control, ARunWithoutItSaysWhenItWouldHelp) {
+  const EstimateOptions options{.samples = 1 << 26, .closed_form = false};
+  EXPECT_GT(on_cpu(on_range(one_gaussian(0.8, 2, 1)), options).control_would_gain, 1e6);
+  EXPECT_FALSE(on_cpu(at_time(mixture(2, 1, 2), 3), options).control_would_gain);
+}
+
+TEST(Control, SwitchesTooRareToMeetAreWarnedOf) {
+  Problem problem = at_time(mixture(2, 1, 2), 0.05);
+  const auto run = [&](double mean) {
+    problem.data.means = problem.model.means = Matrix{{mean}, {-mean}};
+    return on_cpu(problem, {.samples = 10'000, .closed_form = false, .control = true});
+  };
+  EXPECT_FALSE(run(1.5).rests_on_rare_samples);
+  EXPECT_TRUE(warns(run(4), "between modes"));
+  EXPECT_FALSE(run(12).rests_on_rare_samples);  // they add less than rounding does
+}
+
+TEST(Control, LowersTheNoiseFloorOfTraining) {
+  const Problem problem = on_range(with_wrong_means(mixture(6, 2, 3, 1, 2), 0.5));
+  const auto end = [&](std::uint64_t samples, std::uint64_t seed, bool control) {
+    Descent descent;
+    descent.steps = 400;
+    descent.tolerance = 0;
+    return train(problem, descent, {.samples = samples, .seed = seed, .control = control},
+                 on_threads(1))
+        .model.basis;
+  };
+  const Matrix minimum = end(1 << 16, 100, false);
+  std::array<double, 2> squares{};
+  for (int seed = 0; seed < 8; ++seed) {
+    for (const int control : {0, 1})
+      squares[control] += (end(512, seed, control == 1) - minimum).squaredNorm();
+  }
+  EXPECT_LT(squares[1], squares[0] / 4);
+}
+
+}  // namespace
+}  // namespace warmstart::test
