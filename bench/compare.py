@@ -16,10 +16,19 @@ from pathlib import Path
 from typing import Any
 
 from peers import PEERS, RELU_WORKLOADS, WORKLOADS
-from targets import COMMANDS, COST_LIMITS, DESCENT_TARGETS, DIRECT_TARGETS, TARGETS, judged
+from targets import (
+    COMMANDS,
+    CONTROL_TARGETS,
+    COST_LIMITS,
+    DESCENT_TARGETS,
+    DIRECT_TARGETS,
+    TARGETS,
+    judged,
+)
 
 HERE = Path(__file__).parent
 
+WAYS = ("philox", "sobol", "philox+control", "sobol+control")
 NEIGHBOURS = {"8-6-5": "8-5-5", "8-5-7": "8-5-5", "11-5-5": "8-5-5", "18-9-16": "16-8-16"}
 
 
@@ -32,19 +41,21 @@ def run_benchmarks(program: Path, pattern: str, repeats: int) -> dict[str, Any]:
 
 def ours(program: Path, name: str, repeats: int = 3) -> dict[str, float]:
     """The median of each counter. `rate` is items a second, and `operations` multiply-adds."""
-    runs = run_benchmarks(program, f"^{name}/", repeats)["benchmarks"]
+    runs = run_benchmarks(program, f"^{name.replace('+', '[+]')}/", repeats)["benchmarks"]
     runs = [run for run in runs if run["run_type"] == "iteration"]
-    keys = {"items_per_second", "work", "samples", "seconds"} & runs[0].keys()
+    keys = {"items_per_second", "work", "samples", "seconds", "variance", "warnings"} & runs[
+        0
+    ].keys()
     found = {key: float(statistics.median(run[key] for run in runs)) for key in keys}
     rate = found.get("items_per_second", 0)
     return found | {"rate": rate, "operations": rate * found.get("work", 0)}
 
 
 @functools.cache
-def peer_rate(peer: str, workload: str, backend: str) -> float:
+def peer_rate(peer: str, workload: str, backend: str, *times: str) -> float:
     """In a process of its own, so that one framework's threads and memory never slow another."""
     command = [sys.executable, "-W", "ignore", str(HERE / "peers.py"), peer, workload, backend]
-    return float(subprocess.check_output(command))
+    return float(subprocess.check_output([*command, *times]))
 
 
 def table(title: str, *columns: str) -> None:
@@ -73,15 +84,29 @@ def compare_speed(program: Path, backend: str, workloads: list[str]) -> bool:
     return met
 
 
-def compare_accuracy(program: Path, backend: str, workloads: list[str]) -> None:
-    """These two do not reduce, so a peer needs as many samples as Philox does."""
-    title = "Samples and seconds to 0.1% on the smallest eigenvalue."
-    table(title, "Workload", "Fastest peer", "philox", "sobol", "Ratio")
-    for workload in filter(("tiny", "small").__contains__, workloads):
-        runs = [ours(program, f"accuracy/{backend}/{workload}/{s}", 1) for s in ("philox", "sobol")]
-        peer = runs[0]["samples"] / max(peer_rate(peer, workload, backend) for peer in PEERS)
-        cells = (f"{run['samples']:.1e} in {run['seconds']:.2g} s" for run in runs)
-        row(workload, f"{peer:.2g} s", *cells, f"{peer / runs[1]['seconds']:.0f}x")
+def compare_errors(program: Path, backend: str, workloads: list[str]) -> bool:
+    """A peer is credited with Philox's variance, though without the reduction it has no less."""
+    title = "Seconds to 0.01% on the smallest eigenvalue, and the control's gain over the others."
+    gains = ("Over ours", "Target", "Over the peer", "Target")
+    table(title, "Workload", "t", "Fastest peer", *WAYS, *gains)
+    met = True
+    for times in ("fixed", "range"):
+        for workload in filter(WORKLOADS.__contains__, workloads):
+            runs = [ours(program, f"error/{backend}/{workload}/{times}/{way}", 1) for way in WAYS]
+            flags = ["range"] if times == "range" else []
+            rate = max(peer_rate(peer, workload, backend, *flags) for peer in PEERS)
+            runs.insert(0, runs[0] | {"seconds": runs[0]["samples"] / rate})
+            costs = [run["variance"] * run["seconds"] for run in runs]
+            # A run that is already within the error counts whole: its overheads would not shrink.
+            cells = [f"{max(c / 1e-8, r['seconds']):.2g}" for c, r in zip(costs, runs, strict=True)]
+            targets = CONTROL_TARGETS.get((workload, times), (0, 0))
+            for other, target in zip((min(costs[1:3]), costs[0]), targets, strict=True):
+                cells.append(judged(other / min(costs[3:]), target))
+                met &= other >= target * min(costs[3:])
+            warned = any(run["warnings"] for run in runs)
+            met &= not warned
+            row(workload + " WARNED" * warned, "[0.02, 2]" if flags else "0.5", *cells)
+    return met
 
 
 def show_variants(program: Path, backend: str, workloads: list[str]) -> None:
@@ -179,8 +204,8 @@ def main() -> int:
     context = convergence["context"]
     print(f"{context[backend]}; {context['threads']} CPU threads; {context['blas']}")
     workloads = options.workloads or every
-    fast = compare_speed(options.program, backend, workloads)
-    compare_accuracy(options.program, backend, workloads)
+    fast = compare_errors(options.program, backend, workloads)
+    fast &= compare_speed(options.program, backend, workloads)
     show_variants(options.program, backend, workloads)
     fast &= check_neighbours(options.program, backend)
     fast &= compare_training(options.program, backend, workloads)

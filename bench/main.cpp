@@ -1,11 +1,9 @@
 // Speed on each back end, and convergence to the closed forms. Benchmarks are named
 //   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
 //   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double, all or sobol; or on
-//   a
-//                                  range of t, plain ("range"), "noise" or "edm" at log-normal
-//                                  times
+//                                  a range of t: range, control, noise or edm
 //   shape/BACKEND/D-d-K            the same on shapes beside the tuned ones
-//   accuracy/BACKEND/WORKLOAD/HOW  samples and seconds for 0.1% on the smallest eigenvalue
+//   error/BACKEND/WORKLOAD/T/HOW   the smallest eigenvalue's variance, and the seconds that it took
 //   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
 //   objective/BACKEND/WORKLOAD     calls of loss_and_gradient, on as many samples
 //   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
@@ -22,6 +20,7 @@
 #include "bench/workloads.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/finetune/relu.hpp"
+#include "host/models/mixture/control.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/open_loss.hpp"
@@ -36,6 +35,8 @@ namespace warmstart::bench {
 namespace {
 
 using Job = std::function<void(std::uint64_t samples)>;
+
+const Loss kOnRange{.t_low = 0.02, .t_high = 2};  // as in peers.py
 
 /// Times a job at a count of samples or steps that makes it last at least about `seconds`.
 void time_items(benchmark::State& state, double seconds, const Job& job,
@@ -67,8 +68,8 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
                 const std::string& variant) {
   Problem problem = workload.problem();
   if (variant == "all") problem.model.free = Free::kAll;
-  if (variant == "range" || variant == "noise" || variant == "edm")
-    problem.loss = {.t_low = 0.02, .t_high = 2};
+  if (variant == "range" || variant == "control" || variant == "noise" || variant == "edm")
+    problem.loss = kOnRange;
   if (variant == "noise") problem.loss.weighting = Weighting::kNoise;
   if (variant == "edm") {
     problem.loss.weighting = Weighting::kEdm;
@@ -78,6 +79,7 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
       problem, variant == "direct" ? Matrix() : relevant_span(problem.model.basis, problem.data));
   sampled.job.double_precision = variant == "double";
   if (variant == "sobol") choose_samples(sampled.job, Sampler::kSobol, 0);
+  if (variant == "control") set_control(sampled, {1, 1, 1, nearest_modes(sampled)});
   // A few seconds give huge sums so few samples that clearing sixteen sets would be most of the
   // work.
   const std::int64_t size = kernels::SumLayout(sampled.job.shape).size;
@@ -91,34 +93,24 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
   state.counters["work"] = kernels::work_per_sample(sampled.job.shape);
 }
 
-/// Raises the samples by factors of 2^(1/2) until the smallest eigenvalue's root mean square error
-/// over 32 seeds is 0.1% of it. The truth is a Sobol estimate from 2^26 samples.
-void time_to_accuracy(benchmark::State& state, kernels::Backend* backend, const Workload& workload,
-                      Sampler sampler) {
+/// The variance over 32 seeds, as a share of the squared eigenvalue, and the seconds of one whole
+/// estimate, with its pilot and its eigenproblems.
+void error_of_estimate(benchmark::State& state, kernels::Backend* backend, const Problem& problem,
+                       EstimateOptions options) {
   constexpr int kSeeds = 32;
-  const Problem problem = workload.problem();
-  const auto smallest = [&](Sampler points, double samples, std::uint64_t seed) {
-    const EstimateOptions options{.precision = Precision::kMixed,
-                                  .samples = static_cast<std::uint64_t>(samples),
-                                  .seed = seed,
-                                  .closed_form = false,
-                                  .sampler = points};
-    return hessian_on(*backend, problem, options).hessian.smallest.value;
-  };
-  const double truth = smallest(Sampler::kSobol, 0x1p26, kSeeds);
+  Vector smallest(kSeeds);
   while (state.KeepRunning()) {
-    double error = 1;
-    for (int power = 20; error > 1e-3; power += error > 4e-3 ? 4 : 1) {
-      const double samples = std::exp2(power / 2.0);
-      const Stopwatch clock;
-      double squares = 0;
-      for (int seed = 0; seed < kSeeds; ++seed)
-        squares += std::pow(smallest(sampler, samples, seed) / truth - 1, 2);
-      error = std::sqrt(squares / kSeeds);
-      state.counters["samples"] = samples;
-      state.counters["seconds"] = clock.seconds() / kSeeds;
+    const Stopwatch clock;
+    for (options.seed = 0; options.seed < kSeeds; ++options.seed) {
+      const HessianResult result = hessian_on(*backend, problem, options);
+      smallest(static_cast<Index>(options.seed)) = result.hessian.smallest.value;
+      state.counters["warnings"] += static_cast<double>(result.warnings.size());
     }
+    state.counters["seconds"] = clock.seconds() / kSeeds;
   }
+  state.counters["samples"] = static_cast<double>(options.samples);
+  state.counters["variance"] =
+      (smallest.array() / smallest.mean() - 1).square().sum() / (kSeeds - 1);
 }
 
 /// peers.py takes as many.
@@ -210,6 +202,23 @@ void add(const std::string& name, Arguments... arguments) {
       ->Unit(benchmark::kMillisecond);
 }
 
+void add_error_benchmarks(kernels::Backend* backend, const Workload& workload) {
+  EstimateOptions options{.precision = Precision::kMixed,
+                          .samples = workload.samples << (backend->name() == "cpu" ? 0 : 6),
+                          .closed_form = false};
+  Problem problem = workload.problem();
+  for (const bool on_range : {false, true}) {
+    if (on_range) problem.loss = kOnRange;
+    for (const std::string how : {"philox", "sobol", "philox+control", "sobol+control"}) {
+      options.sampler = how.starts_with("sobol") ? Sampler::kSobol : Sampler::kPhilox;
+      options.control = how.ends_with("control");
+      add(fmt::format("error/{}/{}/{}/{}", backend->name(), workload.name,
+                      on_range ? "range" : "fixed", how),
+          error_of_estimate, backend, problem, options);
+    }
+  }
+}
+
 void add_benchmarks(kernels::Backend* backend) {
   const std::string on = backend->name();
   benchmark::AddCustomContext(on, backend->device());
@@ -218,7 +227,7 @@ void add_benchmarks(kernels::Backend* backend) {
   }
   for (const Workload& workload : kWorkloads) {
     for (const std::string variant :
-         {"reduced", "direct", "double", "all", "sobol", "range", "noise", "edm"}) {
+         {"reduced", "direct", "double", "all", "sobol", "range", "control", "noise", "edm"}) {
       add(fmt::format("sums/{}/{}/{}", on, workload.name, variant), sums_alone, backend, workload,
           variant);
     }
@@ -231,11 +240,7 @@ void add_benchmarks(kernels::Backend* backend) {
                                 {"18-9-16", 18, 9, 16}}) {
     add(fmt::format("shape/{}/{}", on, shape.name), sums_alone, backend, shape, "direct");
   }
-  for (const Workload& workload : {kWorkloads[0], kWorkloads[1]}) {
-    const std::string name = fmt::format("accuracy/{}/{}/", on, workload.name);
-    add(name + "philox", time_to_accuracy, backend, workload, Sampler::kPhilox);
-    add(name + "sobol", time_to_accuracy, backend, workload, Sampler::kSobol);
-  }
+  for (const Workload& workload : kWorkloads) add_error_benchmarks(backend, workload);
   for (const Workload& workload : {kWorkloads[1], kWorkloads[2]}) {
     add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload);
     add(fmt::format("objective/{}/{}", on, workload.name), objective_calls, backend, workload);

@@ -1,11 +1,12 @@
 """The scripts that a researcher would write instead, in JAX and PyTorch.
 
-    python bench/peers.py PEER WORKLOAD cpu|cuda
+    python bench/peers.py PEER WORKLOAD cpu|cuda [range]
 
-prints that peer's Hessian samples a second. The figure includes drawing the samples, leaves out
-compilation, and is the median of three timings at the best of several chunk sizes. Matrix products
-use each framework's fastest float32 mode. The peer jax.grad gives descent steps a second instead,
-and `ceiling product` the multiply-adds a second of a large matrix product (TF32 on a GPU).
+prints that peer's Hessian samples a second, at t = 0.5 or with `range` over t in [0.02, 2]. The
+figure includes drawing the samples, leaves out compilation, and is the median of three timings at
+the best of several chunk sizes. Matrix products use each framework's fastest float32 mode. The peer
+jax.grad gives descent steps a second instead, and `ceiling product` the multiply-adds a second of a
+large matrix product (TF32 on a GPU).
 """
 
 from __future__ import annotations
@@ -22,13 +23,27 @@ import numpy as np
 
 DECAY = math.exp(-0.5)
 SIGMA = math.sqrt(1 - DECAY**2)
-C = DECAY**2 / SIGMA**2
+RANGE = (0.02, 2.0)
 CHUNKS = 8  # in one timed call
 STEPS = 64  # likewise
 SAMPLES_A_STEP = {"cpu": 2**14, "cuda": 2**20}  # as in main.cpp
 
 Array = Any
 Estimator = Callable[[], object]
+
+
+class Level(NamedTuple):
+    """The signal over that at t = 0.5, the noise, and c. On a range, each is a column."""
+
+    fade: Array = 1.0
+    sigma: Array = SIGMA
+    c: Array = DECAY**2 / SIGMA**2
+
+    @staticmethod
+    def drawn(uniform: Array) -> Level:
+        decay = math.e ** -(RANGE[0] + (RANGE[1] - RANGE[0]) * uniform)
+        variance = 1 - decay**2
+        return Level(decay / DECAY, variance**0.5, decay**2 / variance)
 
 
 class Shape(NamedTuple):
@@ -54,7 +69,7 @@ WORKLOADS = {
 RELU_WORKLOADS = {"narrow": (256, 16, 2**14), "wide": (1024, 32, 2**18)}  # n, d, m
 
 
-def jax_estimator(shape: Shape, chunk: int, peer: str) -> Estimator:
+def jax_estimator(shape: Shape, chunk: int, peer: str, on_range: bool = False) -> Estimator:
     import jax
     import jax.numpy as jnp
 
@@ -62,28 +77,30 @@ def jax_estimator(shape: Shape, chunk: int, peer: str) -> Estimator:
     row, column = np.tril_indices(shape.dim)
     first, second = np.tril_indices(shape.latent)
 
-    def posterior(z: Array) -> Array:
-        return jax.nn.softmax(z @ means.T - (means**2).sum(1) / 2)
+    # At a fixed t the level is a constant, and XLA drops the products with 1.
+    def posterior(z: Array, at: Level) -> Array:
+        return jax.nn.softmax(at.fade * (z @ means.T - at.fade * (means**2).sum(1) / 2))
 
-    def output(basis: Array, x: Array) -> Array:
+    def output(basis: Array, x: Array, at: Level) -> Array:
         z = x @ basis
-        return (posterior(z) @ means + C * z) @ basis.T
+        return (at.fade * (posterior(z, at) @ means) + at.c * z) @ basis.T
 
-    def loss(basis: Array, x: Array, target: Array) -> Array:
-        return ((output(basis, x) - target) ** 2).sum() / chunk
+    def loss(basis: Array, x: Array, target: Array, at: Level) -> Array:
+        return ((output(basis, x, at) - target) ** 2).sum() / chunk
 
-    def moments(basis: Array, x: Array, target: Array) -> Array:
+    def moments(basis: Array, x: Array, target: Array, at: Level) -> Array:
         """The sums of docs/methods.md, from which the Hessian is assembled once at the end."""
         z = x @ basis
-        omega = posterior(z)
+        omega = posterior(z, at)
         mean = omega @ means
-        g = mean + C * z
+        g = at.fade * mean + at.c * z
         y = g @ basis.T - target
-        u = means - mean[:, None]
+        u = (means - mean[:, None]) * jnp.asarray(at.fade)[..., None]
         h = (u * (y @ basis)[:, None]).sum(-1)
         # XLA fuses these broadcast sums, and is slower with batches of small matrix products.
         squares = u[:, :, :, None] * u[:, :, None, :]
-        j = (omega[:, :, None, None] * squares).sum(1) + C * jnp.eye(shape.latent)
+        j = (omega[:, :, None, None] * squares).sum(1)
+        j += jnp.asarray(at.c)[..., None] * jnp.eye(shape.latent)
         s = ((j @ (basis.T @ basis))[:, :, :, None] * j[:, None]).sum(2)
         s += ((omega * h)[:, :, None, None] * squares).sum(1)
         j, s = j[:, first, second], s[:, first, second]
@@ -95,11 +112,12 @@ def jax_estimator(shape: Shape, chunk: int, peer: str) -> Estimator:
     terms = {"jax-by-hand": moments, "jax.hessian": jax.hessian(loss), "jax.grad": jax.grad(loss)}
 
     def one_chunk(basis: Array, key: Array) -> Array:
-        pick, inner, outer = jax.random.split(key, 3)
+        pick, inner, outer, clock = jax.random.split(key, 4)
+        at = Level.drawn(jax.random.uniform(clock, (chunk, 1))) if on_range else Level()
         z = means[jax.random.randint(pick, (chunk,), 0, shape.modes)]
-        z += DECAY * jax.random.normal(inner, z.shape)
-        x = z @ truth.T + SIGMA * jax.random.normal(outer, (chunk, shape.dim))
-        return terms[peer](basis, x, output(truth, x))
+        z = at.fade * (z + DECAY * jax.random.normal(inner, z.shape))
+        x = z @ truth.T + at.sigma * jax.random.normal(outer, (chunk, shape.dim))
+        return terms[peer](basis, x, output(truth, x, at), at)
 
     @jax.jit
     def estimate(basis: Array, key: Array) -> Array:
@@ -121,25 +139,30 @@ def jax_estimator(shape: Shape, chunk: int, peer: str) -> Estimator:
     return lambda: jax.block_until_ready(job(start, seed))
 
 
-def torch_estimator(shape: Shape, chunk: int, device: str) -> Estimator:
+def torch_estimator(shape: Shape, chunk: int, device: str, on_range: bool) -> Estimator:
     import torch
 
     torch.set_float32_matmul_precision("high")
     truth, start, means = (torch.from_numpy(array).to(device) for array in shape.arrays())
     offsets = -(means**2).sum(1) / 2
 
-    def output(basis: Array, x: Array) -> Array:
-        z = x @ basis
-        return (torch.softmax(z @ means.T + offsets, 1) @ means + C * z) @ basis.T
+    def faded(values: Array, at: Level) -> Array:
+        return at.fade * values if on_range else values
 
-    def loss(basis: Array, x: Array, target: Array) -> Array:
-        return ((output(basis, x) - target) ** 2).sum() / chunk
+    def output(basis: Array, x: Array, at: Level) -> Array:
+        z = x @ basis
+        omega = torch.softmax(faded(z @ means.T + faded(offsets, at), at), 1)
+        return (faded(omega @ means, at) + at.c * z) @ basis.T
+
+    def loss(basis: Array, x: Array, target: Array, at: Level) -> Array:
+        return ((output(basis, x, at) - target) ** 2).sum() / chunk
 
     def one_chunk() -> Array:
+        at = Level.drawn(torch.rand(chunk, 1, device=device)) if on_range else Level()
         z = means[torch.randint(shape.modes, (chunk,), device=device)]
-        z += DECAY * torch.randn_like(z)
-        x = z @ truth.T + SIGMA * torch.randn(chunk, shape.dim, device=device)
-        return torch.func.hessian(loss)(start, x, output(truth, x))
+        z = faded(z + DECAY * torch.randn_like(z), at)
+        x = z @ truth.T + at.sigma * torch.randn(chunk, shape.dim, device=device)
+        return torch.func.hessian(loss)(start, x, output(truth, x, at), at)
 
     return lambda: sum((one_chunk() for _ in range(CHUNKS - 1)), one_chunk()).sum().item()
 
@@ -185,7 +208,7 @@ def product_rate(size: int = 8192) -> float:
     return size**3 / median_seconds(lambda: (matrix @ matrix).block_until_ready())
 
 
-def items_per_second(peer: str, workload: str, device: str) -> float:
+def items_per_second(peer: str, workload: str, device: str, times: str = "fixed") -> float:
     os.environ["JAX_PLATFORMS"] = device
     if peer == "ceiling":
         return product_rate()
@@ -206,9 +229,9 @@ def items_per_second(peer: str, workload: str, device: str) -> float:
     best = 0.0
     for chunk in sorted(chunks):
         if peer == "torch.func.hessian":
-            seconds = median_seconds(torch_estimator(shape, chunk, device))
+            seconds = median_seconds(torch_estimator(shape, chunk, device, times == "range"))
         else:
-            seconds = median_seconds(jax_estimator(shape, chunk, peer))
+            seconds = median_seconds(jax_estimator(shape, chunk, peer, times == "range"))
         rate = CHUNKS * chunk / seconds
         if seconds > 1 and rate < best:  # past the peak, and larger chunks would take minutes
             break
@@ -219,7 +242,11 @@ def items_per_second(peer: str, workload: str, device: str) -> float:
 if __name__ == "__main__":
     known = [(peer, name) for peer in (*PEERS, "jax.grad") for name in WORKLOADS]
     known += [("jax.grad", name) for name in RELU_WORKLOADS] + [("ceiling", "product")]
-    if len(sys.argv) != 4 or (sys.argv[1], sys.argv[2]) not in known:
+    if (
+        tuple(sys.argv[1:3]) not in known
+        or len(sys.argv) < 4
+        or sys.argv[4:] not in ([], ["range"])
+    ):
         sys.exit(
             f"{__doc__}\nPEER is one of {PEERS}, and WORKLOAD one of {tuple(WORKLOADS)}; "
             f"jax.grad also takes {tuple(RELU_WORKLOADS)}."

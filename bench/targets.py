@@ -13,12 +13,23 @@ DESCENT_TARGETS: dict[str, dict[str, float]] = {
     "cuda": {"small": 5, "medium": 5, "narrow": 2, "wide": 1.5},
 }
 
+# The control's gain in variance times seconds: over our better sampler, and over the fastest peer.
+CONTROL_TARGETS = {
+    ("small", "range"): (20, 3_000),
+    ("medium", "range"): (100, 10_000),
+    ("large", "range"): (100, 10_000),
+}
+
 # The most that a benchmark may cost, as a multiple of a plain one.
-COST_LIMITS = {
-    (f"sums/{workload}/{weighting}", f"sums/{workload}/range"): 1.1
-    for workload in TARGETS["cpu"]
-    for weighting in ("noise", "edm")
-} | {(f"objective/{workload}", f"train/{workload}"): 2.0 for workload in ("small", "medium")}
+COST_LIMITS = (
+    {
+        (f"sums/{workload}/{weighting}", f"sums/{workload}/range"): 1.1
+        for workload in TARGETS["cpu"]
+        for weighting in ("noise", "edm")
+    }
+    | {(f"sums/{name}/control", f"sums/{name}/range"): 1.25 for name in ("medium", "large")}
+    | {(f"objective/{name}", f"train/{name}"): 2.0 for name in ("small", "medium")}
+)
 
 # Two workloads as arguments of the program.
 HESSIAN_COMMANDS = {

@@ -11,6 +11,7 @@ namespace warmstart::bench {
 struct Workload {
   const char* name;
   Index dim, latent, modes;
+  std::uint64_t samples = 0;  ///< of a run whose error is measured, on a CPU
 
   /// The score loss at t = 0.5 with frozen means of spread 2, at V = A + 0.3 N(0, 1/D).
   [[nodiscard]] Problem problem() const {
@@ -24,9 +25,9 @@ struct Workload {
   }
 };
 
-inline constexpr std::array kWorkloads = {Workload{"tiny", 2, 1, 2}, Workload{"small", 8, 5, 5},
-                                          Workload{"medium", 64, 8, 16},
-                                          Workload{"large", 256, 16, 32}};
+inline constexpr std::array kWorkloads = {
+    Workload{"tiny", 2, 1, 2, 1 << 23}, Workload{"small", 8, 5, 5, 1 << 22},
+    Workload{"medium", 64, 8, 16, 1 << 20}, Workload{"large", 256, 16, 32, 1 << 18}};
 
 struct ReluWorkload {
   const char* name;
