@@ -77,6 +77,8 @@ TEST(Scale, MoreThanTwoToThe32SamplesAreEachCountedOnce) {
         hessian_on(copier, problem, {.precision = Precision::kMixed, .samples = samples});
     EXPECT_EQ(result.samples, samples);
     EXPECT_NEAR(result.loss.value, wanted, 1e-12 * wanted);
+    // The pilot that looks into a control variate has samples of its own, beyond any run's.
+    std::erase_if(copier.seen, [](kernels::Range range) { return range.first >= 1ULL << 62; });
     std::ranges::sort(copier.seen, {}, &kernels::Range::first);
     std::uint64_t next = 0;
     for (const kernels::Range& range : copier.seen) {

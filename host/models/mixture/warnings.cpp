@@ -11,8 +11,9 @@ namespace {
 /// With rare events, the bracket keeps its coverage from about this many informative samples on.
 constexpr double kInformative = 100;
 
-/// Likewise for the samples that a control leaves, counted by their skewness.
-constexpr double kSwitches = 100;
+/// Likewise for the samples that a control leaves, counted by their skewness. At half as many,
+/// the coverage of the worst problems is down to 93%.
+constexpr double kSwitches = 200;
 
 /// A free mean's block of the Hessian comes from the samples that its mode explains. Their share is
 /// taken as the lower of omega's effective sample size and its mean square over its prior's.

@@ -141,8 +141,8 @@ def train(file: _Path | None = None, **arguments: Unpack[_Train]) -> Result:
     RuntimeError's `result` holds the last sound state.
 
     `callback(state)` is called at every step, and ends the phase by returning true. The state has
-    the columns of `history`, with `basis`, `means` and a sweep's `settings`. If the callback raises,
-    its exception comes back with the work so far as `result`.
+    the columns of `history`, with `basis`, `means` and a sweep's `settings`. If the callback
+    raises, its exception comes back with the work so far as `result`.
     """
     return _run("train", file, **arguments)
 
