@@ -6,6 +6,7 @@
 #include "host/runtime/parallel.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
+#include "warmstart/train.hpp"
 
 namespace warmstart::test {
 namespace {
@@ -81,6 +82,55 @@ TEST(ControlCoverage, SlowARunThatDoesNotWarnCoversQuadrature) {
   RecordProperty("covered", fmt::format("{} of {}", covered, runs));
   EXPECT_GE(runs, 40 * kSeeds);
   EXPECT_GE(covered, 0.93 * runs);
+}
+
+/// The near pair's switches are common, and must not hide how rare those to the far mode are.
+TEST(ControlCoverage, SlowAFarModeBesideANearPairCoversOrWarns) {
+  constexpr int kSeeds = 200;
+  int missed = 0;
+  for (const double far : {7.0, 9.0, 10.5, 12.4}) {
+    for (const Free free : {Free::kBasis, Free::kAll}) {
+      Problem problem = at_time(mixture(3, 1, 3), 0.1);
+      problem.data.means = problem.model.means = Matrix{{far}, {1.0}, {-2.2}};
+      problem.model.free = free;
+      const HessianResult truth = exact(problem);
+      for (const auto& [sampler, control] :
+           {std::pair{Sampler::kPhilox, true}, {Sampler::kSobol, true}, {Sampler::kSobol, false}}) {
+        const EstimateOptions options{
+            .samples = 16'384, .closed_form = false, .sampler = sampler, .control = control};
+        std::array<int, 2> sound{};
+        for (const HessianResult& result : over_seeds(problem, options, kSeeds)) {
+          const bool low = covers(result.hessian.smallest, truth.hessian.smallest.value);
+          const bool high = covers(result.largest, truth.largest.value);
+          sound[0] += low || result.rests_on_rare_samples ? 1 : 0;
+          sound[1] += high || result.rests_on_rare_samples ? 1 : 0;
+          missed += low && high ? 0 : 1;
+        }
+        EXPECT_GE(std::ranges::min(sound), least_covered(kSeeds)) << "a mode at " << far;
+      }
+    }
+  }
+  EXPECT_GT(missed, 3 * kSeeds) << "these problems no longer need the warning";
+}
+
+TEST(ControlCoverage, TrainingsLastLossAllowsForSwitchesThatItDidNotMeet) {
+  constexpr int kSeeds = 40;
+  Problem problem = opposite_modes(4, 0.05, 0.05);
+  problem.model.means = Matrix{{4.3}, {-3.5}};
+  Descent descent;
+  descent.steps = 20;
+  descent.tolerance = 0;
+  int covered = 0;
+  for (std::uint64_t seed = 0; seed < kSeeds; ++seed) {
+    const TrainResult result =
+        train(problem, descent, {.samples = 2048, .seed = seed, .control = true},
+              {.backend = BackendChoice::kCpu});
+    const double truth = exact({problem.data, result.model, problem.loss}).loss.value;
+    const double error = result.loss.standard_error.value();
+    covered += std::abs(result.loss.value - truth) <= 2.13 * error ? 1 : 0;
+    EXPECT_LT(error, truth / 10);
+  }
+  EXPECT_GE(covered, least_covered(kSeeds));
 }
 
 /// Quadrature cannot reach these, so the truth is a far longer run on other samples.

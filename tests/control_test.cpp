@@ -192,8 +192,20 @@ TEST(Control, SwitchesTooRareToMeetAreWarnedOf) {
     return on_cpu(problem, {.samples = 10'000, .closed_form = false, .control = true});
   };
   EXPECT_FALSE(run(1.5).rests_on_rare_samples);
-  EXPECT_TRUE(warns(run(4), "between modes"));
+  EXPECT_TRUE(warns(run(4), "switches"));
   EXPECT_FALSE(run(12).rests_on_rare_samples);  // they add less than rounding does
+}
+
+TEST(Control, MovesToFloat64WhereRoundingWouldUndoItsGain) {
+  Problem problem = with_free_means(at_time(mixture(5, 1, 2), 0.05));
+  problem.data.means = problem.model.means = Matrix{{4}, {-4}};
+  problem.model.basis = problem.data.basis;
+  EstimateOptions options{.samples = 1'000'000, .closed_form = false};
+  const double plain = width(on_cpu(problem, options).hessian.smallest);
+  options.control = true;
+  EXPECT_LT(width(on_cpu(problem, options).hessian.smallest), plain / 2);
+  options.precision = Precision::kMixed;
+  EXPECT_TRUE(warns(on_cpu(problem, options), "rounding"));
 }
 
 TEST(Control, LowersTheNoiseFloorOfTraining) {

@@ -354,7 +354,10 @@ std::pair<double, double> read_times(const Section& table) {
   const bool pair = range != nullptr && range->size() == 2;
   const std::optional<double> low = as_number(pair ? (*range)[0] : t);
   const std::optional<double> high = as_number(pair ? (*range)[1] : t);
-  if (!low || !high) throw table.wrong("t", "a time such as 0.5, or a range such as [0.01, 2.0]");
+  if (!low || !high)
+    throw table.wrong(
+        "t",
+        "a time such as 0.5, or a range such as [0.01, 2.0]; a list of times goes in loss.times");
   return {*low, *high};
 }
 
@@ -381,7 +384,12 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
   for (const auto& [key, value] :
        {std::pair{"log_mean", &loss.log_mean}, {"log_deviation", &loss.log_deviation}}) {
     if (loss.times == Times::kLogNormal || table.has(key)) *value = table.number(key, *value);
+    if (loss.times != Times::kLogNormal && table.has(key))
+      config.warnings.push_back(
+          fmt::format(R"(loss.{} has no effect without loss.times = "log-normal")", key));
   }
+  if (loss.weighting != Weighting::kEdm && table.has("sigma_data"))
+    config.warnings.emplace_back(R"(loss.sigma_data has no effect without loss.weighting = "edm")");
   validate_times(loss);
   std::tie(loss.t_low, loss.t_high) = time_range(loss);
   return loss;

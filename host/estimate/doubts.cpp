@@ -36,10 +36,19 @@ std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& 
     return fmt::format("rounding ({:.2g}) is the main error of the loss; {}", result.loss.rounding,
                        remedy);
   }
+  if (doubts.smallest && mixed) {
+    return fmt::format("rounding ({:.2g}) is the main error of the smallest eigenvalue; {}",
+                       result.rounding_floor, remedy);
+  }
   return "";
 }
 
 }  // namespace
+
+bool floor_is_main_error(const Interval& sampling, double floor) {
+  return sampling.low && sampling.high &&
+         floor > std::max((*sampling.high - *sampling.low) / 2, 1e-3 * std::abs(sampling.value));
+}
 
 RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
                               HessianResult& result) {

@@ -99,6 +99,7 @@ class Analysis {
     const Rounding rounding = objective_.rounding(
         point_, at, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
     RoundingDoubts doubts = apply_rounding(rounding, low.bracket, result);
+    if (estimate_.control) doubts.smallest = floor_is_main_error(low.bracket, rounding.hessian);
     result.hessian = {};
     result.hessian.smallest = widen(low.bracket, rounding.hessian);
     result.hessian.verdict = verdict_of(result.hessian.smallest);
@@ -117,7 +118,7 @@ class Analysis {
                           return rest.bracket;
                         });
     extra.products = static_cast<std::int64_t>(journal_.count);
-    return {at, doubts};
+    return {at, doubts, low.vectors.col(0), high.vectors.col(0)};
   }
 
  private:

@@ -9,6 +9,7 @@ namespace warmstart {
 struct MatrixFreeFindings {
   FirstOrder at;
   RoundingDoubts doubts;
+  Vector lowest, highest;  // the two extreme eigenvectors
 };
 
 /// Fills the result's precision, samples, seconds and parameters, and what it computes from `loss`

@@ -77,10 +77,14 @@ std::string Table::latex() const {
     if (any_cell(*this, j, prose)) return "p{0.35\\linewidth}";
     return any_cell(*this, j, &Cell::numeric) ? "r" : "l";
   });
+  std::string comment = caption;
+  std::ranges::replace_if(
+      comment, [](char c) { return c == '\n' || c == '\r'; }, ' ');
   std::string out = fmt::format(
-      "% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{}}}\n\\toprule\n{} "
+      "% Needs \\usepackage{{booktabs}}.\n% {}\n\\begin{{tabular}}{{{}}}\n\\toprule\n{} "
       "\\\\\n\\midrule\n",
-      layout, joined(*this, " & ", [&](std::size_t j) { return escape_latex(columns[j]); }));
+      escape_latex(comment), layout,
+      joined(*this, " & ", [&](std::size_t j) { return escape_latex(columns[j]); }));
   for (const auto& row : rows)
     out += joined(*this, " & ", [&](std::size_t j) { return row[j].latex(); }) + " \\\\\n";
   return out + "\\bottomrule\n\\end{tabular}\n";

@@ -12,7 +12,7 @@ void check_descent(const DescentOptions& descent, const EstimateOptions& estimat
 
 /// `clock` has the time that was spent in setting up.
 DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vector& start,
-                           const DescentOptions& descent, const EstimateOptions& estimate,
+                           const DescentOptions& options, const EstimateOptions& estimate,
                            const RunOptions& run, Stopwatch clock = {});
 
 }  // namespace warmstart

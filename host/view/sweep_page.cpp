@@ -266,6 +266,7 @@ void SweepPage::add_map(const Field& field) {
     if (verdict == "convex") map.regions[place] = render::Region::kInside;
     if (verdict == "unresolved") map.regions[place] = render::Region::kUnsure;
   }
+  if (!fixed.empty()) map.x_label += ", at " + fixed;
   page_.add(field.sweep.figure + suffix + "-map",
             caption_of(field) + (fixed.empty() ? "" : ", at " + fixed) + ".", map);
 }

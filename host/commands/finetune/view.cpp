@@ -93,7 +93,7 @@ void add_learning_curve(const Json& result, const Measure& measure, Page& page) 
   for (const Json& point : curve) table.rows.push_back({cell(point, "count")});
   for (const Companion& risk : runs_of(result, measure.name)) {
     Series& series = plot.series.emplace_back(Series{risk.label, risk.mark, risk.colour});
-    table.columns.push_back(risk.label);
+    table.columns.push_back(measure.name == "risk" ? risk.label : measure.noun + ", " + risk.label);
     for (std::size_t i = 0; i < curve.size(); ++i) {
       add_point(series, number(curve[i], "count"), curve[i], risk.name);
       table.rows[i].push_back(cell(curve[i], risk.name));

@@ -5,6 +5,7 @@
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/rounding.hpp"
+#include "host/models/mixture/switches.hpp"
 #include "host/numerics/random.hpp"
 
 namespace warmstart {
@@ -157,10 +158,22 @@ RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, In
     result.lowest = lifted_end(spectrum.lowest, sampled.basis.cols(), result);
     result.highest = lifted_end(spectrum.highest, sampled.basis.cols(), result);
   }
+  std::vector<CurvedDirection> ends;
+  const auto add_end = [&](const EndPair& pair) {
+    ends.push_back({widen(pair.value, rounding.hessian), pair.vector, pair.block == 1});
+  };
+  std::ranges::for_each(spectrum.lowest, add_end);
+  std::ranges::for_each(spectrum.highest, add_end);
   add_modulo_symmetry(
       normals, symmetry_directions(sampled), doubts, result, [&](const Matrix& excluded) {
-        return spectrum_without(excluded, sampled, moments, mean, threads).smallest();
+        const Spectrum rest = spectrum_without(excluded, sampled, moments, mean, threads);
+        add_end(rest.lowest[0]);
+        return rest.smallest();
       });
+  result.rests_on_rare_samples =
+      moments.batches && rare_switches_matter(sampled, ends, moments.batches->count());
+  if (sampled.control_mean)
+    doubts.smallest = floor_is_main_error(spectrum.smallest(), rounding.hessian);
   result.hessian =
       to_curvature(std::move(mean), spectrum, normals, sampled.outside, rounding.hessian);
   return doubts;

@@ -4,6 +4,7 @@
 
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/measures.hpp"
+#include "host/models/mixture/switches.hpp"
 #include "host/models/mixture/validate.hpp"
 
 namespace warmstart {
@@ -22,6 +23,11 @@ std::optional<Problem> held_out_problem(const Problem& problem, const Descent& d
   if (descent.held_out) return Problem{*descent.held_out, problem.model, problem.loss};
   if (problem.data.latents.size() == 0) return std::nullopt;
   return population_of(problem);
+}
+
+Measured final_loss(MixtureObjective& objective, const Vector& point, const Draws& draws) {
+  const Measured loss = measured_loss(objective, point, draws);
+  return with_rare_switches(objective.sampled(), loss, draws.count);
 }
 
 }  // namespace
@@ -113,7 +119,8 @@ bool MixtureGuide::interrupts(const Vector& point, const HistoryRow& row) {
 }
 
 void MixtureGuide::finish(const Vector& point, const Draws& unseen) {
-  if (held_out_) held_out_loss = measured_loss(*held_out_, point_in(*held_out_, point), unseen);
+  if (sampled_.control_mean) controlled_loss = final_loss(objective_, point, unseen);
+  if (held_out_) held_out_loss = final_loss(*held_out_, point_in(*held_out_, point), unseen);
   if (truth_ != nullptr) excess = measure_excess(point, unseen);
 }
 
@@ -138,7 +145,7 @@ Vector MixtureGuide::point_in(MixtureObjective& other, const Vector& point) {
 }
 
 std::optional<Measured> MixtureGuide::measure_excess(const Vector& point, const Draws& unseen) try {
-  return measured_loss(*truth_, point_in(*truth_, point), unseen);
+  return final_loss(*truth_, point_in(*truth_, point), unseen);
 } catch (const std::invalid_argument&) {
   if (!exact) throw;
   return std::nullopt;  // quadrature may afford the denoising loss and not the score loss

@@ -22,6 +22,7 @@ class MixtureGuide final : public DescentGuide {
   [[nodiscard]] std::string hidden_saddle(const Vector& point) const override;
 
   std::optional<Measured> held_out_loss;
+  std::optional<Measured> controlled_loss;  // with an error that allows for rare switches
   std::optional<Measured> excess;
   std::vector<std::string> warnings;
 

@@ -10,6 +10,7 @@
 #include "host/models/mixture/control_fit.hpp"
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/quadrature.hpp"
+#include "host/models/mixture/switches.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/warnings.hpp"
 #include "host/runtime/aside.hpp"
@@ -276,6 +277,9 @@ void analyze_without_matrix(const Workers& workers, const Problem& problem,
         "the sums overflow; use estimate.precision = \"double\", or scale the bases, means or "
         "points down");
   }
+  result.rests_on_rare_samples = rare_switches_matter(
+      sampled, {{result.hessian.smallest, found->lowest}, {result.largest, found->highest}},
+      result.samples);
   add_warnings(sampled, found->at.moments, found->doubts, result);
 }
 

@@ -1,115 +1,174 @@
-// For one centre at one time, a rival mode's logit less the fixed mode's is a normal number u.
-// Where the two means are s apart, such a sample adds about min(1, e^u) times s^2 (s^2 / 16 + c) +
-// c s to the factors of the Hessian. The moments of min(1, e^u) have a closed form.
+// A sample adds about min(1, e^u) times what one on the boundary u = 0 would add; boundaries.hpp
+// defines u. Here s is the distance between the two means at the sample's time.
 #include "host/models/mixture/switches.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numbers>
 
-#include "host/models/mixture/times.hpp"
+#include "host/models/mixture/boundaries.hpp"
+#include "host/numerics/statistics.hpp"
 
 namespace warmstart {
 namespace {
 
-constexpr Index kMostSwitchCentres = 4096;  // more are sampled evenly
-constexpr Index kMostSwitchTimes = 128;     // likewise
-constexpr Index kRivals = 3;                // the nearest, for each centre
+/// The batches' scatter shows a rival's switches once a run expects this many.
+constexpr double kSeenSwitches = 10;
 
-/// At time t, u has the mean log_odds + a^2 lead, and the variance a^2 (a^2 clean + sigma^2 noise).
-struct Rival {
-  double weight;  // of the centre
-  double distance, log_odds, lead, clean, noise;
+/// Likewise for those of all the rarer rivals together, counted by their skewness.
+constexpr double kSeenTogether = 10;
 
-  [[nodiscard]] double nearness() const { return lead / std::sqrt(clean + noise); }
-};
+/// Against quadrature on random problems, coverage starts to fall where the unseen error is between
+/// one and two standard errors.
+constexpr double kHarmlessErrors = 1.25;
 
-/// The mean of min(1, e^u)^n.
-double switch_moment(double mean, double deviation, int n) {
-  const auto above = [](double z) { return std::erfc(z / std::numbers::sqrt2) / 2; };
-  if (!(deviation > 0)) return std::exp(n * std::min(mean, 0.0));
-  const double z = mean / deviation;
-  const double tilted = z + n * deviation;
-  const double below = tilted < 8
-                           ? std::exp((tilted - z) * (tilted + z) / 2) * above(tilted)
-                           : std::exp(-z * z / 2) / (tilted * std::sqrt(2 * std::numbers::pi));
-  return above(-z) + below;
+/// The first three, from index 1. Their cubes would leave the range of a double.
+using SwitchMoments = std::array<long double, 4>;
+
+double effective_share(const SwitchMoments& moments) {
+  return static_cast<double>(std::pow(moments[2], 3) / (moments[3] * moments[3]));
 }
 
-void add_rivals(const SampledProblem& sampled, const kernels::Mixture& mixture, const Matrix& basis,
-                Index slot, std::vector<Rival>& rivals) {
-  const kernels::Job& job = sampled.job;
-  const Index width = job.shape.centre_width();
-  const Index count = std::ssize(job.centres->values) / width;
-  const Index stride = (count + kMostSwitchCentres - 1) / kMostSwitchCentres;
-  const Matrix means = unflatten(mixture.means.data(), std::ssize(mixture.weights), basis.cols());
-  const Matrix map = job.shape.points ? basis : inner(sampled.data_basis, basis);
-  const Matrix through_data =
-      job.shape.points ? Matrix::Zero(basis.cols(), basis.cols()) : inner(map, map);
-  const Matrix clean = times(means, through_data) * (job.finite ? 0 : 1);
-  const Matrix noise = times(means, job.subspace_law ? through_data : inner(basis, basis));
+/// The error that seldom met switches leave in a mean over the samples.
+class UnseenError {
+ public:
+  UnseenError(const std::vector<SwitchTime>& times, std::uint64_t samples)
+      : times_(times), samples_(static_cast<double>(samples)) {}
 
-  std::vector<Rival> own;
-  for (Index j = 0; j < count; j += stride) {
-    const Vector latent = inner(map, Vector::Map(&job.centres->values[j * width], width));
-    const auto k = static_cast<Index>(job.control.modes[2 * j + slot]);
-    const std::vector<double>& weights = job.centres->weights;
-    const double weight = static_cast<double>(stride) *
-                          (weights.empty() ? 1 / static_cast<double>(count) : weights[j]);
-    own.clear();
-    for (Index l = 0; l < means.rows(); ++l) {
-      const auto step = means.row(l) - means.row(k);
-      const Rival rival{.weight = weight,
-                        .distance = step.norm(),
-                        .log_odds = std::log(mixture.weights[l] / mixture.weights[k]),
-                        .lead = step.dot(latent.transpose() - (means.row(l) + means.row(k)) / 2),
-                        .clean = std::abs(step.dot(clean.row(l) - clean.row(k))),
-                        .noise = std::abs(step.dot(noise.row(l) - noise.row(k)))};
-      if (mixture.weights[l] > 0 && rival.noise > 0) own.push_back(rival);
+  /// `size(time)` is what a sample on the rival's boundary adds. Switches grow common with t.
+  template <class Size>
+  void add(const Rival& rival, const Size& size) {
+    double expected = 0;
+    for (const SwitchTime& time : times_) {
+      expected += samples_ * rival.moment(time, 1);
+      if (expected > kSeenSwitches) return;
+      const long double added = time.weight * size(time);
+      for (int n = 1; n <= 3; ++n) moments_[n] += std::pow(added, n) * rival.moment(time, n);
     }
-    const auto end = own.begin() + std::min(kRivals, std::ssize(own));
-    std::ranges::partial_sort(own, end, std::greater(), &Rival::nearness);
-    rivals.insert(rivals.end(), own.begin(), end);
   }
+
+  /// A run that meets none is off by their mean, and one that meets a few by their deviation.
+  [[nodiscard]] double total() const {
+    if (!(moments_[3] > 0) || samples_ * effective_share(moments_) > kSeenTogether) return 0;
+    return static_cast<double>(std::min(moments_[1], std::sqrt(moments_[2] / samples_)));
+  }
+
+ private:
+  const std::vector<SwitchTime>& times_;
+  double samples_;
+  SwitchMoments moments_{};
+};
+
+/// A move of the model's parameters. `outside` is the basis's move in a dimension that is not
+/// sampled.
+struct Move {
+  Matrix basis, means;
+  Vector outside;
+};
+
+Move move_of(const SampledProblem& sampled, const CurvedDirection& direction) {
+  const Index d = sampled.basis.cols();
+  Move move{Matrix::Zero(sampled.basis.rows(), d), Matrix::Zero(sampled.means.rows(), d),
+            Vector::Zero(d)};
+  if (direction.spare) {
+    move.outside = direction.vector;
+    return move;
+  }
+  if (sampled.free_basis) move.basis = unflatten(direction.vector.data(), sampled.basis.rows(), d);
+  if (sampled.free_rows() > 0)
+    move.means = with_both_signs(
+        unflatten(direction.vector.data() + sampled.basis_parameters(), sampled.free_rows(), d),
+        sampled.symmetric);
+  return move;
+}
+
+/// The move changes u by du, and so the output by s du / 4 on the boundary. A sample's curvature is
+/// twice the square of the output's change, which also has a part of size c that does not switch.
+void add_curvature(const Boundaries& model, const Rival& rival, const Move& move,
+                   UnseenError& error) {
+  const Vector x = model.boundary(rival);
+  const Vector z = inner(model.basis, x);
+  const Vector dz = inner(move.basis, x);
+  const Vector step = (model.means.row(rival.to) - model.means.row(rival.from)).transpose();
+  const auto change_of_logit = [&](Index k) {
+    return model.means.row(k).dot(dz) + move.means.row(k).dot(z.transpose() - model.means.row(k));
+  };
+  const double shift = change_of_logit(rival.to) - change_of_logit(rival.from);
+  const Vector turn =
+      move.basis * step +
+      model.basis * (move.means.row(rival.to) - move.means.row(rival.from)).transpose();
+  const double spread = std::hypot(turn.norm(), move.outside.dot(step));
+  const double steady = std::hypot((move.basis * z + model.basis * dz).norm(), move.outside.dot(z));
+  error.add(rival, [&](const SwitchTime& time) {
+    const double change = time.a * time.a * rival.distance * std::hypot(time.a * shift, spread) / 4;
+    return 2 * change * change + 4 * time.c * time.a * steady * (change + time.a * spread);
+  });
 }
 
 }  // namespace
 
 Switches switches_of(const SampledProblem& sampled) {
   const kernels::Job& job = sampled.job;
-  std::vector<Rival> rivals;
-  add_rivals(sampled, job.model, sampled.basis, 0, rivals);
-  if (job.shape.teacher_modes > 0) add_rivals(sampled, job.teacher, sampled.data_basis, 1, rivals);
+  std::vector<Rival> rivals = Boundaries(sampled, false).rivals();
+  if (job.shape.teacher_modes > 0)
+    std::ranges::copy(Boundaries(sampled, true).rivals(), std::back_inserter(rivals));
 
-  std::vector<TimeNode> times = time_rule(job, 1);
-  std::ranges::sort(times, {}, &TimeNode::t);
-  const Index stride = (std::ssize(times) + kMostSwitchTimes - 1) / kMostSwitchTimes;
-  std::array<long double, 4> moments{};  // whose cubes would leave the range of a double
+  SwitchMoments moments{};
   double widest = 0;
-  for (Index i = 0; i < std::ssize(times); i += stride) {
-    const double t = times[i].t;
-    const double weight = job.weight.at(t);
-    const double a = std::exp(-t);
-    const double c = 1 / std::expm1(2 * t);
+  for (const SwitchTime& time : switch_times(job)) {
     for (const Rival& rival : rivals) {
-      const double s = a * rival.distance;
-      const double mean = rival.log_odds + a * a * rival.lead;
-      const double deviation = a * std::sqrt(a * a * rival.clean + (1 - a * a) * rival.noise);
-      long double term = rival.weight * static_cast<double>(stride) * times[i].weight / weight;
-      for (int n = 1; n <= 3; ++n) {
-        term *= weight * (s * s * (s * s / 16 + c) + c * s);
-        moments[n] += term * switch_moment(mean, deviation, n);
-      }
+      // What the boundary adds to the Hessian's factors of x x' and of G.
+      const double s = time.a * rival.distance;
+      const long double size = time.weight * (s * s * (s * s / 16 + time.c) + time.c * s);
+      for (int n = 1; n <= 3; ++n) moments[n] += std::pow(size, n) * rival.moment(time, n);
       widest = std::max(widest, s);
     }
   }
   if (!(moments[3] > 0)) return {};
-  // Those factors multiply x x' and G.
   const double gram = inner(sampled.basis, sampled.basis).norm();
   const double length = widest * widest + job.shape.dim;
-  return {.share = static_cast<double>(std::pow(moments[2], 3) / (moments[3] * moments[3])),
+  return {.share = effective_share(moments),
           .size = 2 * static_cast<double>(moments[1]) * length * std::max(gram, 1.0)};
+}
+
+bool rare_switches_matter(const SampledProblem& sampled,
+                          const std::vector<CurvedDirection>& directions, std::uint64_t samples) {
+  if (!sampled.control_mean && sampled.job.sobol.empty()) return false;
+  const Boundaries model(sampled, false);
+  const std::vector<Rival> rivals = model.rivals();
+  const std::vector<SwitchTime> times = switch_times(sampled.job);
+  return std::ranges::any_of(directions, [&](const CurvedDirection& direction) {
+    const Interval& value = direction.value;
+    if (!value.low || !value.high) return false;
+    const Move move = move_of(sampled, direction);
+    UnseenError error(times, samples);
+    for (const Rival& rival : rivals) add_curvature(model, rival, move, error);
+    return error.total() > kHarmlessErrors * (*value.high - *value.low) / (2 * kStudent);
+  });
+}
+
+Measured with_rare_switches(const SampledProblem& sampled, Measured loss, std::uint64_t samples) {
+  if (!sampled.control_mean || !loss.standard_error) return loss;
+  const std::vector<SwitchTime> times = switch_times(sampled.job);
+  UnseenError error(times, samples);
+  const bool taught = sampled.job.shape.teacher_modes > 0;
+  for (int side = 0; side < (taught ? 2 : 1); ++side) {
+    const Boundaries own(sampled, side == 1);
+    const Boundaries other(sampled, side == 0 && taught);
+    for (const Rival& rival : own.rivals()) {
+      // A switch leaves a residual of length s/2 to s, unless the target switches with it.
+      const std::pair apart =
+          taught ? other.mismatch(own.boundary(rival), own.across(rival.from, rival.to))
+                 : std::pair<double, double>(INFINITY, INFINITY);
+      error.add(rival, [&](const SwitchTime& time) {
+        const double a2 = time.a * time.a;
+        return a2 * rival.distance * rival.distance *
+               std::min(1.0, a2 * (a2 * apart.first + apart.second) / 16) / 2;
+      });
+    }
+  }
+  loss.standard_error = std::hypot(*loss.standard_error, error.total());
+  return loss;
 }
 
 }  // namespace warmstart

@@ -123,7 +123,7 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
           .stop = end.stop,
           .divergence = end.divergence,
           .tolerance = end.tolerance,
-          .loss = end.loss,
+          .loss = guide.controlled_loss.value_or(end.loss),
           .held_out = guide.held_out_loss,
           .rate = end.rate,
           .history = std::move(end.history),

@@ -81,14 +81,19 @@ std::string loss_warning(const Measured& loss) {
 }  // namespace
 
 std::string switch_warning(const SampledProblem& sampled, const HessianResult& result) {
-  if (!sampled.control_mean) return "";
-  const Switches switches = switches_of(sampled);
+  const Switches switches = sampled.control_mean ? switches_of(sampled) : Switches();
   const double count = switches.share * static_cast<double>(result.samples);
-  if (count >= kSwitches || switches.size <= result.rounding_floor) return "";
-  return fmt::format(
-      "what the control leaves rests on about {:.2g} samples between modes, so the intervals may "
-      "be too narrow; raise estimate.samples to {:.0e}, or set estimate.control = false",
-      count, 1.5 * kSwitches / switches.share);
+  if (count < kSwitches && switches.size > result.rounding_floor) {
+    return fmt::format(
+        "under the control, the error comes from switches (samples between two modes), and this "
+        "run expects only {:.3g}, so the intervals may be too narrow; raise estimate.samples to "
+        "{:.0e}, or set estimate.control = false",
+        count, 1.5 * kSwitches / switches.share);
+  }
+  if (!result.rests_on_rare_samples) return "";
+  return "switches (samples between two modes) are too rare for this run to measure, and could "
+         "move an eigenvalue beyond its interval; raise estimate.samples, or use estimate.method = "
+         "\"exact\"";
 }
 
 bool well_sampled(const SampledProblem& sampled, const Vector& moments,

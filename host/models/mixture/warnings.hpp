@@ -9,8 +9,8 @@ namespace warmstart {
 bool well_sampled(const SampledProblem& sampled, const Vector& moments,
                   const HessianResult& result);
 
-/// Empty unless the problem has a control, and the error that it leaves rests on too few of the
-/// result's samples.
+/// Empty unless the error that a control leaves rests on too few of the result's samples, or the
+/// analysis has found that rare switches matter.
 std::string switch_warning(const SampledProblem& sampled, const HessianResult& result);
 
 /// Warns of a score loss whose target is not the data's score.

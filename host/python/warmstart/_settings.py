@@ -48,7 +48,10 @@ class Settings:
         # Setting a key takes it out of the sweep, so the sweep comes last.
         for name, table in sorted(tables.items(), key=lambda item: item[0] == "sweep"):
             if not isinstance(table, Mapping):
-                raise ValueError(f"{name} is not an option or a table; give a table as a dict")
+                raise ValueError(
+                    f"{name} is not an option, and a table must be a dict; a key goes inside its "
+                    "table, as in estimate={'control': True} or spectrum={'count': 3}"
+                )
             for key, value in table.items():
                 if value is not None:
                     self.lines.append(f"{name}.{key}={self._text(f'{name}.{key}', value)}")
