@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "bench/workloads.hpp"
-#include "host/runtime/parallel.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/coverage.hpp"
 #include "tests/support/problems.hpp"
 #include "warmstart/train.hpp"
 
@@ -43,20 +43,6 @@ std::vector<std::pair<std::string, Problem>> hard_for_a_control() {
   }
   return problems;
 }
-
-std::vector<HessianResult> over_seeds(const Problem& problem, const EstimateOptions& options,
-                                      int seeds) {
-  std::vector<HessianResult> results(seeds);
-  parallel_for(seeds, 2, [&](int seed) {
-    EstimateOptions own = options;
-    own.seed = seed;
-    results[seed] = hessian_on(*kernels::make_cpu_backend(1), problem, own, {.threads = 1});
-  });
-  return results;
-}
-
-/// A share of 93% falls this many standard errors short once in 700 counts.
-double least_covered(int runs) { return 0.93 * runs - 3 * std::sqrt(0.93 * 0.07 * runs); }
 
 /// The worst case is the shortest run that does not warn.
 TEST(ControlCoverage, SlowARunThatDoesNotWarnCoversQuadrature) {

@@ -6,6 +6,7 @@
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/switches.hpp"
 #include "host/models/mixture/validate.hpp"
+#include "host/models/mixture/warnings.hpp"
 
 namespace warmstart {
 namespace {
@@ -122,6 +123,10 @@ void MixtureGuide::finish(const Vector& point, const Draws& unseen) {
   if (sampled_.control_mean) controlled_loss = final_loss(objective_, point, unseen);
   if (held_out_) held_out_loss = final_loss(*held_out_, point_in(*held_out_, point), unseen);
   if (truth_ != nullptr) excess = measure_excess(point, unseen);
+  if (exact) return;
+  if (std::string early = early_time_warning(sampled_.job, unseen.count, estimate_.control);
+      !early.empty())
+    warnings.push_back(std::move(early));
 }
 
 /// Modes with equal means and weights get equal gradients, so descent never parts them.

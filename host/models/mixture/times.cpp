@@ -172,4 +172,16 @@ std::vector<TimeNode> time_rule(const kernels::Job& job, double growth) {
   return nodes;
 }
 
+double share_of_early_times(const kernels::Job& job) {
+  long double squares = 0;
+  long double cubes = 0;
+  for (const TimeNode& node : time_rule(job, 1)) {
+    const long double c2 = std::pow(std::expm1(2.0L * node.t), -2);
+    const long double size = job.weight.at(node.t) * c2;
+    squares += node.weight * c2 * size;  // the node's weight holds one factor w
+    cubes += node.weight * c2 * size * size;
+  }
+  return cubes > 0 ? static_cast<double>(squares * std::pow(squares / cubes, 2)) : 1;
+}
+
 }  // namespace warmstart

@@ -30,4 +30,8 @@ struct TimeNode {
 /// A rule for the mean of w(t) f(t), which `growth` above 1 makes finer.
 std::vector<TimeNode> time_rule(const kernels::Job& job, double growth);
 
+/// The share of the samples that carry the error of a mean of w(t) c^2, the size of a sample's
+/// curvature: about one over the square of its skewness.
+double share_of_early_times(const kernels::Job& job);
+
 }  // namespace warmstart

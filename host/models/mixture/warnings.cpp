@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include "host/models/mixture/switches.hpp"
+#include "host/models/mixture/times.hpp"
 
 namespace warmstart {
 namespace {
@@ -14,6 +15,12 @@ constexpr double kInformative = 100;
 /// Likewise for the samples that a control leaves, counted by their skewness. At half as many,
 /// the coverage of the worst problems is down to 93%.
 constexpr double kSwitches = 200;
+
+/// Likewise for the earliest times. Sobol points need twice as many, since they take the error out
+/// of all the later ones.
+constexpr double kEarlyTimes = 40;
+
+bool bulk_remains(const kernels::Job& job) { return std::abs(job.control.curvature - 1) > 0.1; }
 
 /// A free mean's block of the Hessian comes from the samples that its mode explains. Their share is
 /// taken as the lower of omega's effective sample size and its mean square over its prior's.
@@ -40,8 +47,8 @@ double rarest_posterior_share(const SampledProblem& sampled, const Vector& momen
 /// expected count of the data's rarest mode, and the count for the rarest free mean.
 double informative_samples(const SampledProblem& sampled, const Vector& moments, double samples) {
   double share = 1;
-  const bool bulk_remains = std::abs(sampled.job.control.curvature - 1) > 0.1;
-  if (const double square = moments(kernels::SumLayout::influence_sq); square > 0 && bulk_remains) {
+  if (const double square = moments(kernels::SumLayout::influence_sq);
+      square > 0 && bulk_remains(sampled.job)) {
     const double mean = moments(kernels::SumLayout::influence);
     share = mean * mean / square;
   }
@@ -63,11 +70,14 @@ std::string sampling_warning(const SampledProblem& sampled, const Vector& moment
         samples);
   }
   const double informative = informative_samples(sampled, moments, static_cast<double>(samples));
-  if (informative >= kInformative) return switch_warning(sampled, result);
-  return fmt::format(
-      "the Hessian rests on about {:.2g} informative samples (a rare or distant mode, a sharp "
-      "posterior or a short run), so the intervals may be too narrow; raise estimate.samples",
-      informative);
+  if (!(informative >= kInformative)) {
+    return fmt::format(
+        "the Hessian rests on about {:.2g} informative samples (a rare or distant mode, a sharp "
+        "posterior or a short run), so the intervals may be too narrow; raise estimate.samples",
+        informative);
+  }
+  const std::string early = early_time_warning(sampled.job, samples, result.control.has_value());
+  return early.empty() ? switch_warning(sampled, result) : early;
 }
 
 /// The square of the loss over its standard error is about the number of samples that carry it.
@@ -79,6 +89,16 @@ std::string loss_warning(const Measured& loss) {
 }
 
 }  // namespace
+
+std::string early_time_warning(const kernels::Job& job, std::uint64_t samples, bool controlled) {
+  if (job.t_low == job.t_high || !bulk_remains(job)) return "";
+  const double needed = (job.sobol.empty() ? 1 : 2) * kEarlyTimes / share_of_early_times(job);
+  if (static_cast<double>(samples) >= needed) return "";
+  return fmt::format(
+      "the error comes from the earliest times, which so few samples seldom draw, so intervals and "
+      "standard errors may be too narrow; raise estimate.samples to {:.0e}{}",
+      1.5 * needed, controlled ? "" : ", or try estimate.control = true");
+}
 
 std::string switch_warning(const SampledProblem& sampled, const HessianResult& result) {
   const Switches switches = sampled.control_mean ? switches_of(sampled) : Switches();

@@ -9,6 +9,10 @@ namespace warmstart {
 bool well_sampled(const SampledProblem& sampled, const Vector& moments,
                   const HessianResult& result);
 
+/// Empty unless too few of the samples are expected at the earliest times. A count from the samples
+/// themselves would be too high in just those runs that met none.
+std::string early_time_warning(const kernels::Job& job, std::uint64_t samples, bool controlled);
+
 /// Empty unless the error that a control leaves rests on too few of the result's samples, or the
 /// analysis has found that rare switches matter.
 std::string switch_warning(const SampledProblem& sampled, const HessianResult& result);
