@@ -75,6 +75,8 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   if (estimate.sampler == Sampler::kSobol)
     warnings.emplace_back(
         "these samples are independent draws; estimate.sampler has no effect on them");
+  if (estimate.control)
+    warnings.emplace_back("sample estimates no mean, so estimate.control has no effect");
   const Data truth = data ? data->make(dimensions) : Data();
   const auto samples = std::make_shared<Matrix>();
   if (from == Origin::kData) {
