@@ -34,4 +34,10 @@ Interval RunningMean::interval() const {
   return {mean_, mean_ - half, mean_ + half};
 }
 
+Interval RunningMean::interval_from(double least) const {
+  Interval cut = interval();
+  if (cut.low) cut.low = std::max(*cut.low, std::min(least, mean_));
+  return cut;
+}
+
 }  // namespace warmstart

@@ -28,6 +28,9 @@ class RunningMean {
   /// Student's 95% interval, without ends for fewer than two values.
   [[nodiscard]] Interval interval() const;
 
+  /// The same, for a mean that cannot be below `least`. It always holds the estimate.
+  [[nodiscard]] Interval interval_from(double least) const;
+
   template <class Archive>
   void keep(Archive& archive) {
     archive("count", count_);

@@ -155,7 +155,7 @@ Json SweepPage::over_seeds() const {
       RunningMean mean;
       for (const std::size_t i : members)
         mean.add(points_[i].contains("error") ? NAN : value(i, name));
-      if (std::isfinite(mean.mean())) make_at(point, name) = to_json(mean.interval());
+      if (std::isfinite(mean.mean())) make_at(point, name) = to_json(mean.interval_from(least));
     }
     means.push_back(std::move(point));
   }

@@ -57,6 +57,7 @@ class SweepPage {
   std::string table_caption = "Every point";
   std::string centre;                        // "mean" or "median", if the values are that
   std::string spread = "are 95% intervals";  // what bands and brackets do
+  double least = -INFINITY;                  // that any field can be; no band goes lower
   std::vector<std::string> brief;  // the fields of a short table in words, if one is wanted
 
  private:

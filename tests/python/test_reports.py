@@ -149,6 +149,21 @@ def test_summaries_cover_every_start():
 
 
 @pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_a_band_on_a_loss_stops_at_zero():
+    rough = SMALL_TARGET | {"model": {"basis": {"noise": 3}}, "fewshot": {"steps": 1}}
+    seeds = {"target.seed": [0, 10, 20, 30]}
+    cut = 0
+    for point in warmstart.train(**rough, starts={"count": 2}, sweep=seeds).points:
+        spread = point.starts[0].held_out
+        reach = 12.706 * np.std(spread["values"], ddof=1) / np.sqrt(2)
+        wanted = (max(0, spread.mean - reach), spread.mean + reach)
+        assert (spread.low, spread.high) == pytest.approx(wanted, rel=1e-3)
+        cut += spread.mean < reach
+    assert cut > 0
+    assert "[0.0, " in finding(warmstart.train(**rough, sweep={"target.seed": [0, 10]}))
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
 def test_unlike_risks_share_no_ranking_and_no_figure():
     kinds = {"network.kind": ["linear", "relu"], "task.count": [5, 10]}
     result = warmstart.finetune(network={"width": 32}, descent={"steps": 20}, sweep=kinds)
@@ -177,3 +192,11 @@ def test_a_swept_matrix_gets_a_short_label_and_odd_text_stays_well_formed(tmp_pa
         np.save(name, rows)
     svg = warmstart.hessian(estimate=FEW, sweep={"data.means": names}).figures["smallest"].svg
     assert ElementTree.fromstring(svg).tag == f"{SVG}svg"
+
+
+@pytest.mark.parametrize("key", [{"sampler": "sobol"}, {"control": True}])
+def test_sample_says_which_keys_it_cannot_use(key):
+    data = {"dim": 4, "means": [[1], [-1]]}
+    with pytest.warns(warmstart.RunWarning, match=f"estimate.{next(iter(key))} has no effect"):
+        found = warmstart.sample(data=data, estimate=key)
+    assert np.array_equal(found.samples, warmstart.sample(data=data).samples)

@@ -62,7 +62,7 @@ Json spread_json(const std::vector<double>& values) {
   if (values.empty()) return nullptr;
   RunningMean mean;
   for (const double value : values) mean.add(value);
-  const Interval interval = mean.interval();
+  const Interval interval = mean.interval_from(0);
   return {{"median", median(Vector::Map(values.data(), std::ssize(values)))},
           {"min", std::ranges::min(values)},
           {"max", std::ranges::max(values)},

@@ -118,6 +118,7 @@ void train_sweep(const Json& points, const Keys& keys, Page& page) {
   for (const char* phase : {"fewshot", "pretrain"}) lead_with_target(points, phase, fields, brief);
   SweepPage sweep(summed, keys, fields, page);
   sweep.brief = brief;
+  sweep.least = 0;
   if (const Json& starts = starts_of(points); !starts.empty()) {
     sweep.centre = has_means(starts) ? "mean" : "median";
     sweep.spread = has_means(starts)
