@@ -84,9 +84,15 @@ def compare_speed(program: Path, backend: str, workloads: list[str]) -> bool:
     return met
 
 
+def seconds_to(error: float, run: dict[str, float]) -> str:
+    """A run that is already within the error counts whole, since its overheads would not shrink."""
+    growth = run["variance"] / error**2
+    return f"{'<' * (growth < 1)}{max(growth, 1) * run['seconds']:.2g}"
+
+
 def compare_errors(program: Path, backend: str, workloads: list[str]) -> bool:
     """A peer is credited with Philox's variance, though without the reduction it has no less."""
-    title = "Seconds to 0.01% on the smallest eigenvalue, and the control's gain over the others."
+    title = "Seconds to 0.01% on the smallest eigenvalue; the control's gain in variance x seconds."
     gains = ("Over ours", "Target", "Over the peer", "Target")
     table(title, "Workload", "t", "Fastest peer", *WAYS, *gains)
     met = True
@@ -97,8 +103,7 @@ def compare_errors(program: Path, backend: str, workloads: list[str]) -> bool:
             rate = max(peer_rate(peer, workload, backend, *flags) for peer in PEERS)
             runs.insert(0, runs[0] | {"seconds": runs[0]["samples"] / rate})
             costs = [run["variance"] * run["seconds"] for run in runs]
-            # A run that is already within the error counts whole: its overheads would not shrink.
-            cells = [f"{max(c / 1e-8, r['seconds']):.2g}" for c, r in zip(costs, runs, strict=True)]
+            cells = [seconds_to(1e-4, run) for run in runs]
             targets = CONTROL_TARGETS.get((workload, times), (0, 0))
             for other, target in zip((min(costs[1:3]), costs[0]), targets, strict=True):
                 cells.append(judged(other / min(costs[3:]), target))

@@ -27,7 +27,7 @@ struct Workload {
 
 inline constexpr std::array kWorkloads = {
     Workload{"tiny", 2, 1, 2, 1 << 23}, Workload{"small", 8, 5, 5, 1 << 22},
-    Workload{"medium", 64, 8, 16, 1 << 20}, Workload{"large", 256, 16, 32, 1 << 19}};
+    Workload{"medium", 64, 8, 16, 1 << 20}, Workload{"large", 256, 16, 32, 1 << 20}};
 
 struct ReluWorkload {
   const char* name;
