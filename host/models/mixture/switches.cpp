@@ -61,15 +61,15 @@ class UnseenError {
 
 /// A move of the model's parameters. `outside` is the basis's move in a dimension that is not
 /// sampled.
-struct Move {
+struct ModelMove {
   Matrix basis, means;
   Vector outside;
 };
 
-Move move_of(const SampledProblem& sampled, const CurvedDirection& direction) {
+ModelMove move_of(const SampledProblem& sampled, const CurvedDirection& direction) {
   const Index d = sampled.basis.cols();
-  Move move{Matrix::Zero(sampled.basis.rows(), d), Matrix::Zero(sampled.means.rows(), d),
-            Vector::Zero(d)};
+  ModelMove move{Matrix::Zero(sampled.basis.rows(), d), Matrix::Zero(sampled.means.rows(), d),
+                 Vector::Zero(d)};
   if (direction.spare) {
     move.outside = direction.vector;
     return move;
@@ -84,7 +84,7 @@ Move move_of(const SampledProblem& sampled, const CurvedDirection& direction) {
 
 /// The move changes u by du, and so the output by s du / 4 on the boundary. A sample's curvature is
 /// twice the square of the output's change, which also has a part of size c that does not switch.
-void add_curvature(const Boundaries& model, const Rival& rival, const Move& move,
+void add_curvature(const Boundaries& model, const Rival& rival, const ModelMove& move,
                    UnseenError& error) {
   const Vector x = model.boundary(rival);
   const Vector z = inner(model.basis, x);
@@ -140,7 +140,7 @@ bool rare_switches_matter(const SampledProblem& sampled,
   return std::ranges::any_of(directions, [&](const CurvedDirection& direction) {
     const Interval& value = direction.value;
     if (!value.low || !value.high) return false;
-    const Move move = move_of(sampled, direction);
+    const ModelMove move = move_of(sampled, direction);
     UnseenError error(times, samples);
     for (const Rival& rival : rivals) add_curvature(model, rival, move, error);
     return error.total() > kHarmlessErrors * (*value.high - *value.low) / (2 * kStudent);
