@@ -45,3 +45,8 @@ if(WARMSTART_PYTHON)
   add_test(NAME Python.SlowPackageAndManual WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
            COMMAND ${Python_EXECUTABLE} -m pytest -q -o pythonpath=${PROJECT_BINARY_DIR}/python)
 endif()
+
+if(WARMSTART_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Under the sanitizers, GCC raises this falsely inside <regex>. The ordinary build still has it.
+  target_compile_options(warmstart-tests PRIVATE -Wno-maybe-uninitialized)
+endif()
