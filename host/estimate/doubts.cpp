@@ -14,13 +14,13 @@ bool floor_hides_sign(const Interval& sampling, double floor) {
          (verdict_of(sampling) != Verdict::kUnresolved || *sampling.high - *sampling.low < floor);
 }
 
-std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& result,
-                             bool enough) {
+std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& result, bool enough,
+                             const char* to_double) {
   const bool mixed = result.precision == Precision::kMixed;
   const char* in_float64 =
       enough ? "it is zero as far as float64 can tell, and more samples cannot help"
              : "on these samples it is zero as far as float64 can tell";
-  const char* remedy = mixed ? "use estimate.precision = \"double\"" : in_float64;
+  const char* remedy = mixed ? to_double : in_float64;
   if (doubts.sign && result.modulo_symmetry &&
       result.modulo_symmetry->verdict == Verdict::kConvex) {
     return fmt::format(
@@ -77,11 +77,12 @@ void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, Roundi
   doubts.sign_modulo_symmetry = floor_hides_sign(sampling, result.rounding_floor);
 }
 
-void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result) {
+void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result,
+                           const char* to_double) {
   const auto add = [&](const std::string& text) {
     if (!text.empty()) result.warnings.push_back(text);
   };
-  add(rounding_warning(doubts, result, enough));
+  add(rounding_warning(doubts, result, enough, to_double));
   if (result.matrix_free && !result.matrix_free->converged) {
     add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
         "spectrum.products or spectrum.tolerance");
@@ -94,7 +95,7 @@ void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianRes
             ? "read modulo_symmetry if this is a minimum, or raise estimate.samples"
             : "100 times the samples make its interval 10 times narrower"));
   }
-  if (result.stopped) add(stopping_warning(*result.stopped, result.precision));
+  if (result.stopped) add(stopping_warning(*result.stopped, result.precision, to_double));
 }
 
 }  // namespace warmstart

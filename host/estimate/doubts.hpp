@@ -5,6 +5,8 @@
 
 namespace warmstart {
 
+inline constexpr const char* kUseDouble = "use estimate.precision = \"double\"";
+
 /// Which parts of a result the arithmetic, rather than the sampling, leaves in doubt.
 struct RoundingDoubts {
   bool sign = false;  // of the smallest eigenvalue
@@ -29,7 +31,8 @@ void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, Roundi
                          const std::function<Interval(const Matrix&)>& bracket);
 
 /// Appends those that suit every model, once the rest of the result is filled. `enough` is false
-/// if the model has warned of too few samples.
-void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result);
+/// if the model has warned of too few samples. `to_double` is the remedy for float32.
+void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result,
+                           const char* to_double = kUseDouble);
 
 }  // namespace warmstart

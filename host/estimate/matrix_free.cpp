@@ -4,70 +4,30 @@
 
 #include <algorithm>
 
-#include "host/estimate/lanczos.hpp"
-#include "host/estimate/own_model.hpp"
+#include "host/estimate/density.hpp"
+#include "host/estimate/end_search.hpp"
+#include "host/estimate/journal.hpp"
 #include "host/estimate/spectrum.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/numerics/random.hpp"
-#include "host/numerics/statistics.hpp"
-#include "host/runtime/machine.hpp"
-#include "host/runtime/session.hpp"
 
 namespace warmstart {
 namespace {
 
-struct Product : HessianProduct {
-  double mark = 0;  // stands for v
-
-  void keep(Archive& archive) {
-    archive("mean", mean);
-    archive("quotients", quotients);
-    archive("mark", mark);
-  }
-};
-
-/// Lanczos depends on nothing but its products, so a run resumes by replaying those that it had.
-class Journal {
- public:
-  explicit Journal(const RunOptions& run)
-      : recording_(checkpoints_of(run) != nullptr),
-        resumable_(checkpoints_of(run), "matrix-free", [this](Archive& archive) {
-          archive("products", products_);
-          archive("clock", clock);
-        }) {}
-
-  Product apply(const Objective::Products& hessian, const Vector& v) {
-    const double mark = v.dot(Vector::LinSpaced(v.size(), 1, 2));
-    const std::size_t index = count++;
-    if (index < products_.size() && products_[index].mark == mark) return products_[index];
-    products_.resize(std::min(products_.size(), index));
-    Product product{hessian(v), mark};
-    if (recording_ && static_cast<double>(count * v.size()) < kMostValues)
-      products_.push_back(product);
-    return product;
-  }
-
-  std::size_t count = 0;
-  Stopwatch clock;
-
- private:
-  static constexpr double kMostValues = 0x1p26;  // later products are not saved
-
-  bool recording_;
-  std::vector<Product> products_;
-  Resumable resumable_;
-};
-
 class Overflow : public std::exception {};
+
+/// From this number on, no search takes a random vector as its start.
+constexpr Index kSpareProbes = 1 << 20;
 
 /// One look. It takes twice the look's samples, since the upper end needs fresh ones.
 class Analysis {
  public:
   Analysis(Objective& objective, const Vector& point, const EstimateOptions& estimate,
-           const Looks& looks, const RunOptions& run, Journal& journal)
+           const MatrixFreePlan& plan, const Looks& looks, const RunOptions& run, Journal& journal)
       : objective_(objective),
         point_(point),
         estimate_(estimate),
+        plan_(plan),
         run_(run),
         journal_(journal),
         draws_{.seed = estimate.seed,
@@ -94,8 +54,10 @@ class Analysis {
     MatrixFree& extra = result.matrix_free.emplace();
     measure_density(extra);
 
-    const End low = lowest(normals_, 1, "lowest eigenvalues", estimate_.spectrum.list_ends);
-    const End high = lowest(normals_, -1, "highest eigenvalues", estimate_.spectrum.list_ends);
+    floor_ = plan_.one_search
+                 ? objective_.rounding(point_, at, norm_).hessian
+                 : (objective_.precision() == Precision::kDouble ? 1e-13 : 2e-5) * norm_;
+    const auto [low, high] = both_ends();
     const Rounding rounding = objective_.rounding(
         point_, at, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
     RoundingDoubts doubts = apply_rounding(rounding, low.bracket, result);
@@ -129,10 +91,11 @@ class Analysis {
     Matrix vectors;         // one a column
     Interval bracket = {};  // of the first
     bool converged = false;
-    bool complete = true;  // unless a search for repeats has failed to rule them out
+    bool complete = true;              // unless a search for repeats has failed to rule them out
+    std::optional<double> limit = {};  // a lower end beyond which the one search found nothing
   };
 
-  [[nodiscard]] bool has_intervals() const { return draws_.count >= kFewestSamples; }
+  [[nodiscard]] bool has_intervals() const { return draws_.count >= plan_.fewest_samples; }
 
   void report() const {
     if (run_.progress) run_.progress(stage_, share_);
@@ -146,8 +109,7 @@ class Analysis {
 
   /// Counts its products against `expected` for the progress.
   Operator restricted(const Matrix& excluded, double sign, const char* stage, double expected) {
-    stage_ = stage;
-    share_ = 0;
+    begin(stage);
     return [this, &excluded, sign, expected](const Vector& v) -> Vector {
       share_ = std::min(1.0, share_ + 1 / expected);
       return sign * without(excluded, apply(hessian_, without(excluded, v)).mean);
@@ -161,31 +123,23 @@ class Analysis {
 
   void measure_density(MatrixFree& extra) {
     const SpectrumOptions& options = estimate_.spectrum;
-    const Operator product = restricted(normals_, 1, "spectral density",
-                                        static_cast<double>(options.probes * (options.steps + 1)));
-    const auto dimension = static_cast<double>(size_ - normals_.cols());
-    std::vector<std::pair<double, double>> nodes;
-    RunningMean trace;
-    Matrix by_batch = Matrix::Zero(1, kBatches);
-    for (Index i = 0; i < options.probes; ++i) {
-      const Vector start = without(normals_, probe(i)).normalized();
-      const Product first = apply(hessian_, start);
-      trace.add(dimension * start.dot(first.mean));
-      by_batch += dimension / static_cast<double>(options.probes) * first.quotients.transpose();
-      const GaussRule rule = lanczos_quadrature(
-          product, start, std::min<Index>(options.steps, size_ - normals_.cols()));
-      for (Index k = 0; k < rule.nodes.size(); ++k)
-        nodes.emplace_back(rule.nodes(k), rule.weights(k) / static_cast<double>(options.probes));
-    }
-    std::ranges::sort(nodes);
-    extra.nodes.resize(std::ssize(nodes));
-    extra.weights.resize(std::ssize(nodes));
-    for (Index k = 0; k < std::ssize(nodes); ++k)
-      std::tie(extra.nodes(k), extra.weights(k)) = nodes[k];
+    const Index probes = std::max(options.probes, plan_.trace_probes);
+    const DensityTask task{
+        .product = restricted(normals_, 1, "spectral density",
+                              static_cast<double>(options.probes * options.steps + probes)),
+        .by_batch = [&](const Vector& v) -> HessianProduct {
+          share_ += 1 / static_cast<double>(options.probes * options.steps + probes);
+          return apply(hessian_, v);
+        },
+        // The searches start from the probes that follow the density's.
+        .start = [&](Index i) -> Vector {
+          return without(normals_, probe(i < options.probes ? i : kSpareProbes + i)).normalized();
+        },
+        .dimension = size_ - normals_.cols(),
+        .trace_probes = probes};
+    add_trace_and_density(task, options, extra);
+    if (!has_intervals()) extra.trace.standard_error.reset();
     norm_ = std::max(extra.nodes.cwiseAbs().maxCoeff(), 1e-300);
-    extra.trace.value = trace.mean();
-    if (has_intervals())
-      extra.trace.standard_error = std::hypot(trace.standard_error(), standard_errors(by_batch)(0));
   }
 
   /// Shifted below zero, every wanted eigenvalue has about the size of the norm. Spectra's relative
@@ -197,9 +151,38 @@ class Analysis {
                const Vector& v) -> Vector { return product(v) / norm_ - 2 * without(excluded, v); };
   }
 
+  /// No residual can be brought below the rounding floor.
+  [[nodiscard]] double tolerance() const {
+    return std::max(estimate_.spectrum.tolerance * norm_, plan_.one_search ? floor_ : 0);
+  }
+
+  EndSearch new_search(const Matrix& excluded, Index count, Index start) {
+    return EndSearch(
+        {.apply = [this](const Vector& v) -> Vector { return apply(hessian_, v).mean; },
+         .norm = norm_,
+         .excluded = excluded,
+         .count = count,
+         .random_vector =
+             [this, next = start]() mutable {
+               return probe(std::exchange(next, next + 2 * kSpareProbes));
+             },
+         .progress = [this](double share) { share_ = std::clamp(share, share_, 1.0); }});
+  }
+
+  void begin(const std::string& stage) {
+    stage_ = stage;
+    share_ = 0;
+  }
+
   Matrix ritz_vectors(const Matrix& excluded, double sign, const char* stage, Index count,
                       Index start) {
     const SpectrumOptions& options = estimate_.spectrum;
+    if (plan_.one_search) {
+      EndSearch search = new_search(excluded, count, start);
+      begin(stage);
+      search.settle(sign, tolerance() / 2, options.products);
+      return search.vectors(sign, 0, count);
+    }
     Matrix vectors =
         lowest_ritz_vectors(shifted(excluded, sign, stage), without(excluded, probe(start)), count,
                             options.tolerance / 4, options.products);
@@ -219,7 +202,7 @@ class Analysis {
       quotients.row(i) = measured.quotients;
     }
     if (has_intervals()) end.errors = standard_errors(quotients);
-    end.converged = end.residuals.maxCoeff() <= estimate_.spectrum.tolerance * norm_;
+    end.converged = end.residuals.maxCoeff() <= tolerance();
     return end;
   }
 
@@ -227,8 +210,7 @@ class Analysis {
   /// for rounding.
   bool rules_out_lower(const Matrix& excluded, double sign, const char* stage, double value,
                        double low, Index start) {
-    const double rounding = objective_.precision() == Precision::kDouble ? 1e-13 : 2e-5;
-    const double bound = (value + low - rounding * norm_) / 2;
+    const double bound = (value + low - floor_) / 2;
     return none_below(shifted(excluded, sign, stage), without(excluded, probe(start)).normalized(),
                       bound / norm_ - 2, std::max<Index>(estimate_.spectrum.products, 48));
   }
@@ -258,19 +240,74 @@ class Analysis {
     return end;
   }
 
-  End lowest(const Matrix& excluded, double sign, const char* stage, bool repeats) {
+  [[nodiscard]] double least(const End& end) const {
+    return (end.values - end.residuals - student_ * end.errors).minCoeff();
+  }
+
+  /// The search goes on until it has ruled out anything lower, and takes up whatever it finds.
+  End searched(EndSearch& search, const Matrix& excluded, double sign, const std::string& stage) {
     const SpectrumOptions& options = estimate_.spectrum;
     const Index count = std::min(options.count, size_ - excluded.cols());
-    End end = measure(excluded, sign, ritz_vectors(excluded, sign, stage, count, options.probes));
+    for (int round = 0;; ++round) {
+      begin(stage);
+      search.settle(sign, tolerance() / 2, options.products);
+      End end = measure(excluded, sign, search.vectors(sign, 0, count));
+      if (!end.converged) return end;
+      // A noisy neighbour may be the lowest in truth.
+      double low = least(end);
+      for (Index j = count; j < std::min<Index>(3, search.found()); ++j) {
+        const End next = measure(excluded, sign, search.vectors(sign, j, 1));
+        low = std::min(low, next.values(0) - student_ * next.errors(0));
+      }
+      const double bound = (end.values(0) + low - floor_) / 2;
+      begin("checking the " + stage);
+      if (search.rules_out(sign, bound, options.products)) end.limit = low;
+      if (end.limit || search.outermost(sign) >= bound || round == 3) return end;
+    }
+  }
+
+  End bracketed(const Matrix& excluded, double sign, const char* stage, bool repeats, End end) {
+    const std::optional<double> limit = end.limit;
     if (repeats) end = with_repeats(excluded, sign, stage, std::move(end));
     end.bracket.value = end.values.minCoeff();
     if (!has_intervals()) return end;
-    const double low = (end.values - end.residuals - student_ * end.errors).minCoeff();
-    end.converged = end.converged && rules_out_lower(excluded, sign, stage, end.bracket.value, low,
-                                                     options.probes + 1);
+    const double low = std::min(least(end), limit.value_or(least(end)));
+    end.converged = end.converged &&
+                    (plan_.one_search ? limit.has_value()
+                                      : rules_out_lower(excluded, sign, stage, end.bracket.value,
+                                                        low, estimate_.spectrum.probes + 1));
     if (end.converged) end.bracket.low = low;
     end.bracket.high = std::max(end.bracket.value, upper_end(end.vectors.col(0), sign));
     return end;
+  }
+
+  End lowest(const Matrix& excluded, double sign, const char* stage, bool repeats) {
+    const SpectrumOptions& options = estimate_.spectrum;
+    const Index count = std::min(options.count, size_ - excluded.cols());
+    if (plan_.one_search) {
+      EndSearch search = new_search(excluded, count, options.probes);
+      return bracketed(excluded, sign, stage, repeats, searched(search, excluded, sign, stage));
+    }
+    return bracketed(
+        excluded, sign, stage, repeats,
+        measure(excluded, sign, ritz_vectors(excluded, sign, stage, count, options.probes)));
+  }
+
+  std::array<End, 2> both_ends() {
+    constexpr const char* kLow = "lowest eigenvalues";
+    constexpr const char* kHigh = "highest eigenvalues";
+    const SpectrumOptions& options = estimate_.spectrum;
+    if (!plan_.one_search)
+      return {lowest(normals_, 1, kLow, options.list_ends),
+              lowest(normals_, -1, kHigh, options.list_ends)};
+    std::array<End, 2> ends;
+    {  // A search for repeats needs this one's memory.
+      EndSearch search =
+          new_search(normals_, std::min(options.count, size_ - normals_.cols()), options.probes);
+      ends = {searched(search, normals_, 1, kLow), searched(search, normals_, -1, kHigh)};
+    }
+    return {bracketed(normals_, 1, kLow, options.list_ends, std::move(ends[0])),
+            bracketed(normals_, -1, kHigh, options.list_ends, std::move(ends[1]))};
   }
 
   Product on_other_samples(const Vector& v) {
@@ -324,6 +361,7 @@ class Analysis {
   Objective& objective_;
   const Vector& point_;
   const EstimateOptions& estimate_;
+  const MatrixFreePlan& plan_;
   const RunOptions& run_;
   Journal& journal_;
   std::string stage_ = "gradient";
@@ -334,24 +372,25 @@ class Analysis {
   Objective::Products unseen_;  // on as many other samples
   Matrix normals_;
   Index size_;
-  double norm_ = 0;  // of the Hessian, from below
+  double norm_ = 0;   // of the Hessian, from below
+  double floor_ = 0;  // of rounding, about
 };
 
 }  // namespace
 
 std::optional<MatrixFreeFindings> analyze_matrix_free(Objective& objective, const Vector& point,
                                                       const EstimateOptions& estimate,
-                                                      const RunOptions& run,
-                                                      HessianResult& result) {
+                                                      const RunOptions& run, HessianResult& result,
+                                                      const MatrixFreePlan& plan) {
   Journal journal(run);
-  for (Looks looks(estimate.stop, estimate.samples);;) {
+  for (Looks looks(estimate.stop, estimate.samples, plan.first_look);;) {
     const Stopwatch look_clock;
     result.samples = looks.range().count;
     result.precision = objective.precision();
     std::optional<MatrixFreeFindings> found;
     Look look;
     try {
-      found = Analysis(objective, point, estimate, looks, run, journal).fill(result);
+      found = Analysis(objective, point, estimate, plan, looks, run, journal).fill(result);
       look.doubts = found->doubts;
     } catch (const Overflow&) {
       look.finite = false;
@@ -363,31 +402,6 @@ std::optional<MatrixFreeFindings> analyze_matrix_free(Objective& objective, cons
     if (next == AfterLook::kRepeatInDouble) objective.set_precision(Precision::kDouble);
     if (objective.precision() == result.precision) return found;
   }
-}
-
-HessianResult hessian(Objective& objective, const Vector& point, const EstimateOptions& estimate,
-                      const RunOptions& run) {
-  // Lanczos's basis, and the vectors at each end.
-  require_memory(8 * static_cast<double>(point.size() * (100 + 4 * estimate.spectrum.count)),
-                 "lower spectrum.count, or use fewer parameters");
-  const kernels::SerialBlas serial;
-  HessianResult result;
-  result.warnings = prepare_own_model(objective, point, estimate);
-  result.method = Method::kMatrixFree;
-  result.seed = estimate.seed;
-  const auto found = analyze_matrix_free(objective, point, estimate, run, result);
-  if (!found)
-    throw std::runtime_error("the model gave a loss, gradient or product that is not finite");
-  add_estimate_warnings(found->doubts, true, result);
-  if (const auto& stopped = result.stopped;
-      stopped && stopped->reason >= StopReason::kSeconds &&
-      estimate.stop.quantity == Quantity::kSmallest &&
-      result.hessian.eigenvalues.front().residual > stopped->error / 4) {
-    result.warnings.emplace_back(
-        "Lanczos's residual is much of the interval, and more samples do not shrink it; lower "
-        "spectrum.tolerance");
-  }
-  return result;
 }
 
 }  // namespace warmstart

@@ -1,9 +1,18 @@
 // The ends of the spectrum, the trace and the density of a Hessian, from its products alone.
 #pragma once
 
-#include "host/estimate/doubts.hpp"
+#include "host/estimate/batches.hpp"
+#include "host/estimate/stopping.hpp"
 
 namespace warmstart {
+
+/// The defaults are the score models', whose saved checkpoints replay the products in that order.
+struct MatrixFreePlan {
+  bool one_search = false;  // an EndSearch, in place of two Lanczos runs for each end
+  std::uint64_t fewest_samples = kFewestSamples;  // for intervals
+  std::uint64_t first_look = kFirstLook;
+  std::int64_t trace_probes = 0;  // if more than the density has
+};
 
 /// What the caller needs for its warnings.
 struct MatrixFreeFindings {
@@ -16,6 +25,7 @@ struct MatrixFreeFindings {
 /// on. Gives nothing if a value is not finite.
 std::optional<MatrixFreeFindings> analyze_matrix_free(Objective& objective, const Vector& point,
                                                       const EstimateOptions& estimate,
-                                                      const RunOptions& run, HessianResult& result);
+                                                      const RunOptions& run, HessianResult& result,
+                                                      const MatrixFreePlan& plan = {});
 
 }  // namespace warmstart

@@ -1,7 +1,6 @@
 #include "host/estimate/options.hpp"
 
 #include "host/bad_input.hpp"
-#include "host/estimate/batches.hpp"
 
 namespace warmstart {
 namespace {
@@ -25,7 +24,7 @@ void validate_spectrum(const EstimateOptions& estimate) {
 
 }  // namespace
 
-void validate_options(const EstimateOptions& estimate) {
+void validate_options(const EstimateOptions& estimate, std::uint64_t fewest_samples) {
   if (estimate.samples < 1 || estimate.samples > kMostSamples) {
     throw bad_input("estimate.samples is {}; give 1 to 1e18", estimate.samples);
   }
@@ -36,9 +35,9 @@ void validate_options(const EstimateOptions& estimate) {
     if (value && !(*value > 0 && std::isfinite(*value)))
       throw bad_input("stop.{} is {}; give a number above 0", key, *value);
   }
-  if (rules.any() && estimate.samples < kFewestSamples)
+  if (rules.any() && estimate.samples < fewest_samples)
     throw bad_input("estimate.samples is too small for a stopping rule; give {} or more",
-                    kFewestSamples);
+                    fewest_samples);
   validate_spectrum(estimate);
 }
 

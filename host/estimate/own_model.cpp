@@ -1,9 +1,10 @@
 #include "host/estimate/own_model.hpp"
 
 #include "host/bad_input.hpp"
-#include "host/estimate/batches.hpp"
+#include "host/estimate/end_search.hpp"
 #include "host/estimate/options.hpp"
 #include "host/numerics/random.hpp"
+#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {
@@ -110,6 +111,44 @@ std::vector<std::string> prepare_own_model(Objective& objective, const Vector& p
   }
   compare_with_differences(objective, point, draws, at, warnings);
   return warnings;
+}
+
+void require_memory_for_ends(Index size, const SpectrumOptions& spectrum) {
+  const Index count = std::clamp<Index>(spectrum.count, 1, 100);
+  const Index vectors = EndSearch::capacity(std::max<Index>(size, 1), count) + 12 + 6 * count;
+  require_memory(8 * static_cast<double>(size * vectors),
+                 "lower spectrum.count, or use fewer parameters");
+}
+
+HessianResult analyze_own_model(Objective& objective, const Vector& point,
+                                const EstimateOptions& estimate, const RunOptions& run,
+                                const MatrixFreePlan& plan, std::vector<std::string> warnings,
+                                const char* to_double) {
+  HessianResult result;
+  result.warnings = std::move(warnings);
+  result.method = Method::kMatrixFree;
+  result.seed = estimate.seed;
+  const auto found = analyze_matrix_free(objective, point, estimate, run, result, plan);
+  if (!found)
+    throw std::runtime_error("the model gave a loss, gradient or product that is not finite");
+  add_estimate_warnings(found->doubts, true, result, to_double);
+  if (const auto& stopped = result.stopped;
+      stopped && stopped->reason >= StopReason::kSeconds &&
+      estimate.stop.quantity == Quantity::kSmallest &&
+      result.hessian.eigenvalues.front().residual > stopped->error / 4) {
+    result.warnings.emplace_back(
+        "Lanczos's residual is much of the interval, and more samples do not shrink it; lower "
+        "spectrum.tolerance");
+  }
+  return result;
+}
+
+HessianResult hessian(Objective& objective, const Vector& point, const EstimateOptions& estimate,
+                      const RunOptions& run) {
+  require_memory_for_ends(point.size(), estimate.spectrum);
+  const kernels::SerialBlas serial;
+  return analyze_own_model(objective, point, estimate, run, {.one_search = true},
+                           prepare_own_model(objective, point, estimate));
 }
 
 }  // namespace warmstart

@@ -1,7 +1,7 @@
 // Checks of a user's own model, before any result rests on it.
 #pragma once
 
-#include "warmstart/objective.hpp"
+#include "host/estimate/matrix_free.hpp"
 
 namespace warmstart {
 
@@ -9,5 +9,14 @@ namespace warmstart {
 /// returns warnings of what may be.
 std::vector<std::string> prepare_own_model(Objective& objective, const Vector& point,
                                            const EstimateOptions& estimate);
+
+/// The matrix-free run of a model that has passed its checks, which gave `warnings`.
+HessianResult analyze_own_model(Objective& objective, const Vector& point,
+                                const EstimateOptions& estimate, const RunOptions& run,
+                                const MatrixFreePlan& plan, std::vector<std::string> warnings,
+                                const char* to_double = kUseDouble);
+
+/// Throws std::invalid_argument if that run would not fit.
+void require_memory_for_ends(Index size, const SpectrumOptions& spectrum);
 
 }  // namespace warmstart

@@ -12,8 +12,6 @@
 namespace warmstart {
 namespace {
 
-constexpr std::uint64_t kFirstLook = 1 << 14;
-
 /// Below this count, a look that rests on a few rare samples cannot end the run.
 constexpr std::uint64_t kTrustedCount = 1 << 26;
 
@@ -40,10 +38,10 @@ Reading reading_of(const Look& look, Quantity quantity, double student,
 
 }  // namespace
 
-Looks::Looks(const Stopping& rules, std::uint64_t most_samples)
+Looks::Looks(const Stopping& rules, std::uint64_t most_samples, std::uint64_t first_look)
     : rules_(rules),
       most_(most_samples),
-      count_(rules.any() ? std::min(most_samples, kFirstLook) : most_samples) {}
+      count_(rules.any() ? std::min(most_samples, first_look) : most_samples) {}
 
 double Looks::student_at(int look) const {
   if (!on_accuracy()) return kStudent;  // the clock knows nothing of the samples
@@ -137,12 +135,11 @@ AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& l
   return result.stopped ? AfterLook::kDone : AfterLook::kNextLook;
 }
 
-std::string stopping_warning(const Stopped& stopped, Precision precision) {
+std::string stopping_warning(const Stopped& stopped, Precision precision, const char* to_double) {
   if (stopped.reason == StopReason::kRounding) {
     return fmt::format(
         "the stopping rule asks for more than rounding allows, and more samples cannot help; {}",
-        precision == Precision::kMixed ? "use estimate.precision = \"double\""
-                                       : "give a stop.absolute above the error shown");
+        precision == Precision::kMixed ? to_double : "give a stop.absolute above the error shown");
   }
   if (stopped.reason < StopReason::kSeconds || !stopped.samples_needed || !stopped.seconds_needed)
     return "";

@@ -9,6 +9,8 @@
 
 namespace warmstart {
 
+inline constexpr std::uint64_t kFirstLook = 1 << 14;
+
 /// What a look found.
 struct Reading {
   double value = 0;     // of the quantity that the rules name
@@ -22,7 +24,7 @@ struct Reading {
 class Looks {
  public:
   /// Without rules there is one look, of all the samples.
-  Looks(const Stopping& rules, std::uint64_t most_samples);
+  Looks(const Stopping& rules, std::uint64_t most_samples, std::uint64_t first_look = kFirstLook);
 
   [[nodiscard]] kernels::Range range() const { return {first_, count_}; }
   [[nodiscard]] int number() const { return number_; }
@@ -75,6 +77,7 @@ AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& l
                      HessianResult& result);
 
 /// Why a run ended without meeting its rule, and what would meet it. Empty if it did.
-std::string stopping_warning(const Stopped& stopped, Precision precision);
+std::string stopping_warning(const Stopped& stopped, Precision precision,
+                             const char* to_double = kUseDouble);
 
 }  // namespace warmstart
