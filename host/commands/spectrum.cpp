@@ -11,10 +11,9 @@ Key spectrum_table() {
                                  whole("steps")});
 }
 
-SpectrumOptions read_spectrum(Section& root) {
-  if (!root.has("spectrum")) return {};
+SpectrumOptions read_spectrum(Section& root, const SpectrumOptions& usual) {
+  if (!root.has("spectrum")) return usual;
   Section table = root.child("spectrum");
-  const SpectrumOptions usual;
   return {.count = table.size("count", usual.count),
           .tolerance = table.number("tolerance", usual.tolerance),
           .products = table.size("products", usual.products),

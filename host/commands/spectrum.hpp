@@ -8,7 +8,7 @@ namespace warmstart {
 Key spectrum_table();
 
 /// The defaults, which list no ends, if there is no such table.
-SpectrumOptions read_spectrum(Section& root);
+SpectrumOptions read_spectrum(Section& root, const SpectrumOptions& usual = {});
 
 /// Adds `lowest` and `highest`, unless they are empty.
 void add_ends(Json& json, const SpectrumEnd& lowest, const SpectrumEnd& highest);

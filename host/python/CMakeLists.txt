@@ -2,7 +2,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(warmstart_python NB_STATIC NB_SUPPRESS_WARNINGS core.cpp figures.cpp models.cpp)
+nanobind_add_module(warmstart_python NB_STATIC NB_SUPPRESS_WARNINGS core.cpp figures.cpp models.cpp
+                    network.cpp)
 target_link_libraries(warmstart_python PRIVATE warmstart_commands OpenMP::OpenMP_CXX)
 # Another extension in the process may hold other versions of the same header-only libraries.
 target_link_options(warmstart_python PRIVATE LINKER:--exclude-libs,ALL)

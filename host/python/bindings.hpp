@@ -55,6 +55,9 @@ nb::dict model_table(const Model& model);
 
 Keys score_keys();
 
+/// Call it with the GIL. `batches` must outlive every use of the network.
+std::shared_ptr<Network> network_of(nb::handle batches);
+
 void bind_page(nb::module_& module);
 void bind_models(nb::module_& module);
 

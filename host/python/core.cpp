@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "host/commands/hessian/network.hpp"
 #include "host/commands/table.hpp"
 #include "host/io/array.hpp"
 #include "host/python/bindings.hpp"
@@ -117,12 +118,14 @@ Finished run_file(const std::string& command, const std::optional<fs::path>& fil
                   const std::vector<std::string>& tables, const std::vector<std::string>& settings,
                   const std::map<std::string, Array>& arrays, const std::string& backend,
                   int threads, const std::optional<fs::path>& out, bool resume, bool force,
-                  const Draw& draw, const std::optional<See>& see) {
+                  const Draw& draw, const std::optional<See>& see, nb::handle batches) {
+  const std::shared_ptr<Network> network = batches.is_none() ? nullptr : network_of(batches);
   const nb::gil_scoped_release released;
   Config config = file ? read_config(*file)
                        : parse_config(embedded ? example_text(command) : "", "the example");
   for (const std::string& table : tables) config.root.insert(table, toml::table{});
   add_settings(config, settings, arrays);
+  if (network) attach_network(config, network);
   Watcher watcher{.see = [&](const Json& state, const Model& model) {
     const nb::gil_scoped_acquire gil;
     return static_cast<Watcher::Answer>((*see)(json_text(state), model_table(model)));
@@ -199,5 +202,5 @@ NB_MODULE(_core, module) {
   module.def("claims", run_claims);
   module.def("run", run_file, "command"_a, "file"_a.none(), "embedded"_a, "tables"_a, "settings"_a,
              "arrays"_a, "backend"_a, "threads"_a, "out"_a.none(), "resume"_a, "force"_a, "draw"_a,
-             "see"_a.none());
+             "see"_a.none(), "batches"_a.none());
 }

@@ -25,6 +25,7 @@ struct Input {
 };
 using InputCache = std::map<std::string, Input>;
 
+class Network;
 struct Watcher;
 
 struct Config {
@@ -37,6 +38,7 @@ struct Config {
   std::shared_ptr<InputCache> cache = {};  // spares a sweep from reading its files at every point
   std::vector<std::string> warnings = {};  // about the files that were read
   Watcher* watcher = nullptr;
+  std::shared_ptr<Network> network = {};  // in place of a score model
 };
 
 Config parse_config(std::string_view text, const std::string& name);

@@ -18,7 +18,11 @@ std::string method_text(const View& view, const Json& result, const Json& first)
   add(text(result, "version"), "warmstart {}");
   if (&result == &first) {
     add(text(result, "method"), "{} method");
-    if (number(result, "samples") > 0) add(shown(result, "samples") + " " + view.samples_are, "{}");
+    if (number(result, "samples") > 0) {
+      add(shown(result, "samples") + " " +
+              (result.contains("layers") ? "batches" : view.samples_are),
+          "{}");
+    }
     add(text(result, "precision"), "{} precision");
     add(text(result, "sampler"), "{} sampler");
     add(text(result, "seed"), "seed {}");

@@ -1,4 +1,6 @@
 #include "host/commands/hessian/command.hpp"
+#include "host/commands/hessian/network.hpp"
+#include "host/commands/hessian/parts.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/models/families.hpp"
@@ -10,58 +12,7 @@ namespace {
 /// The default of estimate.samples, where it is only a limit.
 constexpr std::uint64_t kSamplesUnderRules = 1'000'000'000'000;
 
-/// The most parameters for which the whole Hessian is saved.
-constexpr std::int64_t kMostSavedParameters = 4096;
-
-Keys hessian_keys() {
-  return point_tables() +
-         Keys{key::table("stop", {"absolute", "relative", "quantity", "sign", "seconds"}),
-              spectrum_table(), "sweep"};
-}
-
-Stopping read_stopping(Section& root) {
-  Stopping rules;
-  if (!root.has("stop")) return rules;
-  Section table = root.child("stop");
-  for (const auto& [key, value] : {std::pair{"absolute", &rules.absolute},
-                                   {"relative", &rules.relative},
-                                   {"seconds", &rules.seconds}}) {
-    if (table.has(key)) *value = table.number(key, 0);
-  }
-  rules.quantity = table.choice("quantity", rules.quantity);
-  rules.sign = table.flag("sign", false);
-  return rules;
-}
-
-Json stopped_json(const Stopped& stopped, Quantity quantity) {
-  return {{"reason", name_of(stopped.reason)},
-          {"quantity", name_of(quantity)},
-          {"error", stopped.error},
-          {"target", to_json(stopped.target)},
-          {"looks", stopped.looks},
-          {"student", stopped.student},
-          {"samples_drawn", stopped.samples_drawn},
-          {"samples_needed", to_json(stopped.samples_needed)},
-          {"seconds_needed", to_json(stopped.seconds_needed)}};
-}
-
-Json matrix_free_json(const MatrixFree& extra) {
-  return {
-      {"trace", {{"value", extra.trace.value}, {"stderr", to_json(extra.trace.standard_error)}}},
-      {"lanczos", {{"products", extra.products}, {"converged", extra.converged}}},
-      {"density", {{"nodes", flatten(extra.nodes)}, {"weights", flatten(extra.weights)}}}};
-}
-
-Json curvature_json(const Curvature& curvature) {
-  Json eigenvalues = Json::array();
-  for (const Eigenvalue& eigenvalue : curvature.eigenvalues) {
-    eigenvalues.push_back({{"value", eigenvalue.value}, {"multiplicity", eigenvalue.multiplicity}});
-    if (eigenvalue.residual) eigenvalues.back()["residual"] = *eigenvalue.residual;
-  }
-  return {{"smallest", to_json(curvature.smallest)},
-          {"verdict", name_of(curvature.verdict)},
-          {"eigenvalues", std::move(eigenvalues)}};
-}
+Keys hessian_keys() { return point_tables() + Keys{stop_table(), spectrum_table(), "sweep"}; }
 
 Json problem_json(const Problem& problem) {
   const Model& model = problem.model;
@@ -133,29 +84,8 @@ Json hessian_json(const PointExperiment& experiment, const HessianResult& result
   return json;
 }
 
-void add_hessian_files(const HessianResult& result, RunFolder& folder) {
-  folder.add_vector("gradient.npy", result.gradient);
-  if (result.gradient_error.size() > 0)
-    folder.add_vector("gradient_stderr.npy", result.gradient_error);
-  if (!result.lowest.values.empty()) {
-    folder.add_matrix("lowest_vectors.npy", result.lowest.vectors);
-    folder.add_matrix("highest_vectors.npy", result.highest.vectors);
-  }
-  if (result.exact && result.exact->eigenvalues.size() > 0)
-    folder.add_vector("exact_eigenvalues.npy", result.exact->eigenvalues);
-  if (const auto& extra = result.matrix_free) {
-    std::string text = "eigenvalue,weight\n";
-    for (Index i = 0; i < extra->nodes.size(); ++i)
-      text += csv_line({extra->nodes(i), extra->weights(i)});
-    return folder.add_text("density.csv", text);
-  }
-  if (result.parameters > kMostSavedParameters) return;
-  folder.add_matrix("hessian.npy", result.dense(result.hessian));
-  if (result.squared) folder.add_matrix("squared.npy", result.dense(*result.squared));
-  if (result.cross) folder.add_matrix("cross.npy", result.dense(*result.cross));
-}
-
 FinishedRun run_hessian(Config config, const RunOptions& run) {
+  if (config.network || config.root.contains("network")) return run_network(std::move(config), run);
   const int threads = resolve_threads(run.threads);
   PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =

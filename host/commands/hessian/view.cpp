@@ -143,21 +143,25 @@ std::string model_text(const Json& problem) {
       problem["modes"].dump());
 }
 
-std::string hessian_summary(const Json& result) {
+std::string problem_text(const Json& result) {
   const Json& problem = result["problem"];
   const std::string weighting = problem.value("weighting", "score");
   const std::string times = problem.value("times", "uniform");
   const double low = problem["t"][0];
   const double high = problem["t"][1];
-  std::string out =
-      fmt::format("The {} loss{} {}{}: D = {}, {}, {}\n{}", text(problem["loss"]),
-                  weighting == "score" ? "" : " with " + weighting + " weighting",
-                  low == high ? fmt::format("at t = {:g}", low)
-                              : fmt::format("over {}t in [{:g}, {:g}]",
-                                            times == "uniform" ? "" : times + " ", low, high),
-                  problem["points"] > 0 ? " on " + counted(problem["points"], "point") : "",
-                  problem["dim"].dump(), model_text(problem),
-                  counted(result["parameters"], "parameter"), method_line(result, ""));
+  return fmt::format("The {} loss{} {}{}: D = {}, {}", text(problem["loss"]),
+                     weighting == "score" ? "" : " with " + weighting + " weighting",
+                     low == high ? fmt::format("at t = {:g}", low)
+                                 : fmt::format("over {}t in [{:g}, {:g}]",
+                                               times == "uniform" ? "" : times + " ", low, high),
+                     problem["points"] > 0 ? " on " + counted(problem["points"], "point") : "",
+                     problem["dim"].dump(), model_text(problem));
+}
+
+std::string hessian_summary(const Json& result) {
+  std::string out = fmt::format(
+      "{}, {}\n{}", result.contains("layers") ? "A network's loss" : problem_text(result),
+      counted(result["parameters"], "parameter"), method_line(result, ""));
   out += field_rows(result, hessian_view().fields);
   return out +
          (result["method"] == "exact"
@@ -240,6 +244,20 @@ Plot density_plot(const Json& result) {
           !wide};
 }
 
+void add_layers(const Json& layers, Page& page) {
+  Table table{"layers",
+              "Each parameter's share of the squared length of the gradient, and of the "
+              "eigenvectors at the two ends.",
+              {"parameter", "entries", "gradient", "lowest vector", "highest vector"}};
+  for (const Json& layer : layers) {
+    table.rows.push_back({text(layer, "name"), cell(layer, "size")});
+    for (const char* share : {"gradient_share", "lowest_share", "highest_share"})
+      table.rows.back().push_back(Cell::number(number(layer, share), 3));
+  }
+  page.add(std::move(table));
+  page.command = "warmstart.hessian(model=network, **warmstart.load(FOLDER).config)";
+}
+
 void fill_hessian(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   page.finding = verdict_sentence(result, "at this point");
@@ -270,6 +288,7 @@ void fill_hessian(const SavedRun& run, Page& page) {
            density_plot(result));
   page.add(summary_table(result, hessian_view().fields));
   add_end_table(result, "", "", page);
+  if (result.contains("layers")) add_layers(result.at("layers"), page);
 }
 
 }  // namespace

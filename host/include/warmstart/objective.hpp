@@ -90,8 +90,8 @@ class BatchObjective : public Objective {
   /// The mean loss's Hessian times v.
   virtual Vector batch_product(const Vector& point, const Vector& v, const Draws& batch) = 0;
 
-  FirstOrder evaluate(const Vector& point, const Draws& draws) final;
-  Products products(const Vector& point, const Draws& draws) final;
+  FirstOrder evaluate(const Vector& point, const Draws& draws) override;
+  Products products(const Vector& point, const Draws& draws) override;
 };
 
 /// The loss, the gradient and both ends of the spectrum, by the matrix-free method. It follows

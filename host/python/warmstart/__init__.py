@@ -29,6 +29,7 @@ import os
 import tomllib
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from os import PathLike
 from typing import Any, TypedDict, Unpack
 
@@ -36,12 +37,15 @@ from warmstart import _core
 from warmstart._callback import Callback
 from warmstart._figure import Figure
 from warmstart._model import Objective, score
+from warmstart._network import Names, Network
+from warmstart._optional import optional
 from warmstart._progress import Progress
 from warmstart._result import Record, Result
 from warmstart._settings import Settings
 
 __all__ = [
     "Figure",
+    "Network",
     "Objective",
     "Record",
     "Result",
@@ -49,6 +53,8 @@ __all__ = [
     "claims",
     "example",
     "finetune",
+    "from_jax",
+    "from_torch",
     "hessian",
     "landscape",
     "load",
@@ -83,7 +89,9 @@ class _Diffusion(_Common, total=False):
     loss: _Table
 
 
-class _Hessian(_Diffusion, total=False):
+class _Hessian(_Common, total=False):
+    model: _Table | Network
+    loss: _Table
     data: _Table
     stop: _Table
     spectrum: _Table
@@ -125,8 +133,36 @@ def hessian(file: _Path | None = None, **arguments: Unpack[_Hessian]) -> Result:
 
     The result has `loss`, `smallest`, `verdict`, `eigenvalues`, `gradient`, `operator` and, up to
     4,096 parameters, `hessian`. help(warmstart) lists the options.
+
+    `model` may be a network from `from_jax` or `from_torch`. There is then no `data` or `loss`, and
+    `estimate.samples` counts its batches.
     """
     return _run("hessian", file, **arguments)
+
+
+def from_jax(loss: Callable[[Any, Any], Any], params: Any, parameters: Names = None) -> Network:
+    """A JAX loss at the pytree `params`, as a `model` for `hessian`.
+
+    `loss(params, key)` is the mean loss on one fresh batch, which it draws from `key` alone.
+    `parameters` picks arrays by their dotted names, and by default all the floating-point ones.
+    """
+    optional("jax", "from_jax")
+    from warmstart._jax import JaxBatches
+
+    return Network(JaxBatches(loss, params, parameters))
+
+
+def from_torch(module: Any, loss: Callable[[Any, Any], Any], parameters: Names = None) -> Network:
+    """A PyTorch module and its loss, as a `model` for `hessian`.
+
+    `loss(module, generator)` is the mean loss on one fresh batch, which it draws from `generator`.
+    `parameters` picks layers by name, and by default the parameters that require a gradient. A run
+    takes the weights and the mode that the module then has, and leaves it as it was.
+    """
+    optional("torch", "from_torch")
+    from warmstart._torch import TorchBatches
+
+    return Network(TorchBatches(module, loss, parameters))
 
 
 def landscape(file: _Path | None = None, **arguments: Unpack[_Landscape]) -> Result:
@@ -213,8 +249,16 @@ def _run(
         raise ValueError("resume needs out, and excludes force")
     tables = {name: table for name, table in given.items() if table is not None}
     embedded = tables.keys().isdisjoint({"data", "source", "target", "model", "task", "pairs"})
+    network = None
+    if command == "hessian" and isinstance(tables.get("model"), Network):
+        network = tables.pop("model")
+        if backend != "auto" or threads != 0:
+            raise ValueError(
+                "a network runs on its own device and threads; drop backend and threads"
+            )
     settings = Settings(command, tables)
-    with Progress(progress) as bar:
+    borrowed = nullcontext() if network is None else network._borrowed()
+    with Progress(progress) as bar, borrowed as batches:
         result = Result(
             _core.run(
                 command,
@@ -230,7 +274,9 @@ def _run(
                 bool(force),
                 bar.draw,
                 None if watcher is None else watcher.see,
-            )
+                batches,
+            ),
+            network,
         )
     if watcher is not None and watcher.error is not None:
         vars(watcher.error)["result"] = result

@@ -66,4 +66,5 @@ def run(
     force: bool,
     draw: Callable[[str], None],
     see: Callable[[str, dict[str, Any]], int] | None,
+    batches: object,
 ) -> Finished: ...

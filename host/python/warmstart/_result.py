@@ -6,6 +6,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from warmstart import _core
 from warmstart._figure import Figure
+from warmstart._network import Network
 from warmstart._optional import optional
 from warmstart._settings import InputName
 
@@ -133,9 +135,10 @@ class Result(Record):
     the file. A notebook shows the report.
     """
 
-    def __init__(self, run: _core.Finished) -> None:
+    def __init__(self, run: _core.Finished, network: Network | None = None) -> None:
         super().__init__(json.loads(run.result()))
         self._run = run
+        self._network = network  # which the run's products call
         self.arrays: Mapping[str, NDArray[Any]] = _Arrays(run)
 
     def __getattr__(self, name: str) -> Any:
@@ -152,7 +155,7 @@ class Result(Record):
         return _restore, (self._run.result(), {n: self._run.file(n).tobytes() for n in names})
 
     def __deepcopy__(self, memo: Any) -> "Result":
-        return Result(self._run)  # which never changes
+        return Result(self._run, self._network)  # which never changes
 
     def _names(self) -> list[str]:
         return list(dict.fromkeys([*self._members, *self.arrays]))
@@ -235,7 +238,8 @@ class Result(Record):
         def product(v: NDArray[Any]) -> NDArray[Any]:
             if np.iscomplexobj(v):
                 return product(v.real) + 1j * product(v.imag)
-            return self._run.product(np.asfortranarray(v.reshape(-1, 1), dtype=np.float64))
+            with nullcontext() if self._network is None else self._network._borrowed():
+                return self._run.product(np.asfortranarray(v.reshape(-1, 1), dtype=np.float64))
 
         size = len(self.arrays["gradient"])
         return linalg.LinearOperator((size, size), product, product, dtype=np.float64)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmstart import _core
+from warmstart._network import Network
 
 # Shorter arrays are written out, so that the saved settings show them.
 _MOST_INLINE = 256
@@ -47,6 +48,12 @@ class Settings:
         self.arrays: dict[str, NDArray[np.float64]] = {}
         # Setting a key takes it out of the sweep, so the sweep comes last.
         for name, table in sorted(tables.items(), key=lambda item: item[0] == "sweep"):
+            if isinstance(table, Network):
+                raise ValueError("a network serves only as the model of hessian")
+            if name == "model" and callable(table):
+                raise ValueError(
+                    "model is a network or a function; pass it through from_torch or from_jax"
+                )
             if not isinstance(table, Mapping):
                 raise ValueError(
                     f"{name} is not an option, and a table must be a dict; a key goes inside its "

@@ -1,0 +1,190 @@
+#include "host/models/network/hessian.hpp"
+
+#include <fmt/ranges.h>
+
+#include "host/bad_input.hpp"
+#include "host/estimate/options.hpp"
+#include "host/estimate/own_model.hpp"
+#include "host/models/network/trial.hpp"
+#include "host/runtime/session.hpp"
+#include "kernels/blas.hpp"
+
+namespace warmstart {
+namespace {
+
+/// A batch's mean is nearer to normal than one sample is, so one in each of the 16 groups will do.
+constexpr MatrixFreePlan kNetworkPlan{
+    .one_search = true, .fewest_samples = kBatches, .first_look = kBatches, .trace_probes = 16};
+
+/// The most batches in a running sum, which may be in float32.
+constexpr std::uint64_t kMostInOneSum = 64;
+
+class NetworkObjective : public BatchObjective {
+ public:
+  NetworkObjective(std::shared_ptr<Network> network, Trial trial)
+      : network_(std::move(network)), trial_(std::move(trial)) {}
+
+  [[nodiscard]] std::vector<Block> blocks() const override { return network_->blocks; }
+
+  [[nodiscard]] Precision precision() const override {
+    return network_->epsilon < 1e-15 && trial_.jitter.relative_product < 1e-10 ? Precision::kDouble
+                                                                               : Precision::kMixed;
+  }
+
+  FirstOrder evaluate(const Vector& point, const Draws& draws) override {
+    network_->move(point);
+    look_ = draws;
+    losses_.clear();
+    FirstOrder at = BatchObjective::evaluate(point, draws);
+    look_.progress = {};
+    noiseless_ = at.loss_error == 0 && at.gradient_error.isZero(0) && !at.gradient.isZero(0);
+    return at;
+  }
+
+  double batch_loss(const Vector& /*point*/, const Draws& group, Vector& gradient) override {
+    double sum = 0;
+    for (std::uint64_t i = group.first; i < group.first + group.count; ++i) {
+      if (look_.progress) look_.progress(0);
+      sum += losses_.emplace_back(
+          guarded([&] { return network_->add_gradient(Network::key(group.seed, i)); }));
+      if (ends_sum(group, i)) network_->take(gradient);
+    }
+    gradient /= static_cast<double>(group.count);
+    return sum / static_cast<double>(group.count);
+  }
+
+  Vector batch_product(const Vector& /*point*/, const Vector& v, const Draws& group) override {
+    return product(v, group).mean;
+  }
+
+  /// The point is that of the last evaluate().
+  Products products(const Vector& /*point*/, const Draws& draws) override {
+    return [this, draws](const Vector& v) { return product(v, draws); };
+  }
+
+  /// Rounding errors that differ among 16 batches shrink fourfold in their mean, and those that are
+  /// a share of the Hessian do not. Running sums and the vector's own rounding set the least floor.
+  Rounding rounding(const Vector& /*point*/, const FirstOrder& at, double hessian_norm) override {
+    constexpr double kSafety = 4;
+    const Jitter& jitter = trial_.jitter;
+    const double least = std::max(network_->epsilon, network_->epsilon < 1e-15 ? 2.5e-14 : 5e-7);
+    return {.loss = std::max(jitter.loss, network_->epsilon * std::abs(at.loss)),
+            .gradient = std::max(jitter.gradient, least * at.gradient.norm()),
+            .hessian = kSafety * std::max(std::max(least, jitter.relative_product) * hessian_norm,
+                                          jitter.product / 4)};
+  }
+
+  [[nodiscard]] const Draws& last_look() const { return look_; }
+  [[nodiscard]] bool noiseless() const { return noiseless_; }
+
+  Checkpoints* checkpoints = nullptr;
+
+ private:
+  static bool ends_sum(const Draws& draws, std::uint64_t i) {
+    const std::uint64_t done = i + 1 - draws.first;
+    return done == draws.count || done % kMostInOneSum == 0;
+  }
+
+  /// Ctrl-C mostly arrives inside the user's loss. The work so far is then saved.
+  template <class Call>
+  std::invoke_result_t<Call> guarded(const Call& call) try {
+    return call();
+  } catch (...) {
+    if (checkpoints != nullptr) checkpoints->freeze();
+    throw;
+  }
+
+  HessianProduct product(const Vector& v, Draws draws) {
+    HessianProduct found{.mean = Vector::Zero(v.size()), .quotients = Vector::Zero(kBatches)};
+    // Where all the look's batches are one and the same, the first stands for them.
+    const bool once = noiseless_ && draws.first == look_.first;
+    if (once) draws.count = 1;
+    guarded([&] { network_->aim(v); });
+    for (int g = 0; g < kBatches; ++g) {
+      const kernels::Range group = even_share({draws.first, draws.count}, kBatches, g);
+      for (std::uint64_t i = group.first; i < group.first + group.count; ++i) {
+        if (draws.progress) draws.progress(0);
+        const std::pair<double, double> batch =
+            guarded([&] { return network_->add_product(Network::key(draws.seed, i)); });
+        check_loss(i, batch.first);
+        found.quotients(g) += batch.second / static_cast<double>(group.count);
+        if (ends_sum(draws, i)) guarded([&] { network_->take(found.mean); });
+      }
+    }
+    found.mean *= 1 / static_cast<double>(draws.count);
+    if (once) found.quotients.setConstant(found.quotients.sum());
+    return found;
+  }
+
+  /// Every product must meet the loss that its batch gave at first.
+  void check_loss(std::uint64_t index, double loss) {
+    const std::uint64_t place = index - look_.first;
+    if (place == losses_.size()) losses_.push_back(loss);
+    if (place < losses_.size())
+      require_same_loss(*network_, losses_[place], loss, trial_.loss_tolerance);
+  }
+
+  std::shared_ptr<Network> network_;
+  Trial trial_;
+  Draws look_;
+  std::vector<double> losses_;  // of the look's batches, and then of the fresh ones
+  bool noiseless_ = false;
+};
+
+void add_idle_blocks(const Network& network, const std::vector<bool>& used, HessianResult& result) {
+  std::vector<std::string> idle;
+  Index first = 0;
+  for (std::size_t b = 0; b < used.size(); first += network.blocks[b++].size) {
+    if (!used[b] && result.gradient_error.segment(first, network.blocks[b].size).isZero(0) &&
+        result.gradient.segment(first, network.blocks[b].size).isZero(0))
+      idle.push_back(network.blocks[b].name);
+  }
+  if (idle.size() == used.size()) {
+    throw bad_input(
+        "the loss does not depend on any picked parameter; compute it from the network that it is "
+        "given, and do not detach it or turn gradients off");
+  }
+  if (idle.empty()) return;
+  const std::size_t shown = std::min<std::size_t>(idle.size(), 3);
+  result.warnings.push_back(fmt::format(
+      "the loss does not depend on {}{}, which adds eigenvalues of zero; leave that out of "
+      "`parameters`",
+      fmt::join(std::span(idle).first(shown), ", "),
+      idle.size() > shown ? fmt::format(" and {} more", idle.size() - shown) : ""));
+}
+
+}  // namespace
+
+NetworkHessian network_hessian(const std::shared_ptr<Network>& network, EstimateOptions estimate,
+                               const RunOptions& run) {
+  if (estimate.samples < kBatches) {
+    throw bad_input("estimate.samples is {}, and counts a network's batches; give 16 or more",
+                    estimate.samples);
+  }
+  validate_options(estimate, kBatches);
+  if (!network->point.allFinite())
+    throw bad_input("a picked parameter has an entry that is not finite; correct it");
+  require_memory_for_ends(network->point.size(), estimate.spectrum);
+
+  const kernels::SerialBlas serial;
+  const Trial trial = try_network(*network, estimate.seed, run);
+  const auto objective = std::make_shared<NetworkObjective>(network, trial);
+  estimate.precision = objective->precision();
+  objective->checkpoints = checkpoints_of(run);
+  HessianResult result =
+      analyze_own_model(*objective, network->point, estimate, run, kNetworkPlan, trial.warnings,
+                        "convert the network and its data to float64");
+  objective->checkpoints = nullptr;
+  add_idle_blocks(*network, trial.uses_block, result);
+  if (objective->noiseless()) {
+    result.warnings.push_back(fmt::format(
+        "every batch gave the same values, so the intervals are those of that one batch; unless it "
+        "is all your data, draw each batch from the {}",
+        network->framework == "JAX" ? "key" : "generator"));
+  }
+  return {std::move(result), [objective, network](const Vector& v) {
+            return objective->products(network->point, objective->last_look())(v).mean;
+          }};
+}
+
+}  // namespace warmstart

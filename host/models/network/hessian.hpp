@@ -1,0 +1,17 @@
+// The matrix-free estimate for a user's network. One sample is one of the user's batches.
+#pragma once
+
+#include "host/models/network/network.hpp"
+
+namespace warmstart {
+
+struct NetworkHessian {
+  HessianResult result;
+  std::function<Vector(const Vector&)> product;  // on the last look's batches
+};
+
+/// Throws as hessian() does for an Objective, and as try_network() does.
+NetworkHessian network_hessian(const std::shared_ptr<Network>& network, EstimateOptions estimate,
+                               const RunOptions& run);
+
+}  // namespace warmstart

@@ -1,0 +1,57 @@
+// A user's network in a framework such as JAX or PyTorch, which differentiates it a batch at a
+// time.
+#pragma once
+
+#include "warmstart/objective.hpp"
+
+namespace warmstart {
+
+/// A key picks a batch and all its noise. Gradients and products add up in one running sum, which
+/// stays on the network's device until it is taken.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  /// Puts other weights in place of the picked ones.
+  virtual void move(const Vector& point) = 0;
+
+  /// Sets the vector v of the next products.
+  virtual void aim(const Vector& v) = 0;
+
+  /// Returns the batch's loss.
+  virtual double add_gradient(std::uint64_t key) = 0;
+
+  /// Returns the batch's loss, and v'Hv on it.
+  virtual std::pair<double, double> add_product(std::uint64_t key) = 0;
+
+  /// Adds the running sum to `total`, and clears it.
+  virtual void take(Vector& total) = 0;
+
+  std::string framework;
+  std::string device;
+  double epsilon = 0;  // of the coarsest parameter's type
+  std::vector<Block> blocks;
+  Vector point;  // the user's weights
+
+  /// Keys of batch `index` of a seed's stream.
+  static std::uint64_t key(std::uint64_t seed, std::uint64_t index) {
+    return Draws{.seed = seed, .first = index}.key();
+  }
+
+  /// These two are of one batch, with an empty running sum.
+  std::pair<double, Vector> gradient(std::uint64_t key) {
+    std::pair<double, Vector> found{add_gradient(key), Vector::Zero(point.size())};
+    take(found.second);
+    return found;
+  }
+
+  Vector product(std::uint64_t key, const Vector& v) {
+    aim(v);
+    add_product(key);
+    Vector found = Vector::Zero(point.size());
+    take(found);
+    return found;
+  }
+};
+
+}  // namespace warmstart

@@ -1,0 +1,181 @@
+#include "host/models/network/trial.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/bad_input.hpp"
+#include "host/numerics/random.hpp"
+#include "host/numerics/statistics.hpp"
+
+namespace warmstart {
+namespace {
+
+/// Of three, the median is safe from one batch that lies on a ReLU's kink.
+constexpr int kTrialBatches = 3;
+
+std::invalid_argument does_not_repeat(const Network& network, const std::string& evidence) {
+  const bool jax = network.framework == "JAX";
+  return bad_input(
+      "the loss does not repeat: {}. The usual causes are a data loader or an iterator, NumPy's or "
+      "Python's random numbers, a counter or other state that the loss changes, and weights or "
+      "data that changed meanwhile; draw the batch and all its noise from {}",
+      evidence, jax ? "the key" : "the generator");
+}
+
+void require_finite(bool finite, const char* name) {
+  if (finite) return;
+  throw std::runtime_error(fmt::format(
+      "the network's {} is not finite on one of its first batches; look for an overflow, or for a "
+      "logarithm, root or norm at zero",
+      name));
+}
+
+std::pair<double, Vector> finite_gradient(Network& network, std::uint64_t key) {
+  auto found = network.gradient(key);
+  require_finite(std::isfinite(found.first), "loss");
+  require_finite(found.second.allFinite(), "gradient");
+  return found;
+}
+
+/// A GPU may add in any order, so two gradients need only be close beside another batch's. The
+/// second replay follows another batch, and the first follows at once, so no cycle passes both.
+double check_replay(Network& network, std::uint64_t seed) {
+  const std::uint64_t key = Network::key(seed, 0);
+  const auto first = finite_gradient(network, key);
+  const auto at_once = network.gradient(key);
+  const auto other = finite_gradient(network, Network::key(seed, 1));
+  const auto later = network.gradient(key);
+  const double loss_tolerance = 1e-3 * std::abs(first.first - other.first);
+  const double tolerance =
+      1e-2 * (first.second - other.second).norm() + 16 * network.epsilon * first.second.norm();
+  for (const auto* again : {&at_once, &later}) {
+    require_same_loss(network, first.first, again->first, loss_tolerance);
+    if (!((again->second - first.second).norm() <= tolerance))
+      throw does_not_repeat(network, "one batch gave two different gradients");
+  }
+  return loss_tolerance;
+}
+
+void mark_used(const Network& network, const Vector& values, std::vector<bool>& used) {
+  Index first = 0;
+  for (std::size_t b = 0; b < used.size(); first += network.blocks[b++].size)
+    used[b] = used[b] || !values.segment(first, network.blocks[b].size).isZero(0);
+}
+
+/// One batch at the user's weights, with a unit vector along which it curves strongly.
+struct Reference {
+  std::uint64_t key = 0;
+  double loss = 0;
+  Vector gradient, v, product;
+};
+
+Vector trial_vector(const Network& network, std::uint64_t seed, std::uint64_t index) {
+  return random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections, index)
+      .transpose();
+}
+
+Reference reference_of(Network& network, std::uint64_t key, Vector start, std::vector<bool>& used) {
+  auto found = finite_gradient(network, key);
+  Reference at{key, found.first, std::move(found.second), {}, std::move(start)};
+  mark_used(network, at.gradient, used);
+  for (int power = 0; power < 4 && !at.product.isZero(0); ++power) {
+    at.v = at.product.stableNormalized();
+    at.product = network.product(key, at.v);
+    require_finite(at.product.allFinite(), "second derivative");
+    mark_used(network, at.product, used);
+  }
+  return at;
+}
+
+/// Scaling v shows the precision in which products are really taken, which autocast or TF32 make
+/// coarser than the weights' type. Moving each weight by that share then changes every rounding of
+/// the forward pass too.
+Jitter jitter_of(Network& network, const Reference& at, const Vector& noise) {
+  const double length = std::max(at.product.stableNorm(), 1e-300);
+  const auto change = [&] {
+    return (network.product(at.key, 0.7 * at.v) / 0.7 - at.product).stableNorm();
+  };
+  const double linear = change();
+  const double share = std::clamp(linear / length, network.epsilon, 0.01);
+  network.move(network.point.cwiseProduct((1 + share * noise.array().sign()).matrix()));
+  const auto moved = network.gradient(at.key);
+  const double product = std::max(linear, change());
+  network.move(network.point);
+  require_finite(std::isfinite(moved.first + product), "loss or second derivative");
+  return {.loss = std::abs(moved.first - at.loss),
+          .gradient = (moved.second - at.gradient).stableNorm(),
+          .product = product,
+          .relative_product = product / length};
+}
+
+/// The curvature along v by central differences of the gradient, at the step that comes nearest to
+/// the product's. Absent if one bears the product out, or if rounding hides the difference.
+std::optional<double> disagreement(Network& network, const Reference& at, const Jitter& jitter) {
+  const double curvature = at.v.dot(at.product);
+  const double scale = std::max(network.point.norm(), 1.0);
+  std::optional<double> nearest;
+  for (const double share : {1e-4, 1e-2, 1e-3, 1e-5, 1e-7}) {
+    if (share < 8 * network.epsilon) continue;
+    const double h = share * scale;
+    const auto slope = [&](double step) {
+      network.move(network.point + step * at.v);
+      return at.v.dot(network.gradient(at.key).second);
+    };
+    const double bend = (slope(h) - slope(-h)) / (2 * h);
+    const double allowed = 0.1 * std::max(std::abs(bend), at.product.stableNorm());
+    if (!(jitter.gradient / h <= allowed)) continue;
+    if (std::abs(bend - curvature) <= allowed + jitter.gradient / h) {
+      nearest.reset();
+      break;
+    }
+    if (!nearest || std::abs(bend - curvature) < std::abs(*nearest - curvature)) nearest = bend;
+  }
+  network.move(network.point);
+  return nearest;
+}
+
+}  // namespace
+
+void require_same_loss(const Network& network, double first, double again, double tolerance) {
+  // A loss that is not finite is another fault.
+  if (!std::isfinite(first) || !std::isfinite(again) ||
+      std::abs(again - first) <= tolerance + std::max(1e-6, 2 * network.epsilon) * std::abs(first))
+    return;
+  throw does_not_repeat(network,
+                        fmt::format("one batch gave {:.7g} and then {:.7g}", first, again));
+}
+
+Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
+  const auto report = [&](int done) {
+    if (run.progress) run.progress("checking the loss", done / (kTrialBatches + 1.0));
+  };
+  report(0);
+  Trial trial;
+  trial.loss_tolerance = check_replay(network, seed);
+  trial.uses_block.resize(network.blocks.size());
+  Eigen::Matrix<double, kTrialBatches, 4> jitters;
+  std::vector<std::string> disagreements;
+  for (int b = 0; b < kTrialBatches; ++b) {
+    report(b + 1);
+    const Vector noise = trial_vector(network, seed, b);
+    const Reference at = reference_of(network, Network::key(seed, b), noise, trial.uses_block);
+    const Jitter jitter = jitter_of(network, at, noise);
+    jitters.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product;
+    if (std::ssize(disagreements) < b) continue;
+    if (const std::optional<double> bend = disagreement(network, at, jitter))
+      disagreements.push_back(fmt::format("{:.3g}, and differences of the gradient give {:.3g}",
+                                          at.v.dot(at.product), *bend));
+  }
+  trial.jitter = {median(jitters.col(0)), median(jitters.col(1)), median(jitters.col(2)),
+                  median(jitters.col(3))};
+  trial.loss_tolerance += 4 * trial.jitter.loss;
+  if (disagreements.size() == kTrialBatches) {
+    trial.warnings.push_back(fmt::format(
+        "along one direction the second derivative is {}; the eigenvalues leave out the curvature "
+        "of kinks such as ReLU's, of detached tensors, and of operations with no second derivative",
+        disagreements[0]));
+  }
+  return trial;
+}
+
+}  // namespace warmstart

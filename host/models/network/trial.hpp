@@ -1,0 +1,31 @@
+// What a few batches show about a network before its run: whether it repeats itself, how it rounds,
+// and whether its products are derivatives of its gradient.
+#pragma once
+
+#include "host/models/network/network.hpp"
+
+namespace warmstart {
+
+/// How far results on one batch move when their rounding errors fall differently.
+struct Jitter {
+  double loss = 0;
+  double gradient = 0;
+  double product = 0;           // for a unit vector of high curvature
+  double relative_product = 0;  // as a share of that product's length
+};
+
+struct Trial {
+  Jitter jitter;
+  double loss_tolerance = 0;     // between two evaluations of a batch, beside a share of the loss
+  std::vector<bool> uses_block;  // whether any gradient or product showed it
+  std::vector<std::string> warnings;
+};
+
+/// Throws std::invalid_argument for a loss that does not repeat, or that ignores the parameters,
+/// and std::runtime_error for one that is not finite.
+Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run);
+
+/// Throws std::invalid_argument unless two losses of one batch agree.
+void require_same_loss(const Network& network, double first, double again, double tolerance);
+
+}  // namespace warmstart

@@ -1,0 +1,157 @@
+"""A PyTorch loss, batch by batch."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from warmstart._network import Batches, Floats, Names, pick, require_function, require_one_number
+from warmstart._torch_graphs import Graph, KeptGraphs
+
+
+class TorchBatches(Batches):
+    """It works on the module's own parameters, so that a loss may reach them in any way."""
+
+    framework = "PyTorch"
+
+    def __init__(self, module: Any, loss: Callable[[Any, Any], Any], wanted: Names) -> None:
+        if not isinstance(module, torch.nn.Module):
+            raise ValueError(f"module is a {type(module).__name__}; give a torch.nn.Module")
+        require_function(loss, "loss(module, generator)")
+        self._module, self._loss = module, loss
+        named = {
+            name: weight
+            for name, weight in module.named_parameters(remove_duplicate=False)
+            if (weight.is_floating_point() or weight.is_complex()) and weight.numel()
+        }
+        names = pick(list(named), wanted)
+        if wanted is None:
+            names = [name for name in names if named[name].requires_grad]
+        if not names:
+            raise ValueError("no parameter requires a gradient; name some in `parameters`")
+        if any(named[name].is_complex() for name in names):
+            raise ValueError("a parameter is complex; hold its two parts as real parameters")
+        first_names = {id(named[name]): name for name in reversed(names)}  # tied weights count once
+        self.shapes = {n: tuple(named[n].shape) for n in names if n in first_names.values()}
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        module = self._module
+        named = dict(module.named_parameters(remove_duplicate=False))
+        if any(n not in named or named[n].shape != shape for n, shape in self.shapes.items()):
+            raise ValueError("the module's parameters have been replaced; call from_torch again")
+        self._weights = [named[name] for name in self.shapes]
+        self._devices = {weight.device for weight in named.values()} - {torch.device("cpu")}
+        self._buffers = [
+            (layer, name, buffer)
+            for layer in module.modules()
+            for name, buffer in layer.named_buffers(recurse=False, remove_duplicate=False)
+        ]
+        with ExitStack() as stack:
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+            stack.enter_context(
+                sdpa_kernel(SDPBackend.MATH)
+            )  # the others have no second derivative
+            self._protect(stack)
+            self._sum = [
+                torch.zeros_like(w, dtype=torch.promote_types(w.dtype, torch.float32))
+                for w in self._weights
+            ]
+            self._direction: list[Any] = []
+            self._graphs = KeptGraphs(self._graph, list(named.values()))
+            try:
+                yield
+            finally:
+                del self._sum, self._direction, self._graphs
+
+    def _protect(self, stack: ExitStack) -> None:
+        """Leaving the stack puts the module and the random state back."""
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        for device in self._devices:
+            system = torch.get_device_module(device)
+            stack.callback(system.set_rng_state, system.get_rng_state(device), device)
+        for layer, name, buffer in self._buffers:
+            stack.callback(setattr, layer, name, buffer)
+        picked = set(map(id, self._weights))
+        written = set(picked)
+        for layer in self._module.modules():
+            stack.callback(setattr, layer, "training", layer.training)
+            if getattr(layer, "max_norm", None) is not None:  # such an embedding rescales itself
+                written.update(map(id, layer.parameters()))
+        for weight in self._module.parameters():
+            for name in ("grad", "requires_grad", "data"):
+                stack.callback(setattr, weight, name, getattr(weight, name))
+            weight.grad = None
+            weight.requires_grad = id(weight) in picked
+            if id(weight) in written:
+                weight.data = weight.data.clone()
+
+    def _graph(self, key: int, twice: bool = True) -> Graph:
+        """Every batch starts from the user's buffers, and from a random state of its own."""
+        copies: dict[int, Any] = {}
+        for layer, name, buffer in self._buffers:
+            if id(buffer) not in copies:
+                copies[id(buffer)] = buffer.clone()
+            setattr(layer, name, copies[id(buffer)])
+        torch.clear_autocast_cache()
+        other = key ^ (2**64 - 1)  # with one seed, dropout would repeat the generator's numbers
+        torch.default_generator.manual_seed(other)
+        for index, device in enumerate(sorted(self._devices, key=str)):
+            state = torch.Generator(device).manual_seed(other ^ (index + 1)).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        loss = self._loss(self._module, torch.Generator(self._weights[0].device).manual_seed(key))
+        require_one_number(loss.shape if torch.is_tensor(loss) else None, loss)
+        if not loss.requires_grad:
+            return Graph(loss.item(), self._weights, [None] * len(self._weights))
+        gradient = torch.autograd.grad(loss, self._weights, create_graph=twice, allow_unused=True)
+        return Graph(loss.item(), self._weights, gradient)
+
+    def _add(self, parts: Any) -> None:
+        for total, part in zip(self._sum, parts, strict=True):
+            if part is not None:
+                total += part
+
+    def _on_device(self, vector: Floats) -> list[Any]:
+        parts = zip(self.split(vector), self._weights, strict=True)
+        return [torch.empty_like(w).copy_(torch.from_numpy(part)) for part, w in parts]
+
+    def arithmetic(self) -> tuple[str, float]:
+        devices = {weight.device for weight in self._weights}
+        names = {torch.cuda.get_device_name(d) if d.type == "cuda" else d.type for d in devices}
+        return ", ".join(sorted(names)), max(torch.finfo(w.dtype).eps for w in self._weights)
+
+    def read(self, point: Floats) -> None:
+        for part, weight in zip(self.split(point), self._weights, strict=True):
+            torch.from_numpy(part).copy_(weight.detach().cpu())
+
+    def move(self, point: Floats) -> None:
+        self._graphs.clear()
+        for weight, values in zip(self._weights, self._on_device(point), strict=True):
+            weight.data = values
+
+    def aim(self, v: Floats) -> None:
+        self._direction = self._on_device(v)
+
+    def add_gradient(self, key: int) -> float:
+        graph = self._graph(key, twice=False)
+        self._add(graph.gradient)
+        return graph.loss
+
+    def add_product(self, key: int) -> tuple[float, float]:
+        loss, product = self._graphs.product(key, self._direction)
+        self._add(product)
+        quotients = [
+            torch.dot(part.flatten().to(total.dtype), v.flatten().to(total.dtype))
+            for part, v, total in zip(product, self._direction, self._sum, strict=True)
+            if part is not None
+        ]
+        first = self._weights[0].device
+        return loss, torch.stack([q.to(first) for q in quotients]).sum().item() if quotients else 0
+
+    def take(self, total: Floats) -> None:
+        for part, held in zip(self.split(total), self._sum, strict=True):
+            part += held.cpu().numpy()
+            held.zero_()

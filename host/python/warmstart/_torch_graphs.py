@@ -1,0 +1,88 @@
+"""The graphs of PyTorch batches' gradients. A product on a kept one skips the forward pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+MOST_BYTES = 2**30
+
+
+@dataclass
+class Graph:
+    loss: float
+    weights: Sequence[Any]
+    gradient: Sequence[Any]  # None where the loss does not use a weight
+
+    def product(self, direction: Sequence[Any], keep: bool = False) -> list[Any]:
+        pairs = zip(self.gradient, direction, strict=True)
+        curved = [(part, v) for part, v in pairs if part is not None and part.requires_grad]
+        if not curved:
+            return [None] * len(direction)
+        parts, along = zip(*curved, strict=True)
+        found = torch.autograd.grad(parts, self.weights, along, keep, allow_unused=True)
+        return list(found)
+
+    def bytes_beside(self, shared: Sequence[Any]) -> int:
+        """Of the tensors that it holds, less those that it shares."""
+        held = [part for part in self.gradient if part is not None]
+        nodes, seen = [part.grad_fn for part in held], set()
+        while nodes:
+            if (node := nodes.pop()) is None or node in seen:
+                continue
+            seen.add(node)
+            nodes += [following for following, _ in node.next_functions]
+            for name in dir(node):
+                if name.startswith("_saved_") or name == "saved_tensors":
+                    saved = getattr(node, name)
+                    held += saved if isinstance(saved, tuple) else [saved]
+        sizes = _storages(held)
+        return sum(sizes[place] for place in sizes.keys() - _storages(shared).keys())
+
+
+def _storages(values: Sequence[Any]) -> dict[int, int]:
+    dense = [t for t in values if torch.is_tensor(t) and t.layout == torch.strided]
+    return {t.untyped_storage().data_ptr(): t.untyped_storage().nbytes() for t in dense}
+
+
+class KeptGraphs:
+    """The first batches' graphs, as far as MOST_BYTES holds them."""
+
+    def __init__(self, build: Callable[[int], Graph], weights: Sequence[Any]) -> None:
+        self._build, self._weights = build, weights
+        self._graphs: dict[int, Graph] = {}
+        self._room: int | None = None
+        self._last: int | None = None
+        self._trusted = False
+
+    def clear(self) -> None:
+        self._graphs.clear()
+
+    def product(self, key: int, direction: Sequence[Any]) -> tuple[float, list[Any]]:
+        if key in self._graphs and not self._trusted and key != self._last:
+            self._trusted = self._still_right(key, direction)
+            if not self._trusted:
+                self._room = 0
+                self.clear()
+        graph = self._graphs.get(key)
+        if graph is None:
+            graph, self._last = self._build(key), key
+            if self._room is None:
+                # Under 16 graphs would save too little, and a large network needs the memory.
+                fit = MOST_BYTES // (graph.bytes_beside(self._weights) + 2**16)
+                self._room = fit if fit >= 16 else 0
+            if len(self._graphs) < self._room:
+                self._graphs[key] = graph
+        return graph.loss, graph.product(direction, keep=key in self._graphs)
+
+    def _still_right(self, key: int, direction: Sequence[Any]) -> bool:
+        """A loss that refills one tensor for every batch spoils the earlier batches' graphs."""
+        try:
+            kept = self._graphs[key].product(direction, keep=True)
+        except RuntimeError:  # PyTorch has seen the tensor change
+            return False
+        fresh = self._build(key).product(direction)
+        pairs = [(a, b) for a, b in zip(kept, fresh, strict=True) if b is not None]
+        size = sum(float(b.norm()) for _, b in pairs)
+        return sum(float((a - b).norm()) for a, b in pairs) <= 1e-4 * size

@@ -1,0 +1,197 @@
+"""from_jax, against jax.hessian. tests/torch has from_torch and the count of coverage."""
+
+import copy
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import warmstart
+
+pytestmark = pytest.mark.filterwarnings("ignore:sampling error")
+
+random = np.random.default_rng(0)
+X = random.normal(size=(200, 4))
+Y = np.sin(X @ random.normal(size=4))
+PARAMS = {
+    "hidden": {"bias": random.normal(size=5), "kernel": random.normal(size=(4, 5))},
+    "out": [random.normal(size=5)],
+    "name": "tiny",
+    "steps": np.int32(3),
+}
+WEIGHTS = {name: PARAMS[name] for name in ("hidden", "out")}
+
+
+def error_on(params, x, y):
+    hidden = jnp.tanh(x @ params["hidden"]["kernel"] + params["hidden"]["bias"])
+    return jnp.mean((hidden @ params["out"][0] - y) ** 2)
+
+
+def loss(params, key):
+    rows = jax.random.randint(key, (32,), 0, len(X))
+    return error_on(params, jnp.asarray(X)[rows], jnp.asarray(Y)[rows])
+
+
+def exact(x=X, y=Y):
+    point, unravel = ravel_pytree(WEIGHTS)
+
+    def whole(p):
+        return error_on(unravel(p), x, y)
+
+    return whole(point), jax.grad(whole)(point), np.asarray(jax.jit(jax.hessian(whole))(point))
+
+
+def test_every_result_agrees_with_the_whole_datas_hessian():
+    value, gradient, hessian = exact()
+    values, vectors = np.linalg.eigh(hessian)
+    model = warmstart.from_jax(loss, PARAMS)
+    r = warmstart.hessian(model=model, estimate={"samples": 200}, spectrum={"count": 2})
+    assert (r.parameters, r.samples, r.precision, r.verdict) == (30, 200, "double", "nonconvex")
+    assert not r.warnings and r.rounding_floor < 1e-11 * values[-1]
+    assert abs(r.loss.value - value) < 4 * r.loss.stderr < 0.1 * value
+    assert np.all(abs(r.gradient - gradient) < 5 * r.gradient_stderr)
+    assert abs(r.trace.value - values.sum()) < 4 * r.trace.stderr < values.sum()
+    for found, truth in zip([*r.lowest, *r.highest], values[[0, 1, -1, -2]], strict=True):
+        width = found.high - found.low
+        assert abs(found.value - truth) < width < 0.3 * abs(truth)
+    assert abs(r.highest_vectors[0] @ vectors[:, -1]) > 0.99
+    assert abs(r.lowest_vectors[0] @ vectors[:, 0]) > 0.9
+    kernel = model.split(r.gradient)["hidden.kernel"]
+    assert np.array_equal(kernel, r.gradient[5:25].reshape(4, 5))
+    assert r.layers[1].gradient_share == pytest.approx((kernel**2).sum() / r.gradient.norm**2)
+
+
+def test_a_loss_that_cannot_be_compiled_gives_the_hessian_of_its_own_batches():
+    drawn = {}
+
+    def with_numpy(params, key):
+        rows = np.random.default_rng(np.asarray(jax.random.key_data(key))).integers(200, size=8)
+        drawn.setdefault(rows.tobytes(), rows)
+        return error_on(params, X[rows], Y[rows])
+
+    model = warmstart.from_jax(with_numpy, PARAMS, "out")
+    r = warmstart.hessian(model=model, estimate={"samples": 16})
+    assert len(drawn) == 32  # the second half is the fresh batches
+    rows = np.concatenate(list(drawn.values())[:16])
+    values = np.linalg.eigvalsh(exact(X[rows], Y[rows])[2][25:, 25:])
+    assert [r.smallest.value, r.largest.value] == pytest.approx(values[[0, -1]], rel=1e-6)
+
+
+def test_all_the_data_at_once_gives_the_exact_ends_and_says_so():
+    model = warmstart.from_jax(lambda params, key: error_on(params, X, Y), PARAMS)
+    with pytest.warns(warmstart.RunWarning, match="every batch gave the same"):
+        r = warmstart.hessian(model=model, spectrum={"tolerance": 1e-9})
+    hessian = exact()[2]
+    values = np.linalg.eigvalsh(hessian)
+    for found, truth in [(r.smallest, values[0]), (r.largest, values[-1])]:
+        assert found.low <= truth <= found.high < found.low + 1e-7 * values[-1]
+    assert np.allclose(copy.deepcopy(r).operator @ np.eye(30), hessian, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize(("kind", "least"), [("float32", 1e-7), ("bfloat16", 1e-3)])
+def test_the_measured_floor_holds_the_rounding_of_coarser_types(kind, least):
+    def coarse(params, key):
+        cast = jax.tree.map(lambda a: jnp.asarray(a, kind), (params, X, Y))
+        return error_on(*cast).astype("float32")
+
+    model = warmstart.from_jax(coarse, jax.tree.map(np.float32, WEIGHTS))
+    with pytest.warns(warmstart.RunWarning):
+        r = warmstart.hessian(model=model, spectrum={"tolerance": 1e-12})
+    values = np.linalg.eigvalsh(exact()[2])
+    assert r.smallest.low <= values[0] <= r.smallest.high
+    assert r.largest.low <= values[-1] <= r.largest.high
+    assert least < r.rounding_floor / values[-1] < 200 * least and r.precision == "mixed"
+
+
+def test_stopping_rules_count_batches():
+    model = warmstart.from_jax(loss, PARAMS, "out")
+    r = warmstart.hessian(model=model, stop={"relative": 0.05})
+    truth = np.linalg.eigvalsh(exact()[2][25:, 25:])[0]
+    assert r.stop.reason == "error" and r.stop.looks > 1 and r.verdict == "convex"
+    assert (
+        abs(r.smallest.value - truth) < r.smallest.high - r.smallest.low <= 0.1 * r.smallest.value
+    )
+    assert warmstart.hessian(model=model, stop={"sign": True}).samples == 16
+
+
+def test_a_saved_run_opens_repeats_and_is_told_from_another(tmp_path):
+    model = warmstart.from_jax(loss, PARAMS)
+    first = warmstart.hessian(model=model, out=tmp_path)
+    saved = pickle.loads(pickle.dumps(warmstart.load(tmp_path)))
+    assert saved.smallest == first.smallest and first.samples == 64
+    assert np.array_equal(saved.lowest_vectors, first.lowest_vectors)
+    assert warmstart.hessian(model=model, **saved.config).largest == first.largest
+    assert "hidden.kernel" in (tmp_path / "report.html").read_text()
+    program = Path(warmstart.__file__).with_name("warmstart")
+    subprocess.run([program, "report", tmp_path], check=True)
+    again = subprocess.run([program, "hessian", tmp_path / "config.toml"], capture_output=True)
+    assert again.returncode == 2 and b"from_jax or from_torch" in again.stderr
+    doubled = warmstart.from_jax(lambda params, key: 2 * loss(params, key), PARAMS)
+    with pytest.raises(ValueError, match="settings differ"):
+        warmstart.hessian(model=doubled, out=tmp_path, resume=True)
+
+
+def test_a_loss_that_draws_from_elsewhere_is_refused():
+    def careless(params, key):
+        rows = random.integers(200, size=32)  # compiling freezes this draw
+        return error_on(params, X[rows], Y[rows])
+
+    with pytest.raises(ValueError, match="does not repeat.*NumPy's.*from the key"):
+        warmstart.hessian(model=warmstart.from_jax(careless, PARAMS))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "names"),
+    [
+        ("hidden", ["hidden.bias", "hidden.kernel"]),
+        (["out", "bias"], ["hidden.bias", "out.0"]),
+        ("*.k*", ["hidden.kernel"]),
+        (lambda name: "." in name[3:4], ["out.0"]),
+    ],
+)
+def test_parameters_are_picked_by_name(wanted, names):
+    assert list(warmstart.from_jax(loss, PARAMS, wanted).shapes) == names
+
+
+def test_bad_input_is_refused_and_the_losss_own_error_comes_back():
+    model = warmstart.from_jax(loss, PARAMS)
+    for arguments, words in [
+        ({"estimate": {"samples": 15}}, "16 or more"),
+        ({"estimate": {"precision": "double"}}, "estimate.precision"),
+        ({"loss": {"t": 1}}, "no loss table"),
+        ({"sweep": {"estimate.seed": [1, 2]}}, "in a loop"),
+        ({"backend": "cuda"}, "its own device"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            warmstart.hessian(model=model, **arguments)
+    with pytest.raises(ValueError, match="only as the model of hessian"):
+        warmstart.train(model=model)
+    with pytest.raises(ValueError, match="nearest are hidden.kernel"):
+        warmstart.from_jax(loss, PARAMS, "hidden.kernal")
+    mine = ZeroDivisionError("mine")
+
+    def failing(params, key):
+        raise mine
+
+    for function, kind, words in [
+        (lambda params, key: params["out"][0], ValueError, r"shape \(5,\)"),
+        (lambda params, key: jax.random.normal(key), ValueError, "any picked parameter"),
+        (lambda params, key: jnp.log(-loss(params, key)), RuntimeError, "not finite"),
+        (failing, ZeroDivisionError, "mine"),
+    ]:
+        with pytest.raises(kind, match=words) as caught:
+            warmstart.hessian(model=warmstart.from_jax(function, PARAMS))
+    assert caught.value is mine
+
+
+def test_importing_the_package_loads_no_framework():
+    code = "import sys, warmstart; assert not {'jax', 'torch', 'diffusers'} & set(sys.modules)"
+    subprocess.run(
+        [sys.executable, "-c", code], check=True, cwd=Path(warmstart.__file__).parents[1]
+    )
