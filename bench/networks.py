@@ -92,10 +92,14 @@ def covered(runs: list[warmstart.Result], end: str, truth: float) -> float:
 def peers() -> bool:
     task, seeds = Task([64, 128, 128], 64, 300), range(10)
     truth = exact_ends(task)
+    tools: dict[str, Callable[[Any, list[Any]], list[float]]] = {
+        "curvlinops": by_curvlinops,
+        "hessian-eigenthings": by_eigenthings,
+    }
     print(f"{task.size} parameters; on all the data the ends are {truth[0]:.3f} and {truth[1]:.3f}")
     print("| Batches | Tool | Smallest | Largest | Seconds a run |\n|---|---|---|---|---|")
     for count in (16, 64):
-        for name, tool in [("curvlinops", by_curvlinops), ("hessian-eigenthings", by_eigenthings)]:
+        for name, tool in tools.items():
             start = time.perf_counter()
             ends = np.array([tool(task.module, task.batches(count, seed)) for seed in seeds]).T
             seconds = (time.perf_counter() - start) / len(seeds)

@@ -248,9 +248,11 @@ class Analysis {
   End searched(EndSearch& search, const Matrix& excluded, double sign, const std::string& stage) {
     const SpectrumOptions& options = estimate_.spectrum;
     const Index count = std::min(options.count, size_ - excluded.cols());
-    for (int round = 0;; ++round) {
+    const auto last = static_cast<Index>(journal_.count) + 2 * options.products;
+    const auto left = [&] { return last - static_cast<Index>(journal_.count); };
+    for (;;) {
       begin(stage);
-      search.settle(sign, tolerance() / 2, options.products);
+      search.settle(sign, tolerance() / 2, std::min(options.products, left()));
       End end = measure(excluded, sign, search.vectors(sign, 0, count));
       if (!end.converged) return end;
       // A noisy neighbour may be the lowest in truth.
@@ -261,8 +263,9 @@ class Analysis {
       }
       const double bound = (end.values(0) + low - floor_) / 2;
       begin("checking the " + stage);
-      if (search.rules_out(sign, bound, options.products)) end.limit = low;
-      if (end.limit || search.outermost(sign) >= bound || round == 3) return end;
+      if (search.outermost(sign) < bound) return end;  // it rounds worse than the model says
+      if (search.rules_out(sign, bound, left())) end.limit = low;
+      if (end.limit || left() <= 0) return end;
     }
   }
 

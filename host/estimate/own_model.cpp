@@ -131,11 +131,19 @@ HessianResult analyze_own_model(Objective& objective, const Vector& point,
   const auto found = analyze_matrix_free(objective, point, estimate, run, result, plan);
   if (!found)
     throw std::runtime_error("the model gave a loss, gradient or product that is not finite");
-  add_estimate_warnings(found->doubts, true, result, to_double);
+  // Such a model may have flat directions that it does not declare.
+  const Interval& smallest = result.hessian.smallest;
+  RoundingDoubts doubts = found->doubts;
+  doubts.sign = doubts.sign || (std::abs(smallest.value) <= result.rounding_floor &&
+                                smallest.high && *smallest.high <= 2 * result.rounding_floor);
+  add_estimate_warnings(doubts, true, result, to_double);
+  const double residual = result.hessian.eigenvalues.front().residual.value_or(0);
+  const bool hides_sign = result.hessian.verdict == Verdict::kUnresolved && smallest.low &&
+                          !doubts.sign && residual > (smallest.value - *smallest.low) / 2;
   if (const auto& stopped = result.stopped;
-      stopped && stopped->reason >= StopReason::kSeconds &&
-      estimate.stop.quantity == Quantity::kSmallest &&
-      result.hessian.eigenvalues.front().residual > stopped->error / 4) {
+      hides_sign ||
+      (stopped && stopped->reason >= StopReason::kSeconds &&
+       estimate.stop.quantity == Quantity::kSmallest && residual > stopped->error / 4)) {
     result.warnings.emplace_back(
         "Lanczos's residual is much of the interval, and more samples do not shrink it; lower "
         "spectrum.tolerance");

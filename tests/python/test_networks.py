@@ -166,7 +166,7 @@ def test_bad_input_is_refused_and_the_losss_own_error_comes_back():
         ({"estimate": {"precision": "double"}}, "estimate.precision"),
         ({"loss": {"t": 1}}, "no loss table"),
         ({"sweep": {"estimate.seed": [1, 2]}}, "in a loop"),
-        ({"backend": "cuda"}, "its own device"),
+        ({"estimate": {"method": "exact"}}, "matrix-free"),
     ]:
         with pytest.raises(ValueError, match=words):
             warmstart.hessian(model=model, **arguments)

@@ -18,13 +18,16 @@ constexpr SpectrumOptions kNetworkSpectrum{.count = 1, .probes = 2, .list_ends =
 
 EstimateOptions read_network_estimate(Config& config) {
   Section root(config.root, "",
-               {key::table("estimate", {key::whole("samples"), key::whole("seed")}), stop_table(),
-                spectrum_table(), "network"});
+               {key::table("estimate", {key::whole("samples"), key::whole("seed"), "method"}),
+                stop_table(), spectrum_table(), "network"});
   EstimateOptions estimate;
   estimate.stop = read_stopping(root);
   Section table = root.child("estimate");
   estimate.samples =
       table.whole("samples", estimate.stop.any() ? kNetworkBatchesUnderRules : kNetworkBatches);
+  const Method method = table.has("method") ? table.choice("method", Method::kAuto) : Method::kAuto;
+  if (method != Method::kAuto && method != Method::kMatrixFree)
+    throw table.wrong("method", R"("matrix-free" for a network)");
   estimate.seed = table.whole("seed", estimate.seed);
   root.child("spectrum");
   estimate.spectrum = read_spectrum(root, kNetworkSpectrum);

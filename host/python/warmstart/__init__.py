@@ -253,11 +253,10 @@ def _run(
     if command == "hessian" and isinstance(tables.get("model"), Network):
         network = tables.pop("model")
         if backend != "auto" or threads != 0:
-            raise ValueError(
-                "a network runs on its own device and threads; drop backend and threads"
-            )
+            sentence = "backend and threads have no effect: a network runs on its own device"
+            warnings.warn(sentence, RunWarning, stacklevel=3)
     settings = Settings(command, tables)
-    borrowed = nullcontext() if network is None else network._borrowed()
+    borrowed = nullcontext() if network is None else network._borrowed(new_run=True)
     with Progress(progress) as bar, borrowed as batches:
         result = Result(
             _core.run(

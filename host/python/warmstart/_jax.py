@@ -34,15 +34,16 @@ class JaxBatches(Batches):
         self._picked = [places[name] for name in pick(list(places), wanted)]
         self.shapes = {names[i] or "params": np.shape(self._leaves[i]) for i in self._picked}
 
-    def borrowed(self) -> AbstractContextManager[None]:
+    def borrowed(self, new_run: bool) -> AbstractContextManager[None]:
         """JAX changes nothing in place. Each run compiles anew, as the loss may read globals."""
         self._arrays = {i: jnp.asarray(self._leaves[i]) for i in self._real}
         self._weights = [self._arrays.pop(i) for i in self._picked]
         self._clear()
-        self._steps = {
-            False: jax.jit(lambda *given: self._gradient_step(*given), donate_argnums=0),
-            True: jax.jit(lambda *given: self._product_step(*given), donate_argnums=0),
-        }
+        if new_run:
+            self._steps: dict[bool, Callable[..., tuple[list[Any], Any]]] = {
+                False: jax.jit(lambda *given: self._gradient_step(*given), donate_argnums=0),
+                True: jax.jit(lambda *given: self._product_step(*given), donate_argnums=0),
+            }
         return nullcontext()
 
     def _clear(self) -> None:

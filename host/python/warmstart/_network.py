@@ -58,7 +58,7 @@ class Batches(ABC):
     shapes: dict[str, tuple[int, ...]]
 
     @abstractmethod
-    def borrowed(self) -> AbstractContextManager[None]:
+    def borrowed(self, new_run: bool) -> AbstractContextManager[None]:
         """Surrounds all the calls below, and puts back whatever they change."""
 
     @abstractmethod
@@ -110,8 +110,8 @@ class Network:
         return dict(zip(self.shapes, self._batches.split(np.asarray(vector)), strict=True))
 
     @contextmanager
-    def _borrowed(self) -> Iterator[Batches]:
-        with self._lock, self._batches.borrowed():
+    def _borrowed(self, new_run: bool) -> Iterator[Batches]:
+        with self._lock, self._batches.borrowed(new_run):
             python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
             try:
                 yield self._batches

@@ -238,7 +238,7 @@ class Result(Record):
         def product(v: NDArray[Any]) -> NDArray[Any]:
             if np.iscomplexobj(v):
                 return product(v.real) + 1j * product(v.imag)
-            with nullcontext() if self._network is None else self._network._borrowed():
+            with nullcontext() if self._network is None else self._network._borrowed(new_run=False):
                 return self._run.product(np.asfortranarray(v.reshape(-1, 1), dtype=np.float64))
 
         size = len(self.arrays["gradient"])

@@ -37,7 +37,7 @@ class TorchBatches(Batches):
         self.shapes = {n: tuple(named[n].shape) for n in names if n in first_names.values()}
 
     @contextmanager
-    def borrowed(self) -> Iterator[None]:
+    def borrowed(self, new_run: bool) -> Iterator[None]:
         module = self._module
         named = dict(module.named_parameters(remove_duplicate=False))
         if any(n not in named or named[n].shape != shape for n, shape in self.shapes.items()):
@@ -82,11 +82,12 @@ class TorchBatches(Batches):
             if getattr(layer, "max_norm", None) is not None:  # such an embedding rescales itself
                 written.update(map(id, layer.parameters()))
         for weight in self._module.parameters():
-            for name in ("grad", "requires_grad", "data"):
+            for name in ("grad", "requires_grad"):
                 stack.callback(setattr, weight, name, getattr(weight, name))
             weight.grad = None
             weight.requires_grad = id(weight) in picked
             if id(weight) in written:
+                stack.callback(setattr, weight, "data", weight.data)
                 weight.data = weight.data.clone()
 
     def _graph(self, key: int, twice: bool = True) -> Graph:

@@ -22,7 +22,7 @@ class Graph:
             return [None] * len(direction)
         parts, along = zip(*curved, strict=True)
         found = torch.autograd.grad(parts, self.weights, along, keep, allow_unused=True)
-        return list(found)
+        return [None if part is None else part.to_dense() for part in found]
 
     def bytes_beside(self, shared: Sequence[Any]) -> int:
         """Of the tensors that it holds, less those that it shares."""
