@@ -3,13 +3,74 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/runtime/parallel.hpp"
+
 namespace warmstart {
 namespace {
 
 /// Ritz vectors that are kept inside the wanted ones. They speed those up.
 constexpr Index kSpareRitzVectors = 2;
 
+constexpr Index kStripRows = 4096;
+constexpr Index kStripsInTask = 16;
+
 }  // namespace
+
+Index EndSearch::capacity(Index size, Index count) {
+  // Every step reads the whole basis, so a long one is worth it only for short vectors.
+  return std::max(std::clamp<Index>(16'000'000 / size, 21, 97),
+                  3 * (count + kSpareRitzVectors) + 1);
+}
+
+/// Calls visit(rows of the basis, first row, sums) on strips that fit the cache. The sums are added
+/// in an order that no thread count changes.
+template <class Visit>
+Vector EndSearch::over_strips(Index sums, const Visit& visit) {
+  constexpr Index kRows = kStripRows * kStripsInTask;
+  const Index size = basis_.rows();
+  Matrix parts = Matrix::Zero(sums, (size + kRows - 1) / kRows);
+  const auto tasks = static_cast<int>(parts.cols());
+  parallel_for(tasks, std::min(tasks, task_.threads), [&](int task) {
+    Vector own = Vector::Zero(sums);
+    for (Index row = task * kRows; row < std::min(size, (task + 1) * kRows); row += kStripRows)
+      visit(basis_.middleRows(row, std::min(kStripRows, size - row)), row, own);
+    parts.col(task) = own;
+  });
+  return parts.rowwise().sum();
+}
+
+/// fill(strip, first row) writes the next vector, which this then makes orthonormal to the rest.
+/// Returns the length that was left of it, or 0 if that was only rounding.
+template <class Fill>
+double EndSearch::set_next(const Fill& fill) {
+  auto next = basis_.col(used_);
+  for (int pass = 0; pass < 3; ++pass) {
+    const Vector parts = over_strips(used_ + 1, [&](auto strip, Index row, Vector& sums) {
+      if (pass == 0) fill(strip, row);
+      sums += strip.leftCols(used_ + 1).transpose() * strip.col(used_);
+    });
+    const double before = std::sqrt(parts(used_));
+    if (!(before > 1e-30)) break;
+    double length = std::sqrt(over_strips(1, [&](auto strip, Index /*row*/, Vector& sums) {
+      for (Index j = 0; j < used_; ++j) {
+        if (std::abs(parts(j)) > task_.slack * before) strip.col(used_) -= parts(j) * strip.col(j);
+      }
+      sums(0) += strip.col(used_).squaredNorm();
+    })(0));
+    if (task_.excluded.cols() > 0) {
+      next = without(task_.excluded, next);
+      length = next.norm();
+    }
+    if (length > 0.7 * before) {
+      current_.resize(next.size());
+      over_strips(0, [&](auto strip, Index row, Vector& /*sums*/) {
+        current_.segment(row, strip.rows()) = strip.col(used_) *= 1 / length;
+      });
+      return length;
+    }
+  }
+  return 0;
+}
 
 EndSearch::EndSearch(Task task)
     : task_(std::move(task)), dimension_(task_.excluded.rows() - task_.excluded.cols()) {
@@ -19,55 +80,32 @@ EndSearch::EndSearch(Task task)
   start_afresh();
 }
 
-Index EndSearch::capacity(Index size, Index count) {
-  // Every step reads the whole basis twice, so a long one is worth it only for short vectors.
-  return std::max(std::clamp<Index>(16'000'000 / size, 21, 97),
-                  3 * (count + kSpareRitzVectors) + 1);
-}
-
-/// Returns the length that was left, or 0 if that was only rounding. Adds the parts that it takes
-/// out to `along`.
-double EndSearch::orthonormalize_next(Eigen::Ref<Vector> along) {
-  auto next = basis_.col(used_);
-  const auto known = basis_.leftCols(used_);
-  double before = next.norm();
-  for (int pass = 0; pass < 3 && before > 1e-30; ++pass) {
-    const Vector parts = known.transpose() * next;
-    next.noalias() -= known * parts;
-    along += parts;
-    if (task_.excluded.cols() > 0) next = without(task_.excluded, next);
-    const double length = next.norm();
-    if (length > 0.7 * before) {
-      next *= 1 / length;
-      return length;
-    }
-    before = length;
-  }
-  return 0;
-}
-
 void EndSearch::start_afresh() {
-  basis_.col(used_) = task_.random_vector();
-  Vector unused = Vector::Zero(used_);
-  orthonormalize_next(unused);
+  const Vector start = task_.random_vector();
+  set_next([&](auto strip, Index row) { strip.col(used_) = start.segment(row, strip.rows()); });
 }
 
 void EndSearch::step() {
   if (used_ + 1 == basis_.cols()) restart();
-  const Index last = used_;
-  const Vector product = task_.apply(basis_.col(last));
-  ++used_;
+  const Index last = used_++;
+  const Vector product = task_.apply(current_);
+  within_(last, last) =
+      over_strips(1,
+                  [&](auto strip, Index row, Vector& sums) {
+                    sums(0) +=
+                        current_.segment(row, strip.rows()).dot(product.segment(row, strip.rows()));
+                  })(0) /
+      task_.norm;
 
-  // With the two large parts gone, one pass over the basis is mostly enough.
-  Vector along = Vector::Zero(used_);
-  const Index before = std::max<Index>(last - 1, 0);
-  along(before) = within_(last, before);
-  along(last) = basis_.col(last).dot(product) / task_.norm;
-  basis_.col(used_) = (1 / task_.norm) * product - along(last) * basis_.col(last) -
-                      (last > 0 ? along(before) : 0.0) * basis_.col(before);
-  const double link = exhausted() ? 0 : orthonormalize_next(along);
+  // The parts that are known go first, so that one pass over the basis is mostly enough.
+  const auto unknown_part = [&](auto strip, Index row) {
+    strip.col(used_) = (1 / task_.norm) * product.segment(row, strip.rows());
+    for (Index j = 0; j < used_; ++j) {
+      if (within_(last, j) != 0) strip.col(used_) -= within_(last, j) * strip.col(j);
+    }
+  };
+  const double link = exhausted() ? 0 : set_next(unknown_part);
   if (link == 0 && !exhausted()) start_afresh();
-  within_(last, last) = along(last);
   within_(used_, last) = link;
   log_links_ += std::log(link);
 
@@ -79,12 +117,10 @@ void EndSearch::restart() {
   const Index each = std::max(task_.count + kSpareRitzVectors, used_ / 4);
   const Index kept = 2 * each;
   const Matrix turn = beside(ritz_.vectors.leftCols(each), ritz_.vectors.rightCols(each));
-  constexpr Index kRows = 2048;  // in place, a strip at a time
-  for (Index row = 0; row < basis_.rows(); row += kRows) {
-    auto strip = basis_.middleRows(row, std::min(kRows, basis_.rows() - row));
+  over_strips(0, [&](auto strip, Index /*row*/, Vector& /*sums*/) {
     strip.leftCols(kept) = times(strip.leftCols(used_), turn);
     strip.col(kept) = strip.col(used_);
-  }
+  });
   for (const double value : ritz_.values.segment(each, used_ - kept)) dropped_.push_back(value);
   within_.setZero();
   within_.diagonal().head(kept) << ritz_.values.head(each), ritz_.values.tail(each);
@@ -140,7 +176,8 @@ double EndSearch::outermost(double sign) const {
 Matrix EndSearch::vectors(double sign, Index first, Index count) const {
   Matrix turn(used_, count);
   for (Index j = 0; j < count; ++j) turn.col(j) = ritz_.vectors.col(place(sign, first + j));
-  return times(basis_.leftCols(used_), turn);
+  return count == 1 ? Matrix(basis_.leftCols(used_) * turn.col(0))
+                    : times(basis_.leftCols(used_), turn);
 }
 
 }  // namespace warmstart

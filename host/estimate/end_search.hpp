@@ -17,6 +17,8 @@ class EndSearch {
     Index count;             // eigenpairs wanted at an end
     std::function<Vector()> random_vector;
     std::function<void(double)> progress;
+    double slack = 0;  // how far from right angles the basis may be; well below any tolerance
+    int threads = 1;
   };
 
   explicit EndSearch(Task task);
@@ -43,15 +45,19 @@ class EndSearch {
     return sign > 0 ? rank : used_ - 1 - rank;
   }
   [[nodiscard]] double evidence(double x) const;
-  double orthonormalize_next(Eigen::Ref<Vector> along);
+  template <class Visit>
+  Vector over_strips(Index sums, const Visit& visit);
+  template <class Fill>
+  double set_next(const Fill& fill);
   void start_afresh();
   void step();
   void restart();
 
   Task task_;
   Index dimension_;
-  Matrix basis_;   // the used_ vectors whose products are known, and then the next
-  Matrix within_;  // H / norm in that basis; the lower triangle
+  Matrix basis_;    // the used_ vectors whose products are known, and then the next
+  Matrix within_;   // H / norm in that basis; the lower triangle
+  Vector current_;  // a copy of the next
   Index used_ = 0;
   Eigenpairs ritz_;
   Vector residuals_;             // of each Ritz vector, along the next vector

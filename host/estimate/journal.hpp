@@ -27,13 +27,16 @@ class Journal {
         }) {}
 
   Product apply(const Objective::Products& hessian, const Vector& v) {
+    if (!recording_) {
+      ++count;
+      return {hessian(v)};
+    }
     const double mark = v.dot(Vector::LinSpaced(v.size(), 1, 2));
     const std::size_t index = count++;
     if (index < products_.size() && products_[index].mark == mark) return products_[index];
     products_.resize(std::min(products_.size(), index));
     Product product{hessian(v), mark};
-    if (recording_ && static_cast<double>(count * v.size()) < kMostValues)
-      products_.push_back(product);
+    if (static_cast<double>(count * v.size()) < kMostValues) products_.push_back(product);
     return product;
   }
 

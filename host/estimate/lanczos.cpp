@@ -140,11 +140,13 @@ GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index s
   for (double link = 0; taken < steps;) {
     const Vector product = apply(current);
     jacobi(taken, taken) = current.dot(product);
-    const Vector rest = product - jacobi(taken, taken) * current - link * previous;
-    link = rest.blueNorm();
-    if (++taken == steps || link <= 1e-6 * product.blueNorm()) break;
+    previous = product - jacobi(taken, taken) * current - link * previous;
+    const double known = std::hypot(jacobi(taken, taken), link);
+    link = previous.blueNorm();
+    if (++taken == steps || link <= 1e-6 * known) break;
     jacobi(taken, taken - 1) = jacobi(taken - 1, taken) = link;
-    previous = std::exchange(current, rest / link);
+    previous /= link;
+    previous.swap(current);
   }
   const Eigenpairs pairs = eigenpairs(jacobi.topLeftCorner(taken, taken));
   return {pairs.values, pairs.vectors.row(0).cwiseAbs2()};

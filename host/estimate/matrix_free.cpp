@@ -10,14 +10,15 @@
 #include "host/estimate/spectrum.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/numerics/random.hpp"
+#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {
 
 class Overflow : public std::exception {};
 
-/// From this number on, no search takes a random vector as its start.
-constexpr Index kSpareProbes = 1 << 20;
+/// A search that needs another random vector takes the one this far on, which no other takes.
+constexpr Index kProbeStride = 1 << 20;
 
 /// One look. It takes twice the look's samples, since the upper end needs fresh ones.
 class Analysis {
@@ -103,8 +104,12 @@ class Analysis {
 
   Product apply(const Objective::Products& hessian, const Vector& v) {
     Product product = journal_.apply(hessian, v);
-    if (!product.mean.allFinite()) throw Overflow();
+    if (!std::isfinite(product.mean.sum()) && !product.mean.allFinite()) throw Overflow();
     return product;
+  }
+
+  Vector mean_product(const Vector& v) {
+    return apply(plan_.without_quotients ? plan_.without_quotients : hessian_, v).mean;
   }
 
   /// Counts its products against `expected` for the progress.
@@ -112,13 +117,16 @@ class Analysis {
     begin(stage);
     return [this, &excluded, sign, expected](const Vector& v) -> Vector {
       share_ = std::min(1.0, share_ + 1 / expected);
-      return sign * without(excluded, apply(hessian_, without(excluded, v)).mean);
+      if (excluded.cols() == 0 && sign > 0) return mean_product(v);
+      return sign * without(excluded, mean_product(without(excluded, v)));
     };
   }
 
   [[nodiscard]] Vector probe(std::uint64_t index) const {
-    return random_normal(1, size_, estimate_.seed, kernels::Purpose::kDirections, index)
-        .transpose();
+    Vector values(size_);
+    kernels::draw_on_host(estimate_.seed, kernels::Purpose::kDirections, index,
+                          {values.data(), static_cast<std::size_t>(size_)});
+    return values;
   }
 
   void measure_density(MatrixFree& extra) {
@@ -131,9 +139,10 @@ class Analysis {
           share_ += 1 / static_cast<double>(options.probes * options.steps + probes);
           return apply(hessian_, v);
         },
-        // The searches start from the probes that follow the density's.
         .start = [&](Index i) -> Vector {
-          return without(normals_, probe(i < options.probes ? i : kSpareProbes + i)).normalized();
+          return without(normals_,
+                         i < options.probes ? probe(i) : random_signs(size_, estimate_.seed, i))
+              .normalized();
         },
         .dimension = size_ - normals_.cols(),
         .trace_probes = probes};
@@ -157,16 +166,17 @@ class Analysis {
   }
 
   EndSearch new_search(const Matrix& excluded, Index count, Index start) {
-    return EndSearch(
-        {.apply = [this](const Vector& v) -> Vector { return apply(hessian_, v).mean; },
-         .norm = norm_,
-         .excluded = excluded,
-         .count = count,
-         .random_vector =
-             [this, next = start]() mutable {
-               return probe(std::exchange(next, next + 2 * kSpareProbes));
-             },
-         .progress = [this](double share) { share_ = std::clamp(share, share_, 1.0); }});
+    return EndSearch({.apply = [this](const Vector& v) -> Vector { return mean_product(v); },
+                      .norm = norm_,
+                      .excluded = excluded,
+                      .count = count,
+                      .random_vector =
+                          [this, next = start]() mutable {
+                            return probe(std::exchange(next, next + kProbeStride));
+                          },
+                      .progress = [this](double share) { share_ = std::clamp(share, share_, 1.0); },
+                      .slack = 1e-3 * tolerance() / norm_,
+                      .threads = resolve_threads(run_.threads)});
   }
 
   void begin(const std::string& stage) {

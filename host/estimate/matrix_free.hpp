@@ -11,7 +11,8 @@ struct MatrixFreePlan {
   bool one_search = false;  // an EndSearch, in place of two Lanczos runs for each end
   std::uint64_t fewest_samples = kFewestSamples;  // for intervals
   std::uint64_t first_look = kFirstLook;
-  std::int64_t trace_probes = 0;  // if more than the density has
+  std::int64_t trace_probes = 0;               // if more than the density has
+  Objective::Products without_quotients = {};  // on the draws last evaluated, if that is cheaper
 };
 
 /// What the caller needs for its warnings.

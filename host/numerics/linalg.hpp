@@ -60,6 +60,7 @@ Matrix complement(const Matrix& orthonormal);
 
 /// v less its part along the given orthonormal columns.
 inline Vector without(const Matrix& orthonormal, const Vector& v) {
+  if (orthonormal.cols() == 0) return v;
   return v - orthonormal * (orthonormal.transpose() * v);
 }
 

@@ -1,5 +1,7 @@
 #include "host/numerics/random.hpp"
 
+#include <random>
+
 namespace warmstart {
 
 Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose,
@@ -11,6 +13,18 @@ Matrix random_normal(Index rows, Index columns, std::uint64_t seed, kernels::Pur
     for (Index j = 0; j < columns; ++j) m(i, j) = row[j];
   }
   return m;
+}
+
+Vector random_signs(Index size, std::uint64_t seed, std::uint64_t index) {
+  std::seed_seq words{seed, seed >> 32, index};
+  std::mt19937_64 random(words);
+  Vector signs(size);
+  std::uint64_t bits = 0;
+  for (Index i = 0; i < size; ++i, bits >>= 1) {
+    if (i % 64 == 0) bits = random();
+    signs(i) = 2 * static_cast<int>(bits & 1) - 1;
+  }
+  return signs;
 }
 
 Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels::Purpose purpose) {

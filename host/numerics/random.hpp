@@ -18,4 +18,7 @@ Matrix random_orthonormal(Index rows, Index columns, std::uint64_t seed, kernels
 /// `count` orthonormal columns at right angles to the given orthonormal ones, the same each time.
 Matrix random_beside(const Matrix& orthonormal, Index count);
 
+/// Entries of 1 and -1, which cost far less than normal ones.
+Vector random_signs(Index size, std::uint64_t seed, std::uint64_t index);
+
 }  // namespace warmstart

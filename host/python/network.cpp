@@ -41,26 +41,32 @@ class PythonNetwork : public Network {
 
   void move(const Vector& to) override { lend("move", to); }
   void aim(const Vector& v) override { lend("aim", v); }
-  void take(Vector& total) override { lend("take", total); }
+
+  Vector take(double factor) override {
+    Vector sum(point.size());
+    lend("take", sum, factor);
+    return sum;
+  }
 
   double add_gradient(std::uint64_t key) override {
     const InFramework inside;
     return nb::cast<double>(batches_.attr("add_gradient")(key));
   }
 
-  std::pair<double, double> add_product(std::uint64_t key) override {
+  std::pair<double, double> add_product(std::uint64_t key, bool quotient) override {
     const InFramework inside;
-    return nb::cast<std::pair<double, double>>(batches_.attr("add_product")(key));
+    return nb::cast<std::pair<double, double>>(batches_.attr("add_product")(key, quotient));
   }
 
  private:
   /// Without a copy. PyTorch warns of read-only arrays, so none is.
-  void lend(const char* method, const Vector& values) {
+  template <class... More>
+  void lend(const char* method, const Vector& values, More... more) {
     const InFramework inside;
     const nb::ndarray<nb::numpy, double, nb::ndim<1>> view(
         const_cast<double*>(values.data()), {static_cast<std::size_t>(values.size())},
         nb::handle());
-    batches_.attr(method)(nb::cast(view, nb::rv_policy::reference));
+    batches_.attr(method)(nb::cast(view, nb::rv_policy::reference), more...);
   }
 
   nb::handle batches_;  // the Result owns it, where the garbage collector can see it

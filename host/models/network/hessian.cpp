@@ -12,10 +12,6 @@
 namespace warmstart {
 namespace {
 
-/// A batch's mean is nearer to normal than one sample is, so one in each of the 16 groups will do.
-constexpr MatrixFreePlan kNetworkPlan{
-    .one_search = true, .fewest_samples = kBatches, .first_look = kBatches, .trace_probes = 16};
-
 /// The most batches in a running sum, which may be in float32.
 constexpr std::uint64_t kMostInOneSum = 64;
 
@@ -36,7 +32,6 @@ class NetworkObjective : public BatchObjective {
     look_ = draws;
     losses_.clear();
     FirstOrder at = BatchObjective::evaluate(point, draws);
-    look_.progress = {};
     noiseless_ = at.loss_error == 0 && at.gradient_error.isZero(0) && !at.gradient.isZero(0);
     return at;
   }
@@ -47,19 +42,18 @@ class NetworkObjective : public BatchObjective {
       if (look_.progress) look_.progress(0);
       sum += losses_.emplace_back(
           guarded([&] { return network_->add_gradient(Network::key(group.seed, i)); }));
-      if (ends_sum(group, i)) network_->take(gradient);
+      take_if_due(gradient, group, i);
     }
-    gradient /= static_cast<double>(group.count);
     return sum / static_cast<double>(group.count);
   }
 
   Vector batch_product(const Vector& /*point*/, const Vector& v, const Draws& group) override {
-    return product(v, group).mean;
+    return product(v, group, false).mean;
   }
 
   /// The point is that of the last evaluate().
   Products products(const Vector& /*point*/, const Draws& draws) override {
-    return [this, draws](const Vector& v) { return product(v, draws); };
+    return [this, draws](const Vector& v) { return product(v, draws, true); };
   }
 
   /// Rounding errors that differ among 16 batches shrink fourfold in their mean, and those that are
@@ -74,17 +68,18 @@ class NetworkObjective : public BatchObjective {
                                           jitter.product / 4)};
   }
 
-  [[nodiscard]] const Draws& last_look() const { return look_; }
+  HessianProduct on_last_look(const Vector& v) { return product(v, look_, false); }
+
+  void leave_run() {
+    look_.progress = {};
+    checkpoints = nullptr;
+  }
+
   [[nodiscard]] bool noiseless() const { return noiseless_; }
 
   Checkpoints* checkpoints = nullptr;
 
  private:
-  static bool ends_sum(const Draws& draws, std::uint64_t i) {
-    const std::uint64_t done = i + 1 - draws.first;
-    return done == draws.count || done % kMostInOneSum == 0;
-  }
-
   /// Ctrl-C mostly arrives inside the user's loss. The work so far is then saved.
   template <class Call>
   std::invoke_result_t<Call> guarded(const Call& call) try {
@@ -94,8 +89,17 @@ class NetworkObjective : public BatchObjective {
     throw;
   }
 
-  HessianProduct product(const Vector& v, Draws draws) {
-    HessianProduct found{.mean = Vector::Zero(v.size()), .quotients = Vector::Zero(kBatches)};
+  /// After batch i, moves the running sum into the mean if it is full or complete.
+  void take_if_due(Vector& mean, const Draws& draws, std::uint64_t i) {
+    const std::uint64_t done = i + 1 - draws.first;
+    if (done != draws.count && done % kMostInOneSum != 0) return;
+    Vector part = guarded([&] { return network_->take(1 / static_cast<double>(draws.count)); });
+    if (done > kMostInOneSum) part += mean;
+    mean = std::move(part);
+  }
+
+  HessianProduct product(const Vector& v, Draws draws, bool quotients) {
+    HessianProduct found{.mean = {}, .quotients = Vector::Zero(kBatches)};
     // Where all the look's batches are one and the same, the first stands for them.
     const bool once = noiseless_ && draws.first == look_.first;
     if (once) draws.count = 1;
@@ -105,13 +109,12 @@ class NetworkObjective : public BatchObjective {
       for (std::uint64_t i = group.first; i < group.first + group.count; ++i) {
         if (draws.progress) draws.progress(0);
         const std::pair<double, double> batch =
-            guarded([&] { return network_->add_product(Network::key(draws.seed, i)); });
+            guarded([&] { return network_->add_product(Network::key(draws.seed, i), quotients); });
         check_loss(i, batch.first);
         found.quotients(g) += batch.second / static_cast<double>(group.count);
-        if (ends_sum(draws, i)) guarded([&] { network_->take(found.mean); });
+        take_if_due(found.mean, draws, i);
       }
     }
-    found.mean *= 1 / static_cast<double>(draws.count);
     if (once) found.quotients.setConstant(found.quotients.sum());
     return found;
   }
@@ -171,10 +174,17 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
   const auto objective = std::make_shared<NetworkObjective>(network, trial);
   estimate.precision = objective->precision();
   objective->checkpoints = checkpoints_of(run);
+  // A batch's mean is nearer to normal than one sample is, so one in each of the 16 groups will do.
+  const MatrixFreePlan plan{
+      .one_search = true,
+      .fewest_samples = kBatches,
+      .first_look = kBatches,
+      .trace_probes = 16,
+      .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); }};
   HessianResult result =
-      analyze_own_model(*objective, network->point, estimate, run, kNetworkPlan, trial.warnings,
+      analyze_own_model(*objective, network->point, estimate, run, plan, trial.warnings,
                         "convert the network and its data to float64");
-  objective->checkpoints = nullptr;
+  objective->leave_run();
   add_idle_blocks(*network, trial.uses_block, result);
   if (objective->noiseless()) {
     result.warnings.push_back(fmt::format(
@@ -182,9 +192,8 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
         "is all your data, draw each batch from the {}",
         network->framework == "JAX" ? "key" : "generator"));
   }
-  return {std::move(result), [objective, network](const Vector& v) {
-            return objective->products(network->point, objective->last_look())(v).mean;
-          }};
+  return {std::move(result),
+          [objective](const Vector& v) { return objective->on_last_look(v).mean; }};
 }
 
 }  // namespace warmstart

@@ -21,11 +21,11 @@ class Network {
   /// Returns the batch's loss.
   virtual double add_gradient(std::uint64_t key) = 0;
 
-  /// Returns the batch's loss, and v'Hv on it.
-  virtual std::pair<double, double> add_product(std::uint64_t key) = 0;
+  /// Returns the batch's loss, and v'Hv on it if `quotient` asks for that.
+  virtual std::pair<double, double> add_product(std::uint64_t key, bool quotient) = 0;
 
-  /// Adds the running sum to `total`, and clears it.
-  virtual void take(Vector& total) = 0;
+  /// Returns the running sum times `factor`, and clears it.
+  virtual Vector take(double factor) = 0;
 
   std::string framework;
   std::string device;
@@ -40,17 +40,14 @@ class Network {
 
   /// These two are of one batch, with an empty running sum.
   std::pair<double, Vector> gradient(std::uint64_t key) {
-    std::pair<double, Vector> found{add_gradient(key), Vector::Zero(point.size())};
-    take(found.second);
-    return found;
+    const double loss = add_gradient(key);
+    return {loss, take(1)};
   }
 
   Vector product(std::uint64_t key, const Vector& v) {
     aim(v);
-    add_product(key);
-    Vector found = Vector::Zero(point.size());
-    take(found);
-    return found;
+    add_product(key, false);
+    return take(1);
   }
 };
 

@@ -69,11 +69,6 @@ struct Reference {
   Vector gradient, v, product;
 };
 
-Vector trial_vector(const Network& network, std::uint64_t seed, std::uint64_t index) {
-  return random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections, index)
-      .transpose();
-}
-
 Reference reference_of(Network& network, std::uint64_t key, Vector start, std::vector<bool>& used) {
   auto found = finite_gradient(network, key);
   Reference at{key, found.first, std::move(found.second), {}, std::move(start)};
@@ -90,14 +85,14 @@ Reference reference_of(Network& network, std::uint64_t key, Vector start, std::v
 /// Scaling v shows the precision in which products are really taken, which autocast or TF32 make
 /// coarser than the weights' type. Moving each weight by that share then changes every rounding of
 /// the forward pass too.
-Jitter jitter_of(Network& network, const Reference& at, const Vector& noise) {
+Jitter jitter_of(Network& network, const Reference& at, const Vector& signs) {
   const double length = std::max(at.product.stableNorm(), 1e-300);
   const auto change = [&] {
     return (network.product(at.key, 0.7 * at.v) / 0.7 - at.product).stableNorm();
   };
   const double linear = change();
   const double share = std::clamp(linear / length, network.epsilon, 0.01);
-  network.move(network.point.cwiseProduct((1 + share * noise.array().sign()).matrix()));
+  network.move(network.point.cwiseProduct((1 + share * signs.array()).matrix()));
   const auto moved = network.gradient(at.key);
   const double product = std::max(linear, change());
   network.move(network.point);
@@ -155,11 +150,12 @@ Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
   trial.uses_block.resize(network.blocks.size());
   Eigen::Matrix<double, kTrialBatches, 4> jitters;
   std::vector<std::string> disagreements;
+  const Vector start =
+      random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections).transpose();
   for (int b = 0; b < kTrialBatches; ++b) {
     report(b + 1);
-    const Vector noise = trial_vector(network, seed, b);
-    const Reference at = reference_of(network, Network::key(seed, b), noise, trial.uses_block);
-    const Jitter jitter = jitter_of(network, at, noise);
+    const Reference at = reference_of(network, Network::key(seed, b), start, trial.uses_block);
+    const Jitter jitter = jitter_of(network, at, random_signs(start.size(), ~seed, b));
     jitters.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product;
     if (std::ssize(disagreements) < b) continue;
     if (const std::optional<double> bend = disagreement(network, at, jitter))

@@ -107,11 +107,11 @@ class JaxBatches(Batches):
     def add_gradient(self, key: int) -> float:
         return self._add(key)[0]
 
-    def add_product(self, key: int) -> tuple[float, float]:
-        loss, quotient = self._add(key, self._direction)
-        return loss, quotient
+    def add_product(self, key: int, quotient: bool) -> tuple[float, float]:
+        loss, curvature = self._add(key, self._direction)
+        return loss, curvature
 
-    def take(self, total: Floats) -> None:
+    def take(self, total: Floats, factor: float) -> None:
         for part, held in zip(self.split(total), self._sum, strict=True):
-            part += np.asarray(held)
+            np.multiply(np.asarray(held), factor, out=part, dtype=np.float64)
         self._clear()

@@ -141,18 +141,18 @@ class TorchBatches(Batches):
         self._add(graph.gradient)
         return graph.loss
 
-    def add_product(self, key: int) -> tuple[float, float]:
+    def add_product(self, key: int, quotient: bool) -> tuple[float, float]:
         loss, product = self._graphs.product(key, self._direction)
         self._add(product)
         quotients = [
             torch.dot(part.flatten().to(total.dtype), v.flatten().to(total.dtype))
             for part, v, total in zip(product, self._direction, self._sum, strict=True)
-            if part is not None
+            if quotient and part is not None
         ]
         first = self._weights[0].device
         return loss, torch.stack([q.to(first) for q in quotients]).sum().item() if quotients else 0
 
-    def take(self, total: Floats) -> None:
+    def take(self, total: Floats, factor: float) -> None:
         for part, held in zip(self.split(total), self._sum, strict=True):
-            part += held.cpu().numpy()
+            torch.from_numpy(part).copy_(held.mul_(factor).cpu())
             held.zero_()
