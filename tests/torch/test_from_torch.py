@@ -3,7 +3,9 @@
 import copy
 import os
 import random
+import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import peft
@@ -261,3 +263,14 @@ def test_a_missing_second_derivative_and_an_unused_layer_draw_warnings():
     both = nn.ModuleDict({"used": network(), "spare": nn.Linear(1, 1)})
     with pytest.warns(warmstart.RunWarning, match="not depend on spare.weight, spare.bias"):
         warmstart.hessian(model=warmstart.from_torch(both, lambda m, g: loss(m.used, g)), **FEW)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "networks.md").read_text()
+    first, second = re.findall(r"```python\n(.*?)```", page, re.S)
+    exec(first, names := {})
+    assert (tmp_path / "runs/net/report.html").exists()
+    assert all(f"`{name}`" in page for name in names["r"].layers[0])
+    exec(second, names)
+    assert names["r"].stop.reason == "error"
