@@ -191,6 +191,8 @@ NB_MODULE(_core, module) {
   using namespace warmstart::python;
   // A forked child has none of OpenMP's threads, and would wait for them for ever.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
+  // JAX's caches can hold a user's loss, and through its globals a result, until after the exit.
+  nb::set_leak_warnings(false);
   bind_page(module);
   bind_models(module);
   bind_finished(module);

@@ -154,18 +154,25 @@ Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
       random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections).transpose();
   for (int b = 0; b < kTrialBatches; ++b) {
     report(b + 1);
-    const Reference at = reference_of(network, Network::key(seed, b), start, trial.uses_block);
+    Reference at = reference_of(network, Network::key(seed, b), start, trial.uses_block);
     const Jitter jitter = jitter_of(network, at, random_signs(start.size(), ~seed, b));
     jitters.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product;
-    if (std::ssize(disagreements) < b) continue;
-    if (const std::optional<double> bend = disagreement(network, at, jitter))
+    // A product that lacks a term may curve most where that term is small, so try the gradient too.
+    std::optional<double> bend = disagreement(network, at, jitter);
+    if (!bend && !at.gradient.isZero(0)) {
+      at.v = at.gradient.stableNormalized();
+      at.product = network.product(at.key, at.v);
+      bend = disagreement(network, at, jitter);
+    }
+    if (bend) {
       disagreements.push_back(fmt::format("{:.3g}, and differences of the gradient give {:.3g}",
                                           at.v.dot(at.product), *bend));
+    }
   }
   trial.jitter = {median(jitters.col(0)), median(jitters.col(1)), median(jitters.col(2)),
                   median(jitters.col(3))};
   trial.loss_tolerance += 4 * trial.jitter.loss;
-  if (disagreements.size() == kTrialBatches) {
+  if (2 * disagreements.size() > kTrialBatches) {
     trial.warnings.push_back(fmt::format(
         "along one direction the second derivative is {}; the eigenvalues leave out the curvature "
         "of kinks such as ReLU's, of detached tensors, and of operations with no second derivative",
