@@ -289,8 +289,10 @@ class Analysis {
                     (plan_.one_search ? limit.has_value()
                                       : rules_out_lower(excluded, sign, stage, end.bracket.value,
                                                         low, estimate_.spectrum.probes + 1));
-    if (end.converged) end.bracket.low = low;
-    end.bracket.high = std::max(end.bracket.value, upper_end(end.vectors.col(0), sign));
+    const auto [fresh_low, fresh_high] = fresh_range(end.vectors.col(0), sign);
+    // An own model may have rare samples of high curvature, which either set alone can miss.
+    if (end.converged) end.bracket.low = plan_.one_search ? std::min(low, fresh_low) : low;
+    end.bracket.high = std::max(end.bracket.value, fresh_high);
     return end;
   }
 
@@ -332,10 +334,11 @@ class Analysis {
     return apply(unseen_, v);
   }
 
-  /// For the Rayleigh quotient of v.
-  double upper_end(const Vector& v, double sign) {
+  /// The interval on the Rayleigh quotient of v.
+  std::pair<double, double> fresh_range(const Vector& v, double sign) {
     const Matrix fresh = sign * on_other_samples(v).quotients.transpose();
-    return fresh.mean() + student_ * standard_errors(fresh)(0);
+    const double margin = student_ * standard_errors(fresh)(0);
+    return {fresh.mean() - margin, fresh.mean() + margin};
   }
 
   SpectrumEnd listed(const End& end, double sign, double floor) {
@@ -351,7 +354,8 @@ class Analysis {
       if (has_intervals() && j > 0) {
         const Vector top =
             eigenpairs(within.topLeftCorner(j + 1, j + 1).transpose()).vectors.col(j);
-        value.high = std::max(value.value, upper_end(end.vectors.leftCols(j + 1) * top, sign));
+        value.high =
+            std::max(value.value, fresh_range(end.vectors.leftCols(j + 1) * top, sign).second);
         if (end.converged && end.complete)
           value.low = lower_end(values, end.residuals + student_ * end.errors, j);
       }

@@ -52,9 +52,8 @@ class TorchBatches(Batches):
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
-            stack.enter_context(
-                sdpa_kernel(SDPBackend.MATH)
-            )  # the others have no second derivative
+            # The other forms of attention have no second derivative.
+            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             self._protect(stack)
             self._sum = [
                 torch.zeros_like(w, dtype=torch.promote_types(w.dtype, torch.float32))
