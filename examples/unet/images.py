@@ -13,12 +13,14 @@ def read_images(folder: Path, channels: int, size: int, most: int | None = None)
     if channels not in (1, 3):
         raise ValueError(f"the model takes {channels} channels; give one for grey or RGB images")
     readable = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    files = sorted(
+    visible = sorted(
         file
         for file in folder.rglob("*")
-        if file.suffix.lower() in readable
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if file.is_file() and not any(p.startswith(".") for p in file.relative_to(folder).parts)
     )
+    files = [file for file in visible if file.suffix.lower() in readable]
+    if skipped := sorted(set(visible) - set(files)):
+        print(f"Skipping {len(skipped)} files that Pillow does not read, such as {skipped[0]}")
     if not files:
         raise ValueError(f"{folder} holds no images; --images needs a source/ and a target/ folder")
 
@@ -27,6 +29,8 @@ def read_images(folder: Path, channels: int, size: int, most: int | None = None)
             raise ValueError("its pixels have more than 8 bits; save it with 8")
         black = Image.new("RGBA", image.size, "black")
         opaque = Image.alpha_composite(black, image.convert("RGBA"))
+        if image.has_transparency_data and opaque.convert("RGB").getbbox() is None:
+            raise ValueError("it is black on a transparent ground, which is read as black too")
         return ImageOps.fit(opaque.convert("L" if channels == 1 else "RGB"), (size, size))
 
     def pixels(file: Path) -> np.ndarray:
@@ -35,6 +39,7 @@ def read_images(folder: Path, channels: int, size: int, most: int | None = None)
         except (OSError, ValueError) as error:
             raise ValueError(f"{file} cannot be used: {error}") from error
 
+    print(f"Reading {len(files[:most])} of the {len(files)} images in {folder}")
     stack = np.stack([pixels(file) for file in files[:most]])
     return torch.from_numpy(stack).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
 

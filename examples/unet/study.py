@@ -95,19 +95,21 @@ class Study:
         self.shots, self.held_out = target[: given.shots], target[given.shots :]
         if len(self.held_out) < 16:
             raise ValueError(
-                f"{len(self.held_out)} target images are left beside the {given.shots} shots; the "
-                "held-out loss needs 16 or more"
+                f"the held-out loss needs 16 images or more beside the {given.shots} shots, and "
+                f"the target's folder and --held-out give it {len(self.held_out)}"
             )
         if min(len(part.unique(dim=0)) for part in (self.source, self.shots)) < 2:
             raise ValueError("the source and the shots each need two different images or more")
         if 0 != given.batches < 16:
             raise ValueError("--batches must be 16 or more, or 0")
+        if given.device.startswith("cuda") and not torch.cuda.is_available():
+            raise ValueError("PyTorch finds no GPU; leave --device out")
         self.tuned = diffusion.outer_blocks(unet)
+        self.few_shot_model(unet)  # refuses unknown --layers before any training
         self.claim_folder(
             {name: value for name, value in vars(given).items() if name not in NOT_OF_TRAINING}
             | {"images": checksum(self.source, target), "weights": checksum(*unet.parameters())}
         )
-        self.few_shot_model(unet)  # refuses unknown --layers before any training
 
     def claim_folder(self, settings: dict[str, Any]) -> None:
         file = self.out / "settings.json"
@@ -214,7 +216,7 @@ def summary(results: dict[str, Any], models: list[str]) -> str:
     lines = [f"{'model':12}" + "".join(f"{column:28}" for column in columns)]
     for name in models:
         lines.append(f"{name:12}" + "".join(f"{shown(results[name][c]):28}" for c in columns))
-    lines.append(f"\nHeld-out loss after tuning, bad start less good: {shown(results['gap'])}")
+    lines.append(f"\nHeld-out loss after tuning, bad start minus good: {shown(results['gap'])}")
     for name in models:
         if ends := results[name].get("spectrum"):
             lines.append(
