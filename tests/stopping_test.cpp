@@ -68,6 +68,15 @@ TEST(Stopping, TheForecastMatchesTheSamplesThatTheTargetTakes) {
   EXPECT_TRUE(warns(result, "would take about"));
 }
 
+TEST(Stopping, ARuleMayNameTheLargestEigenvalue) {
+  const HessianResult result =
+      until(one_gaussian(1, 4, 1), {.absolute = 0.03, .quantity = Quantity::kLargest});
+  EXPECT_GT(result.stopped.value().looks, 1);
+  EXPECT_NEAR(result.stopped->error, width(result.largest) / 2, 1e-12);
+  EXPECT_LE(result.stopped->error, 0.03);
+  EXPECT_NEAR(result.largest.value, 8, 0.06);
+}
+
 TEST(Stopping, TargetsBelowRoundingEndWithThatExplanation) {
   for (const auto& [scale, rules] :
        {std::pair<double, Stopping>{1, {.relative = 0.01, .quantity = Quantity::kLoss}},

@@ -19,16 +19,15 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 
 Reading reading_of(const Look& look, Quantity quantity, double student,
                    const HessianResult& result) {
-  const Interval& smallest = result.hessian.smallest;
-  Reading reading{.value = smallest.value,
+  const Interval& end = quantity == Quantity::kLargest ? result.largest : result.hessian.smallest;
+  Reading reading{.value = end.value,
                   .sampling = kNever,
                   .rounding = result.rounding_floor,
-                  .smallest = smallest,
+                  .smallest = result.hessian.smallest,
                   .sign_hidden = look.doubts.sign,
                   .well_sampled = look.well_sampled};
-  if (smallest.low && smallest.high)
-    reading.sampling = (*smallest.high - *smallest.low) / 2 - reading.rounding;
-  if (quantity == Quantity::kSmallest) return reading;
+  if (end.low && end.high) reading.sampling = (*end.high - *end.low) / 2 - reading.rounding;
+  if (quantity == Quantity::kSmallest || quantity == Quantity::kLargest) return reading;
   const Measured& measured = quantity == Quantity::kLoss ? result.loss : result.gradient_norm;
   reading.value = measured.value;
   reading.sampling = student * measured.standard_error.value_or(0);

@@ -17,7 +17,7 @@ enum class Sampler { kPhilox, kSobol };
 enum class BackendChoice { kAuto, kCpu, kCuda };
 enum class Verdict { kConvex, kNonconvex, kUnresolved };
 
-enum class Quantity { kSmallest, kLoss, kGradient };
+enum class Quantity { kSmallest, kLoss, kGradient, kLargest };
 
 /// The first rule that is met ends the run. An error is half the width of the quantity's interval.
 struct Stopping {
