@@ -74,14 +74,15 @@ Entries settings_to_match(const Command& command, const Config& config,
 }
 
 /// A job that is queued again after its end must neither repeat the work nor replace another run.
-std::optional<FinishedRun> finished_run(const fs::path& folder, const std::string& stamp) {
+std::optional<FinishedRun> finished_run(const fs::path& folder, const std::string& stamp,
+                                        const char* what) {
   if (fs::exists(folder / kCheckpointFile) || !fs::exists(folder / kResultFile))
     return std::nullopt;
   if (saved_stamp(folder) != stamp) {
     throw bad_input(
-        "{} holds a finished run whose settings differ, as its {} shows; choose another folder, or "
+        "{} holds a finished run whose {} differ, as its {} shows; choose another folder, or "
         "replace it with --force",
-        folder.string(), kConfigFile);
+        folder.string(), what, kConfigFile);
   }
   return FinishedRun{.result = read_result(folder), .saved = true};
 }
@@ -131,8 +132,9 @@ FinishedRun run_job(const Command& command, Config config, const OutputOptions& 
   if (claim && !command.keys.empty()) {
     Entries settings = settings_to_match(command, config, output);
     stamp = stamp_of(settings);
+    const char* what = config.network ? "weights, loss, data or settings" : "settings";
     if (std::optional<FinishedRun> earlier =
-            output.resume ? finished_run(output.folder, stamp) : std::nullopt) {
+            output.resume ? finished_run(output.folder, stamp, what) : std::nullopt) {
       earlier->claim = claim;
       return std::move(*earlier);
     }

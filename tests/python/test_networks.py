@@ -132,9 +132,22 @@ def test_a_saved_run_opens_repeats_and_is_told_from_another(tmp_path):
     subprocess.run([program, "report", tmp_path], check=True)
     again = subprocess.run([program, "hessian", tmp_path / "config.toml"], capture_output=True)
     assert again.returncode == 2 and b"from_jax or from_torch" in again.stderr
-    doubled = warmstart.from_jax(lambda params, key: 2 * loss(params, key), PARAMS)
-    with pytest.raises(ValueError, match="settings differ"):
-        warmstart.hessian(model=doubled, out=tmp_path, resume=True)
+    assert warmstart.hessian(model=model, out=tmp_path, resume=True).seconds == first.seconds
+
+    def held_near(params, key):  # with the same loss and gradient at these weights
+        return loss(params, key) + 0.01 * jnp.sum((params["out"][0] - PARAMS["out"][0]) ** 2)
+
+    with pytest.raises(ValueError, match="loss, data or settings differ"):
+        warmstart.hessian(model=warmstart.from_jax(held_near, PARAMS), out=tmp_path, resume=True)
+
+
+@pytest.mark.filterwarnings("ignore:every batch")
+def test_each_run_reads_the_parameters_and_the_losss_globals_again():
+    params, scale = {"w": np.ones(1)}, [1]
+    model = warmstart.from_jax(lambda p, key: scale[0] * jnp.sum(p["w"] ** 4), params)
+    assert warmstart.hessian(model=model).largest.value == pytest.approx(12)
+    params["w"], scale[0] = np.full(1, 2.0), -1
+    assert warmstart.hessian(model=model).largest.value == pytest.approx(-48)
 
 
 def test_a_loss_that_draws_from_elsewhere_is_refused():
@@ -152,6 +165,7 @@ def test_a_loss_that_draws_from_elsewhere_is_refused():
         ("hidden", ["hidden.bias", "hidden.kernel"]),
         (["out", "bias"], ["hidden.bias", "out.0"]),
         ("*.k*", ["hidden.kernel"]),
+        ("*t", ["out.0"]),
         (lambda name: "." in name[3:4], ["out.0"]),
     ],
 )

@@ -18,7 +18,7 @@ from torch.nn.functional import mse_loss
 
 import warmstart
 
-pytestmark = pytest.mark.filterwarnings("ignore:sampling error")
+pytestmark = pytest.mark.filterwarnings("ignore:sampling error", "ignore:Lanczos's residual")
 
 FEW = {"estimate": {"samples": 16}}
 X = torch.randn(256, 4, generator=torch.Generator().manual_seed(0))
@@ -120,7 +120,9 @@ def state_of(module):
 
 
 @pytest.mark.parametrize("failure", [None, KeyError("mine"), KeyboardInterrupt])
-def test_the_module_and_the_random_state_are_left_as_they_were(failure, tmp_path):
+def test_the_module_and_the_random_state_are_left_as_they_were(failure, tmp_path, monkeypatch):
+    if failure:  # it then comes in the middle of a product
+        monkeypatch.setattr("warmstart._torch_graphs.MOST_BYTES", 0)
     normed = nn.utils.parametrizations.spectral_norm(nn.Linear(5, 5))
     module = network(nn.BatchNorm1d(5), nn.Dropout(0.2), normed)
     loss(module, None).backward()
@@ -132,9 +134,9 @@ def test_the_module_and_the_random_state_are_left_as_they_were(failure, tmp_path
         assert torch.get_num_threads() == threads
         np.random.seed(len(calls))
         calls.append(random.random())
-        if len(calls) == 45 and failure is KeyboardInterrupt:
+        if len(calls) == 300 and failure is KeyboardInterrupt:
             os.kill(os.getpid(), signal.SIGINT)
-        elif len(calls) == 45 and failure:
+        elif len(calls) == 300 and failure:
             raise failure
         return loss(module.train(), generator)
 
@@ -165,7 +167,7 @@ def test_an_interrupted_run_resumes_without_repeating_its_products(tmp_path, mon
     with pytest.raises(KeyboardInterrupt):
         warmstart.hessian(model=model, out=tmp_path, **FEW)
     other = warmstart.from_torch(network(width=6), loss)
-    with pytest.raises(ValueError, match="network.first_batch is"):
+    with pytest.raises(ValueError, match="network.batches is"):
         warmstart.hessian(model=other, out=tmp_path, resume=True, **FEW)
     calls[:] = 0, None
     resumed = warmstart.hessian(model=model, out=tmp_path, resume=True, **FEW)
@@ -174,7 +176,8 @@ def test_an_interrupted_run_resumes_without_repeating_its_products(tmp_path, mon
 
 
 @pytest.mark.parametrize("cause", ["numpy", "loader", "late"])
-def test_a_loss_that_does_not_repeat_is_refused(cause):
+def test_a_loss_that_does_not_repeat_is_refused(cause, monkeypatch):
+    monkeypatch.setattr("warmstart._torch_graphs.MOST_BYTES", 0)
     calls = []
 
     def careless(module, generator):
@@ -182,7 +185,7 @@ def test_a_loss_that_does_not_repeat_is_refused(cause):
         rows = {
             "numpy": np.random.randint(len(X), size=16),
             "loader": torch.arange(128) + 128 * (len(calls) % 2),
-            "late": rows_of(generator) // (1 + (len(calls) > 45)),
+            "late": rows_of(generator) // (1 + (len(calls) > 300)),
         }[cause]
         return mse_loss(module(X[rows]), Y[rows])
 
@@ -263,6 +266,28 @@ def test_a_missing_second_derivative_and_an_unused_layer_draw_warnings():
     both = nn.ModuleDict({"used": network(), "spare": nn.Linear(1, 1)})
     with pytest.warns(warmstart.RunWarning, match="not depend on spare.weight, spare.bias"):
         warmstart.hessian(model=warmstart.from_torch(both, lambda m, g: loss(m.used, g)), **FEW)
+
+
+def test_an_activation_with_a_first_derivative_alone_is_never_called_convex():
+    class Tanh(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.slope = 1 - x.tanh() ** 2
+            return x.tanh()
+
+        @staticmethod
+        def backward(ctx, outer):
+            return outer * ctx.slope
+
+    def error(module, generator):
+        rows = rows_of(generator)
+        return mse_loss(module[2](Tanh.apply(module[0](X[rows]))), Y[rows])
+
+    for seed in range(4):
+        module = network(width=2 + seed)
+        with pytest.warns(warmstart.RunWarning, match="no second derivative"):
+            r = warmstart.hessian(model=warmstart.from_torch(module, error, "0"), **FEW)
+        assert r.verdict == "unresolved"
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@
 #include "host/commands/hessian/parts.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/models/network/hessian.hpp"
+#include "host/numerics/random.hpp"
 
 namespace warmstart {
 namespace {
@@ -32,6 +33,18 @@ EstimateOptions read_network_estimate(Config& config) {
   root.child("spectrum");
   estimate.spectrum = read_spectrum(root, kNetworkSpectrum);
   return estimate;
+}
+
+/// The loss, the data and the frozen weights show only through what they give. A penalty on moving
+/// from these weights shows in a product alone. A GPU may not repeat any more digits.
+std::string mark_of_loss(Network& network, const EstimateOptions& estimate) {
+  const std::uint64_t count = std::clamp<std::uint64_t>(estimate.samples, 1, kNetworkBatches);
+  network.aim(random_signs(network.point.size(), 0, 0).normalized());
+  double loss = 0;
+  for (std::uint64_t i = 0; i < count; ++i)
+    loss += network.add_product(Network::key(estimate.seed, i), false).first;
+  const double share = 1 / static_cast<double>(count);
+  return fmt::format("loss {:.5g} and product {:.5g}", share * loss, network.take(share).norm());
 }
 
 Json layers_json(const Network& network, const HessianResult& result) {
@@ -83,17 +96,14 @@ void attach_network(Config& config, std::shared_ptr<Network> network) {
       throw bad_input("a network takes no {} table, since its own loss draws the data; {}", table,
                       std::string_view(table) == "sweep" ? "call hessian in a loop" : "remove it");
   }
-  // The loss, the data and the frozen weights show only through what they give. A GPU may not
-  // repeat the last digits of that.
+  const EstimateOptions estimate = read_network_estimate(config);
   const Vector& point = network->point;
-  const auto first = network->gradient(Network::key(0, 0));
   const uLong sum =
       crc32_z(0, reinterpret_cast<const Bytef*>(point.data()), point.size() * sizeof(double));
   config.root.insert_or_assign(
       "network", toml::table{{"framework", network->framework},
                              {"weights", fmt::format("{} with checksum {:08x}", point.size(), sum)},
-                             {"first_batch", fmt::format("loss {:.5g} and gradient norm {:.4g}",
-                                                         first.first, first.second.stableNorm())}});
+                             {"batches", mark_of_loss(*network, estimate)}});
   config.network = std::move(network);
 }
 

@@ -244,17 +244,19 @@ Plot density_plot(const Json& result) {
           !wide};
 }
 
-void add_layers(const Json& layers, Page& page) {
+void add_layers(const Json& result, Page& page) {
   Table table{"layers",
               "Each parameter's share of the squared length of the gradient, and of the "
               "eigenvectors at the two ends.",
               {"parameter", "entries", "gradient", "lowest vector", "highest vector"}};
-  for (const Json& layer : layers) {
+  for (const Json& layer : result.at("layers")) {
     table.rows.push_back({text(layer, "name"), cell(layer, "size")});
     for (const char* share : {"gradient_share", "lowest_share", "highest_share"})
       table.rows.back().push_back(Cell::number(number(layer, share), 3));
   }
   page.add(std::move(table));
+  page.method += fmt::format(" The network is in {}, and a sample is one of its batches.",
+                             text(result, "backend"));
   page.command = "warmstart.hessian(model=network, **warmstart.load(FOLDER).config)";
 }
 
@@ -288,7 +290,7 @@ void fill_hessian(const SavedRun& run, Page& page) {
            density_plot(result));
   page.add(summary_table(result, hessian_view().fields));
   add_end_table(result, "", "", page);
-  if (result.contains("layers")) add_layers(result.at("layers"), page);
+  if (result.contains("layers")) add_layers(result, page);
 }
 
 }  // namespace

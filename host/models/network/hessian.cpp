@@ -145,13 +145,13 @@ void add_idle_blocks(const Network& network, const std::vector<bool>& used, Hess
   if (idle.size() == used.size()) {
     throw bad_input(
         "the loss does not depend on any picked parameter; compute it from the network that it is "
-        "given, and do not detach it or turn gradients off");
+        "given, and do not detach it, turn gradients off or use reentrant checkpointing");
   }
   if (idle.empty()) return;
   const std::size_t shown = std::min<std::size_t>(idle.size(), 3);
   result.warnings.push_back(fmt::format(
       "the loss does not depend on {}{}, which adds eigenvalues of zero; leave that out of "
-      "`parameters`",
+      "`parameters`, unless a detach or reentrant checkpointing hides its use",
       fmt::join(std::span(idle).first(shown), ", "),
       idle.size() > shown ? fmt::format(" and {} more", idle.size() - shown) : ""));
 }
@@ -181,11 +181,19 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
       .first_look = kBatches,
       .trace_probes = 16,
       .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); }};
-  HessianResult result =
-      analyze_own_model(*objective, network->point, estimate, run, plan, trial.warnings,
-                        "convert the network and its data to float64");
+  HessianResult result = analyze_own_model(*objective, network->point, estimate, run, plan, {},
+                                           "convert the network and its data to float64");
   objective->leave_run();
   add_idle_blocks(*network, trial.uses_block, result);
+  if (trial.missing_curvature) {
+    if (result.hessian.verdict == Verdict::kConvex) result.hessian.verdict = Verdict::kUnresolved;
+    result.warnings.push_back(fmt::format(
+        "in one direction autodiff's Hessian is {:.0f}% off the gradient's true change, so the "
+        "loss cannot be called convex; the eigenvalues lack the curvature of kinks such as ReLU's, "
+        "of "
+        "detached tensors, and of custom operations with no second derivative",
+        100 * *trial.missing_curvature));
+  }
   if (objective->noiseless()) {
     result.warnings.push_back(fmt::format(
         "every batch gave the same values, so the intervals are those of that one batch; unless it "

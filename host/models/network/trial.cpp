@@ -103,30 +103,32 @@ Jitter jitter_of(Network& network, const Reference& at, const Vector& signs) {
           .relative_product = product / length};
 }
 
-/// The curvature along v by central differences of the gradient, at the step that comes nearest to
-/// the product's. Absent if one bears the product out, or if rounding hides the difference.
-std::optional<double> disagreement(Network& network, const Reference& at, const Jitter& jitter) {
-  const double curvature = at.v.dot(at.product);
+/// The share of the gradient's true change along the unit vector v that the product lacks. Rounding
+/// and a few kinks spoil central differences in another way at each step, so a gap counts only if
+/// two steps agree on it.
+std::optional<double> missing_share(Network& network, std::uint64_t key, const Vector& v) {
+  const Vector product = network.product(key, v);
   const double scale = std::max(network.point.norm(), 1.0);
-  std::optional<double> nearest;
-  for (const double share : {1e-4, 1e-2, 1e-3, 1e-5, 1e-7}) {
-    if (share < 8 * network.epsilon) continue;
+  const auto gradient_at = [&](double step) {
+    network.move(network.point + step * v);
+    return network.gradient(key).second;
+  };
+  std::optional<double> missing;
+  Vector before;
+  for (const double share : {1e-2, 2e-3, 4e-4, 8e-5, 1.6e-5, 3e-6}) {
+    if (share < 8 * network.epsilon) break;
     const double h = share * scale;
-    const auto slope = [&](double step) {
-      network.move(network.point + step * at.v);
-      return at.v.dot(network.gradient(at.key).second);
-    };
-    const double bend = (slope(h) - slope(-h)) / (2 * h);
-    const double allowed = 0.1 * std::max(std::abs(bend), at.product.stableNorm());
-    if (!(jitter.gradient / h <= allowed)) continue;
-    if (std::abs(bend - curvature) <= allowed + jitter.gradient / h) {
-      nearest.reset();
+    Vector bend = (gradient_at(h) - gradient_at(-h)) / (2 * h);
+    const double gap = (bend - product).norm();
+    if (gap <= 0.01 * product.norm()) {
+      missing.reset();
       break;
     }
-    if (!nearest || std::abs(bend - curvature) < std::abs(*nearest - curvature)) nearest = bend;
+    if (before.size() > 0 && (bend - before).norm() < 0.3 * gap) missing = gap / bend.norm();
+    before = std::move(bend);
   }
   network.move(network.point);
-  return nearest;
+  return missing;
 }
 
 }  // namespace
@@ -149,35 +151,23 @@ Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
   trial.loss_tolerance = check_replay(network, seed);
   trial.uses_block.resize(network.blocks.size());
   Eigen::Matrix<double, kTrialBatches, 4> jitters;
-  std::vector<std::string> disagreements;
+  std::vector<double> missing;
   const Vector start =
       random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections).transpose();
   for (int b = 0; b < kTrialBatches; ++b) {
     report(b + 1);
-    Reference at = reference_of(network, Network::key(seed, b), start, trial.uses_block);
+    const Reference at = reference_of(network, Network::key(seed, b), start, trial.uses_block);
     const Jitter jitter = jitter_of(network, at, random_signs(start.size(), ~seed, b));
     jitters.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product;
-    // A product that lacks a term may curve most where that term is small, so try the gradient too.
-    std::optional<double> bend = disagreement(network, at, jitter);
-    if (!bend && !at.gradient.isZero(0)) {
-      at.v = at.gradient.stableNormalized();
-      at.product = network.product(at.key, at.v);
-      bend = disagreement(network, at, jitter);
-    }
-    if (bend) {
-      disagreements.push_back(fmt::format("{:.3g}, and differences of the gradient give {:.3g}",
-                                          at.v.dot(at.product), *bend));
-    }
+    std::optional<double> share = missing_share(network, at.key, start.normalized());
+    if (!share && !at.gradient.isZero(0))
+      share = missing_share(network, at.key, at.gradient.stableNormalized());
+    if (share) missing.push_back(*share);
   }
   trial.jitter = {median(jitters.col(0)), median(jitters.col(1)), median(jitters.col(2)),
                   median(jitters.col(3))};
   trial.loss_tolerance += 4 * trial.jitter.loss;
-  if (2 * disagreements.size() > kTrialBatches) {
-    trial.warnings.push_back(fmt::format(
-        "along one direction the second derivative is {}; the eigenvalues leave out the curvature "
-        "of kinks such as ReLU's, of detached tensors, and of operations with no second derivative",
-        disagreements[0]));
-  }
+  if (2 * missing.size() > kTrialBatches) trial.missing_curvature = std::ranges::min(missing);
   return trial;
 }
 

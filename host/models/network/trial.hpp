@@ -18,7 +18,7 @@ struct Trial {
   Jitter jitter;
   double loss_tolerance = 0;     // between two evaluations of a batch, beside a share of the loss
   std::vector<bool> uses_block;  // whether any gradient or product showed it
-  std::vector<std::string> warnings;
+  std::optional<double> missing_curvature;  // the share that products lack, in some direction
 };
 
 /// Throws std::invalid_argument for a loss that does not repeat, or that ignores the parameters,

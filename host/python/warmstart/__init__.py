@@ -252,6 +252,7 @@ def _run(
     network = None
     if command == "hessian" and isinstance(tables.get("model"), Network):
         network = tables.pop("model")
+        tables |= {name: {} for name in tables.keys() & {"data", "loss"}}  # refused in any form
         if backend != "auto" or threads != 0:
             sentence = "backend and threads have no effect: a network runs on its own device"
             warnings.warn(sentence, RunWarning, stacklevel=3)

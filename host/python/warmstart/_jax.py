@@ -21,8 +21,11 @@ class JaxBatches(Batches):
 
     def __init__(self, loss: Callable[[Any, Any], Any], params: Any, wanted: Names) -> None:
         require_function(loss, "loss(params, key)")
-        self._loss = loss
-        entries, self._tree = jax.tree_util.tree_flatten_with_path(params)
+        self._loss, self._params = loss, params
+        self.shapes = self._flatten(wanted)
+
+    def _flatten(self, wanted: Names) -> dict[str, tuple[int, ...]]:
+        entries, self._tree = jax.tree_util.tree_flatten_with_path(self._params)
         self._leaves = [leaf for _, leaf in entries]
         names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in entries]
         if any(isinstance(x, jax.Array | np.ndarray) and np.iscomplexobj(x) for x in self._leaves):
@@ -32,10 +35,12 @@ class JaxBatches(Batches):
         if len({names[i] for i in self._real}) < len(self._real):
             raise ValueError("two arrays of params have the same dotted name; rename one")
         self._picked = [places[name] for name in pick(list(places), wanted)]
-        self.shapes = {names[i] or "params": np.shape(self._leaves[i]) for i in self._picked}
+        return {names[i] or "params": np.shape(self._leaves[i]) for i in self._picked}
 
     def borrowed(self, new_run: bool) -> AbstractContextManager[None]:
         """JAX changes nothing in place. Each run compiles anew, as the loss may read globals."""
+        if new_run and self._flatten(self.shapes.__contains__) != self.shapes:
+            raise ValueError("the arrays of params have other names or shapes; call from_jax again")
         self._arrays = {i: jnp.asarray(self._leaves[i]) for i in self._real}
         self._weights = [self._arrays.pop(i) for i in self._picked]
         self._clear()

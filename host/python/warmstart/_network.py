@@ -1,7 +1,6 @@
 """A user's network as a model for `hessian`. The estimator in C++ asks it for one batch a call."""
 
 import difflib
-import fnmatch
 import math
 import random
 import re
@@ -9,6 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ Floats = NDArray[np.float64]
 
 def pick(names: Sequence[str], wanted: Names) -> list[str]:
     """The dotted names that `wanted` stands for, in their own order."""
+    if hasattr(wanted, "named_parameters"):
+        raise ValueError(f"parameters is a layer; give its name, as in {names[:1]}")
     if wanted is None or callable(wanted):
         picked = {name for name in names if wanted is None or wanted(name)}
     else:
@@ -37,12 +39,13 @@ def _matches(names: Sequence[str], word: str) -> list[str]:
     inside = re.compile(rf"(^|[._]){re.escape(word.strip('._'))}([._]|$)")
     found = (
         [name for name in names if f"{name}.".startswith(f"{word.rstrip('.')}.")]
-        or [name for name in names if fnmatch.fnmatchcase(name, word)]
+        or [name for name in names if any(fnmatchcase(name, word + end) for end in ("", ".*"))]
         # A number is a layer's place, which means nothing without the start of its name.
         or [name for name in names if not word[0].isdigit() and inside.search(name)]
     )
     if not found:
-        close = difflib.get_close_matches(word, names, 5, 0)
+        parts = {part for name in names for part in name.split(".")}
+        close = difflib.get_close_matches(word, {*names, *parts}, 5, 0)
         raise ValueError(f"no parameter matches {word!r}; the nearest are {', '.join(close)}")
     return found
 
@@ -125,7 +128,7 @@ class Network:
 
 
 def require_function(loss: object, form: str) -> None:
-    if not callable(loss):
+    if not callable(loss) or hasattr(loss, "reduction"):  # as nn.MSELoss() has
         raise ValueError(f"loss is a {type(loss).__name__}; give a function {form}")
 
 

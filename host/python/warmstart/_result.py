@@ -233,7 +233,10 @@ class Result(Record):
         if not self._run.has_product:
             if "hessian" in self.arrays:
                 return linalg.aslinearoperator(self.arrays["hessian"])
-            raise ValueError("this result holds no Hessian; call warmstart.hessian for one point")
+            raise ValueError(
+                "this result holds no Hessian; only a single point has one, and a matrix-free "
+                "or large one loses it when it is saved or pickled"
+            )
 
         def product(v: NDArray[Any]) -> NDArray[Any]:
             if np.iscomplexobj(v):

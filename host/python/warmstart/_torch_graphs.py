@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 MOST_BYTES = 2**30
+FEWEST_GRAPHS = 16  # fewer would save too little, and a large network needs the memory
 
 
 @dataclass
@@ -53,36 +54,36 @@ class KeptGraphs:
         self._build, self._weights = build, weights
         self._graphs: dict[int, Graph] = {}
         self._room: int | None = None
-        self._last: int | None = None
         self._trusted = False
 
     def clear(self) -> None:
         self._graphs.clear()
 
     def product(self, key: int, direction: Sequence[Any]) -> tuple[float, list[Any]]:
-        if key in self._graphs and not self._trusted and key != self._last:
-            self._trusted = self._still_right(key, direction)
+        graph = self._graphs[key] if self._trusted and key in self._graphs else self._build(key)
+        if self._room is None:
+            fit = MOST_BYTES // (graph.bytes_beside(self._weights) + 2**16)
+            self._room = fit if fit >= FEWEST_GRAPHS else 0
+        if len(self._graphs) < self._room:
+            self._graphs[key] = graph
+        product = graph.product(direction, keep=key in self._graphs)
+        if not self._trusted and len(self._graphs) == FEWEST_GRAPHS:
+            self._trusted = self._still_right(direction)
             if not self._trusted:
                 self._room = 0
                 self.clear()
-        graph = self._graphs.get(key)
-        if graph is None:
-            graph, self._last = self._build(key), key
-            if self._room is None:
-                # Under 16 graphs would save too little, and a large network needs the memory.
-                fit = MOST_BYTES // (graph.bytes_beside(self._weights) + 2**16)
-                self._room = fit if fit >= 16 else 0
-            if len(self._graphs) < self._room:
-                self._graphs[key] = graph
-        return graph.loss, graph.product(direction, keep=key in self._graphs)
+        return graph.loss, product
 
-    def _still_right(self, key: int, direction: Sequence[Any]) -> bool:
+    def _still_right(self, direction: Sequence[Any]) -> bool:
         """A loss that refills one tensor for every batch spoils the earlier batches' graphs."""
-        try:
-            kept = self._graphs[key].product(direction, keep=True)
-        except RuntimeError:  # PyTorch has seen the tensor change
-            return False
-        fresh = self._build(key).product(direction)
-        pairs = [(a, b) for a, b in zip(kept, fresh, strict=True) if b is not None]
-        size = sum(float(b.norm()) for _, b in pairs)
-        return sum(float((a - b).norm()) for a, b in pairs) <= 1e-4 * size
+        for key in list(self._graphs)[:3]:
+            try:
+                kept = self._graphs[key].product(direction, keep=True)
+            except RuntimeError:  # PyTorch has seen the tensor change
+                return False
+            fresh = self._build(key).product(direction)
+            pairs = [(a, b) for a, b in zip(kept, fresh, strict=True) if b is not None]
+            size = sum(float(b.norm()) for _, b in pairs)
+            if not sum(float((a - b).norm()) for a, b in pairs) <= 1e-4 * size:
+                return False
+        return True
