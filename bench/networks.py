@@ -60,7 +60,7 @@ class Task:
         return [self.draw(generator) for _ in range(count)]
 
 
-def by_curvlinops(module: Any, data: list[Any], tolerance: float = 1e-4) -> list[float]:
+def by_curvlinops(module: Any, data: list[Any]) -> list[float]:
     # curvlinops imports linear_operator, which needs a decorator that PyTorch has dropped.
     vars(torch.jit).setdefault("script", lambda function: function)
     from curvlinops import HessianLinearOperator
@@ -68,7 +68,7 @@ def by_curvlinops(module: Any, data: list[Any], tolerance: float = 1e-4) -> list
 
     criterion, weights = torch.nn.CrossEntropyLoss(), list(module.parameters())
     operator = HessianLinearOperator(module, criterion, weights, data, check_deterministic=False)
-    return sorted(eigsh(operator.to_scipy(), 2, which="BE", tol=tolerance)[0])
+    return sorted(eigsh(operator.to_scipy(), 2, which="BE", ncv=64, tol=1e-4)[0])
 
 
 def by_eigenthings(module: Any, data: list[Any]) -> list[float]:
@@ -81,7 +81,7 @@ def by_eigenthings(module: Any, data: list[Any]) -> list[float]:
 
 
 def exact_ends(task: Task) -> list[float]:
-    return by_curvlinops(copy.deepcopy(task.module).double(), [(task.x.double(), task.y)], 1e-9)
+    return by_curvlinops(copy.deepcopy(task.module).double(), [(task.x.double(), task.y)])
 
 
 def covered(runs: list[warmstart.Result], end: str, truth: float) -> float:
@@ -97,23 +97,23 @@ def peers() -> bool:
         "hessian-eigenthings": by_eigenthings,
     }
     print(f"{task.size} parameters; on all the data the ends are {truth[0]:.3f} and {truth[1]:.3f}")
-    print("| Batches | Tool | Smallest | Largest | Seconds a run |\n|---|---|---|---|---|")
-    for count in (16, 64):
-        for name, tool in tools.items():
-            start = time.perf_counter()
-            ends = np.array([tool(task.module, task.batches(count, seed)) for seed in seeds]).T
-            seconds = (time.perf_counter() - start) / len(seeds)
-            cells = [f"{end.min():.3f} to {end.max():.3f}" for end in ends]
-            print(f"| {count} | {name} | {' | '.join(cells)} | {seconds:.1f} |")
-        start = time.perf_counter()
-        runs = [task.ours(count, seed) for seed in seeds]
-        seconds = (time.perf_counter() - start) / len(seeds)
-        cells = [
-            f"[{runs[0][end].low:.3f}, {runs[0][end].high:.3f}]; "
-            f"{covered(runs, end, value):.0%} cover"
-            for end, value in zip(("smallest", "largest"), truth, strict=True)
-        ]
-        print(f"| {count} | warmstart | {' | '.join(cells)} | {seconds:.1f} |", flush=True)
+    print("| Tool | Smallest | Largest | Seconds a run |\n|---|---|---|---|", flush=True)
+
+    def row(name: str, cells: list[str], start: float) -> None:
+        seconds = (time.process_time() - start) / len(seeds)
+        print(f"| {name} | {' | '.join(cells)} | {seconds:.1f} |", flush=True)
+
+    for name, tool in tools.items():
+        start = time.process_time()
+        ends = np.array([tool(task.module, task.batches(16, seed)) for seed in seeds]).T
+        row(name, [f"{end.min():.3f} to {end.max():.3f}" for end in ends], start)
+    start = time.process_time()
+    runs = [task.ours(16, seed) for seed in seeds]
+    cells = [
+        f"[{runs[0][end].low:.3f}, {runs[0][end].high:.3f}]; {covered(runs, end, value):.0%} cover"
+        for end, value in zip(("smallest", "largest"), truth, strict=True)
+    ]
+    row("warmstart", cells, start)
     return True
 
 
@@ -181,7 +181,11 @@ def main() -> None:
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(__doc__)
     warnings.simplefilter("ignore", warmstart.RunWarning)
-    missed = [name for name in sys.argv[1:] or parts if not parts[name]()]
+    missed, threads = [], torch.get_num_threads()
+    for name in sys.argv[1:] or parts:
+        torch.set_num_threads(1 if name in ("peers", "coverage") else threads)  # small networks
+        if not parts[name]():
+            missed.append(name)
     if missed:
         sys.exit(f"Targets missed: {', '.join(missed)}")
 
