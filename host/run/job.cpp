@@ -148,14 +148,15 @@ FinishedRun run_job(const Command& command, Config config, const OutputOptions& 
   const auto save_if_frozen = [&] {
     if (writer && writer->checkpoints.frozen()) writer->save();
   };
-  FinishedRun finished;
-  try {
-    finished = sweep ? run_sweep(command, std::move(config), output.folder, run)
-                     : run_command(command, std::move(config), run);
-  } catch (...) {
-    save_if_frozen();
-    throw;
-  }
+  FinishedRun finished = [&] {
+    try {
+      return sweep ? run_sweep(command, std::move(config), output.folder, run)
+                   : run_command(command, std::move(config), run);
+    } catch (...) {
+      save_if_frozen();
+      throw;
+    }
+  }();
   save_if_frozen();
   finished.result["command"] = command.name;
   finished.result["files"] = Json::array();

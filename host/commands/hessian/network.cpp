@@ -116,7 +116,8 @@ FinishedRun run_network(Config config, const RunOptions& run) {
   const EstimateOptions estimate = read_network_estimate(config);
   const auto found =
       std::make_shared<NetworkHessian>(network_hessian(config.network, estimate, run));
-  return {.result = network_json(*config.network, estimate, found->result),
+  Json result = network_json(*config.network, estimate, found->result);
+  return {.result = std::move(result),
           .config = std::move(config),
           .files = [found](RunFolder& folder,
                            const Json& /*result*/) { add_hessian_files(found->result, folder); },
