@@ -38,7 +38,7 @@ def test_the_page_runs(page, tmp_path):
 def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / file if file else page).read_text()
+            text = (page.parent / file if file else page).read_text(errors="replace")
             headings = re.findall(r"^#+ (.*)", text, re.M)
             anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
             assert not anchor or anchor in anchors, (page, file, anchor)

@@ -243,6 +243,7 @@ def test_the_floor_is_measured_and_holds_autocasts_rounding():
         r = warmstart.hessian(model=warmstart.from_torch(module, function), **FEW)
         wanted = whole_hessian(module, error_on(torch.cat(list(drawn.values())[:16])))
         error = np.linalg.norm(r.operator @ np.eye(len(wanted)) - wanted, 2)
+        assert not any("autodiff" in warning for warning in r.warnings)
         assert error < r.rounding_floor < 100 * least * r.largest.value
 
 

@@ -106,7 +106,8 @@ Jitter jitter_of(Network& network, const Reference& at, const Vector& signs) {
 /// The share of the gradient's true change along the unit vector v that the product lacks. Rounding
 /// and a few kinks spoil central differences in another way at each step, so a gap counts only if
 /// two steps agree on it.
-std::optional<double> missing_share(Network& network, std::uint64_t key, const Vector& v) {
+std::optional<double> missing_share(Network& network, std::uint64_t key, const Vector& v,
+                                    const Jitter& jitter) {
   const Vector product = network.product(key, v);
   const double scale = std::max(network.point.norm(), 1.0);
   const auto gradient_at = [&](double step) {
@@ -116,7 +117,8 @@ std::optional<double> missing_share(Network& network, std::uint64_t key, const V
   std::optional<double> missing;
   Vector before;
   for (const double share : {1e-2, 2e-3, 4e-4, 8e-5, 1.6e-5, 3e-6}) {
-    if (share < 8 * network.epsilon) break;
+    // A shorter step would be lost in rounding, which autocast makes coarser than the weights'.
+    if (share < 8 * std::max(network.epsilon, jitter.relative_product)) break;
     const double h = share * scale;
     Vector bend = (gradient_at(h) - gradient_at(-h)) / (2 * h);
     const double gap = (bend - product).norm();
@@ -124,7 +126,8 @@ std::optional<double> missing_share(Network& network, std::uint64_t key, const V
       missing.reset();
       break;
     }
-    if (before.size() > 0 && (bend - before).norm() < 0.3 * gap) missing = gap / bend.norm();
+    if (before.size() > 0 && (bend - before).norm() < 0.3 * gap)
+      missing = gap / std::max(bend.norm(), product.norm());
     before = std::move(bend);
   }
   network.move(network.point);
@@ -159,9 +162,9 @@ Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
     const Reference at = reference_of(network, Network::key(seed, b), start, trial.uses_block);
     const Jitter jitter = jitter_of(network, at, random_signs(start.size(), ~seed, b));
     jitters.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product;
-    std::optional<double> share = missing_share(network, at.key, start.normalized());
+    std::optional<double> share = missing_share(network, at.key, start.normalized(), jitter);
     if (!share && !at.gradient.isZero(0))
-      share = missing_share(network, at.key, at.gradient.stableNormalized());
+      share = missing_share(network, at.key, at.gradient.stableNormalized(), jitter);
     if (share) missing.push_back(*share);
   }
   trial.jitter = {median(jitters.col(0)), median(jitters.col(1)), median(jitters.col(2)),
