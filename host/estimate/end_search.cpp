@@ -30,7 +30,7 @@ Vector EndSearch::over_strips(Index sums, const Visit& visit) {
   const Index size = basis_.rows();
   Matrix parts = Matrix::Zero(sums, (size + kRows - 1) / kRows);
   const auto tasks = static_cast<int>(parts.cols());
-  parallel_for(tasks, std::min(tasks, task_.threads), [&](int task) {
+  parallel_for(tasks, task_.threads, [&](int task) {
     Vector own = Vector::Zero(sums);
     for (Index row = task * kRows; row < std::min(size, (task + 1) * kRows); row += kStripRows)
       visit(basis_.middleRows(row, std::min(kStripRows, size - row)), row, own);

@@ -190,8 +190,7 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
     result.warnings.push_back(fmt::format(
         "in one direction autodiff's Hessian is {:.0f}% off the gradient's true change, so the "
         "loss cannot be called convex; the eigenvalues lack the curvature of kinks such as ReLU's, "
-        "of "
-        "detached tensors, and of custom operations with no second derivative",
+        "of detached tensors, and of custom operations with no second derivative",
         100 * *trial.missing_curvature));
   }
   if (objective->noiseless()) {

@@ -10,7 +10,8 @@ struct NetworkHessian {
   std::function<Vector(const Vector&)> product;  // on the last look's batches
 };
 
-/// Throws as hessian() does for an Objective, and as try_network() does.
+/// Throws as hessian() does for an Objective, and as try_network() does. A loss that uses none
+/// of the parameters is bad input too.
 NetworkHessian network_hessian(const std::shared_ptr<Network>& network, EstimateOptions estimate,
                                const RunOptions& run);
 

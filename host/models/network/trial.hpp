@@ -21,8 +21,8 @@ struct Trial {
   std::optional<double> missing_curvature;  // the share that products lack, in some direction
 };
 
-/// Throws std::invalid_argument for a loss that does not repeat, or that ignores the parameters,
-/// and std::runtime_error for one that is not finite.
+/// Throws std::invalid_argument for a loss that does not repeat, and std::runtime_error for one
+/// that is not finite.
 Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run);
 
 /// Throws std::invalid_argument unless two losses of one batch agree.
