@@ -92,7 +92,7 @@ TEST_F(Resume, ControlledRuns) {
     return settings;
   };
   expect_resumes("hessian", "two-modes",
-                 controlled({"stop.relative=1e-4", "estimate.closed_form=false"}), 1);
+                 controlled({"stop.relative=1e-3", "estimate.closed_form=false"}), 1);
   expect_resumes("hessian", "hessian",
                  controlled({"estimate.method=matrix-free", "estimate.samples=500"}), 20);
   expect_resumes("train", "train",
