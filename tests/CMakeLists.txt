@@ -44,6 +44,8 @@ gtest_discover_tests(warmstart-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 6
 if(WARMSTART_PYTHON)
   add_test(NAME Python.SlowPackageAndManual WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
            COMMAND ${Python_EXECUTABLE} -m pytest -q -o pythonpath=${PROJECT_BINARY_DIR}/python)
+  # The longest test starts first, so that it does not run on alone at the end.
+  set_tests_properties(Python.SlowPackageAndManual PROPERTIES COST 1000)
 endif()
 
 if(WARMSTART_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
