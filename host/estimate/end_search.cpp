@@ -153,9 +153,8 @@ double EndSearch::evidence(double x) const {
   const Eigen::ArrayXd gaps = (ritz_.values.array() - x).abs();
   double log_p = gaps.log().sum() - log_links_;
   for (const double value : dropped_) log_p += std::log(std::abs(value - x));
-  const double least_weight = 4e-5 / static_cast<double>(dimension_);
   return (2 * log_p + std::log1p((residuals_.array() / gaps).square().sum())) /
-         -std::log(least_weight);
+         -std::log(rare_weight(dimension_));
 }
 
 bool EndSearch::rules_out(double sign, double bound, Index most_products) {

@@ -108,8 +108,8 @@ std::array<Vector, 2> rough_ends(const Operator& apply, const Vector& start, Ind
 bool none_below(const Operator& apply, const Vector& start, double bound, Index most_products) {
   // Lanczos builds polynomials p_j that are orthonormal under the start's weights along the
   // eigenvectors. If all have alternating signs at `bound`, the weight below it is at most
-  // 1 / sum p_j(bound)^2. A random start has less than `least` on a given vector one time in 200.
-  const double least = 4e-5 / static_cast<double>(start.size());
+  // 1 / sum p_j(bound)^2.
+  const double least = rare_weight(start.size());
   Vector previous = Vector::Zero(start.size());
   Vector current = start;
   double before = 0;

@@ -23,6 +23,9 @@ Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index cou
 /// Unit vectors of least and of most curvature among what so many products reach from `start`.
 std::array<Vector, 2> rough_ends(const Operator& apply, const Vector& start, Index products);
 
+/// A random unit vector has less than this squared length along a given direction one time in 200.
+inline double rare_weight(Index dimension) { return 4e-5 / static_cast<double>(dimension); }
+
 /// A small residual shows that a Ritz value is near some eigenvalue, and not that it is near the
 /// lowest. This returns whether Lanczos, from a random unit vector, rules out any eigenvalue below
 /// `bound`. It does so wrongly for at most one start in 200.
