@@ -196,6 +196,12 @@ def test_warnings_reach_python():
         assert warmstart.hessian(estimate={"samples": 13}).smallest.low is None
 
 
+def test_a_refused_folder_names_the_arguments_that_help(tmp_path):
+    warmstart.hessian(estimate={"samples": 1e3}, out=tmp_path)
+    with pytest.raises(ValueError, match="(?s)already holds.*force=True"):
+        warmstart.hessian(estimate={"samples": 1e3}, out=tmp_path)
+
+
 def test_a_result_that_cannot_be_saved_comes_with_the_error(tmp_path):
     (tmp_path / "gradient.npy" / "in the way").mkdir(parents=True)
     with pytest.raises(RuntimeError, match="gradient.npy") as raised:

@@ -28,8 +28,8 @@ import operator
 import os
 import tomllib
 import warnings
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from typing import Any, TypedDict, Unpack
 
@@ -229,6 +229,17 @@ def example(name: str) -> dict[str, Any]:
     return tomllib.loads(_core.example(name))
 
 
+@contextmanager
+def _flags_explained() -> Iterator[None]:
+    """The messages about a run's folder are the command line's too."""
+    try:
+        yield
+    except ValueError as error:
+        if " --force" in str(error):
+            error.add_note("In Python, write --force as force=True, and --resume as resume=True.")
+        raise
+
+
 def _run(
     command: str,
     file: _Path | None,
@@ -258,7 +269,7 @@ def _run(
             warnings.warn(sentence, RunWarning, stacklevel=3)
     settings = Settings(command, tables)
     borrowed = nullcontext() if network is None else network._borrowed(new_run=True)
-    with Progress(progress) as bar, borrowed as batches:
+    with _flags_explained(), Progress(progress) as bar, borrowed as batches:
         result = Result(
             _core.run(
                 command,
