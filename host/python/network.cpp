@@ -58,6 +58,11 @@ class PythonNetwork : public Network {
     return nb::cast<std::pair<double, double>>(batches_.attr("add_product")(key, quotient));
   }
 
+  bool same_inputs(const std::vector<std::uint64_t>& keys) override {
+    const InFramework inside;
+    return nb::cast<bool>(batches_.attr("same_inputs")(keys));
+  }
+
  private:
   /// Without a copy. PyTorch warns of read-only arrays, so none is.
   template <class... More>

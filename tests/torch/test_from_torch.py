@@ -5,6 +5,7 @@ import os
 import random
 import re
 import signal
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from curvlinops import HessianLinearOperator
 from scipy.sparse.linalg import eigsh
 from torch import nn
 from torch.nn.functional import mse_loss
+from torch.utils.data import DataLoader
 
 import warmstart
 
@@ -193,6 +195,29 @@ def test_a_loss_that_does_not_repeat_is_refused(cause, monkeypatch):
         warmstart.hessian(model=warmstart.from_torch(network(), careless), **FEW)
 
 
+@pytest.mark.parametrize(
+    ("feed", "warned"),
+    [
+        (lambda module, rows: module(next(iter(DataLoader(X, 16)))), True),
+        (lambda module, rows: module(input=X[:16]), True),
+        (lambda module, rows: module(X[rows]), False),
+        (lambda module, rows: module(next(iter(DataLoader(X, 16, shuffle=True)))), False),
+        (lambda module, rows: module(X[:16]) + module(X[rows]), False),
+        (lambda module, rows: module(X[rows[0] % 2].expand(16, 4)), False),
+        (lambda module, rows: module[1:](module[0](X[rows])), False),
+    ],
+)
+def test_dropout_does_not_hide_a_loss_that_always_takes_the_same_rows(feed, warned):
+    def error(module, generator):
+        return mse_loss(feed(module, rows_of(generator)), Y[:16])
+
+    module = network(nn.Dropout(0.1))
+    with warnings.catch_warnings(action="ignore"):
+        r = warmstart.hessian(model=warmstart.from_torch(module, error, "3"), **FEW)
+    assert any("the same inputs" in sentence for sentence in r.warnings) == warned
+    assert not module._forward_pre_hooks
+
+
 @pytest.mark.parametrize("through", [lambda tensor: tensor, torch.Tensor.numpy])
 def test_a_loss_that_refills_one_tensor_gives_the_same_result(through):
     x = torch.empty(16, 4)
@@ -207,6 +232,7 @@ def test_a_loss_that_refills_one_tensor_gives_the_same_result(through):
         for f in (loss, refilling)
     )
     assert (refilled.smallest, refilled.largest) == (plain.smallest, plain.largest)
+    assert refilled.warnings == plain.warnings
 
 
 def test_lora_adapters_tied_weights_and_a_penalty_from_a_closure():

@@ -198,6 +198,11 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
         "every batch gave the same values, so the intervals are those of that one batch; unless it "
         "is all your data, draw each batch from the {}",
         network->framework == "JAX" ? "key" : "generator"));
+  } else if (trial.same_inputs) {
+    result.warnings.emplace_back(
+        "the first 16 batches gave the module the same inputs, so the intervals allow only for "
+        "noise such as dropout; unless those inputs are all your data, draw each batch's rows from "
+        "the generator");
   }
   return {std::move(result),
           [objective](const Vector& v) { return objective->on_last_look(v).mean; }};

@@ -27,6 +27,9 @@ class Network {
   /// Returns the running sum times `factor`, and clears it.
   virtual Vector take(double factor) = 0;
 
+  /// Whether these batches are seen to give the network the same inputs, whatever its own noise.
+  virtual bool same_inputs(const std::vector<std::uint64_t>& keys) = 0;
+
   std::string framework;
   std::string device;
   double epsilon = 0;  // of the coarsest parameter's type

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
+#include "host/estimate/batches.hpp"
 #include "host/numerics/random.hpp"
 #include "host/numerics/statistics.hpp"
 
@@ -152,6 +153,9 @@ Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
   report(0);
   Trial trial;
   trial.loss_tolerance = check_replay(network, seed);
+  std::vector<std::uint64_t> keys(kBatches);
+  for (int b = 0; b < kBatches; ++b) keys[b] = Network::key(seed, b);
+  trial.same_inputs = network.same_inputs(keys);
   trial.uses_block.resize(network.blocks.size());
   Eigen::Matrix<double, kTrialBatches, 4> jitters;
   std::vector<double> missing;

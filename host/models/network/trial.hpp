@@ -19,6 +19,7 @@ struct Trial {
   double loss_tolerance = 0;     // between two evaluations of a batch, beside a share of the loss
   std::vector<bool> uses_block;  // whether any gradient or product showed it
   std::optional<double> missing_curvature;  // the share that products lack, in some direction
+  bool same_inputs = false;                 // in all the first batches
 };
 
 /// Throws std::invalid_argument for a loss that does not repeat, and std::runtime_error for one

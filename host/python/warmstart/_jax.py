@@ -1,6 +1,6 @@
 """A JAX loss, batch by batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -115,6 +115,10 @@ class JaxBatches(Batches):
     def add_product(self, key: int, quotient: bool) -> tuple[float, float]:
         loss, curvature = self._add(key, self._direction)
         return loss, curvature
+
+    def same_inputs(self, keys: Sequence[int]) -> bool:
+        """A JAX loss has no module whose inputs could be watched."""
+        return False
 
     def take(self, total: Floats, factor: float) -> None:
         for part, held in zip(self.split(total), self._sum, strict=True):

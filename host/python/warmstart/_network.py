@@ -87,6 +87,9 @@ class Batches(ABC):
     @abstractmethod
     def take(self, total: Floats, factor: float) -> None: ...
 
+    @abstractmethod
+    def same_inputs(self, keys: Sequence[int]) -> bool: ...
+
     def split(self, vector: NDArray[Any]) -> list[NDArray[Any]]:
         """Views of the vector, shaped as the parameters are."""
         ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])

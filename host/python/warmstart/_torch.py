@@ -1,6 +1,6 @@
 """A PyTorch loss, batch by batch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from warmstart._network import Batches, Floats, Names, pick, require_function, require_one_number
 from warmstart._torch_graphs import Graph, KeptGraphs
+from warmstart._torch_inputs import same_inputs
 
 
 class TorchBatches(Batches):
@@ -89,7 +90,7 @@ class TorchBatches(Batches):
                 stack.callback(setattr, weight, "data", weight.data)
                 weight.data = weight.data.clone()
 
-    def _graph(self, key: int, twice: bool = True) -> Graph:
+    def _batch_loss(self, key: int) -> Any:
         """Every batch starts from the user's buffers, and from a random state of its own."""
         copies: dict[int, Any] = {}
         for layer, name, buffer in self._buffers:
@@ -104,6 +105,10 @@ class TorchBatches(Batches):
             torch.get_device_module(device).set_rng_state(state, device)
         loss = self._loss(self._module, torch.Generator(self._weights[0].device).manual_seed(key))
         require_one_number(loss.shape if torch.is_tensor(loss) else None, loss)
+        return loss
+
+    def _graph(self, key: int, twice: bool = True) -> Graph:
+        loss = self._batch_loss(key)
         if not loss.requires_grad:
             return Graph(loss.item(), self._weights, [None] * len(self._weights))
         gradient = torch.autograd.grad(loss, self._weights, create_graph=twice, allow_unused=True)
@@ -150,6 +155,9 @@ class TorchBatches(Batches):
         ]
         first = self._weights[0].device
         return loss, torch.stack([q.to(first) for q in quotients]).sum().item() if quotients else 0
+
+    def same_inputs(self, keys: Sequence[int]) -> bool:
+        return same_inputs(self._module, self._batch_loss, keys)
 
     def take(self, total: Floats, factor: float) -> None:
         for part, held in zip(self.split(total), self._sum, strict=True):
