@@ -144,7 +144,8 @@ def from_jax(loss: Callable[[Any, Any], Any], params: Any, parameters: Names = N
     """A JAX loss at the pytree `params`, as a `model` for `hessian`.
 
     `loss(params, key)` is the mean loss on one fresh batch, which it draws from `key` alone.
-    `parameters` picks arrays by their dotted names, and by default all the floating-point ones.
+    `parameters` picks arrays by their dotted names, and by default all the floating-point ones but
+    Flax's batch statistics.
     """
     optional("jax", "from_jax")
     from warmstart._jax import JaxBatches

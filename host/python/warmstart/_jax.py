@@ -16,18 +16,33 @@ def _is_real(leaf: Any) -> bool:
     return isinstance(leaf, arrays) and bool(jnp.issubdtype(jnp.result_type(leaf), jnp.floating))
 
 
+def _is_flax_statistic(node: Any) -> bool:
+    return any(kind.__name__ == "BatchStat" for kind in type(node).__mro__)
+
+
+def _dotted(path: Any) -> str:
+    return str(jax.tree_util.keystr(path, simple=True, separator="."))
+
+
+def _learned(params: Any) -> Callable[[str], bool]:
+    """Tells weights from the running statistics that Flax keeps beside them."""
+    entries, _ = jax.tree_util.tree_flatten_with_path(params, _is_flax_statistic)
+    statistics = tuple(f"{_dotted(path)}." for path, node in entries if _is_flax_statistic(node))
+    return lambda name: not ("batch_stats" in name.split(".") or name.startswith(statistics))
+
+
 class JaxBatches(Batches):
     framework = "JAX"
 
     def __init__(self, loss: Callable[[Any, Any], Any], params: Any, wanted: Names) -> None:
         require_function(loss, "loss(params, key)")
         self._loss, self._params = loss, params
-        self.shapes = self._flatten(wanted)
+        self.shapes = self._flatten(_learned(params) if wanted is None else wanted)
 
     def _flatten(self, wanted: Names) -> dict[str, tuple[int, ...]]:
         entries, self._tree = jax.tree_util.tree_flatten_with_path(self._params)
         self._leaves = [leaf for _, leaf in entries]
-        names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in entries]
+        names = [_dotted(path) for path, _ in entries]
         if any(isinstance(x, jax.Array | np.ndarray) and np.iscomplexobj(x) for x in self._leaves):
             raise ValueError("params has a complex array; give its two parts as real arrays")
         self._real = [i for i, leaf in enumerate(self._leaves) if _is_real(leaf)]
