@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 def pick(names: Sequence[str], wanted: Names) -> list[str]:
     """The dotted names that `wanted` stands for, in their own order."""
     if hasattr(wanted, "named_parameters"):
-        raise ValueError(f"parameters is a layer; give its name, as in {names[:1]}")
+        raise ValueError("parameters is a layer; give the name that named_modules() has for it")
     if wanted is None or callable(wanted):
         picked = {name for name in names if wanted is None or wanted(name)}
     else:

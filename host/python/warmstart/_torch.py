@@ -43,6 +43,8 @@ class TorchBatches(Batches):
         named = dict(module.named_parameters(remove_duplicate=False))
         if any(n not in named or named[n].shape != shape for n, shape in self.shapes.items()):
             raise ValueError("the module's parameters have been replaced; call from_torch again")
+        if any(weight.is_inference() for weight in named.values()):
+            raise ValueError("the module was made in inference_mode(); make it outside that")
         self._weights = [named[name] for name in self.shapes]
         self._devices = {weight.device for weight in named.values()} - {torch.device("cpu")}
         self._buffers = [
