@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import jax
@@ -77,7 +78,7 @@ def test_a_loss_that_cannot_be_compiled_gives_the_hessian_of_its_own_batches():
 
     model = warmstart.from_jax(with_numpy, PARAMS, "out")
     r = warmstart.hessian(model=model, estimate={"samples": 16})
-    assert len(drawn) == 32  # the second half is the fresh batches
+    assert len(drawn) == 64  # 16 of them are fresh, and all are searched for kinks
     rows = np.concatenate(list(drawn.values())[:16])
     values = np.linalg.eigvalsh(exact(X[rows], Y[rows])[2][25:, 25:])
     assert [r.smallest.value, r.largest.value] == pytest.approx(values[[0, -1]], rel=1e-6)
@@ -107,6 +108,61 @@ def test_the_measured_floor_holds_the_rounding_of_coarser_types(kind, least):
     assert r.smallest.low <= values[0] <= r.smallest.high
     assert r.largest.low <= values[-1] <= r.largest.high
     assert least < r.rounding_floor / values[-1] < 200 * least and r.precision == "mixed"
+
+
+def neuron_runs(error, kind):
+    """One neuron at |w| = 1 on Gaussian points, whose loss is a function of its output."""
+
+    def mean_error(w, key):
+        return jnp.mean(error(jax.random.normal(key, (32, 4), kind) @ w)) + w @ w / 100
+
+    model = warmstart.from_jax(mean_error, np.full(4, 0.5, kind))
+    return [warmstart.hessian(model=model, estimate={"samples": 16, "seed": s}) for s in range(3)]
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+def test_a_kink_withholds_convexity_and_a_jump_in_curvature_does_not(kind):
+    # The expected losses are |w|^2 / 2 - 6 |w| / sqrt(2 pi) + 9 and -|w| sqrt(2 / pi). Across w,
+    # their curvatures are -1.39 and -0.80, and autodiff sees 1 and 0.
+    for error in (lambda z: (jax.nn.relu(z) - 3) ** 2, lambda z: -abs(z)):
+        for r in neuron_runs(error, kind):
+            assert r.smallest.low > 0 and r.verdict == "unresolved" and "kinks" in r.warnings[-1]
+
+    def huber(z):
+        return jnp.where(abs(z) < 0.5, z * z, abs(z) - 0.25)
+
+    def softplus_by_hand(z):
+        return jnp.maximum(z, 0) + jnp.log1p(jnp.exp(-abs(z)))
+
+    for error in (huber, lambda z: jax.nn.relu(z) ** 2, softplus_by_hand):
+        assert all(r.verdict == "convex" and not r.warnings for r in neuron_runs(error, kind))
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_a_confident_classifier_keeps_float64s_floor_and_warns_of_rare_samples():
+    def confident(w, key):
+        x = jax.random.normal(key, (32,))
+        chances = jax.nn.log_softmax(jnp.stack([w[0] * x, w[1] * x + w[2]]), 0)
+        return -jnp.where(x > 2.5, chances[1], chances[0]).mean()
+
+    model = warmstart.from_jax(confident, np.array([0.0, 100, -250]))
+    for seed in range(6):
+        r = warmstart.hessian(model=model, estimate={"samples": 64, "seed": seed})
+        assert r.precision == "double" and r.rounding_floor < 1e-9 * r.largest.value
+        assert any("a few batches carry" in sentence for sentence in r.warnings)
+
+
+def test_flaxs_running_statistics_are_picked_only_by_name():
+    @jax.tree_util.register_dataclass
+    @dataclass
+    class BatchStat:  # as flax.nnx has it
+        value: np.ndarray
+
+    one = np.ones(1)
+    variables = {"params": {"w": one}, "batch_stats": {"mean": one}, "norm": [BatchStat(one), one]}
+    assert list(warmstart.from_jax(loss, variables).shapes) == ["norm.1", "params.w"]
+    assert list(warmstart.from_jax(loss, variables, "mean").shapes) == ["batch_stats.mean"]
 
 
 def test_stopping_rules_count_batches():

@@ -317,6 +317,20 @@ def test_an_activation_with_a_first_derivative_alone_is_never_called_convex():
         assert r.verdict == "unresolved"
 
 
+def test_ignored_labels_and_inference_mode_are_named():
+    def padded(module, generator):
+        rows = rows_of(generator)
+        labels = torch.where(rows[0] < 8, -100, torch.zeros_like(rows))
+        return nn.functional.cross_entropy(module(X[rows]), labels)
+
+    with pytest.raises(RuntimeError, match="loss is not finite.*labels are all ignored"):
+        warmstart.hessian(
+            model=warmstart.from_torch(nn.Linear(4, 2), padded), estimate={"samples": 512}
+        )
+    with torch.inference_mode(), pytest.raises(ValueError, match="made in inference_mode"):
+        warmstart.hessian(model=warmstart.from_torch(network(), loss))
+
+
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[2] / "docs" / "networks.md").read_text()

@@ -5,6 +5,7 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/own_model.hpp"
+#include "host/models/network/jumps.hpp"
 #include "host/models/network/trial.hpp"
 #include "host/runtime/session.hpp"
 #include "kernels/blas.hpp"
@@ -14,6 +15,13 @@ namespace {
 
 /// The most batches in a running sum, which may be in float32.
 constexpr std::uint64_t kMostInOneSum = 64;
+
+/// Batches that are searched for a kink. A claim of convexity is worth a long search.
+constexpr std::uint64_t kKinkBatches = 4;
+constexpr std::uint64_t kKinkBatchesIfConvex = 64;
+
+/// With fewer of the 16 groups carrying the gradient, their scatter understates every error.
+constexpr double kFewestEffectiveGroups = 6;
 
 class NetworkObjective : public BatchObjective {
  public:
@@ -31,6 +39,7 @@ class NetworkObjective : public BatchObjective {
     network_->move(point);
     look_ = draws;
     losses_.clear();
+    lengths_.clear();
     FirstOrder at = BatchObjective::evaluate(point, draws);
     noiseless_ = at.loss_error == 0 && at.gradient_error.isZero(0) && !at.gradient.isZero(0);
     return at;
@@ -42,8 +51,10 @@ class NetworkObjective : public BatchObjective {
       if (look_.progress) look_.progress(0);
       sum += losses_.emplace_back(
           guarded([&] { return network_->add_gradient(Network::key(group.seed, i)); }));
+      require_finite(std::isfinite(sum), "loss");
       take_if_due(gradient, group, i);
     }
+    lengths_.push_back(gradient.norm());
     return sum / static_cast<double>(group.count);
   }
 
@@ -69,6 +80,27 @@ class NetworkObjective : public BatchObjective {
   }
 
   HessianProduct on_last_look(const Vector& v) { return product(v, look_, false); }
+
+  bool finds_kink(const HessianResult& result, const RunOptions& run) {
+    const bool convex = result.hessian.verdict == Verdict::kConvex;
+    const std::uint64_t batches = convex && !noiseless_ ? kKinkBatchesIfConvex : kKinkBatches;
+    const double norm = std::max(-result.hessian.smallest.value, result.largest.value);
+    bool found = false;
+    for (std::uint64_t b = 0; b < batches && !found; ++b) {
+      if (run.progress)
+        run.progress("looking for kinks", static_cast<double>(b) / static_cast<double>(batches));
+      found =
+          guarded([&] { return gradient_jumps(*network_, look_.seed, b, trial_.jitter, norm); });
+    }
+    network_->move(network_->point);
+    return found;
+  }
+
+  /// 16 if the last look's groups have gradients of one length, and 1 if one group has it all.
+  [[nodiscard]] double effective_groups() const {
+    const auto lengths = Vector::Map(lengths_.data(), std::ssize(lengths_));
+    return lengths.isZero(0) ? kBatches : std::pow(lengths.stableNormalized().sum(), 2);
+  }
 
   void leave_run() {
     look_.progress = {};
@@ -130,7 +162,8 @@ class NetworkObjective : public BatchObjective {
   std::shared_ptr<Network> network_;
   Trial trial_;
   Draws look_;
-  std::vector<double> losses_;  // of the look's batches, and then of the fresh ones
+  std::vector<double> losses_;   // of the look's batches, and then of the fresh ones
+  std::vector<double> lengths_;  // of the gradients of the look's groups
   bool noiseless_ = false;
 };
 
@@ -145,7 +178,8 @@ void add_idle_blocks(const Network& network, const std::vector<bool>& used, Hess
   if (idle.size() == used.size()) {
     throw bad_input(
         "the loss does not depend on any picked parameter; compute it from the network that it is "
-        "given, and do not detach it, turn gradients off or use reentrant checkpointing");
+        "given, and do not detach it, turn gradients off or use reentrant checkpointing. In "
+        "float16 its derivatives may also underflow");
   }
   if (idle.empty()) return;
   const std::size_t shown = std::min<std::size_t>(idle.size(), 3);
@@ -154,6 +188,43 @@ void add_idle_blocks(const Network& network, const std::vector<bool>& used, Hess
       "`parameters`, unless a detach or reentrant checkpointing hides its use",
       fmt::join(std::span(idle).first(shown), ", "),
       idle.size() > shown ? fmt::format(" and {} more", idle.size() - shown) : ""));
+}
+
+void add_missing_curvature(const Trial& trial, bool kink, HessianResult& result) {
+  if (!trial.missing_curvature && !kink) return;
+  if (result.hessian.verdict == Verdict::kConvex) result.hessian.verdict = Verdict::kUnresolved;
+  if (kink) {
+    result.warnings.emplace_back(
+        "the gradient jumps near these weights, as at the kinks of ReLU, abs or max; the "
+        "eigenvalues are autodiff's and lack the curvature of kinks, so the loss cannot be called "
+        "convex");
+    return;
+  }
+  result.warnings.push_back(fmt::format(
+      "in one direction autodiff's Hessian is {:.0f}% off the gradient's true change, so the "
+      "loss cannot be called convex; the eigenvalues lack the curvature of kinks such as ReLU's, "
+      "of detached tensors, and of custom operations with no second derivative",
+      100 * *trial.missing_curvature));
+}
+
+void add_poor_batches(const NetworkObjective& objective, const Network& network, const Trial& trial,
+                      HessianResult& result) {
+  if (objective.noiseless()) {
+    result.warnings.push_back(fmt::format(
+        "every batch gave the same values, so the intervals are those of that one batch; unless it "
+        "is all your data, draw each batch from the {}",
+        network.framework == "JAX" ? "key" : "generator"));
+  } else if (trial.same_inputs) {
+    result.warnings.emplace_back(
+        "the first 16 batches gave the module the same inputs, so the intervals allow only for "
+        "noise such as dropout; unless those inputs are all your data, draw each batch's rows from "
+        "the generator");
+  }
+  if (objective.effective_groups() < kFewestEffectiveGroups) {
+    result.warnings.emplace_back(
+        "a few batches carry most of the gradient, so rare samples matter, and every error and "
+        "interval may be too narrow; use larger batches, or more");
+  }
 }
 
 }  // namespace
@@ -170,7 +241,7 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
   require_memory_for_ends(network->point.size(), estimate.spectrum);
 
   const kernels::SerialBlas serial;
-  const Trial trial = try_network(*network, estimate.seed, run);
+  const Trial trial = try_network(*network, estimate, run);
   const auto objective = std::make_shared<NetworkObjective>(network, trial);
   estimate.precision = objective->precision();
   objective->checkpoints = checkpoints_of(run);
@@ -183,27 +254,11 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
       .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); }};
   HessianResult result = analyze_own_model(*objective, network->point, estimate, run, plan, {},
                                            "convert the network and its data to float64");
-  objective->leave_run();
   add_idle_blocks(*network, trial.uses_block, result);
-  if (trial.missing_curvature) {
-    if (result.hessian.verdict == Verdict::kConvex) result.hessian.verdict = Verdict::kUnresolved;
-    result.warnings.push_back(fmt::format(
-        "in one direction autodiff's Hessian is {:.0f}% off the gradient's true change, so the "
-        "loss cannot be called convex; the eigenvalues lack the curvature of kinks such as ReLU's, "
-        "of detached tensors, and of custom operations with no second derivative",
-        100 * *trial.missing_curvature));
-  }
-  if (objective->noiseless()) {
-    result.warnings.push_back(fmt::format(
-        "every batch gave the same values, so the intervals are those of that one batch; unless it "
-        "is all your data, draw each batch from the {}",
-        network->framework == "JAX" ? "key" : "generator"));
-  } else if (trial.same_inputs) {
-    result.warnings.emplace_back(
-        "the first 16 batches gave the module the same inputs, so the intervals allow only for "
-        "noise such as dropout; unless those inputs are all your data, draw each batch's rows from "
-        "the generator");
-  }
+  add_missing_curvature(trial, !trial.missing_curvature && objective->finds_kink(result, run),
+                        result);
+  add_poor_batches(*objective, *network, trial, result);
+  objective->leave_run();
   return {std::move(result),
           [objective](const Vector& v) { return objective->on_last_look(v).mean; }};
 }

@@ -23,14 +23,6 @@ std::invalid_argument does_not_repeat(const Network& network, const std::string&
       evidence, jax ? "the key" : "the generator");
 }
 
-void require_finite(bool finite, const char* name) {
-  if (finite) return;
-  throw std::runtime_error(fmt::format(
-      "the network's {} is not finite on one of its first batches; look for an overflow, or for a "
-      "logarithm, root or norm at zero",
-      name));
-}
-
 std::pair<double, Vector> finite_gradient(Network& network, std::uint64_t key) {
   auto found = network.gradient(key);
   require_finite(std::isfinite(found.first), "loss");
@@ -55,6 +47,22 @@ double check_replay(Network& network, std::uint64_t seed) {
       throw does_not_repeat(network, "one batch gave two different gradients");
   }
   return loss_tolerance;
+}
+
+/// Those of the run's first batches with the longest gradients. A batch that the network fits well
+/// has little but rounding in its derivatives, which says nothing about their mean.
+std::vector<std::uint64_t> heaviest_keys(Network& network, const EstimateOptions& estimate,
+                                         const std::function<void()>& report) {
+  std::vector<std::pair<double, std::uint64_t>> batches;
+  for (std::uint64_t b = 0; b < std::min<std::uint64_t>(estimate.samples, 64); ++b) {
+    report();
+    const std::uint64_t key = Network::key(estimate.seed, b);
+    batches.emplace_back(-finite_gradient(network, key).second.norm(), key);
+  }
+  std::ranges::sort(batches);
+  std::vector<std::uint64_t> keys(kTrialBatches);
+  for (int b = 0; b < kTrialBatches; ++b) keys[b] = batches[b].second;
+  return keys;
 }
 
 void mark_used(const Network& network, const Vector& values, std::vector<bool>& used) {
@@ -137,6 +145,14 @@ std::optional<double> missing_share(Network& network, std::uint64_t key, const V
 
 }  // namespace
 
+void require_finite(bool finite, const char* name) {
+  if (finite) return;
+  throw std::runtime_error(fmt::format(
+      "the network's {} is not finite on one of its batches; look for an overflow, for a "
+      "logarithm, root or norm at zero, or for a batch whose labels are all ignored",
+      name));
+}
+
 void require_same_loss(const Network& network, double first, double again, double tolerance) {
   // A loss that is not finite is another fault.
   if (!std::isfinite(first) || !std::isfinite(again) ||
@@ -146,7 +162,8 @@ void require_same_loss(const Network& network, double first, double again, doubl
                         fmt::format("one batch gave {:.7g} and then {:.7g}", first, again));
 }
 
-Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
+Trial try_network(Network& network, const EstimateOptions& estimate, const RunOptions& run) {
+  const std::uint64_t seed = estimate.seed;
   const auto report = [&](int done) {
     if (run.progress) run.progress("checking the loss", done / (kTrialBatches + 1.0));
   };
@@ -156,6 +173,7 @@ Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
   std::vector<std::uint64_t> keys(kBatches);
   for (int b = 0; b < kBatches; ++b) keys[b] = Network::key(seed, b);
   trial.same_inputs = network.same_inputs(keys);
+  keys = heaviest_keys(network, estimate, [&] { report(0); });
   trial.uses_block.resize(network.blocks.size());
   Eigen::Matrix<double, kTrialBatches, 4> jitters;
   std::vector<double> missing;
@@ -163,7 +181,7 @@ Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run) {
       random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections).transpose();
   for (int b = 0; b < kTrialBatches; ++b) {
     report(b + 1);
-    const Reference at = reference_of(network, Network::key(seed, b), start, trial.uses_block);
+    const Reference at = reference_of(network, keys[b], start, trial.uses_block);
     const Jitter jitter = jitter_of(network, at, random_signs(start.size(), ~seed, b));
     jitters.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product;
     std::optional<double> share = missing_share(network, at.key, start.normalized(), jitter);

@@ -24,7 +24,10 @@ struct Trial {
 
 /// Throws std::invalid_argument for a loss that does not repeat, and std::runtime_error for one
 /// that is not finite.
-Trial try_network(Network& network, std::uint64_t seed, const RunOptions& run);
+Trial try_network(Network& network, const EstimateOptions& estimate, const RunOptions& run);
+
+/// Throws std::runtime_error, which names the quantity and the usual causes.
+void require_finite(bool finite, const char* name);
 
 /// Throws std::invalid_argument unless two losses of one batch agree.
 void require_same_loss(const Network& network, double first, double again, double tolerance);
