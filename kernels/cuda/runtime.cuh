@@ -30,11 +30,12 @@ inline void check(cublasStatus_t status, const char* action) {
   }
 }
 
-/// Queues the copy behind the kernels. `values` may be changed as soon as this returns.
+/// Copies after the queued kernels. `values` may be changed as soon as this returns, which CUDA does
+/// not promise for cudaMemcpyAsync.
 template <class T>
 void upload(const std::vector<T>& values, T* memory) {
   if (values.empty()) return;
-  check(cudaMemcpyAsync(memory, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice),
+  check(cudaMemcpy(memory, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice),
         "copy to the device");
 }
 

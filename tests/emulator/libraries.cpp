@@ -54,11 +54,16 @@ cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
   return cudaSuccess;
 }
 
-cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
-                            cudaStream_t /*stream*/) {
+cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind kind) {
   if (kind == cudaMemcpyDeviceToHost) warmstart_emulator_traffic()->downloaded_bytes += count;
   std::memcpy(dst, src, count);
   return cudaSuccess;
+}
+
+/// Refuses uploads, since the back end's host vectors do not outlive the call.
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t /*stream*/) {
+  return kind == cudaMemcpyHostToDevice ? cudaErrorInvalidValue : cudaMemcpy(dst, src, count, kind);
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
