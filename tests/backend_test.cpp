@@ -1,6 +1,8 @@
 // The random stream, and what Backend::add_samples promises.
 #include <gmock/gmock.h>
 
+#include <bit>
+
 #include "host/estimate/batches.hpp"
 #include "kernels/random.hpp"
 #include "tests/support/backends.hpp"
@@ -66,6 +68,16 @@ TEST_P(EveryBackend, UnequalSharesAddUpToTheWhole) {
                         sum_range(backend(), sampled, {13, 3001}) +
                         sum_range(backend(), sampled, {3014, 1986});
   EXPECT_TRUE(near(shares, whole, 1e-13 * whole.norm()));
+}
+
+TEST_P(EveryBackend, ANaNReachesTheTensorCoresSums) {
+  SampledProblem sampled(mixture(3, 2, 2), {});
+  const int width = sampled.job.shape.draw_width();
+  sampled.job.draws.assign(std::size_t{64} * width, 0.5);
+  sampled.job.draws[std::size_t{37} * width] = std::bit_cast<double>(~0ULL >> 1);  // its weight
+  const kernels::SumLayout layout(sampled.job.shape);
+  const Vector sums = sum_range(backend(), sampled, {0, 64});
+  EXPECT_TRUE(sums.tail(layout.size - layout.xx_s).array().isNaN().all());
 }
 
 TEST(Batches, CoverEverySampleOnce) {

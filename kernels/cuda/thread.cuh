@@ -1,6 +1,7 @@
 // One sample a thread: the numbers and the Column that kernels/math/math-inl.hpp asks for.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -63,7 +64,9 @@ enum class Multiplier { kPlain, kMma, kCublas };
 template <Multiplier kMultiplier>
 WS_INLINE float round_to_tf32(float value, std::uint64_t sample) {
   const std::uint32_t dither = static_cast<std::uint32_t>(sample) * 0x9E3779B9U >> 19;
-  const std::uint32_t bits = __float_as_uint(value) + dither;
+  const std::uint32_t exact = __float_as_uint(value);
+  // The sum would wrap the device's NaN, 0x7fffffff, round to -0.
+  const std::uint32_t bits = std::max(static_cast<int>(exact + dither), static_cast<int>(exact));
   return __uint_as_float(kMultiplier == Multiplier::kCublas ? bits & ~0x1FFFU : bits);
 }
 
