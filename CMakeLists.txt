@@ -6,6 +6,7 @@ option(WARMSTART_MPI "Build the MPI module where MPI exists" ON)
 option(WARMSTART_PYTHON "Build the Python package in build/python; needs nanobind" OFF)
 option(WARMSTART_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(WARMSTART_BENCH "Build warmstart-bench" ${PROJECT_IS_TOP_LEVEL})
+option(WARMSTART_NATIVE "Build the CPU kernels for this processor alone" OFF)
 option(WARMSTART_WERROR "Treat compiler warnings as errors" OFF)
 option(WARMSTART_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 

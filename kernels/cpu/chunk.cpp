@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "kernels/cpu/dispatch.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/chunk.cpp"
 #include <hwy/foreach_target.h>
@@ -136,11 +138,9 @@ HWY_EXPORT(add_double);
 std::vector<InstructionSet> instruction_sets() {
   std::vector<InstructionSet> sets;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::ChosenTarget chosen;
-    chosen.Update(target);
     sets.push_back({hwy::TargetName(target), target,
-                    HWY_DISPATCH_TABLE(add_float)[chosen.GetIndex()],
-                    HWY_DISPATCH_TABLE(add_double)[chosen.GetIndex()]});
+                    for_target(HWY_DISPATCH_TABLE(add_float), target),
+                    for_target(HWY_DISPATCH_TABLE(add_double), target)});
   }
   return sets;
 }

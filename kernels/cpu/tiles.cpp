@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/dispatch.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/tiles.cpp"
 #include <hwy/foreach_target.h>
@@ -173,11 +175,9 @@ HWY_EXPORT(run_double);
 HWY_EXPORT(count_shared_bits);
 
 TileKernels tile_kernels(std::int64_t target) {
-  hwy::ChosenTarget chosen;
-  chosen.Update(target);
-  const std::size_t index = chosen.GetIndex();
-  return {HWY_DISPATCH_TABLE(run_float)[index], HWY_DISPATCH_TABLE(run_double)[index],
-          HWY_DISPATCH_TABLE(count_shared_bits)[index]};
+  return {for_target(HWY_DISPATCH_TABLE(run_float), target),
+          for_target(HWY_DISPATCH_TABLE(run_double), target),
+          for_target(HWY_DISPATCH_TABLE(count_shared_bits), target)};
 }
 
 }  // namespace warmstart::kernels::cpu
