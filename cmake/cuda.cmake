@@ -14,12 +14,16 @@ elseif(WARMSTART_CUDA)
 endif()
 
 if(WARMSTART_HAS_CUDA)
-  # TF32 needs 8.0. Code for 8.0 runs on every 8.x, and later devices compile the PTX for 9.0.
+  find_package(CUDAToolkit 12.0 REQUIRED)
+  # TF32 needs 8.0. Code for 8.0 runs on every 8.x. A device later than all these compiles the PTX
+  # for 9.0 at its first use, which takes long and needs a driver as new as the toolkit.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+      list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+    endif()
   endif()
   enable_language(CUDA)
-  find_package(CUDAToolkit 12.0 REQUIRED)
   set(WARMSTART_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "For the device check")
   # CMake 3.25.1 does not know nvcc's flag for C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
