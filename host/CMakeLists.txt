@@ -26,6 +26,7 @@ target_compile_features(warmstart PUBLIC cxx_std_20)
 # with other flags frees our matrices.
 target_compile_definitions(warmstart PUBLIC EIGEN_MAX_ALIGN_BYTES=64 EIGEN_DONT_PARALLELIZE
                            PRIVATE WARMSTART_VERSION="${PROJECT_VERSION}"
+                                   WARMSTART_CUDA_MAJOR="${CUDAToolkit_VERSION_MAJOR}"
                                    WARMSTART_MODULE_FOLDER="../lib/warmstart")
 target_link_libraries(warmstart PUBLIC Eigen3::Eigen
                       PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX

@@ -12,6 +12,7 @@
 #include "host/run/progress.hpp"
 #include "host/run/sweep_table.hpp"
 #include "host/run/watcher.hpp"
+#include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/view/report.hpp"
 
@@ -193,6 +194,10 @@ NB_MODULE(_core, module) {
   pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
   // JAX's caches can hold a user's loss, and through its globals a result, until after the exit.
   nb::set_leak_warnings(false);
+  std::vector<fs::path> folders;
+  for (const nb::handle entry : nb::module_::import_("sys").attr("path"))
+    folders.push_back(nb::cast<fs::path>(entry));
+  set_package_folders(std::move(folders));
   bind_page(module);
   bind_models(module);
   bind_finished(module);

@@ -14,6 +14,22 @@ constexpr const char* kModuleName = "libwarmstart-cuda.so";
 
 int local_rank = 0;
 
+std::vector<fs::path>& package_folders() {
+  static std::vector<fs::path> folders;
+  return folders;
+}
+
+/// A process holds one library of each name. If the module brought the toolkit's cuBLAS, a later
+/// `import torch` would get that, and not the release that it was installed with.
+void load_cublas_of_pip() {
+  for (const fs::path& folder : package_folders()) {
+    for (const char* package : {"nvidia/cu" WARMSTART_CUDA_MAJOR, "nvidia/cublas"}) {
+      const fs::path library = folder / package / "lib/libcublas.so." WARMSTART_CUDA_MAJOR;
+      if (dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
+    }
+  }
+}
+
 }  // namespace
 
 fs::path module_path(const std::string& name) {
@@ -32,7 +48,10 @@ fs::path module_path(const std::string& name) {
 
 void set_local_rank(int rank) { local_rank = rank; }
 
+void set_package_folders(std::vector<fs::path> folders) { package_folders() = std::move(folders); }
+
 std::unique_ptr<kernels::Backend> load_cuda_module(const fs::path& module) {
+  load_cublas_of_pip();
   // Never closed: the CUDA runtime inside it has handlers to run at exit.
   void* handle = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {

@@ -14,6 +14,9 @@ std::filesystem::path module_path(const std::string& name);
 /// Decides which of a node's GPUs this process takes.
 void set_local_rank(int rank);
 
+/// Python's `sys.path`. A cuBLAS that pip has put there goes before the toolkit's.
+void set_package_folders(std::vector<std::filesystem::path> folders);
+
 /// Loads a CUDA module and opens its device. Throws std::runtime_error with the reason otherwise.
 std::unique_ptr<kernels::Backend> load_cuda_module(const std::filesystem::path& module);
 

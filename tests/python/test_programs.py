@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -102,3 +103,23 @@ except KeyboardInterrupt:
     print("stopped")
 """)
     assert (done.returncode, done.stdout) == (0, "stopped\n")
+
+
+def test_pips_cublas_goes_before_the_toolkits(tmp_path, monkeypatch):
+    module = Path(warmstart.__file__).with_name("libwarmstart-cuda.so")
+    if not module.exists():
+        pytest.skip("this build has no CUDA module")
+    linked = subprocess.check_output(["ldd", module], text=True).split()
+    cublas = next(Path(word) for word in linked if "/libcublas.so" in word)
+    folder = tmp_path / "nvidia/cublas/lib"
+    folder.mkdir(parents=True)
+    shutil.copy(cublas, folder)
+    for other in cublas.parent.glob("libcublasLt.so*"):
+        (folder / other.name).symlink_to(other)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("WARMSTART_CUDA_MODULE", str(module))
+    done = run_script(
+        "warmstart.hessian(estimate={'samples': 64})\n"
+        "print(*{line.split()[-1] for line in open('/proc/self/maps') if 'libcublas.so' in line})"
+    )
+    assert done.stdout.split() == [str(folder / cublas.name)], done.stderr
