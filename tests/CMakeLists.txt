@@ -42,10 +42,14 @@ endif()
 gtest_discover_tests(warmstart-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 
 if(WARMSTART_PYTHON)
-  add_test(NAME Python.SlowPackageAndManual WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-           COMMAND ${Python_EXECUTABLE} -m pytest -q -o pythonpath=${PROJECT_BINARY_DIR}/python)
-  # The longest test starts first, so that it does not run on alone at the end.
-  set_tests_properties(Python.SlowPackageAndManual PROPERTIES COST 1000)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS python_tests)
+    cmake_path(GET file STEM name)
+    add_test(NAME Python.Slow.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+             COMMAND ${Python_EXECUTABLE} -m pytest -q -o pythonpath=${PROJECT_BINARY_DIR}/python ${file})
+    # The longest tests start first, so that none runs on alone at the end.
+    set_tests_properties(Python.Slow.${name} PROPERTIES COST 1000)
+  endforeach()
 endif()
 
 if(WARMSTART_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
