@@ -1,10 +1,11 @@
 // Speed on each back end, and convergence to the closed forms. Benchmarks are named
-//   hessian/BACKEND/WORKLOAD       the whole estimate by the default method and precision
+//   hessian/BACKEND/WORKLOAD       the whole plain estimate, by the default method and precision
 //   sums/BACKEND/WORKLOAD/VARIANT  the kernels alone: reduced, direct, double, all or sobol; or on
 //                                  a range of t: range, control, noise or edm
 //   shape/BACKEND/D-d-K            the same on shapes beside the tuned ones
 //   error/BACKEND/WORKLOAD/T/HOW   the smallest eigenvalue's variance, and the seconds that it took
-//   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples
+//   train/BACKEND/WORKLOAD         few-shot steps of a fixed size, on fresh samples: plain, and
+//                                  as WORKLOAD-default with the default estimator
 //   objective/BACKEND/WORKLOAD     calls of loss_and_gradient, on as many samples
 //   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
@@ -19,6 +20,7 @@
 #include "bench/peak.hpp"
 #include "bench/workloads.hpp"
 #include "host/estimate/batches.hpp"
+#include "host/estimate/options.hpp"
 #include "host/finetune/relu.hpp"
 #include "host/models/mixture/control.hpp"
 #include "host/models/mixture/hessian.hpp"
@@ -37,6 +39,7 @@ namespace {
 using Job = std::function<void(std::uint64_t samples)>;
 
 const Loss kOnRange{.t_low = 0.02, .t_high = 2};  // as in peers.py
+const Loss kAsTrained{.t_low = 0.001, .t_high = 5, .weighting = Weighting::kNoise};
 
 /// Times a job at a count of samples or steps that makes it last at least about `seconds`.
 void time_items(benchmark::State& state, double seconds, const Job& job,
@@ -59,7 +62,7 @@ void time_items(benchmark::State& state, double seconds, const Job& job,
 void whole_estimate(benchmark::State& state, kernels::Backend* backend, const Problem& problem) {
   time_items(state, 3, [&](std::uint64_t samples) {
     benchmark::DoNotOptimize(
-        hessian_on(*backend, problem, {.samples = samples, .closed_form = false}));
+        hessian_on(*backend, problem, plain({.samples = samples, .closed_form = false})));
   });
 }
 
@@ -78,7 +81,7 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
       problem, variant == "direct" ? Matrix() : relevant_span(problem.model.basis, problem.data));
   sampled.job.double_precision = variant == "double";
   if (variant == "sobol") choose_samples(sampled.job, Sampler::kSobol, 0);
-  if (variant == "control") set_control(sampled, {1, 1, 1, nearest_modes(sampled)});
+  if (variant == "control") set_estimator(sampled, {1, 1, 1, nearest_modes(sampled)});
   // A few seconds give huge sums so few samples that clearing sixteen sets would be most of the
   // work.
   const std::int64_t size = kernels::SumLayout(sampled.job.shape).size;
@@ -92,24 +95,23 @@ void sums_alone(benchmark::State& state, kernels::Backend* backend, const Worklo
   state.counters["work"] = kernels::work_per_sample(sampled.job.shape);
 }
 
-/// The variance over 32 seeds, as a share of the squared eigenvalue, and the seconds of one whole
+/// The variance over some seeds, as a share of the squared eigenvalue, and the seconds of one whole
 /// estimate, with its pilot and its eigenproblems.
 void error_of_estimate(benchmark::State& state, kernels::Backend* backend, const Problem& problem,
-                       EstimateOptions options) {
-  constexpr int kSeeds = 32;
-  Vector smallest(kSeeds);
+                       EstimateOptions options, std::uint64_t seeds) {
+  Vector smallest(seeds);
   while (state.KeepRunning()) {
     const Stopwatch clock;
-    for (options.seed = 0; options.seed < kSeeds; ++options.seed) {
+    for (options.seed = 0; options.seed < seeds; ++options.seed) {
       const HessianResult result = hessian_on(*backend, problem, options);
       smallest(static_cast<Index>(options.seed)) = result.hessian.smallest.value;
       state.counters["warnings"] += static_cast<double>(result.warnings.size());
     }
-    state.counters["seconds"] = clock.seconds() / kSeeds;
+    state.counters["seconds"] = clock.seconds() / static_cast<double>(seeds);
   }
   state.counters["samples"] = static_cast<double>(options.samples);
   state.counters["variance"] =
-      (smallest.array() / smallest.mean() - 1).square().sum() / (kSeeds - 1);
+      (smallest.array() / smallest.mean() - 1).square().sum() / static_cast<double>(seeds - 1);
 }
 
 /// peers.py takes as many.
@@ -117,22 +119,23 @@ std::uint64_t samples_a_step(const kernels::Backend& backend) {
   return backend.name() == "cpu" ? 1 << 14 : 1 << 20;
 }
 
-void descent_steps(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
+void descent_steps(benchmark::State& state, kernels::Backend* backend, const Workload& workload,
+                   EstimateOptions options) {
   const Problem problem = workload.problem();
-  const std::uint64_t samples = samples_a_step(*backend);
+  options.samples = samples_a_step(*backend);
   const auto run = [&](std::uint64_t steps) {
     Descent descent;
     descent.steps = static_cast<std::int64_t>(steps);
     descent.step_size = 1e-5;  // short, so that the point stays typical
     descent.tolerance = 0;
-    benchmark::DoNotOptimize(train_on(*backend, problem, descent, {.samples = samples}));
+    benchmark::DoNotOptimize(train_on(*backend, problem, descent, options));
   };
   time_items(state, 2, run, 16);
 }
 
 /// At the costliest kind of point, one that has left the span of the start.
 void objective_calls(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
-  OpenLoss loss(*backend, workload.problem(), {}, resolve_threads(0));
+  OpenLoss loss(*backend, workload.problem(), plain({}), resolve_threads(0));
   const Vector point =
       loss.start() + 0.01 * random_normal(loss.start().size(), 1, 0, kernels::Purpose::kDirections);
   const kernels::SerialBlas serial;
@@ -173,10 +176,10 @@ void convergence(benchmark::State& state, kernels::Backend* backend, const Workl
       double squares = 0;
       for (std::uint64_t i = 0; i < kSeeds; ++i) {
         const HessianResult result = hessian_on(*backend, problem,
-                                                {.precision = Precision::kMixed,
-                                                 .samples = 1ULL << power,
-                                                 .seed = i * kCounts + step,
-                                                 .closed_form = false});
+                                                plain({.precision = Precision::kMixed,
+                                                       .samples = 1ULL << power,
+                                                       .seed = i * kCounts + step,
+                                                       .closed_form = false}));
         squares += (result.dense(result.hessian) - truth).squaredNorm();
       }
       const double error = std::sqrt(squares / kSeeds) / truth.norm();
@@ -202,18 +205,20 @@ void add(const std::string& name, Arguments... arguments) {
 }
 
 void add_error_benchmarks(kernels::Backend* backend, const Workload& workload) {
-  EstimateOptions options{.precision = Precision::kMixed,
-                          .samples = workload.samples << (backend->name() == "cpu" ? 0 : 6),
-                          .closed_form = false};
   Problem problem = workload.problem();
-  for (const bool on_range : {false, true}) {
-    if (on_range) problem.loss = kOnRange;
-    for (const std::string how : {"philox", "sobol", "philox+control", "sobol+control"}) {
-      options.sampler = how.starts_with("sobol") ? Sampler::kSobol : Sampler::kPhilox;
-      options.control = how.ends_with("control");
-      add(fmt::format("error/{}/{}/{}/{}", backend->name(), workload.name,
-                      on_range ? "range" : "fixed", how),
-          error_of_estimate, backend, problem, options);
+  for (const auto& [times, loss] :
+       {std::pair{"fixed", problem.loss}, {"range", kOnRange}, {"noise", kAsTrained}}) {
+    problem.loss = loss;
+    for (const std::string how :
+         {"default", "philox", "sobol", "philox+control", "sobol+control"}) {
+      EstimateOptions options{.samples = workload.samples << (backend->name() == "cpu" ? 0 : 6),
+                              .closed_form = false};
+      if (how != "default") {
+        options.sampler = how.starts_with("sobol") ? Sampler::kSobol : Sampler::kPhilox;
+        options.control = how.ends_with("control");
+      }
+      add(fmt::format("error/{}/{}/{}/{}", backend->name(), workload.name, times, how),
+          error_of_estimate, backend, problem, options, workload.seeds);
     }
   }
 }
@@ -244,7 +249,9 @@ void add_benchmarks(kernels::Backend* backend) {
   }
   for (const Workload& workload : kWorkloads) add_error_benchmarks(backend, workload);
   for (const Workload& workload : {kWorkloads[1], kWorkloads[2]}) {
-    add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload);
+    add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload, plain({}));
+    add(fmt::format("train/{}/{}-default", on, workload.name), descent_steps, backend, workload,
+        EstimateOptions());
     add(fmt::format("objective/{}/{}", on, workload.name), objective_calls, backend, workload);
   }
   for (const ReluWorkload& workload : kReluWorkloads) {

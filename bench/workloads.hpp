@@ -13,6 +13,7 @@ struct Workload {
   const char* name;
   Index dim, latent, modes;
   std::uint64_t samples = 0;  ///< of a run whose error is measured, on a CPU
+  std::uint64_t seeds = 32;   ///< such runs
 
   /// The score loss at t = 0.5 with frozen means of spread 2, at V = A + 0.3 N(0, 1/D).
   [[nodiscard]] Problem problem() const {
@@ -28,7 +29,7 @@ struct Workload {
 
 inline constexpr std::array kWorkloads = {
     Workload{"tiny", 2, 1, 2, 1 << 23}, Workload{"small", 8, 5, 5, 1 << 22},
-    Workload{"medium", 64, 8, 16, 1 << 20}, Workload{"large", 256, 16, 32, 1 << 20}};
+    Workload{"medium", 64, 8, 16, 1 << 20}, Workload{"large", 256, 16, 32, 1 << 19, 16}};
 
 /// Two subspaces of d = 6 in D = 48, each with four modes whose factors have rank 3.
 inline Problem union_problem(bool all_free) {

@@ -41,7 +41,7 @@ class Backend {
 /// device. Raise the suffix with any change to this file or the structs that it names, so that a
 /// stale module is refused.
 using ModuleEntry = Backend* (*)(int local_rank);  // takes that device, modulo their number
-inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_11";
+inline constexpr const char* kModuleEntry = "warmstart_cuda_backend_12";
 
 /// The instruction sets that this build and this processor share, best first.
 std::vector<std::string> cpu_instruction_sets();

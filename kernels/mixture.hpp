@@ -106,7 +106,7 @@ struct ModeLayout {
   int all;
   int curved;  // the first so many are all that a factor of this rank moves to first order
   int bends;   // for a Hessian, omega h and a^2 omega h p_j follow the `all` slopes
-  int totals;  // and then omega and its square
+  int totals;  // and then two unused places, as in SumLayout
 };
 
 /// The lower triangle of the features' second moment is cut into bands of this many columns. Each
@@ -137,19 +137,18 @@ struct SumLayout {
   /// In yx_j, row yx_row(i, d) + j holds y_i x_j + x_i y_j for j <= i; d rows x_i g_a follow.
   static constexpr int yx_row(int i, int d) { return tri(i) + i * d; }
 
-  static constexpr int loss = 0;          // |y|^2
-  static constexpr int influence = 1;     // f, proportional to (tr J)^2
-  static constexpr int influence_sq = 2;  // f^2
-  static constexpr int p = 3;             // K x d: half the gradient by the means
-  std::int64_t own = 0;                   // K x tri(d): the terms with delta_kl
-  std::int64_t gradient = 0;              // D x d: y g' + x (Jq)'
-  std::int64_t gg = 0;                    // d x d; only the lower triangle is promised
-  std::int64_t gaps = 0;                  // with a control: [c x, a 1_k] (x) [y - y0, g - g0]
-  std::int64_t xx_s = 0;                  // xx_row(D) x tri(d)
-  std::int64_t yx_j = 0;                  // yx_row(D, d) x tri(d)
-  std::int64_t gamma_yg = 0;              // Gamma[k][a][b] (x) [y, g]
-  std::int64_t t_x = 0;                   // T[k][a][b] (x) x
-  std::int64_t pairs = 0;                 // [phi, rho, omega] (x) [rho, omega]
+  static constexpr int loss = 0;  // |y|^2
+  // Checkpoints hold sums in this layout, so two unused places stay here.
+  static constexpr int p = 3;  // K x d: half the gradient by the means
+  std::int64_t own = 0;        // K x tri(d): the terms with delta_kl
+  std::int64_t gradient = 0;   // D x d: y g' + x (Jq)'
+  std::int64_t gg = 0;         // d x d; only the lower triangle is promised
+  std::int64_t gaps = 0;       // with a control: [c x, a 1_k] (x) [y - y0, g - g0]
+  std::int64_t xx_s = 0;       // xx_row(D) x tri(d)
+  std::int64_t yx_j = 0;       // yx_row(D, d) x tri(d)
+  std::int64_t gamma_yg = 0;   // Gamma[k][a][b] (x) [y, g]
+  std::int64_t t_x = 0;        // T[k][a][b] (x) x
+  std::int64_t pairs = 0;      // [phi, rho, omega] (x) [rho, omega]
   std::int64_t size = 0;
 
   // A union has ModeLayout::totals values for each mode from p on, and N curved parameters in all.
@@ -228,8 +227,10 @@ constexpr double work_per_sample(const Shape& s) {
     return common + data + s.features.width * (40.0 + s.dim * (1.0 + s.features.readouts));
   const double w = s.parts.width;
   const double n = 1.0 * s.modes * ModeLayout(s).curved;
-  return common + data + s.modes * (4 * d + w * (40 + (s.tangent ? 18 : 6) * w)) +
-         (s.hessian ? s.modes * (2 * d * d + w * w * w) + d * (2 * d * d + n * (n + 4 * d)) : 0);
+  const double pass =
+      common + data + s.modes * (4 * d + w * (40 + (s.tangent ? 18 : 6) * w)) +
+      (s.hessian ? s.modes * (2 * d * d + w * w * w) + d * (2 * d * d + n * (n + 4 * d)) : 0);
+  return s.control ? 2 * pass : pass;
 }
 
 struct Mixture {
@@ -292,7 +293,25 @@ struct TimeWeight {
   }
 };
 
-/// The control variate is the same sample with each posterior fixed on one mode.
+/// A piece of the range of t, or one of the listed times.
+struct TimeCell {
+  double t_low, t_high;
+  double first, mass;  // the uniform numbers that stand for these times under the job's own law
+  double ratio;        // the probability under that law, over the probability of being drawn
+  double control;      // multiplies the control's coefficients
+};
+
+/// Importance sampling: draws from other laws than the job's own, which each sample's weight
+/// undoes.
+struct Importance {
+  std::vector<TimeCell> times = {};  // ascending, and each drawn equally often
+  std::vector<double> centres = {};  // the probability of drawing each
+
+  [[nodiscard]] bool any() const { return !times.empty() || !centres.empty(); }
+};
+
+/// The control variate is the same sample with each posterior fixed on one mode. A union has one
+/// coefficient for all its sums.
 struct Control {
   double loss = 0, gradient = 0, curvature = 0;  // its coefficient in each kind of sum
   std::vector<double> modes = {};  // for each centre, the model's mode and then the teacher's
@@ -321,7 +340,8 @@ struct Job {
   double t_high = 0;
   TimeLaw times;  // neither applies to `draws`, whose records hold both
   TimeWeight<double> weight;
-  Control control;  // for Shape::control, which excludes `draws`
+  Importance importance;  // an empty part leaves its own law
+  Control control;        // for Shape::control, which excludes `draws`
   std::uint64_t seed = 0;
   std::vector<double> draws;         // if not empty, record i replaces the random draws of sample i
   std::vector<std::uint32_t> sobol;  // if not empty, from sobol_tables()

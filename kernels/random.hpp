@@ -33,6 +33,7 @@ enum class Purpose : std::uint32_t {
   kTargetFactors = 22,
   kProjection = 23,
   kEmbedding = 24,
+  kProbe = 25,
 };
 
 /// The uniform numbers in (0, 1) that pick a sample's mode and time.

@@ -49,13 +49,17 @@ TEST_P(EveryBackend, SamplesAcrossTwoToThe32MatchTheReference) {
 }
 
 TEST_P(EveryBackend, CountsEverySampleOnce) {
-  // With d = 1, one mode and c = 1, each sample's influence is exactly 1.
-  SampledProblem sampled(one_gaussian(0.5, 2, 1), {});
+  // With a basis of 0 the residual is the target, here 1 for every sample.
+  Problem problem = one_gaussian(0, 1, 1);
+  problem.data = {};
+  problem.data.points = Matrix{{std::sqrt(0.5)}};
+  problem.loss.kind = LossKind::kDenoising;
+  SampledProblem sampled(problem, {});
   for (const bool wide : {false, true}) {
     sampled.job.double_precision = wide;
     for (const std::uint64_t count : {0, 1, 13, 255, 257, 2049, 70'001}) {
-      EXPECT_NEAR(sum_range(backend(), sampled, {3, count})(kernels::SumLayout::influence),
-                  static_cast<double>(count), 1e-9);
+      EXPECT_NEAR(sum_range(backend(), sampled, {3, count})(kernels::SumLayout::loss),
+                  static_cast<double>(count), 0.1);
     }
   }
 }
@@ -102,8 +106,8 @@ TEST_P(EveryBackend, EverySettingOfASmallShapeAgreesWithFloat64OnTheCpu) {
   problems[3].data.latents = mixture(4, 2, 11).data.means;
   problems[4] = mixture(9, 2, 3);  // reduces to four dimensions and a spare block
   for (const Problem& problem : problems) {
-    const Matrix wanted =
-        dense(on_cpu(problem, {.precision = Precision::kDouble, .samples = 20'000, .seed = 1}));
+    const Matrix wanted = dense(
+        on_cpu(problem, plain({.precision = Precision::kDouble, .samples = 20'000, .seed = 1})));
     EXPECT_TRUE(
         near(dense(estimate(problem, 20'000, Precision::kMixed)), wanted, 2e-5 * norm(wanted)));
   }

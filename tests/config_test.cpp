@@ -27,7 +27,7 @@ TEST_F(Keys, DefaultsAreTheDocumentedOnes) {
   EXPECT_TRUE(near(p.model.weights, Vector{{1, 3}}, 0));
   EXPECT_EQ(p.loss.kind, LossKind::kScore);
   EXPECT_EQ(p.loss.t_high, 0.5);
-  EXPECT_EQ(experiment.estimate.samples, 10'000'000);
+  EXPECT_EQ(experiment.estimate.samples, kAutoSamples);
   EXPECT_EQ(problem("data = { dim = 3, means = [1, 2], weights = [1, 3] }\n"
                     "model.means = [1, 2, 3]")
                 .model.weights.size(),

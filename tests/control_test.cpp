@@ -1,10 +1,10 @@
-// The control variate: its mean, its products, its rounding, and what it does to variance and
-// coverage.
+// The control variate and importance sampling: their means, their products and their rounding.
 #include "host/models/mixture/control.hpp"
 
 #include <gmock/gmock.h>
 
 #include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/importance.hpp"
 #include "host/models/mixture/operator.hpp"
 #include "host/models/mixture/quadrature.hpp"
 #include "host/models/mixture/train.hpp"
@@ -68,12 +68,35 @@ NamedProblems every_kind_of(const Problem& given) {
   return kinds;
 }
 
-/// With coefficients that no pilot would choose, and all different.
+/// With coefficients, shares and laws that no pilot would choose, and all different.
 SampledProblem controlled(const Problem& problem, bool in_double = true) {
   SampledProblem sampled(problem, Matrix());
   sampled.job.double_precision = in_double;
-  set_control(sampled, {0.5, 0.75, 1.25, nearest_modes(sampled)});
+  const Vector weights = centre_weights(sampled.job);
+  const Vector drawn = weights.cwiseProduct(Vector::LinSpaced(weights.size(), 1, 2));
+  kernels::Importance importance{.centres = flatten(Matrix(drawn / drawn.sum()))};
+  if (const Strata strata(sampled.job); strata.can_draw()) {
+    importance.times = strata.cells(Vector::LinSpaced(strata.size(), 3, 1),
+                                    Vector::LinSpaced(strata.size(), 1, 0));
+  }
+  set_estimator(sampled,
+                {sampled.general() ? 1.25 : 0.5, sampled.general() ? 1.25 : 0.75, 1.25,
+                 nearest_modes(sampled)},
+                importance);
   return sampled;
+}
+
+NamedProblems unions() {
+  NamedProblems all;
+  for (Settings settings : {Settings{"loss.t=[0.05, 2]"},
+                            {"loss.t=0.3", "model.free=['means', 'factors']"},
+                            {"loss.times=[0.1, 0.4, 1.5]", "loss.kind=denoising"},
+                            {"loss.t=[0.1, 2]", "data.count=30", "loss.weighting=noise"},
+                            {"loss.t=[0.1, 2]", "data.law=subspace"}}) {
+    settings.insert(settings.end(), {"data.dim=6", "model.basis.noise=0.2"});
+    all.emplace_back("a union with " + settings[1], example_problem("union", settings));
+  }
+  return all;
 }
 
 /// The loss, the gradient and both blocks of the Hessian.
@@ -97,14 +120,14 @@ TEST(Control, LeavesNoErrorForOneGaussian) {
   }
 }
 
-TEST(Control, SlowAnyCoefficientsAndModesKeepTheMeanOfQuadrature) {
+TEST(Control, SlowAnyCoefficientsModesAndLawsKeepTheMeanOfQuadrature) {
   const auto cpu = kernels::make_cpu_backend(2);
   for (const auto& [name, problem] : every_kind_of(mixture(3, 2, 2, 1, 1))) {
     SCOPED_TRACE(name);
     SampledProblem sampled = controlled(problem);
     kernels::Control control = sampled.job.control;
     control.modes[2] = 1 - control.modes[2];
-    set_control(sampled, control);
+    set_estimator(sampled, control, sampled.job.importance);
     choose_samples(sampled.job, Sampler::kSobol, 1);
     const Batches batches = sum_batches(*cpu, sampled, {0, 1 << 19});
     const Vector wanted = all_derivatives(sampled, integrate_level(sampled, 1, 2, {}));
@@ -119,11 +142,51 @@ TEST(Control, SlowAnyCoefficientsAndModesKeepTheMeanOfQuadrature) {
   }
 }
 
+/// A union has no quadrature, so the truth is a run without the control on other samples.
+TEST(Control, SlowAUnionKeepsItsMean) {
+  const auto cpu = kernels::make_cpu_backend(2);
+  const auto by_batch = [&](SampledProblem sampled, std::uint64_t seed) {
+    choose_samples(sampled.job, Sampler::kSobol, seed);
+    const Batches batches = sum_batches(*cpu, sampled, {0, 1 << 18});
+    Matrix found(all_derivatives(sampled, batches.mean(0, 1)).size(), kBatches);
+    for (int b = 0; b < kBatches; ++b)
+      found.col(b) = all_derivatives(sampled, batches.mean(b, b + 1));
+    return found;
+  };
+  for (const auto& [name, problem] : unions()) {
+    SCOPED_TRACE(name);
+    SampledProblem sampled = controlled(problem);
+    kernels::Control control = sampled.job.control;
+    control.modes[0] = std::fmod(control.modes[0] + 1, 3);
+    set_estimator(sampled, control, sampled.job.importance);
+    const Matrix found = by_batch(sampled, 1);
+    set_estimator(sampled, {});
+    const Matrix wanted = by_batch(sampled, 2);
+    const Vector errors = standard_errors(found - wanted);
+    EXPECT_LT(errors.norm(), 0.03 * wanted.rowwise().mean().norm());
+    // Student's t passes 9 once in five million, and there are some 7,000 entries in all.
+    EXPECT_TRUE(
+        ((found - wanted).rowwise().mean().array().abs() <= 9 * errors.array() + 1e-9).all());
+  }
+}
+
+TEST(Control, LeavesNoErrorForAUnionOfOneGaussian) {
+  Problem problem = on_range(with_free_means(with_wrong_means(mixture(4, 2, 1), 0.4)));
+  const HessianResult wanted = exact(problem);
+  problem.model.factors = {-Matrix::Identity(2, 2)};  // the same model, by the kernels for unions
+  const HessianResult found =
+      on_cpu(problem, {.precision = Precision::kDouble, .samples = 64, .control = true});
+  EXPECT_NEAR(found.loss.value, wanted.loss.value, 1e-8 * wanted.loss.value);
+  EXPECT_TRUE(near(dense(found), dense(wanted), 1e-8 * norm(dense(wanted))));
+}
+
 TEST(Control, ProductsAndGradientsAloneAreThoseOfTheWholeHessian) {
   const auto cpu = kernels::make_cpu_backend(2);
   std::mt19937_64 random(1);
   // At this D the mean's noise is cut down to a span.
-  for (const auto& [name, problem] : every_kind_of(mixture(11, 2, 3))) {
+  NamedProblems problems = every_kind_of(mixture(11, 2, 3));
+  std::ranges::copy(unions(), std::back_inserter(problems));
+  for (const auto& [name, problem] : problems) {
     SCOPED_TRACE(name);
     SampledProblem sampled = controlled(problem);
     const Vector moments = sum_batches(*cpu, sampled, {0, 300}).mean(0, kBatches);
@@ -143,8 +206,16 @@ TEST(Control, ProductsAndGradientsAloneAreThoseOfTheWholeHessian) {
 TEST_P(EveryBackend, ControlledSumsAgreeWithFloat64OnTheCpu) {
   const auto cpu = kernels::make_cpu_backend(2);
   const NamedProblems kinds = every_kind_of(mixture(4, 2, 3));
-  NamedProblems problems{kinds[0],  kinds[2],  kinds[11],
-                         kinds[13], kinds[14], {"d = 8", on_range(mixture(9, 8, 5))}};
+  NamedProblems problems{kinds[0],
+                         kinds[2],
+                         kinds[11],
+                         kinds[13],
+                         kinds[14],
+                         {"d = 8", on_range(mixture(9, 8, 5))},
+                         {"fused, d = 1", on_range(mixture(2, 1, 2))},
+                         {"fused, d = 5", on_range(mixture(8, 5, 5))},
+                         unions()[0],
+                         unions()[3]};
   for (const auto& [name, problem] : problems) {
     for (const bool in_double : {false, true}) {
       SCOPED_TRACE(name);
@@ -179,31 +250,14 @@ TEST(Control, TheTwoTermsAreThoseOfQuadrature) {
   }
 }
 
-TEST(Control, ARunWithoutItSaysWhenItWouldHelp) {
-  const EstimateOptions options{.samples = 1 << 26, .closed_form = false};
-  EXPECT_GT(on_cpu(on_range(one_gaussian(0.8, 2, 1)), options).control_would_gain, 1e6);
-  EXPECT_FALSE(on_cpu(at_time(mixture(2, 1, 2), 3), options).control_would_gain);
-}
-
-TEST(Control, SwitchesTooRareToMeetAreWarnedOf) {
-  Problem problem = at_time(mixture(2, 1, 2), 0.05);
-  const auto run = [&](double mean) {
-    problem.data.means = problem.model.means = Matrix{{mean}, {-mean}};
-    return on_cpu(problem, {.samples = 10'000, .closed_form = false, .control = true});
-  };
-  EXPECT_FALSE(run(1.5).rests_on_rare_samples);
-  EXPECT_TRUE(warns(run(4), "switches"));
-  EXPECT_FALSE(run(12).rests_on_rare_samples);  // they add less than rounding does
-}
-
 TEST(Control, MovesToFloat64WhereRoundingWouldUndoItsGain) {
   Problem problem = with_free_means(at_time(mixture(5, 1, 2), 0.05));
   problem.data.means = problem.model.means = Matrix{{4}, {-4}};
   problem.model.basis = problem.data.basis;
-  EstimateOptions options{.samples = 1'000'000, .closed_form = false};
-  const double plain = width(on_cpu(problem, options).hessian.smallest);
+  EstimateOptions options = plain({.samples = 1'000'000, .closed_form = false});
+  const double without = width(on_cpu(problem, options).hessian.smallest);
   options.control = true;
-  EXPECT_LT(width(on_cpu(problem, options).hessian.smallest), plain / 2);
+  EXPECT_LT(width(on_cpu(problem, options).hessian.smallest), without / 2);
   options.precision = Precision::kMixed;
   EXPECT_TRUE(warns(on_cpu(problem, options), "rounding"));
 }
@@ -214,7 +268,12 @@ TEST(Control, LowersTheNoiseFloorOfTraining) {
     Descent descent;
     descent.steps = 400;
     descent.tolerance = 0;
-    return train(problem, descent, {.samples = samples, .seed = seed, .control = control},
+    return train(problem, descent,
+                 {.samples = samples,
+                  .seed = seed,
+                  .sampler = Sampler::kPhilox,
+                  .control = control,
+                  .importance = false},
                  on_threads(1))
         .model.basis;
   };

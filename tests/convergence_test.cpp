@@ -57,9 +57,11 @@ TEST(Convergence, SlowThreeThousandMoreStepsDoNotHelp) {
     problem.model = first.model;
     const Descent further{.steps = 3000, .tolerance = 0, .predict_rate = false};
     const double after = train(problem, further, estimate, on_threads(1)).loss.value;
+    // Under the control one mode has no noise, and the tolerance on the gradient ends the run.
     const bool score = problem.loss.kind == LossKind::kScore;
-    EXPECT_LE(first.loss.value - after,
-              score ? first.loss.value / 5 : first.loss.standard_error.value())
+    EXPECT_LE(
+        first.loss.value - after,
+        score ? first.loss.value / 5 : std::max(first.loss.standard_error.value(), 1e-9 * after))
         << "seed " << seed;
   });
   EXPECT_GE(std::ranges::count(converged, 1), 50);
@@ -143,7 +145,8 @@ TEST(Convergence, ABadStartDoesNotSetTheTolerance) {
   const Json bad = from("5");
   EXPECT_LT(bad["loss"]["value"], 0.1);
   EXPECT_LT(bad["tolerance"], 1e-4);
-  EXPECT_EQ(from("50")["tolerance"], bad["tolerance"]);
+  // It comes from a loss that each start's own estimator measures.
+  EXPECT_NEAR(from("50")["tolerance"].get<double>() / bad["tolerance"].get<double>(), 1, 0.01);
 }
 
 TEST(Convergence, SaddlesDrawAWarningAndMinimaDoNot) {

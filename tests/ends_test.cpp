@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/backends.hpp"
+#include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/reference.hpp"
@@ -23,11 +24,11 @@ TEST(Ends, EveryMethodListsEigenpairsOfItsOwnHessian) {
     for (const Method method :
          {Method::kExact, Method::kReduced, Method::kDirect, Method::kMatrixFree}) {
       SCOPED_TRACE(name_of(method));
-      EstimateOptions options{.method = method,
-                              .precision = Precision::kDouble,
-                              .samples = 2000,
-                              .closed_form = false,
-                              .spectrum = kListed};
+      EstimateOptions options = plain({.method = method,
+                                       .precision = Precision::kDouble,
+                                       .samples = 2000,
+                                       .closed_form = false,
+                                       .spectrum = kListed});
       options.spectrum.tolerance = 1e-9;
       const HessianResult found = on_cpu(problem, options);
       if (method == Method::kMatrixFree) options.method = Method::kDirect;
@@ -49,40 +50,39 @@ TEST(Ends, EveryMethodListsEigenpairsOfItsOwnHessian) {
 }
 
 /// Counts each of the six intervals on its own, against quadrature.
-void expect_ends_cover(const Problem& problem, EstimateOptions options, int runs) {
+void expect_ends_cover(const Problem& problem, EstimateOptions options, int seeds) {
+  const int runs = seeds_of(seeds);
   const Vector truth = all_eigenvalues(exact(problem));
   std::array<int, 2 * kEnds> covered{};
   options.closed_form = false;
   options.spectrum = kListed;
-  for (int run = 0; run < runs; ++run) {
-    options.seed = run;
-    const HessianResult found = hessian(problem, options, on_threads(1));
+  for (const HessianResult& found : over_seeds(problem, options, runs)) {
     for (Index j = 0; j < kEnds; ++j) {
       covered[j] += static_cast<int>(covers(found.lowest.values.at(j), truth(j)));
       covered[kEnds + j] +=
           static_cast<int>(covers(found.highest.values.at(j), truth.reverse()(j)));
     }
   }
-  EXPECT_THAT(covered, testing::Each(testing::Ge(0.93 * runs))) << "of " << runs;
+  EXPECT_THAT(covered, testing::Each(testing::Ge(least_of_many(runs)))) << "of " << runs;
 }
 
 TEST(Ends, SlowEachIntervalCoversAlsoInsideARepeatedEigenvalue) {
   for (const Problem& problem : problems_with_ends()) {
     for (const Method method : {Method::kReduced, Method::kDirect})
-      expect_ends_cover(problem, {.method = method, .samples = 20'000}, 1500);
+      expect_ends_cover(problem, plain({.method = method, .samples = 20'000}), 1500);
   }
 }
 
-TEST(Ends, SlowEachIntervalCoversWithSobolPointsAndOverARangeOfTime) {
+TEST(Ends, SlowEachIntervalCoversByDefaultAndOverARangeOfTime) {
   Problem problem = mixture(4, 2, 2, 1);
-  expect_ends_cover(problem, {.samples = 1 << 14, .sampler = Sampler::kSobol}, 1500);
+  expect_ends_cover(problem, {.samples = 1 << 14}, 1500);
   problem.loss = {.t_low = 0.05, .t_high = 2, .weighting = Weighting::kNoise};
   expect_ends_cover(problem, {.samples = 50'000}, 1500);
 }
 
 TEST(Ends, SlowEachMatrixFreeIntervalCovers) {
   for (const Problem& problem : {mixture(4, 2, 2, 1), one_gaussian(0.7, 4, 3)})
-    expect_ends_cover(problem, {.method = Method::kMatrixFree, .samples = 4096}, 600);
+    expect_ends_cover(problem, plain({.method = Method::kMatrixFree, .samples = 4096}), 600);
 }
 
 TEST_P(EveryBackend, FreeMeansAloneGiveTheirBlockOfTheReference) {

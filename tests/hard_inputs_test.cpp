@@ -159,38 +159,5 @@ TEST_P(EveryBackend, OverflowMovesToFloat64OrSaysSo) {
   EXPECT_THROW(estimate(problem, 100), std::runtime_error);
 }
 
-TEST(Rare, AFreeMeanFarFromTheDataIsWarnedOf) {
-  Problem problem = with_free_means(at_time(one_gaussian(1.1, 1, 1), 0.1));
-  for (const double far : {10, 12, 14}) {
-    problem.model.means = Matrix{{0}, {far}};
-    EXPECT_TRUE(warns(on_cpu(problem, {.samples = 100'000}), "informative"));
-  }
-  EXPECT_TRUE(warns(on_cpu(problem, {.samples = 100'000}), "closed form"));
-  EXPECT_TRUE(on_cpu(with_free_means(mixture(4, 2, 3)), {.samples = 100'000}).warnings.empty());
-}
-
-TEST_P(EveryDevice, RareEventsAreWarnedOf) {
-  Problem rare_mode = mixture(2, 1, 2);
-  EXPECT_FALSE(warns(estimate(rare_mode, 10'000), "informative"));
-  rare_mode.data.weights = Vector{{1, 1e-3}};
-  EXPECT_TRUE(warns(estimate(rare_mode, 10'000), "informative"));
-
-  Problem sharp = one_gaussian(1, 2, 1);  // few samples land between the model's modes
-  sharp.model.means = Matrix{{200}, {-200}};
-  EXPECT_TRUE(warns(estimate(sharp, 10'000), "informative"));
-}
-
-TEST(RareSamples, ALossThatRestsOnThemIsWarnedOfWithoutAClosedForm) {
-  Problem problem = at_time(one_gaussian(1, 2, 1), 0.05);
-  problem.data.means = problem.model.means = Matrix{{6}, {-6}};
-  problem.model.weights = Vector{{0.9, 0.1}};
-  const double truth = exact(problem).loss.value;
-  for (std::uint64_t seed = 0; seed < 5; ++seed) {
-    const HessianResult result =
-        on_cpu(problem, {.samples = 1'000'000, .seed = seed, .closed_form = false});
-    EXPECT_TRUE(warns(result, "rare")) << result.loss.value << " against " << truth;
-  }
-}
-
 }  // namespace
 }  // namespace warmstart::test

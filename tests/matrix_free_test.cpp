@@ -6,6 +6,7 @@
 #include "tests/support/experiments.hpp"
 
 #include "tests/support/backends.hpp"
+#include "tests/support/coverage.hpp"
 #include "tests/support/problems.hpp"
 
 namespace warmstart::test {
@@ -31,11 +32,11 @@ std::vector<Problem> every_kind_of_hessian() {
 TEST_P(EveryBackend, ProductsAreThoseOfTheWholeHessian) {
   std::mt19937_64 random(1);
   for (const Problem& problem : every_kind_of_hessian()) {
-    const Matrix whole = dense(on_cpu(problem, {.method = Method::kDirect,
-                                                .precision = Precision::kDouble,
-                                                .samples = 333,
-                                                .seed = 7,
-                                                .closed_form = false}));
+    const Matrix whole = dense(on_cpu(problem, plain({.method = Method::kDirect,
+                                                      .precision = Precision::kDouble,
+                                                      .samples = 333,
+                                                      .seed = 7,
+                                                      .closed_form = false})));
     for (const bool in_double : {true, false}) {
       SampledProblem sampled(problem, {});
       sampled.job.seed = 7;
@@ -56,6 +57,7 @@ TEST(MatrixFree, TheEndsTraceAndDensityAreThoseOfTheWholeHessian) {
   for (const Problem& problem : problems) {
     EstimateOptions options{Method::kDirect,        Precision::kDouble, 2000, 3, false, false, {},
                             {2, 1e-8, 3000, 32, 12}};
+    options.control = true;  // the two methods cost differently, and so might choose differently
     const HessianResult whole = on_cpu(problem, options);
     options.method = Method::kMatrixFree;
     const HessianResult result = on_cpu(problem, options);
@@ -97,28 +99,31 @@ TEST_P(EveryDevice, LanczosFindsTheKnownEndsOfOneGaussian) {
 TEST(MatrixFree, SlowTheBracketKeepsItsCoverage) {
   const Problem problem = at_time(mixture(26, 2, 2), 1);
   const double truth = exact(problem).hessian.smallest.value;
-  int covered = 0;
-  for (std::uint64_t seed = 0; seed < 100; ++seed) {
-    covered += covers(on_cpu(problem, {Method::kMatrixFree,
-                                       Precision::kMixed,
-                                       4000,
-                                       seed,
-                                       false,
-                                       false,
-                                       {},
-                                       {2, 1e-4, 1000, 2, 8}})
-                          .hessian.smallest,
-                      truth)
-                   ? 1
-                   : 0;
-  }
-  EXPECT_GE(covered, 90);
+  const int seeds = seeds_of(200);
+  const auto covered = std::ranges::count_if(
+      over_seeds(problem,
+                 {Method::kMatrixFree,
+                  Precision::kMixed,
+                  4000,
+                  0,
+                  false,
+                  false,
+                  {},
+                  {2, 1e-4, 1000, 2, 8}},
+                 seeds),
+      [&](const HessianResult& result) { return covers(result.hessian.smallest, truth); });
+  EXPECT_GE(covered, least_of_many(seeds));
 }
 
 TEST(MatrixFree, WithoutAConvergedLowerEndTheVerdictIsNeverConvex) {
-  const HessianResult result = on_cpu(
-      one_gaussian(1, 100, 1),
-      {Method::kMatrixFree, Precision::kMixed, 20'000, 0, false, false, {}, {1, 1e-4, 3, 2, 8}});
+  const HessianResult result = on_cpu(one_gaussian(1, 100, 1), plain({Method::kMatrixFree,
+                                                                      Precision::kMixed,
+                                                                      20'000,
+                                                                      0,
+                                                                      false,
+                                                                      false,
+                                                                      {},
+                                                                      {1, 1e-4, 3, 2, 8}}));
   EXPECT_GT(result.hessian.smallest.value, 2);
   EXPECT_FALSE(result.hessian.smallest.low);
   EXPECT_EQ(result.hessian.verdict, Verdict::kUnresolved);

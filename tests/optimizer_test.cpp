@@ -20,7 +20,10 @@ TEST_P(EveryBackend, OptimizersFollowTheReferenceOnFreshSamples) {
          .tolerance = 0,
          .predict_rate = false,
          .optimizer = {.kind = kind, .momentum = 0.8, .betas = {0.7, 0.9}, .weight_decay = 0.3}},
-        {.method = Method::kDirect, .precision = Precision::kDouble, .samples = 70, .seed = 5});
+        plain({.method = Method::kDirect,
+               .precision = Precision::kDouble,
+               .samples = 70,
+               .seed = 5}));
 
     Vector point(18);
     point << problem.model.basis.transpose().reshaped(), problem.model.means.transpose().reshaped();

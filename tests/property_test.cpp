@@ -64,11 +64,11 @@ TEST(Property, SquaredAndCrossTermsMatchTheReference) {
   EXPECT_TRUE(holds([&] {
     const Problem problem = any_problem(5, 3, 3);
     const auto wanted = reference::by_dual_numbers(problem, reference::draw(problem, 0, 0, 20));
-    const HessianResult result = on_cpu(problem, {.method = Method::kDirect,
-                                                  .precision = Precision::kDouble,
-                                                  .samples = 20,
-                                                  .terms = true,
-                                                  .closed_form = false});
+    const HessianResult result = on_cpu(problem, plain({.method = Method::kDirect,
+                                                        .precision = Precision::kDouble,
+                                                        .samples = 20,
+                                                        .terms = true,
+                                                        .closed_form = false}));
     const double tolerance = 1e-12 * (norm(wanted.hessian) + norm(wanted.squared));
     RC_ASSERT(norm(result.dense(result.squared.value()) - wanted.squared) <= tolerance);
     RC_ASSERT(norm(result.dense(result.cross.value()) - (wanted.hessian / 2 - wanted.squared)) <=
@@ -148,11 +148,11 @@ TEST(Property, SlowIntervalsCoverTheTruthNinetyFiveTimesInAHundred) {
     int covered = 0;
     for (int i = 0; i < 60; ++i) {
       const auto seed = static_cast<std::uint64_t>(runs++);
-      const HessianResult result = on_cpu(problem, {.method = method,
-                                                    .precision = Precision::kDouble,
-                                                    .samples = 8192,
-                                                    .seed = seed,
-                                                    .closed_form = false});
+      const HessianResult result = on_cpu(problem, plain({.method = method,
+                                                          .precision = Precision::kDouble,
+                                                          .samples = 8192,
+                                                          .seed = seed,
+                                                          .closed_form = false}));
       covered += covers(result.hessian.smallest, truth.hessian.smallest.value) ? 1 : 0;
       loss += std::abs(result.loss.value - truth.loss.value) <= 2.131 * *result.loss.standard_error
                   ? 1

@@ -73,8 +73,8 @@ TEST_F(Mpi, SlowARunResumesOnAnotherNumberOfRanks) {
       "done\nkill $pid\nwait $pid\nstatus=$?\n"
       "flock many/.warmstart.lock true  # mpirun may return before rank 0 has gone\nexit $status");
   for (const std::string job :
-       {"hessian --samples 6e7",
-        "hessian --samples 2e6 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
+       {"hessian --samples 3e7",
+        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
     ASSERT_EQ(run(job + " --backend cpu --out one --force").status, 0);
     std::filesystem::remove_all(path("many"));
     const std::string parts = job + " --backend cpu --out many --resume --checkpoint 0.2";

@@ -125,7 +125,9 @@ TEST_F(Resume, Sweeps) {
   expect_resumes("train", "train",
                  {"estimate.samples=256", "pretrain.steps=9", "sweep.fewshot.steps=[3, 6, 9]"}, 2);
   expect_resumes("landscape", "landscape",
-                 {"estimate.method=direct", "estimate.samples=100", "sweep.loss.t=[1, 2, 3]"}, 100);
+                 {"estimate.method=direct", "estimate.samples=100", "estimate.control=false",
+                  "sweep.loss.t=[1, 2, 3]"},
+                 100);
 }
 
 TEST_F(Resume, SlowEachCommandSurvivesEachSignal) {
@@ -167,8 +169,8 @@ TEST_F(Resume, OtherSettingsAndDamageAreRefusedByName) {
     write("parts/checkpoint.bin", bytes);
     expect_refusals(job + " --out parts --resume", {{"", "checkpoint.bin is damaged", "--force"}});
   }
-  write("parts/checkpoint.bin", "warmstart checkpoint 2\nanything");
-  expect_refusals(job + " --out parts --resume", {{"", "format 2", "later release"}});
+  write("parts/checkpoint.bin", "warmstart checkpoint 3\nanything");
+  expect_refusals(job + " --out parts --resume", {{"", "format 3", "later release"}});
 }
 
 TEST_F(Resume, AFullDiskLeavesTheLastCheckpointWhole) {
@@ -190,19 +192,22 @@ TEST_F(Resume, AFinishedRunIsGivenBackAndNeverReplaced) {
   EXPECT_EQ(contents(path("a/result.json")), first);
 }
 
-TEST_F(Resume, CheckpointsOfFormatOneOpen) {
-  // Another processor wrote them, so they agree with a new run to rounding.
-  for (const auto& [command, pointer] : {std::pair{"hessian", "/points/1/smallest/value"},
-                                         {"train", "/fewshot/loss/value"},
-                                         {"finetune", "/curve/0/simulated/risk/value"}}) {
-    const std::filesystem::path folder = data_file("checkpoints-1") / command;
-    std::filesystem::copy(folder, path(command));
-    const std::string job = fmt::format("{0} {0}/job.toml", command);
-    const nlohmann::json::json_pointer place(pointer);
-    const double wanted = json_of(job).at(place);
-    EXPECT_NEAR(json_of(job + " --resume --out " + command).at(place), wanted,
-                1e-9 * std::abs(wanted))
-        << command;
+TEST_F(Resume, CheckpointsOfFormatOneGoOnWithTheirOwnEstimator) {
+  struct Saved {
+    const char *folder, *command, *pointer;
+    double unbroken;  // what the release that saved it gives
+    double share;     // far below the sampling error, and above another processor's rounding
+  };
+  for (const auto& [folder, command, pointer, unbroken, share] :
+       {Saved{"hessian", "hessian", "/points/1/smallest/value", 0.06084391187154327, 1e-9},
+        {"train", "train", "/fewshot/loss/value", 2.2591744785598867e-05, 1e-9},
+        {"finetune", "finetune", "/curve/0/simulated/risk/value", 0.1262582012081009, 1e-9},
+        {"default", "hessian", "/smallest/value", 45.86803231350402, 1e-5},
+        {"control", "hessian", "/smallest/value", 45.67876920166423, 1e-7}}) {
+    std::filesystem::copy(data_file("checkpoints-1") / folder, path(folder));
+    const Json result =
+        json_of(fmt::format("{} {}/job.toml --resume --out {}", command, folder, folder));
+    EXPECT_NEAR(result.at(Json::json_pointer(pointer)), unbroken, share * unbroken) << folder;
   }
 }
 

@@ -55,11 +55,11 @@ TEST_P(EveryBackend, MixedPrecisionStaysWithinItsReportedRounding) {
   for (const auto& named : awkward_problems()) {
     SCOPED_TRACE(named.first);
     const auto in_float64 = [&](std::uint64_t seed) {
-      return on_cpu(named.second, {.method = Method::kDirect,
-                                   .precision = Precision::kDouble,
-                                   .samples = 32'768,
-                                   .seed = seed,
-                                   .closed_form = false});
+      return on_cpu(named.second, plain({.method = Method::kDirect,
+                                         .precision = Precision::kDouble,
+                                         .samples = 32'768,
+                                         .seed = seed,
+                                         .closed_form = false}));
     };
     const HessianResult wanted = in_float64(1);
     // Rounding to TF32 is random, so it belongs to the sampling error and not to the floor. It adds
@@ -108,7 +108,7 @@ TEST_P(EveryDevice, Float64StaysWithinItsReportedRounding) {
 TEST(Rounding, FloorOfAnOrdinaryProblemIsNearItsNominalSize) {
   for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
     const HessianResult result =
-        on_cpu(mixture(8, 5, 5), {.precision = precision, .samples = 10'000});
+        on_cpu(mixture(8, 5, 5), plain({.precision = precision, .samples = 10'000}));
     const double nominal = (precision == Precision::kMixed ? 2e-5 : 1e-13) * norm(dense(result));
     EXPECT_GE(result.rounding_floor, nominal);
     EXPECT_LE(result.rounding_floor, 1.5 * nominal);

@@ -31,7 +31,7 @@ TEST(Scale, SlowManySamplesTakeNoMoreMemory) {
   on_cpu(problem, {.precision = Precision::kMixed, .samples = 10'000});
   const double few = peak_megabytes();
   const HessianResult result =
-      on_cpu(problem, {.precision = Precision::kMixed, .samples = (1 << 28) + 5});
+      on_cpu(problem, plain({.precision = Precision::kMixed, .samples = (1 << 28) + 5}));
   EXPECT_LT(peak_megabytes(), few + 2);
   // y = -3x/4, so the loss is 9/16 and its standard deviation sqrt(2) times that.
   const double error = 0.5625 * std::sqrt(2.0) / (1 << 14);
@@ -70,15 +70,14 @@ class Copier : public kernels::Backend {
 
 TEST(Scale, MoreThanTwoToThe32SamplesAreEachCountedOnce) {
   const Problem problem = one_gaussian(0.5, 1, 1);
-  const double wanted = on_cpu(problem, {.precision = Precision::kMixed, .samples = 1}).loss.value;
+  const double wanted =
+      on_cpu(problem, plain({.precision = Precision::kMixed, .samples = 1})).loss.value;
   for (const std::uint64_t samples : {(1ULL << 32) + 5, (1ULL << 45) + 5}) {
     Copier copier;
     const HessianResult result =
-        hessian_on(copier, problem, {.precision = Precision::kMixed, .samples = samples});
+        hessian_on(copier, problem, plain({.precision = Precision::kMixed, .samples = samples}));
     EXPECT_EQ(result.samples, samples);
     EXPECT_NEAR(result.loss.value, wanted, 1e-12 * wanted);
-    // The pilot that looks into a control variate has samples of its own, beyond any run's.
-    std::erase_if(copier.seen, [](kernels::Range range) { return range.first >= 1ULL << 62; });
     std::ranges::sort(copier.seen, {}, &kernels::Range::first);
     std::uint64_t next = 0;
     for (const kernels::Range& range : copier.seen) {
@@ -155,10 +154,11 @@ TEST_P(EveryDevice, SlowTheMostModesMatchTheReference) {
 
 TEST(Scale, SlowTheLargestLatentMatchesTheReference) {
   const Problem problem = mixture(64, 64, 65, 0, 0.3);
-  expect_curvature_matches_reference(problem, on_cpu(problem, {.method = Method::kDirect,
-                                                               .precision = Precision::kDouble,
-                                                               .samples = 5,
-                                                               .closed_form = false}));
+  expect_curvature_matches_reference(problem,
+                                     on_cpu(problem, plain({.method = Method::kDirect,
+                                                            .precision = Precision::kDouble,
+                                                            .samples = 5,
+                                                            .closed_form = false})));
 }
 
 TEST(Scale, FashionMnistAgreesWithQuadrature) {

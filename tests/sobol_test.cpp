@@ -6,6 +6,7 @@
 #include "host/models/mixture/reduction.hpp"
 #include "kernels/math/plan.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/coverage.hpp"
 #include "tests/support/given.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/program.hpp"
@@ -22,6 +23,7 @@ EstimateOptions with_sobol(std::uint64_t samples, std::uint64_t seed = 0,
                           .seed = seed,
                           .closed_form = false};
   options.sampler = Sampler::kSobol;
+  options.control = options.importance = false;
   return options;
 }
 
@@ -98,11 +100,12 @@ TEST(Sobol, SlowTheBracketKeepsItsCoverageAndIsNarrower) {
   timed.loss.t_high = 1.5;
   // The second has an eigenvalue repeated 15 times; the last has more normals than Sobol
   // coordinates.
-  for (const auto& [problem, trials] : {std::pair{mixture(5, 2, 2), 400},
-                                        {one_gaussian(1, 16, 1), 400},
-                                        {timed, 400},
-                                        {one_gaussian(0.5, 130, 1), 40}}) {
+  for (const auto& [problem, seeds] : {std::pair{mixture(5, 2, 2), 400},
+                                       {one_gaussian(1, 16, 1), 400},
+                                       {timed, 400},
+                                       {one_gaussian(0.5, 130, 1), 40}}) {
     const HessianResult truth = on_cpu(problem, {.method = Method::kExact});
+    const int trials = seeds_of(seeds);
     int smallest = 0;
     int loss = 0;
     double ratio = 0;
@@ -119,8 +122,8 @@ TEST(Sobol, SlowTheBracketKeepsItsCoverageAndIsNarrower) {
                   ? 1
                   : 0;
       options.sampler = Sampler::kPhilox;
-      const Interval plain = on_cpu(problem, options).hessian.smallest;
-      ratio += (*ours.high - *ours.low) / (*plain.high - *plain.low) / trials;
+      const Interval other = on_cpu(problem, options).hessian.smallest;
+      ratio += (*ours.high - *ours.low) / (*other.high - *other.low) / trials;
     }
     const double fewest = 0.95 * trials - 3 * std::sqrt(0.95 * 0.05 * trials);
     EXPECT_GE(smallest, fewest);

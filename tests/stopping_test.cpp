@@ -7,10 +7,11 @@
 namespace warmstart::test {
 namespace {
 
+/// By the plain estimator, since the control leaves one Gaussian no error to wait for.
 HessianResult until(const Problem& problem, const Stopping& rules, std::uint64_t seed = 0,
                     std::uint64_t most = 1'000'000'000'000,
                     Precision precision = Precision::kAuto) {
-  return on_cpu(problem, {Method::kAuto, precision, most, seed, false, false, rules});
+  return on_cpu(problem, plain({Method::kAuto, precision, most, seed, false, false, rules}));
 }
 
 TEST(Stopping, SlowIntervalsKeepTheirCoverageUnderRepeatedLooks) {

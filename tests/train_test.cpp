@@ -41,9 +41,11 @@ TEST_P(EveryBackend, StepsFollowTheReferenceGradient) {
       descent.fresh_samples = fresh;
       descent.means_rate = 3;
       descent.predict_rate = false;
-      const TrainResult result = train_on(
-          backend(), problem, descent,
-          {.method = Method::kDirect, .precision = Precision::kDouble, .samples = 70, .seed = 5});
+      const TrainResult result = train_on(backend(), problem, descent,
+                                          plain({.method = Method::kDirect,
+                                                 .precision = Precision::kDouble,
+                                                 .samples = 70,
+                                                 .seed = 5}));
 
       for (int step = 0; step < 3; ++step) {
         const auto at = reference::by_finite_differences(
@@ -63,18 +65,19 @@ TEST_P(EveryBackend, GradientOnlyPathAgreesWithTheHessians) {
   Problem symmetric = with_free_means(mixture(9, 3, 1));
   symmetric.model.symmetric = true;
   for (const Problem& problem : {mixture(8, 5, 5), with_free_means(mixture(30, 7, 9)), symmetric}) {
-    MixtureObjective objective =
-        objective_within(problem.model.basis, backend(), problem, {.precision = Precision::kMixed});
+    MixtureObjective objective = objective_within(problem.model.basis, backend(), problem,
+                                                  plain({.precision = Precision::kMixed}));
     const FirstOrder at =
         objective.evaluate(objective.point_of(problem.model), {.seed = 1, .count = 3001});
-    const HessianResult wanted =
-        on_cpu(problem,
-               {.precision = Precision::kDouble, .samples = 3001, .seed = 1, .closed_form = false});
+    const HessianResult wanted = on_cpu(
+        problem,
+        plain({.precision = Precision::kDouble, .samples = 3001, .seed = 1, .closed_form = false}));
     EXPECT_NEAR(at.loss, wanted.loss.value, 2e-5 * at.loss);
     EXPECT_TRUE(near(lift(objective.span(), problem.model.basis.cols(), at.gradient),
                      wanted.gradient, 2e-5 * wanted.gradient.norm()));
-    EXPECT_NEAR(at.gradient_error.norm(), wanted.gradient_norm.standard_error.value(),
-                1e-3 * at.gradient_error.norm());
+    // A result's error also allows for rare samples, which adds little here.
+    EXPECT_THAT(wanted.gradient_norm.standard_error.value() / at.gradient_error.norm(),
+                testing::AllOf(testing::Gt(0.999), testing::Lt(1.1)));
   }
 }
 

@@ -42,7 +42,7 @@ TEST_P(EveryBackend, UnionsAgreeWithFloat64OnTheCpuWithinTheirRoundingFloor) {
     const Problem problem = example_problem("union", settings);
     const auto in_float64 = [&](std::uint64_t seed) {
       return dense(
-          on_cpu(problem, {.precision = Precision::kDouble, .samples = 4000, .seed = seed}));
+          on_cpu(problem, plain({.precision = Precision::kDouble, .samples = 4000, .seed = seed})));
     };
     const Matrix wanted = in_float64(1);
     const HessianResult wide = estimate(problem, 4000, Precision::kDouble);
@@ -56,8 +56,8 @@ TEST_P(EveryBackend, UnionsAgreeWithFloat64OnTheCpuWithinTheirRoundingFloor) {
 
 TEST_P(EveryBackend, AUnionsProductIsThatOfItsWholeHessian) {
   const Problem problem = example_problem("union");
-  const EstimateOptions options{
-      .method = Method::kDirect, .precision = Precision::kDouble, .samples = 500, .seed = 1};
+  const EstimateOptions options = plain(
+      {.method = Method::kDirect, .precision = Precision::kDouble, .samples = 500, .seed = 1});
   const HessianResult whole = on_cpu(problem, options);
   std::mt19937_64 random(0);
   const Vector v = gaussian(whole.parameters, 1, random);
@@ -125,15 +125,15 @@ TEST(Unions, MatrixFreeEndsAreThoseOfTheWholeHessian) {
 }
 
 TEST(Unions, SlowIntervalsCoverALongRun) {
-  constexpr int kSeeds = 100;
+  const int seeds = seeds_of(100);
   int covered = 0;
   int runs = 0;
   for (const Settings& settings : {Settings{"model.basis.noise=0.3"},
                                    {"model.free=basis", "loss.t=0.1"},
                                    {"model.free=all", "data.count=12", "loss.t=[0.2, 2]"}}) {
     const Problem problem = example_problem("union", settings);
-    const HessianResult truth = on_cpu(problem, {.samples = 4'000'000, .seed = kSeeds});
-    for (const HessianResult& result : over_seeds(problem, {.samples = 10'000}, kSeeds)) {
+    const HessianResult truth = on_cpu(problem, {.samples = 40'000U * seeds, .seed = 1000});
+    for (const HessianResult& result : over_seeds(problem, {.samples = 10'000}, seeds)) {
       covered += static_cast<int>(covers(result.hessian.smallest, truth.hessian.smallest.value)) +
                  static_cast<int>(covers(result.largest, truth.largest.value));
       runs += 2;
@@ -234,7 +234,6 @@ TEST_F(UnionProgram, BadInputIsRefusedByName) {
        {"--set data.subspaces.0.weights=[0,1]", "model.weights", "positive"},
        {"--set model.free=[]", "model.free", "factors"},
        {"--set estimate.method=exact", "quadrature", "does not apply"},
-       {"--set estimate.control=true", "estimate.control", "does not apply"},
        {"--set model.symmetric=true", "model.symmetric", "does not apply"}});
 }
 

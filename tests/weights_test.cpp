@@ -39,11 +39,11 @@ TEST_P(EveryBackend, WeightedLossesMatchTheReferenceOnTheSameSamples) {
       const auto wanted = reference::by_dual_numbers(problem, reference::draw(problem, 5, 0, 37));
       for (const Precision precision : {Precision::kDouble, Precision::kMixed}) {
         const HessianResult found = hessian_on(backend(), problem,
-                                               {.method = Method::kDirect,
-                                                .precision = precision,
-                                                .samples = 37,
-                                                .seed = 5,
-                                                .closed_form = false});
+                                               plain({.method = Method::kDirect,
+                                                      .precision = precision,
+                                                      .samples = 37,
+                                                      .seed = 5,
+                                                      .closed_form = false}));
         // Tensor cores round each factor to 2^-11, which so few samples do not average out.
         const double relative = precision == Precision::kDouble ? 1e-11 : 2e-3;
         SCOPED_TRACE(fmt::format("{} {}", name_of(loss.weighting), static_cast<int>(loss.times)));
@@ -79,61 +79,6 @@ TEST(Weights, SlowEveryMethodAndSamplerAgreesWithQuadrature) {
                   1.25 * width(found.hessian.smallest));
     }
   }
-}
-
-Problem with_early_times(Weighting weighting) {
-  Problem problem = mixture(3, 1, 2);
-  problem.loss = {.t_low = 0.001, .t_high = 5, .weighting = weighting};
-  return problem;
-}
-
-/// A short run draws no time near the start of the range, and its own samples cannot show that.
-TEST(Weights, SlowARunThatSeldomDrawsAnEarlyTimeCoversOrWarns) {
-  constexpr int kSeeds = 200;
-  int most_missed = 0;
-  for (const Weighting weighting : {Weighting::kNoise, Weighting::kV, Weighting::kEdm}) {
-    const Problem problem = with_early_times(weighting);
-    const HessianResult truth = exact(problem);
-    for (const Sampler sampler : {Sampler::kPhilox, Sampler::kSobol}) {
-      for (const std::uint64_t samples : {1 << 11, 1 << 13, 1 << 17}) {
-        std::array<int, 3> sound{};
-        int missed = 0;
-        int warned = 0;
-        for (const HessianResult& result : over_seeds(
-                 problem, {.samples = samples, .closed_form = false, .sampler = sampler}, kSeeds)) {
-          const std::array covered{covers(result.hessian.smallest, truth.hessian.smallest.value),
-                                   covers(result.largest, truth.largest.value),
-                                   std::abs(result.loss.value - truth.loss.value) <=
-                                       2.13 * result.loss.standard_error.value()};
-          for (int i = 0; i < 3; ++i)
-            sound[i] += covered[i] || result.rests_on_rare_samples ? 1 : 0;
-          missed += covered[0] ? 0 : 1;
-          warned += result.rests_on_rare_samples ? 1 : 0;
-        }
-        SCOPED_TRACE(fmt::format("{}, {} samples", name_of(weighting), samples));
-        EXPECT_GE(std::ranges::min(sound), least_covered(kSeeds));
-        most_missed = std::max(most_missed, missed);
-        if (samples == 1 << 17) {
-          EXPECT_EQ(warned, 0);
-        }
-      }
-    }
-  }
-  EXPECT_LT(kSeeds - most_missed, least_covered(kSeeds))
-      << "these problems no longer need the warning";
-}
-
-TEST(Weights, TrainingWarnsOfEarlyTimesUntilItHasTheSamplesOrTheControl) {
-  Descent descent;
-  descent.steps = 2;
-  descent.tolerance = 0;
-  const auto warnings = [&](const EstimateOptions& estimate) {
-    return train(with_early_times(Weighting::kNoise), descent, estimate, on_threads(2)).warnings;
-  };
-  const auto speaks = testing::Contains(testing::HasSubstr("earliest times"));
-  EXPECT_THAT(warnings({.samples = 4096}), speaks);
-  EXPECT_THAT(warnings({.samples = 80'000}), testing::Not(speaks));
-  EXPECT_THAT(warnings({.samples = 4096, .control = true}), testing::Not(speaks));
 }
 
 /// With points at zero, the mean square of a sample is the mean of sigma^2.

@@ -5,6 +5,30 @@
 #include "host/models/mixture/times.hpp"
 
 namespace warmstart {
+namespace {
+
+bool is_auto(const toml::node& node) { return node.value_or(std::string_view()) == "auto"; }
+
+std::optional<bool> flag_or_auto(Section& table, std::string_view key) {
+  const toml::node& node = table.ensure(key, "auto");
+  if (is_auto(node)) return std::nullopt;
+  if (!node.is_boolean()) throw table.wrong(key, R"("auto", true or false)");
+  return node.value_or(false);
+}
+
+std::uint64_t read_samples(Section& table, std::uint64_t otherwise) {
+  if (otherwise == kAutoSamples) table.ensure("samples", "auto");
+  if (table.has("samples") && is_auto(*table.find("samples"))) return otherwise;
+  try {
+    if (const std::uint64_t samples = table.whole("samples", otherwise); samples > 0)
+      return samples;
+  } catch (const std::invalid_argument&) {
+    // Its message would allow 0, and leave out "auto".
+  }
+  throw table.wrong("samples", R"(a whole number from 1 to 1e18, such as 1e7, or "auto")");
+}
+
+}  // namespace
 
 Keys model_tables(const Keys& more_estimate_keys) {
   using key::called;
@@ -12,6 +36,7 @@ Keys model_tables(const Keys& more_estimate_keys) {
                       called("precision", "precision"),
                       called("sampler", "sampler"),
                       called("control", "control variate"),
+                      called("importance", "importance sampling"),
                       called(key::whole("samples"), "samples N"),
                       called(key::whole("seed"), "seed of the samples")};
   return {key::table("model", model_keys()),
@@ -81,11 +106,14 @@ EstimateOptions read_estimate(Section& root, std::uint64_t samples) {
   options.method = table.choice("method", options.method);
   options.precision = table.choice("precision", options.precision);
   options.sampler = table.choice("sampler", options.sampler);
-  options.samples = table.whole("samples", options.sampler == Sampler::kSobol
-                                               ? std::min(samples, kMostSobolSamples)
-                                               : samples);
+  // Features keep one sampler through all their looks.
+  if (options.sampler == Sampler::kSobol ||
+      (options.sampler == Sampler::kAuto && has_features(root)))
+    samples = std::min(samples, kMostSobolSamples);
+  options.samples = read_samples(table, samples);
   options.seed = table.whole("seed", options.seed);
-  options.control = table.has("control") && table.flag("control", false);
+  options.control = flag_or_auto(table, "control");
+  options.importance = flag_or_auto(table, "importance");
   options.closed_form = false;
   return options;
 }
@@ -114,19 +142,26 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
   return experiment;
 }
 
-Json run_json(const std::string& backend, const std::string& device, Method method,
-              Precision precision, const EstimateOptions& estimate) {
-  const bool exact = method == Method::kExact;
+Json run_json(const RunFacts& run, const EstimateOptions& estimate) {
+  const bool exact = run.method == Method::kExact;
   Json json = result_header();
-  json.update({{"backend", backend},
-               {"device", device},
-               {"method", name_of(method)},
-               {"precision", name_of(precision)},
-               {"sampler", exact ? Json() : Json(name_of(estimate.sampler))},
-               {"seed", estimate.seed},
-               {"samples", exact ? 0 : estimate.samples}});
-  if (estimate.control && !exact) json["controlled"] = true;
+  json.update(
+      {{"backend", run.backend},
+       {"device", run.device},
+       {"method", name_of(run.method)},
+       {"precision", name_of(run.precision)},
+       {"sampler", exact ? Json() : Json(name_of(sampler_for(estimate.sampler, run.samples)))},
+       {"seed", estimate.seed},
+       {"samples", exact ? 0 : run.samples}});
+  if (!exact && (run.controlled || estimate.control == true)) json["controlled"] = true;
+  if (run.importance) json["importance"] = true;
   return json;
+}
+
+Json run_json(const HessianResult& result, const EstimateOptions& estimate) {
+  return run_json({result.backend, result.device, result.method, result.precision, result.samples,
+                   result.control.has_value(), result.importance},
+                  estimate);
 }
 
 }  // namespace warmstart

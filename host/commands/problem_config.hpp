@@ -34,8 +34,17 @@ struct PointExperiment {
 PointExperiment read_point(Section& root, Config& config, std::uint64_t samples, int threads,
                            const Stopping& stop = {});
 
-/// "backend", "device", "method", "precision", "sampler", "seed" and "samples".
-Json run_json(const std::string& backend, const std::string& device, Method method,
-              Precision precision, const EstimateOptions& estimate);
+/// How a run turned out to be made.
+struct RunFacts {
+  std::string backend, device;
+  Method method;
+  Precision precision;
+  std::uint64_t samples;
+  bool controlled, importance;
+};
+
+/// The first members of a result: those facts, the sampler and the seed.
+Json run_json(const RunFacts& run, const EstimateOptions& estimate);
+Json run_json(const HessianResult& result, const EstimateOptions& estimate);
 
 }  // namespace warmstart

@@ -14,6 +14,12 @@ bool floor_hides_sign(const Interval& sampling, double floor) {
          (verdict_of(sampling) != Verdict::kUnresolved || *sampling.high - *sampling.low < floor);
 }
 
+/// Whether the floor is wider than the sampling error, and over 0.1% of the eigenvalue.
+bool floor_is_main_error(const Interval& sampling, double floor) {
+  return sampling.low && sampling.high &&
+         floor > std::max((*sampling.high - *sampling.low) / 2, 1e-3 * std::abs(sampling.value));
+}
+
 std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& result, bool enough,
                              const char* to_double) {
   const bool mixed = result.precision == Precision::kMixed;
@@ -45,11 +51,6 @@ std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& 
 
 }  // namespace
 
-bool floor_is_main_error(const Interval& sampling, double floor) {
-  return sampling.low && sampling.high &&
-         floor > std::max((*sampling.high - *sampling.low) / 2, 1e-3 * std::abs(sampling.value));
-}
-
 RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,
                               HessianResult& result) {
   result.loss.rounding = rounding.loss;
@@ -57,6 +58,7 @@ RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest
   result.rounding_floor = rounding.hessian;
   RoundingDoubts doubts;
   doubts.sign = floor_hides_sign(smallest, rounding.hessian);
+  doubts.smallest = floor_is_main_error(smallest, rounding.hessian);
   doubts.loss =
       result.loss.value > 0 &&
       rounding.loss > std::max(result.loss.standard_error.value_or(0), 1e-3 * result.loss.value);
@@ -74,6 +76,7 @@ void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, Roundi
   const Interval sampling = bracket(beside(normals, symmetries));
   rest.smallest = widen(sampling, result.rounding_floor);
   rest.verdict = verdict_of(*rest.smallest);
+  doubts.smallest = doubts.smallest || floor_is_main_error(sampling, result.rounding_floor);
   doubts.sign_modulo_symmetry = floor_hides_sign(sampling, result.rounding_floor);
 }
 
@@ -93,7 +96,7 @@ void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianRes
         "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; {}",
         result.modulo_symmetry
             ? "read modulo_symmetry if this is a minimum, or raise estimate.samples"
-            : "100 times the samples make its interval 10 times narrower"));
+            : "raise estimate.samples"));
   }
   if (result.stopped) add(stopping_warning(*result.stopped, result.precision, to_double));
 }

@@ -12,13 +12,10 @@ struct RoundingDoubts {
   bool sign = false;  // of the smallest eigenvalue
   bool sign_modulo_symmetry = false;
   bool loss = false;
-  bool smallest = false;  // its digits; a simple mixture judges them only under a control
+  bool smallest = false;  // its digits
 
   [[nodiscard]] bool any() const { return sign || sign_modulo_symmetry || loss || smallest; }
 };
-
-/// Whether the floor is wider than the sampling error, and over 0.1% of the eigenvalue.
-bool floor_is_main_error(const Interval& sampling, double floor);
 
 /// Fills the result's rounding errors. `smallest` has the sampling error alone.
 RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest,

@@ -59,15 +59,18 @@ class Analysis {
                  ? objective_.rounding(point_, at, norm_).hessian
                  : (objective_.precision() == Precision::kDouble ? 1e-13 : 2e-5) * norm_;
     const auto [low, high] = both_ends();
+    note_missed(low, 1);
+    note_missed(high, -1);
+    const Interval smallest = missed_.widened(low.bracket);
     const Rounding rounding = objective_.rounding(
         point_, at, std::max(std::abs(low.values(0)), std::abs(high.values(0))));
-    RoundingDoubts doubts = apply_rounding(rounding, low.bracket, result);
-    if (estimate_.control) doubts.smallest = floor_is_main_error(low.bracket, rounding.hessian);
+    RoundingDoubts doubts = apply_rounding(rounding, smallest, result);
     result.hessian = {};
-    result.hessian.smallest = widen(low.bracket, rounding.hessian);
+    result.hessian.smallest = widen(smallest, rounding.hessian);
     result.hessian.verdict = verdict_of(result.hessian.smallest);
     list_eigenvalues(low, high, result);
-    result.largest = extra.largest = widen(negated(high.bracket), rounding.hessian);
+    result.largest = extra.largest =
+        widen(missed_.widened(negated(high.bracket)), rounding.hessian);
     if (estimate_.spectrum.list_ends) {
       result.lowest = listed(low, 1, rounding.hessian);
       result.highest = listed(high, -1, rounding.hessian);
@@ -78,10 +81,12 @@ class Analysis {
                         [&](const Matrix& excluded) {
                           const End rest = lowest(excluded, 1, "lowest modulo symmetry", false);
                           extra.converged = extra.converged && rest.converged;
-                          return rest.bracket;
+                          note_missed(rest, 1);
+                          return missed_.widened(rest.bracket);
                         });
     extra.products = static_cast<std::int64_t>(journal_.count);
-    return {at, doubts, low.vectors.col(0), high.vectors.col(0)};
+    extra.first_sample = draws_.first;
+    return {at, doubts};
   }
 
  private:
@@ -97,6 +102,11 @@ class Analysis {
   };
 
   [[nodiscard]] bool has_intervals() const { return draws_.count >= plan_.fewest_samples; }
+
+  void note_missed(const End& end, double sign) {
+    for (Index i = 0; plan_.missed && has_intervals() && i < end.values.size(); ++i)
+      missed_.add(sign * end.values(i), plan_.missed(end.vectors.col(i), draws_.count));
+  }
 
   void report() const {
     if (run_.progress) run_.progress(stage_, share_);
@@ -359,7 +369,7 @@ class Analysis {
         if (end.converged && end.complete)
           value.low = lower_end(values, end.residuals + student_ * end.errors, j);
       }
-      list.values.push_back(widen(sign > 0 ? value : negated(value), floor));
+      list.values.push_back(widen(missed_.widened(sign > 0 ? value : negated(value)), floor));
     }
     return list;
   }
@@ -385,6 +395,7 @@ class Analysis {
   double share_ = 0;
   Draws draws_;
   double student_;
+  MissedCurvature missed_{student_};
   Objective::Products hessian_;
   Objective::Products unseen_;  // on as many other samples
   Matrix normals_;

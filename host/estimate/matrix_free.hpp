@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/estimate/batches.hpp"
+#include "host/estimate/missed.hpp"
 #include "host/estimate/stopping.hpp"
 
 namespace warmstart {
@@ -13,13 +14,15 @@ struct MatrixFreePlan {
   std::uint64_t first_look = kFirstLook;
   std::int64_t trace_probes = 0;               // if more than the density has
   Objective::Products without_quotients = {};  // on the draws last evaluated, if that is cheaper
+
+  /// What so many samples may have missed along a unit vector, if the model can tell.
+  std::function<Missed(const Vector&, std::uint64_t)> missed = {};
 };
 
 /// What the caller needs for its warnings.
 struct MatrixFreeFindings {
   FirstOrder at;
   RoundingDoubts doubts;
-  Vector lowest, highest;  // the two extreme eigenvectors
 };
 
 /// Fills the result's precision, samples, seconds and parameters, and what it computes from `loss`

@@ -25,7 +25,7 @@ void validate_spectrum(const EstimateOptions& estimate) {
 }  // namespace
 
 void validate_options(const EstimateOptions& estimate, std::uint64_t fewest_samples) {
-  if (estimate.samples < 1 || estimate.samples > kMostSamples) {
+  if (estimate.samples > kMostSamples) {
     throw bad_input("estimate.samples is {}; give 1 to 1e18", estimate.samples);
   }
   const Stopping& rules = estimate.stop;
@@ -35,10 +35,26 @@ void validate_options(const EstimateOptions& estimate, std::uint64_t fewest_samp
     if (value && !(*value > 0 && std::isfinite(*value)))
       throw bad_input("stop.{} is {}; give a number above 0", key, *value);
   }
-  if (rules.any() && estimate.samples < fewest_samples)
+  if (rules.any() && with_count(estimate).samples < fewest_samples)
     throw bad_input("estimate.samples is too small for a stopping rule; give {} or more",
                     fewest_samples);
   validate_spectrum(estimate);
+}
+
+EstimateOptions with_count(EstimateOptions estimate) {
+  if (estimate.samples == kAutoSamples) estimate.samples = kDefaultSamples;
+  return estimate;
+}
+
+EstimateOptions plain(EstimateOptions estimate) {
+  estimate.sampler = Sampler::kPhilox;
+  estimate.control = false;
+  return estimate;
+}
+
+bool draws_by_importance(const EstimateOptions& estimate) {
+  return estimate.importance.value_or(estimate.sampler != Sampler::kPhilox ||
+                                      estimate.control != false);
 }
 
 }  // namespace warmstart

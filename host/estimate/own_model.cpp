@@ -70,11 +70,13 @@ std::vector<std::string> prepare_own_model(Objective& objective, const Vector& p
                                            const EstimateOptions& estimate) {
   validate_options(estimate);
   if ((estimate.method != Method::kAuto && estimate.method != Method::kMatrixFree) ||
-      estimate.sampler != Sampler::kPhilox || estimate.terms || estimate.control)
+      estimate.sampler == Sampler::kSobol || estimate.terms || estimate.control == true ||
+      estimate.importance == true)
     throw bad_input(
-        "your own model has no choice of estimate.method, sampler, terms or control; leave them at "
+        "your own model has no choice of estimate.method, sampler, terms, control or importance; "
+        "leave them at "
         "their defaults");
-  if (estimate.samples < kFewestSamples)
+  if (with_count(estimate).samples < kFewestSamples)
     throw bad_input("estimate.samples is {}; give {} or more", estimate.samples, kFewestSamples);
   Index size = 0;
   for (const Block& block : objective.blocks()) {
@@ -155,7 +157,8 @@ HessianResult hessian(Objective& objective, const Vector& point, const EstimateO
                       const RunOptions& run) {
   require_memory_for_ends(point.size(), estimate.spectrum);
   const kernels::SerialBlas serial;
-  return analyze_own_model(objective, point, estimate, run, {.one_search = true},
+  // Nothing tells of such a model's rare samples, so no short look may end its run.
+  return analyze_own_model(objective, point, with_count(estimate), run, {.one_search = true},
                            prepare_own_model(objective, point, estimate));
 }
 

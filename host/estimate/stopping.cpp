@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "host/estimate/batches.hpp"
@@ -12,8 +13,11 @@
 namespace warmstart {
 namespace {
 
-/// Below this count, a look that rests on a few rare samples cannot end the run.
-constexpr std::uint64_t kTrustedCount = 1 << 26;
+/// A planned count aims at an interval that reaches this share of its value to each side.
+constexpr double kPlannedError = 0.005;
+
+/// Sobol points do better than the forecast, so one beyond this count gets a look of a 16th of it.
+constexpr std::uint64_t kFarForecast = 1 << 22;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
@@ -24,8 +28,7 @@ Reading reading_of(const Look& look, Quantity quantity, double student,
                   .sampling = kNever,
                   .rounding = result.rounding_floor,
                   .smallest = result.hessian.smallest,
-                  .sign_hidden = look.doubts.sign,
-                  .well_sampled = look.well_sampled};
+                  .sign_hidden = look.doubts.sign};
   if (end.low && end.high) reading.sampling = (*end.high - *end.low) / 2 - reading.rounding;
   if (quantity == Quantity::kSmallest || quantity == Quantity::kLargest) return reading;
   const Measured& measured = quantity == Quantity::kLoss ? result.loss : result.gradient_norm;
@@ -39,8 +42,42 @@ Reading reading_of(const Look& look, Quantity quantity, double student,
 
 Looks::Looks(const Stopping& rules, std::uint64_t most_samples, std::uint64_t first_look)
     : rules_(rules),
-      most_(most_samples),
-      count_(rules.any() ? std::min(most_samples, first_look) : most_samples) {}
+      planned_(most_samples == kAutoSamples && !rules.any()),
+      most_(most_samples == kAutoSamples ? kDefaultSamples : most_samples),
+      count_(rules.any() || planned_ ? std::min(most_, first_look) : most_) {}
+
+void Looks::move_on(std::uint64_t count) {
+  ++number_;
+  first_ += count_;
+  count_ = count;
+}
+
+bool Looks::slowed_by(const Interval& aimed, double rounding) const {
+  const double aim = kPlannedError * std::abs(aimed.value);
+  // Losing this share of the aim doubles the samples, which costs as much as float64 does.
+  constexpr double kCostlyShare = 0.3;
+  return planned_ && count_ < kFarForecast && rounding > kCostlyShare * aim && aimed.low &&
+         aimed.high && *aimed.high - *aimed.low > 2 * aim;
+}
+
+bool Looks::plan_another(const Interval& aimed, double rounding) {
+  // More samples do not close an interval that Lanczos has left open.
+  if (!planned_ || !aimed.low || !aimed.high) return false;
+  const double sampling = (*aimed.high - *aimed.low) / 2 - rounding;
+  const double room = std::max(kPlannedError * std::abs(aimed.value) - rounding, rounding / 2);
+  // A first look that barely suffices may be narrow by chance.
+  if (sampling <= (number_ == 1 ? room / 2 : room)) return false;
+  // Sixteen batches know the variance to a third, so aim beyond the forecast.
+  const double wanted =
+      static_cast<double>(count_) * std::max(2.0, 2 * std::pow(sampling / room, 2));
+  const std::uint64_t most = std::bit_floor(most_ - first_ - count_);
+  std::uint64_t next =
+      wanted < static_cast<double>(most) ? std::bit_ceil(static_cast<std::uint64_t>(wanted)) : most;
+  if (next >= kFarForecast && number_ == 1) next = kFarForecast / 16;
+  if (next <= count_) return false;
+  move_on(next);
+  return true;
+}
 
 double Looks::student_at(int look) const {
   if (!on_accuracy()) return kStudent;  // the clock knows nothing of the samples
@@ -82,12 +119,10 @@ std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
     stopped.reason = reason;
     return stopped;
   };
-  if (reading.well_sampled || taken >= std::min(kTrustedCount, most_)) {
-    if (stopped.error <= stopped.target) return because(StopReason::kError);
-    if (rules_.sign && verdict_of(reading.smallest) != Verdict::kUnresolved)
-      return because(StopReason::kSign);
-    if (hopeless(reading)) return because(StopReason::kRounding);
-  }
+  if (stopped.error <= stopped.target) return because(StopReason::kError);
+  if (rules_.sign && verdict_of(reading.smallest) != Verdict::kUnresolved)
+    return because(StopReason::kSign);
+  if (hopeless(reading)) return because(StopReason::kRounding);
 
   const auto count = static_cast<double>(taken);
   const double rate = count / std::max(times.sampling, 1e-9);
@@ -103,15 +138,12 @@ std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
   // gets a cheap look first.
   const double aimed = std::max(2.0, 1.8 * growth);
   double next = count * (aimed <= 256 ? aimed : std::min(aimed / 16, rules_.sign ? 16.0 : 64.0));
-  if (!reading.well_sampled) next = std::max(next, 16 * count);
   if (rules_.seconds) {
     const double affordable = 0.95 * rate * (*rules_.seconds - times.elapsed - times.analysis);
     if (affordable <= count) return because(StopReason::kSeconds);
     if (next > affordable / 4) next = std::min(affordable, std::max(next, aimed * count));
   }
-  ++number_;
-  first_ += count_;
-  count_ = std::min(most_, static_cast<std::uint64_t>(std::min(next, 2e18)));
+  move_on(std::min(most_, static_cast<std::uint64_t>(std::min(next, 2e18))));
   return std::nullopt;
 }
 
@@ -127,8 +159,14 @@ AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& l
       estimate.precision == Precision::kAuto && result.precision == Precision::kMixed;
   if (!look.finite) return may_repeat ? AfterLook::kRepeatInDouble : AfterLook::kOverflow;
   const Reading reading = reading_of(look, estimate.stop.quantity, looks.student(), result);
-  if (may_repeat && (look.doubts.any() || looks.hopeless(reading)))
+  const auto& rest = result.modulo_symmetry;
+  const Interval& aimed = rest && rest->smallest ? *rest->smallest : result.hessian.smallest;
+  if (may_repeat && (look.doubts.any() || looks.hopeless(reading) ||
+                     looks.slowed_by(aimed, result.rounding_floor)))
     return AfterLook::kRepeatInDouble;
+  // Lanczos's residual is on one side of the interval, and more samples do not shrink it either.
+  const double residual = result.hessian.eigenvalues.front().residual.value_or(0);
+  if (looks.plan_another(aimed, result.rounding_floor + residual / 2)) return AfterLook::kNextLook;
   if (!estimate.stop.any() || result.stopped) return AfterLook::kDone;
   result.stopped = looks.judge(reading, result.samples, look.times);
   return result.stopped ? AfterLook::kDone : AfterLook::kNextLook;

@@ -18,12 +18,13 @@ struct Reading {
   double rounding = 0;
   Interval smallest;
   bool sign_hidden = false;  // by rounding
-  bool well_sampled = true;
 };
 
 class Looks {
  public:
-  /// Without rules there is one look, of all the samples.
+  /// With a count and no rules there is one look, of all the samples. With neither, short looks
+  /// plan the count of the last. They judge no estimate by its value, so they share no chance of a
+  /// miss.
   Looks(const Stopping& rules, std::uint64_t most_samples, std::uint64_t first_look = kFirstLook);
 
   [[nodiscard]] kernels::Range range() const { return {first_, count_}; }
@@ -43,12 +44,20 @@ class Looks {
   /// range.
   std::optional<Stopped> judge(const Reading& reading, std::uint64_t taken, const Times& times);
 
+  /// For a run that plans its count: whether it moves to another look. `aimed` is the interval that
+  /// it plans for, with its `rounding`.
+  bool plan_another(const Interval& aimed, double rounding);
+
+  /// Whether such a run would meet its aim sooner without this rounding, in float64.
+  [[nodiscard]] bool slowed_by(const Interval& aimed, double rounding) const;
+
   void keep(Archive& archive);
 
  private:
   [[nodiscard]] bool on_accuracy() const {
     return rules_.absolute || rules_.relative || rules_.sign;
   }
+  void move_on(std::uint64_t count);
   [[nodiscard]] double target(double size) const;
   [[nodiscard]] double student_at(int look) const;
 
@@ -56,6 +65,7 @@ class Looks {
   [[nodiscard]] double growth_needed(const Reading& reading) const;
 
   Stopping rules_;
+  bool planned_;
   std::uint64_t most_;
   int number_ = 1;
   std::uint64_t first_ = 0;
@@ -66,7 +76,6 @@ class Looks {
 struct Look {
   bool finite = true;
   RoundingDoubts doubts = {};
-  bool well_sampled = true;
   Looks::Times times = {};
 };
 

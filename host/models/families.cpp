@@ -1,6 +1,7 @@
 #include "host/models/families.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/estimate/options.hpp"
 #include "host/models/features/hessian.hpp"
 #include "host/models/features/model.hpp"
 #include "host/models/features/train.hpp"
@@ -45,8 +46,9 @@ HessianResult hessian(const Problem& problem, const EstimateOptions& estimate,
 
 TrainResult train_any(const Workers& workers, const Problem& problem, const Descent& descent,
                       const EstimateOptions& estimate, const RunOptions& run) {
-  return problem.model.features ? train_features(workers, problem, descent, estimate, run)
-                                : train_on(workers, problem, descent, estimate, run);
+  return problem.model.features
+             ? train_features(workers, problem, descent, with_count(estimate), run)
+             : train_on(workers, problem, descent, with_count(estimate), run);
 }
 
 TrainResult train(const Problem& problem, const Descent& descent, const EstimateOptions& estimate,
@@ -55,10 +57,11 @@ TrainResult train(const Problem& problem, const Descent& descent, const Estimate
 }
 
 std::function<Vector(const Vector&)> any_product(const std::shared_ptr<const HessianResult>& result,
-                                                 Problem problem, int threads) {
+                                                 Problem problem, const EstimateOptions& estimate,
+                                                 int threads) {
   return problem.model.features && result->matrix_free
-             ? replayed_feature_product(*result, std::move(problem), threads)
-             : product_of(result, std::move(problem), threads);
+             ? replayed_feature_product(*result, std::move(problem), estimate, threads)
+             : product_of(result, std::move(problem), estimate, threads);
 }
 
 Matrix sample_model(const Model& model, const Reverse& reverse, std::int64_t count,

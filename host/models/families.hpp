@@ -16,7 +16,8 @@ TrainResult train_any(const Workers& workers, const Problem& problem, const Desc
 
 /// v -> H v, as product_of() gives it for a mixture.
 std::function<Vector(const Vector&)> any_product(const std::shared_ptr<const HessianResult>& result,
-                                                 Problem problem, int threads);
+                                                 Problem problem, const EstimateOptions& estimate,
+                                                 int threads);
 
 /// At each row of x, with one time for all or one for each. `center` is empty, or the mean that was
 /// taken from the data before the model was trained. Throws std::invalid_argument for bad input.

@@ -67,7 +67,7 @@ OpenLoss::OpenLoss(const Workers& workers, const Problem& problem, const Estimat
       std::make_unique<MixtureObjective>(objective_for(workers, problem, span_, estimate, threads));
   mixture_ = mixture.get();
   objective_ = std::move(mixture);
-  mixture_->fit_control(split(start_).small, ControlFor::kOneFunction, estimate.samples);
+  mixture_->choose_estimator(split(start_).small, Use::kOneFunction);
   add_teacher_warning(mixture_->sampled(), warnings_);
 }
 
@@ -80,7 +80,7 @@ void OpenLoss::check(const Vector& values, const char* name) const {
 }
 
 void OpenLoss::check(const Draws& draws) const {
-  const bool sobol = estimate_.sampler == Sampler::kSobol;
+  const bool sobol = sampler_for(estimate_.sampler, estimate_.samples) == Sampler::kSobol;
   if (draws.count < 1 || draws.count > (sobol ? kMostSobolSamples : std::uint64_t{1} << 59))
     throw bad_input("samples is {}; give 1 or more{}", draws.count,
                     sobol ? ", and no more than the Sobol sequences have" : "");

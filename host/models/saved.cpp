@@ -54,6 +54,8 @@ void keep(Archive& archive, TrainResult& result) {
   archive("warnings", result.warnings);
   archive.if_present("excess", result.excess);
   archive.if_present("steps_to_target", result.steps_to_target);
+  archive.if_present("controlled", result.controlled);
+  archive.if_present("importance", result.importance);
   keep_history(archive, result.history);
 }
 

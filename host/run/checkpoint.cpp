@@ -98,8 +98,8 @@ std::string stamp_of(const Entries& settings) {
   return fmt::format("# Settings as given: {:08x}\n", checksum(pack(settings)));
 }
 
-void write_checkpoint(const std::filesystem::path& file, const Entries& settings,
-                      Entries state) try {
+void write_checkpoint(const std::filesystem::path& file, const Entries& settings, Entries state,
+                      int format) try {
   state["settings"] = pack(settings);
   std::filesystem::create_directories(file.parent_path());
   io::PendingFile(file, [&](std::ostream& out) {
@@ -108,7 +108,7 @@ void write_checkpoint(const std::filesystem::path& file, const Entries& settings
       sum = checksum(bytes, sum);
       out << bytes;
     };
-    write(fmt::format("{}{}\n", kCheckpointMagic, kCheckpointFormat));
+    write(fmt::format("{}{}\n", kCheckpointMagic, format));
     pack(state, write);
     out.write(reinterpret_cast<const char*>(&sum), sizeof(sum));
   }).commit();
@@ -121,16 +121,16 @@ void write_checkpoint(const std::filesystem::path& file, const Entries& settings
 namespace {
 
 /// With its "settings". Throws std::invalid_argument if it is damaged.
-Entries read_entries(const std::filesystem::path& file) {
+Checkpoint read_entries(const std::filesystem::path& file) {
   const std::string name = file.string();
   const std::string bytes = io::read_file(file, available_memory() / 3);
   const std::size_t line = bytes.find('\n');
   std::uint32_t sum = 0;
   std::optional<Entries> state;
+  long format = 0;
   if (bytes.starts_with(kCheckpointMagic) && line < 32 && bytes.size() > line + sizeof(sum)) {
-    const std::string format =
-        bytes.substr(kCheckpointMagic.size(), line - kCheckpointMagic.size());
-    if (std::strtol(format.c_str(), nullptr, 10) > kCheckpointFormat) {
+    format = std::strtol(&bytes[kCheckpointMagic.size()], nullptr, 10);
+    if (format > kCheckpointFormat) {
       throw bad_input("{} has format {}, from a later release; resume with that one", name, format);
     }
     const std::string_view checked(bytes.data(), bytes.size() - sizeof(sum));
@@ -139,24 +139,24 @@ Entries read_entries(const std::filesystem::path& file) {
   }
   if (!state || !unpack((*state)["settings"]))
     throw bad_input("{} is damaged or cut off; restore it, or start again with --force", name);
-  return std::move(*state);
+  return {static_cast<int>(format), std::move(*state)};
 }
 
 }  // namespace
 
-Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings) {
-  Entries state = read_entries(file);
-  require_same(unpack(state["settings"]).value(), settings, file.string());
-  state.erase("settings");
-  return state;
+Checkpoint read_checkpoint(const std::filesystem::path& file, const Entries& settings) {
+  Checkpoint saved = read_entries(file);
+  require_same(unpack(saved.state["settings"]).value(), settings, file.string());
+  saved.state.erase("settings");
+  return saved;
 }
 
 Entries checkpoint_settings(const std::filesystem::path& file) {
-  return unpack(read_entries(file)["settings"]).value();
+  return unpack(read_entries(file).state["settings"]).value();
 }
 
 bool checkpoint_is_of_sweep(const std::filesystem::path& file) try {
-  return std::filesystem::exists(file) && read_entries(file)["0"] == "sweep";
+  return std::filesystem::exists(file) && read_entries(file).state["0"] == "sweep";
 } catch (const std::invalid_argument&) {
   return false;
 }

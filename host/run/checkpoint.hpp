@@ -7,7 +7,7 @@
 namespace warmstart {
 
 inline constexpr const char* kCheckpointFile = "checkpoint.bin";
-inline constexpr int kCheckpointFormat = 1;
+inline constexpr int kCheckpointFormat = 2;
 
 /// Every key's value as text, by dotted name, and the command. A path stands for its file's
 /// content. Without `keys`, any text may be a path.
@@ -17,10 +17,16 @@ Entries fingerprint(const std::string& command, const Config& config, const Keys
 std::string stamp_of(const Entries& settings);
 
 /// Replaces the file once the new one is whole on disk. Throws Fatal.
-void write_checkpoint(const std::filesystem::path& file, const Entries& settings, Entries state);
+void write_checkpoint(const std::filesystem::path& file, const Entries& settings, Entries state,
+                      int format = kCheckpointFormat);
 
-/// The state. Throws std::invalid_argument if the file is damaged or has other settings.
-Entries read_checkpoint(const std::filesystem::path& file, const Entries& settings);
+struct Checkpoint {
+  int format;
+  Entries state;
+};
+
+/// Throws std::invalid_argument if the file is damaged or has other settings.
+Checkpoint read_checkpoint(const std::filesystem::path& file, const Entries& settings);
 
 Entries checkpoint_settings(const std::filesystem::path& file);
 

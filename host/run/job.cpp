@@ -5,6 +5,7 @@
 #include "host/render/page.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/run/examples.hpp"
+#include "host/run/older_runs.hpp"
 #include "host/run/sweep.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -24,7 +25,10 @@ class CheckpointWriter {
         file_(output.folder / kCheckpointFile),
         settings_(std::move(settings)),
         interval_(output.seconds.value_or(kCheckpointSeconds)) {
-    if (output.resume && fs::exists(file_)) checkpoints.restore(read_checkpoint(file_, settings_));
+    if (!output.resume || !fs::exists(file_)) return;
+    Checkpoint saved = read_checkpoint(file_, settings_);
+    format = saved.format;
+    checkpoints.restore(std::move(saved.state));
   }
 
   void report(const std::function<void()>& progress) {
@@ -39,12 +43,13 @@ class CheckpointWriter {
 
   void save() {
     const Stopwatch saving;
-    write_checkpoint(file_, settings_, checkpoints.snapshot());
+    write_checkpoint(file_, settings_, checkpoints.snapshot(), format);
     if (!output_.seconds) interval_ = std::max(kCheckpointSeconds, 50 * saving.seconds());
     since_ = {};
   }
 
   Checkpoints checkpoints;
+  int format = kCheckpointFormat;  // a run keeps the one that it began with
 
  private:
   const OutputOptions& output_;
@@ -139,6 +144,7 @@ FinishedRun run_job(const Command& command, Config config, const OutputOptions& 
       return std::move(*earlier);
     }
     session.checkpoints = &writer.emplace(output, std::move(settings)).checkpoints;
+    if (writer->format == 1) pin_estimator_of_format_1(command, config);
     run.progress = [&kept = *writer, shown = run.progress](const std::string& stage, double share) {
       kept.report([&] {
         if (shown) shown(stage, share);

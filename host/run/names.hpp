@@ -26,7 +26,7 @@ inline Names names_of(Times /*tag*/) {
 inline Names names_of(Method /*tag*/) {
   return {"auto", "reduced", "direct", "exact", "matrix-free"};
 }
-inline Names names_of(Sampler /*tag*/) { return {"philox", "sobol"}; }
+inline Names names_of(Sampler /*tag*/) { return {"philox", "sobol", "auto"}; }
 inline Names names_of(Quantity /*tag*/) { return {"smallest", "loss", "gradient", "largest"}; }
 inline Names names_of(StopReason /*tag*/) {
   return {"error", "sign", "seconds", "samples", "rounding"};

@@ -79,4 +79,24 @@ std::set<std::string> files_of_older_run(const std::filesystem::path& folder, co
   return names;
 }
 
+void pin_estimator_of_format_1(const Command& command, Config& config) {
+  toml::table& root = config.root;
+  if (config.network || find_key(command.keys, "estimate.sampler") == nullptr) return;
+  toml::table* estimate = root.insert("estimate", toml::table()).first->second.as_table();
+  if (estimate == nullptr) return;
+  estimate->insert("sampler", "philox");
+  estimate->insert("control", false);
+  estimate->insert("importance", false);
+  const auto given = [&](std::string_view name) {
+    const toml::table* sweep = root["sweep"].as_table();
+    return root.at_path(name) ||
+           (sweep != nullptr && std::any_of(sweep->begin(), sweep->end(), [&](const auto& axis) {
+              return axis.first.str().starts_with(name);
+            }));
+  };
+  // Stopping rules and random features have other defaults, which have not changed.
+  if (command.name == "hessian" && !given("stop") && root["model"]["family"] != "features")
+    estimate->insert("samples", static_cast<std::int64_t>(kDefaultSamples));
+}
+
 }  // namespace warmstart

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <set>
+#include "host/run/command.hpp"
 #include "host/run/json.hpp"
 
 namespace warmstart {
@@ -11,5 +12,9 @@ namespace warmstart {
 std::string command_of(const Json& result);
 
 std::set<std::string> files_of_older_run(const std::filesystem::path& folder, const Json& result);
+
+/// Gives the keys that a run left open the defaults that they had under checkpoint format 1, so
+/// that it goes on with the estimator that it began with.
+void pin_estimator_of_format_1(const Command& command, Config& config);
 
 }  // namespace warmstart

@@ -3,6 +3,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
+#include "host/estimate/options.hpp"
 #include "host/estimate/own_model.hpp"
 #include "host/training/curvature.hpp"
 #include "host/training/history.hpp"
@@ -181,7 +182,8 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
 }
 
 DescentResult descend(Objective& objective, const Vector& start, const DescentOptions& descent,
-                      const EstimateOptions& estimate, const RunOptions& run) {
+                      const EstimateOptions& options, const RunOptions& run) {
+  const EstimateOptions estimate = with_count(options);
   check_descent(descent, estimate, "descent");
   const kernels::SerialBlas serial;
   const std::vector<std::string> doubts = prepare_own_model(objective, start, estimate);

@@ -152,7 +152,7 @@ class CpuBackend final : public Backend {
     const Context<T> context{
         plan,
         tables.settings(centres.table(centres.values.data(), centres.thresholds.data()),
-                        tables.draws.data(), tables.listed_times.data(),
+                        tables.draws.data(), tables.lookups.data(), tables.thresholds.data(),
                         job.sobol.empty() ? nullptr : job.sobol.data()),
         tables.constants.data()};
     const std::uint64_t step = part_samples<T>(job.shape);

@@ -80,6 +80,6 @@ class CudaBackend final : public Backend {
 }  // namespace warmstart::kernels::gpu
 
 extern "C" __attribute__((visibility("default"))) warmstart::kernels::Backend*
-warmstart_cuda_backend_11(int local_rank) {
+warmstart_cuda_backend_12(int local_rank) {
   return new warmstart::kernels::gpu::CudaBackend(local_rank);
 }

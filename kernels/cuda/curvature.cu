@@ -32,20 +32,20 @@ struct CurvaturePlan {
     inputs[3] = move(r.mean, d);
     inputs[4] = move(r.omega, s.modes);
     inputs[5] = move(r.omega_h, s.modes);
+    int control = r.cell + CellLayout::control;
+    inputs[6] = move(control, s.control ? 1 : 0);
+    r.cell = control - CellLayout::control;
     outputs[0] = move(r.w_j, tri(d));
     outputs[1] = move(r.w_s, tri(d));
     outputs[2] = move(r.jg, d * d);
     if (!s.free_means) outputs[2].count = 0;
-    int influence = r.totals + SumLayout::influence;
-    outputs[3] = move(influence, 2);
-    r.totals = influence - SumLayout::influence;
     r.j = at.take(d * d);
     r.size = at.next;
   }
 
   Context<T> context;
-  Move inputs[6]{};
-  Move outputs[4]{};
+  Move inputs[7]{};
+  Move outputs[3]{};
 };
 
 template <class T, int kLatent>

@@ -2,6 +2,7 @@
 // its factors in registers, and its warp multiplies them on tensor cores through shared memory.
 // Nothing per sample reaches device memory.
 #include <algorithm>
+#include <array>
 
 #include "kernels/cuda/paths.cuh"
 #include "kernels/cuda/thread.cuh"
@@ -133,33 +134,38 @@ struct NoProduct {
 };
 
 /// A Hessian has frozen means here. A gradient is always by all parameters, which costs little.
-template <int kDim, int kLatent, int kModes, bool kHessian>
+template <int kDim, int kLatent, int kModes, bool kHessian, bool kControl>
 struct Fused {
   static constexpr bool kTensorCores = kLatent > 1;
   static constexpr Plan plan() {
-    return Plan({kDim, kLatent, kModes, kModes, false, !kHessian, kHessian}, 1 << 20);
+    return Plan({kDim, kLatent, kModes, kModes, false, !kHessian, kHessian, false, kControl},
+                1 << 20);
   }
 
-  template <int kLeft>
+  template <bool kNeeded, int kLeft, int kRight>
   using Bulk = std::conditional_t<
-      kHessian,
-      std::conditional_t<kTensorCores, WarpProduct<kLeft, tri(kLatent)>, ThreadProduct<kLeft, 1>>,
+      kNeeded,
+      std::conditional_t<kTensorCores, WarpProduct<kLeft, kRight>, ThreadProduct<kLeft, kRight>>,
       NoProduct>;
 
   /// A thread's float32 sums.
   struct Sums {
-    ThreadProduct<SumLayout(plan().shape).gradient, 1> totals;
+    ThreadProduct<1, 1> loss;
+    std::conditional_t<kHessian, NoProduct, ThreadProduct<kModes * kLatent, 1>> by_means;
     ThreadProduct<kDim, kLatent> gradient;
     ThreadProduct<kLatent, kLatent, true> gg;
-    Bulk<SumLayout::xx_row(kDim)> xx_s;
-    Bulk<SumLayout::yx_row(kDim, kLatent)> yx_j;
+    Bulk<kHessian && kControl, kDim, kDim + kLatent> gaps;
+    Bulk<kHessian, SumLayout::xx_row(kDim), tri(kLatent)> xx_s;
+    Bulk<kHessian, SumLayout::yx_row(kDim, kLatent), tri(kLatent)> yx_j;
 
     /// `out` is laid out by SumLayout.
     WS_INLINE void flush(double* out, Tile& tile, int lane) const {
       constexpr SumLayout kLayout(plan().shape);
-      totals.flush(out, tile, lane);
+      loss.flush(out + SumLayout::loss, tile, lane);
+      by_means.flush(out + SumLayout::p, tile, lane);
       gradient.flush(out + kLayout.gradient, tile, lane);
       gg.flush(out + kLayout.gg, tile, lane);
+      gaps.flush(out + kLayout.gaps, tile, lane);
       xx_s.flush(out + kLayout.xx_s, tile, lane);
       yx_j.flush(out + kLayout.yx_j, tile, lane);
     }
@@ -171,7 +177,24 @@ struct Fused {
     float table[plan().slots.size];
   };
 
-  template <bool kSobol>
+  /// As add_control() of the staged plan.
+  template <class Column>
+  WS_INLINE static void take_control(const Context<float>& in, Column& col, const float* v,
+                                     Sums& sums, Tile& tile, int lane) {
+    constexpr ControlRows kRows = plan().rows.control;
+    ControlStage{}(in, col, 0);
+    sums.gradient.add(v + kRows.y, v + kRows.w_g, tile, lane);
+    sums.gg.add(v + kRows.g, v + kRows.w_gg, tile, lane);
+    if constexpr (kHessian) {
+      WS_UNROLL
+      for (int i = 0; i < kDim + kLatent; ++i) {
+        col.set_operand(kRows.w_gaps + i, v[kRows.w_gaps + i]);
+        if (i < kDim) col.set_operand(kRows.levers + i, v[kRows.levers + i]);
+      }
+      sums.gaps.add(v + kRows.levers, v + kRows.w_gaps, tile, lane);
+    }
+  }
+
   WS_INLINE static void add_sample(const Parameters& parameters, std::uint64_t index, bool live,
                                    Sums& sums, Tile& tile, int lane) {
     constexpr Plan kPlan = plan();
@@ -181,14 +204,13 @@ struct Fused {
     ThreadColumn<float, float*, kTensorCores ? Multiplier::kMma : Multiplier::kPlain> col(v, index,
                                                                                           live);
 
-    if constexpr (kSobol) {
+    if (in.settings.sobol != nullptr) {
       draw_sobol(in, col);
     } else {
       draw(in, col);
     }
     ResidualStage{}(in, col, 0);
     sums.gradient.add(v + kRows.y, v + kRows.w_g, tile, lane);
-    sums.gradient.add(v + kRows.x, v + kRows.w_jq, tile, lane);
     sums.gg.add(v + kRows.g, v + kRows.w_g, tile, lane);
     if constexpr (kHessian) {
       WS_UNROLL
@@ -199,12 +221,19 @@ struct Fused {
       for (int i = 0; i < kDim; ++i) expand(in, col, 0, i);
       sums.xx_s.add(v + kRows.xx, v + kRows.w_s, tile, lane);
       sums.yx_j.add(v + kRows.yx, v + kRows.w_j, tile, lane);
-    } else {
-      v[kRows.totals + SumLayout::influence] = v[kRows.totals + SumLayout::influence_sq] = 0;
-      WS_UNROLL
-      for (int k = 0; k < kModes; ++k) mode_gradient(in, col, k);
     }
-    sums.totals.add(v + kRows.totals, v + kRows.weight, tile, lane);
+    // Any earlier, the control would make the largest shape spill its registers.
+    if constexpr (kControl) take_control(in, col, v, sums, tile, lane);
+    sums.gradient.add(v + kRows.x, v + kRows.w_jq, tile, lane);
+    sums.loss.add(v + kRows.totals + SumLayout::loss, v + kRows.weight, tile, lane);
+    if constexpr (!kHessian) {
+      WS_UNROLL
+      for (int k = 0; k < kModes; ++k) {
+        mode_gradient(in, col, k);
+        if constexpr (kControl) fixed_mode(in, col, k);
+      }
+      sums.by_means.add(v + kRows.totals + SumLayout::p, v + kRows.weight, tile, lane);
+    }
   }
 };
 
@@ -216,7 +245,7 @@ struct FusedRanges {
 
 /// `out` holds the sums of each warp in turn. A range's threads all make the same steps, since mma
 /// needs the whole warp.
-template <class F, bool kSobol>
+template <class F>
 __global__ void __launch_bounds__(kBlockThreads)
     add_fused(const __grid_constant__ typename F::Parameters parameters,
               const __grid_constant__ FusedRanges work, double* out) {
@@ -229,8 +258,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   for (int start = 0; start < steps; start += kStepsPerFlush) {
     typename F::Sums sums;
     for (int step = start; step < steps && step < start + kStepsPerFlush; ++step) {
-      F::template add_sample<kSobol>(parameters, range.first + offset, offset < range.count, sums,
-                                     tiles[threadIdx.x / kWarp], lane);
+      F::add_sample(parameters, range.first + offset, offset < range.count, sums,
+                    tiles[threadIdx.x / kWarp], lane);
       offset += threads;
     }
     const std::size_t warp = blockIdx.x * kBlockWarps + threadIdx.x / kWarp;
@@ -256,7 +285,7 @@ void run_fused(Resources& device, const Request& request) {
   const Tables<float> tables(request.job, F::plan());
   typename F::Parameters parameters{device.upload_settings(request.job, tables), {}};
   std::copy(tables.constants.begin(), tables.constants.end(), parameters.table);
-  const auto kernel = request.job.sobol.empty() ? add_fused<F, false> : add_fused<F, true>;
+  const auto kernel = add_fused<F>;
   int resident = 0;
   check(resident_blocks(kernel, kBlockThreads, &resident), "size the fused kernel");
   const auto room = static_cast<unsigned>(resident * device.multiprocessors);
@@ -313,11 +342,11 @@ bool try_shape(Resources& device, const Request& request) {
   const Shape& s = request.job.shape;
   if (s.dim != kDim || s.latent != kLatent || std::max(s.modes, s.teacher_modes) > kModes)
     return false;
-  if (s.hessian) {
-    run_fused<Fused<kDim, kLatent, kModes, true>>(device, request);
-  } else {
-    run_fused<Fused<kDim, kLatent, kModes, false>>(device, request);
-  }
+  constexpr std::array kRuns{run_fused<Fused<kDim, kLatent, kModes, false, false>>,
+                             run_fused<Fused<kDim, kLatent, kModes, false, true>>,
+                             run_fused<Fused<kDim, kLatent, kModes, true, false>>,
+                             run_fused<Fused<kDim, kLatent, kModes, true, true>>};
+  kRuns[(s.hessian ? 2 : 0) + (s.control ? 1 : 0)](device, request);
   return true;
 }
 
@@ -326,8 +355,8 @@ bool try_shape(Resources& device, const Request& request) {
 bool try_fused(Resources& device, const Request& request) {
   const Job& job = request.job;
   const Shape& s = job.shape;
-  if (job.double_precision || (s.hessian && s.free_means) || s.tangent || s.control || s.points ||
-      !s.simple() || !job.draws.empty()) {
+  if (job.double_precision || (s.hessian && s.free_means) || s.tangent || s.points || !s.simple() ||
+      !job.draws.empty()) {
     return false;
   }
   return try_shape<1, 1, 2>(device, request) || try_shape<2, 1, 2>(device, request) ||

@@ -30,8 +30,8 @@ inline void check(cublasStatus_t status, const char* action) {
   }
 }
 
-/// Copies after the queued kernels. `values` may be changed as soon as this returns, which CUDA does
-/// not promise for cudaMemcpyAsync.
+/// Copies after the queued kernels. `values` may be changed as soon as this returns, which CUDA
+/// does not promise for cudaMemcpyAsync.
 template <class T>
 void upload(const std::vector<T>& values, T* memory) {
   if (values.empty()) return;
@@ -113,14 +113,15 @@ struct Resources {
   std::size_t shared_bytes = 0;   // the most that a block may ask for
   cublasHandle_t blas = nullptr;  // until a job needs it
   std::tuple<DeviceCentres<float>, DeviceCentres<double>> centres;
-  Buffer constants, draws, times, sobol;
+  Buffer constants, draws, lookups, thresholds, sobol;
   Buffer tasks, factors, sum_rows;
   Buffer scratch, partial, totals, bulk_totals, fewer_groups, result;
 
   template <class T>
   Settings<T> upload_settings(const Job& job, const Tables<T>& tables) {
     return tables.settings(std::get<DeviceCentres<T>>(centres).table(job),
-                           draws.upload(tables.draws), times.upload(tables.listed_times),
+                           draws.upload(tables.draws), lookups.upload(tables.lookups),
+                           thresholds.upload(tables.thresholds),
                            job.sobol.empty() ? nullptr : sobol.upload(job.sobol));
   }
 };

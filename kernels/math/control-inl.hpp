@@ -11,6 +11,7 @@ WS_INLINE void posterior_gap(const Context<T>& in, Column& col, const MixtureSlo
   using Real = typename Column::Real;
   const Rows& r = in.plan.rows;
   const Real mode = col.get(mode_row);
+  WS_UNROLL
   for (int k = 0; k < mixture.modes; ++k) {
     const Real apart = mode - Real(static_cast<T>(k));
     col.set(r.control.fixed + k, maximum(Real(1) - apart * apart, Real(0)));
@@ -32,15 +33,16 @@ WS_INLINE void fixed_residual(const Context<T>& in, Column& col) {
   const bool teacher = !in.settings.denoising;
 
   if (teacher) {
-    posterior_gap(in, col, slots.teacher, fixed.modes + 1, fixed.teacher_gap,
+    posterior_gap(in, col, slots.teacher, r.notes + NoteLayout::modes + 1, fixed.teacher_gap,
                   [&](int a, Real gap) WS_LAMBDA { col.set(fixed.teacher_gap + a, gap); });
     apply(matrix(in.table + slots.data_basis, s.dim, s.latent), col, fixed.teacher_gap,
           [&](int i, Real gap) WS_LAMBDA { col.set(fixed.w_gaps + i, gap); });
   }
-  posterior_gap(in, col, slots.model, fixed.modes, r.mean, [&](int a, Real gap) WS_LAMBDA {
-    col.set(fixed.w_gaps + s.dim + a, gap);
-    col.set(fixed.g + a, col.get(r.g + a) - gap);
-  });
+  posterior_gap(in, col, slots.model, r.notes + NoteLayout::modes, r.mean,
+                [&](int a, Real gap) WS_LAMBDA {
+                  col.set(fixed.w_gaps + s.dim + a, gap);
+                  col.set(fixed.g + a, col.get(r.g + a) - gap);
+                });
   const Real keep = in.settings.drop_residual ? Real(0) : Real(1);
   Real loss = 0;
   apply(matrix(in.table + slots.basis, s.dim, s.latent), col, fixed.w_gaps + s.dim,
@@ -52,7 +54,7 @@ WS_INLINE void fixed_residual(const Context<T>& in, Column& col) {
           loss = mul_add(y, y, loss);
         });
   const int total = r.totals + SumLayout::loss;
-  col.set(total, mul_add(Real(-in.settings.control_loss), loss, col.get(total)));
+  col.set(total, mul_add(minus_beta(in, col, in.settings.control_loss), loss, col.get(total)));
 }
 
 /// The derivatives of g0, y0 and q0 along the direction. The last goes in the rows of q0.
@@ -96,16 +98,19 @@ WS_INLINE void fixed_factors(const Context<T>& in, Column& col) {
   }
 
   const Real c = col.get(r.c);
-  const Real first = Real(-gradient_coefficient(in)) * col.get(r.weight);
-  const Real second = Real(in.settings.control_curvature) * col.get(r.weight);
+  const Real first = minus_beta(in, col, gradient_coefficient(in)) * col.get(r.weight);
+  const Real second = minus_beta(in, col, -in.settings.control_curvature) * col.get(r.weight);
+  WS_UNROLL
   for (int a = 0; a < s.latent; ++a) {
     col.set(r.w_jq + a, mul_add(first, c * col.get(fixed.q + a), col.get(r.w_jq + a)));
     col.set(fixed.w_g + a, first * col.get((s.tangent ? fixed.dg : fixed.g) + a));
     col.set(fixed.w_gg + a, (Real(0) - second) * col.get(fixed.g + a));
   }
   if (!s.hessian) return;
+  WS_UNROLL
   for (int i = 0; i < s.dim + s.latent; ++i)
     col.set(fixed.w_gaps + i, second * col.get(fixed.w_gaps + i));
+  WS_UNROLL
   for (int i = 0; i < s.dim; ++i) col.set(fixed.levers + i, c * col.get(r.x + i));
   for (int k = 0; s.free_means && k < s.modes; ++k)
     col.set(fixed.levers + s.dim + k, col.get(r.decay) * col.get(fixed.fixed + k));
@@ -118,15 +123,17 @@ WS_INLINE void fixed_mode(const Context<T>& in, Column& col, int k) {
   const Shape& s = in.plan.shape;
   const Rows& r = in.plan.rows;
   const Real share = col.get(r.decay) * col.get(r.control.fixed + k);
-  const Real first = Real(-gradient_coefficient(in)) * share;
+  const Real first = minus_beta(in, col, gradient_coefficient(in)) * share;
   const int p = r.totals + SumLayout::p + k * s.latent;
+  WS_UNROLL
   for (int a = 0; a < s.latent; ++a)
     col.set(p + a, mul_add(first, col.get(r.control.q + a), col.get(p + a)));
   if (!s.hessian) return;
 
-  const Real second = Real(-in.settings.control_curvature) * col.get(r.decay) * share;
+  const Real second = minus_beta(in, col, in.settings.control_curvature) * col.get(r.decay) * share;
   const T* gram = in.table + in.plan.slots.gram;
   int own = r.totals + SumLayout::p + s.modes * s.latent + k * tri(s.latent);
+  WS_UNROLL
   for (int a = 0; a < s.latent; ++a) {
     for (int b = 0; b <= a; ++b, ++own)
       col.set(own, mul_add(second, Real(gram[a * s.latent + b]), col.get(own)));

@@ -56,6 +56,7 @@ WS_INLINE void curvature(const Context<T>& in, Column& col, int a) {
   const int d = in.plan.shape.latent;
   const Rows& r = in.plan.rows;
   const Real weight = col.get(r.weight);
+  const bool subtracts = in.plan.shape.control && in.plan.shape.simple();
 
   apply(transposed(in.table + in.plan.slots.gram, d, d), col, r.j + a * d,
         [&](int b, Real value) WS_LAMBDA { col.set(r.jg + a * d + b, value); });
@@ -73,8 +74,9 @@ WS_INLINE void curvature(const Context<T>& in, Column& col, int a) {
         sum[o] = mul_add(jg, col.get(r.j + e * d + first + o), sum[o]);
       }
     }
-    if (in.plan.shape.control) {
-      const Real fixed = Real(-in.settings.control_curvature) * col.get(r.c) * col.get(r.c);
+    if (subtracts) {
+      const Real fixed =
+          minus_beta(in, col, in.settings.control_curvature) * col.get(r.c) * col.get(r.c);
       const T* gram = in.table + in.plan.slots.gram + a * d + first;
       WS_UNROLL_TILE
       for (int o = 0; o < kWidth; ++o) sum[o] = mul_add(fixed, Real(gram[o]), sum[o]);
@@ -85,27 +87,10 @@ WS_INLINE void curvature(const Context<T>& in, Column& col, int a) {
       col.set_operand(r.w_j + tri(a) + first + o, weight * col.get(r.j + a * d + first + o));
     }
   });
-  if (!in.plan.shape.control) return;
-  const Real rest =
-      mul_add(Real(-in.settings.control_curvature), col.get(r.c), col.get(r.j + a * d + a));
+  if (!subtracts) return;
+  const Real rest = mul_add(minus_beta(in, col, in.settings.control_curvature), col.get(r.c),
+                            col.get(r.j + a * d + a));
   col.set_operand(r.w_j + tri(a) + a, weight * rest);
-}
-
-/// How much this sample weighs in the Hessian, up to a constant. The host counts informative
-/// samples from the sums of this number and of its square.
-template <class T, class Column>
-WS_INLINE void influence(const Context<T>& in, Column& col) {
-  using Real = typename Column::Real;
-  const int d = in.plan.shape.latent;
-  const Rows& r = in.plan.rows;
-  Real trace = col.get(r.j);
-  WS_UNROLL
-  for (int a = 1; a < d; ++a) trace = trace + col.get(r.j + a * d + a);
-  trace = trace * Real(in.settings.influence_scale);
-  const Real f = trace * trace;
-  col.set(r.totals + SumLayout::influence, f);
-  col.set(r.totals + SumLayout::influence_sq,
-          f * f * col.get(r.weight));  // the sum weighs it again
 }
 
 /// The first row of xx_s in a window that starts at coordinate `first`.

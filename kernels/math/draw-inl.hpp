@@ -19,6 +19,7 @@ WS_INLINE void draw_normal_pair(const Context<T>& in, Column& col, int first,
   if (first + 1 < count) col.set(in.plan.rows.normals + first + 1, radius * cosine);
 }
 
+/// Also multiplies the sample's weight by the centre's ratio.
 template <class T, class Column>
 WS_INLINE void pick_centre(const Context<T>& in, Column& col, typename Column::Word word) {
   const int width = in.plan.shape.centre_width();
@@ -26,12 +27,15 @@ WS_INLINE void pick_centre(const Context<T>& in, Column& col, typename Column::W
     const CentreTable<T>& table = in.settings.centres;
     return table.values + std::uint64_t{pick(bits, table.count, table.thresholds)} * width;
   });
-  if (!in.plan.shape.control) return;
-  col.fetch(in.plan.rows.control.modes, 2, word, [&](std::uint32_t bits) WS_LAMBDA {
+  if (!in.plan.shape.control && in.settings.notes == nullptr) return;
+  const Rows& r = in.plan.rows;
+  const int noted = in.plan.shape.control ? NoteLayout::size : NoteLayout::modes;
+  col.fetch(r.notes, noted, word, [&](std::uint32_t bits) WS_LAMBDA {
     const CentreTable<T>& table = in.settings.centres;
-    return in.table + in.plan.slots.size +
-           std::uint64_t{pick(bits, table.count, table.thresholds)} * 2;
+    return in.settings.notes +
+           std::uint64_t{pick(bits, table.count, table.thresholds)} * NoteLayout::size;
   });
+  col.set(r.weight, col.get(r.weight) * col.get(r.notes + NoteLayout::ratio));
 }
 
 /// Fills the weight, time, normals and centre from the random stream.
@@ -42,9 +46,9 @@ WS_INLINE void draw(const Context<T>& in, Column& col) {
 
   typename Column::Word words[4];
   col.random(set.seed, 0, words);
+  col.set(r.weight, col.live());
   pick_centre(in, col, words[0]);
   pick_time(in, col, words[1]);
-  col.set(r.weight, col.live());
   draw_normal_pair(in, col, 0, words[2], words[3]);
 
   const int blocks = (in.plan.shape.normals() + 5) / 4;

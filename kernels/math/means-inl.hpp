@@ -62,9 +62,9 @@ WS_INLINE void mode_terms(const Context<T>& in, Column& col, int k) {
   const Real half_energy = Real(static_cast<T>(0.5)) * dot(col, nu, phi, d);
 
   const bool control = in.plan.shape.control;
-  const Real fixed =
-      control ? Real(in.settings.control_curvature) * decay * col.get(r.control.fixed + k)
-              : Real(0);
+  const Real fixed = control ? minus_beta(in, col, -in.settings.control_curvature) * decay *
+                                   col.get(r.control.fixed + k)
+                             : Real(0);
   const T* gram = in.table + in.plan.slots.gram;
   const int own = r.totals + SumLayout::p + modes * d + k * tri(d);
   for (int a = 0; a < d; ++a) {

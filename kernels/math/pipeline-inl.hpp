@@ -56,7 +56,7 @@ void add_first_order(const Plan& plan, Executor& executor) {
   const int d = plan.shape.latent;
   const Rows& r = plan.rows;
   if (plan.shape.tangent) executor.add({r.dy, dim, r.w_g, d, sums.gradient, false});
-  if (plan.shape.control) add_control(plan, executor);
+  if (plan.shape.control && plan.shape.simple()) add_control(plan, executor);
   executor.add({r.y, dim, plan.shape.tangent ? r.w_dg : r.w_g, d, sums.gradient, false});
   executor.add({r.x, dim, r.w_jq, d, sums.gradient, false});
   executor.add({r.g, d, r.w_g, d, sums.gg, false});
@@ -74,28 +74,25 @@ void add_simple(const Plan& plan, Executor& executor) {
   if (plan.shape.tangent) executor.launch(TangentStage{}, 1);
   add_first_order(plan, executor);
 
-  if (!plan.shape.hessian) {
-    executor.add({r.totals + SumLayout::loss, 1, r.weight, 1, SumLayout::loss, false});
-    if (!plan.shape.free_means) return;
-    if (plan.shape.tangent) {
-      executor.launch(TangentModeStage{}, k);
-    } else {
-      executor.launch(ModeGradientStage{}, k);
-    }
-    if (plan.shape.control) executor.launch(ControlModeStage{}, k);
-    executor.add({r.totals + SumLayout::p, k * d, r.weight, 1, SumLayout::p, false});
-    return;
-  }
+  executor.add({r.totals + SumLayout::loss, 1, r.weight, 1, SumLayout::loss, false});
+  if (plan.shape.hessian) executor.add_basis_moments();
+  if (!plan.shape.free_means) return;
 
-  executor.add_basis_moments();
-  if (plan.shape.free_means) {
+  if (plan.shape.hessian) {
     executor.launch(ModeStage{}, k);
-    if (plan.shape.control) executor.launch(ControlModeStage{}, k);
+  } else if (plan.shape.tangent) {
+    executor.launch(TangentModeStage{}, k);
+  } else {
+    executor.launch(ModeGradientStage{}, k);
+  }
+  if (plan.shape.control) executor.launch(ControlModeStage{}, k);
+  if (plan.shape.hessian) {
     executor.add({r.gamma, k * d * d, r.w_yg, dim + d, sums.gamma_yg, true});
     executor.add({r.t, k * d * d, r.w_x, dim, sums.t_x, true});
     executor.add({r.phi, k * (2 * d + 1), r.w_rho, k * (d + 1), sums.pairs, true});
   }
-  executor.add({r.totals, static_cast<int>(sums.gradient), r.weight, 1, 0, false});
+  const int by_modes = static_cast<int>(sums.gradient) - SumLayout::p;
+  executor.add({r.totals + SumLayout::p, by_modes, r.weight, 1, SumLayout::p, false});
 }
 
 /// The Hessian's products that involve a union's means, factors or weights.
@@ -127,25 +124,22 @@ void add_union_modes(const Plan& plan, Executor& executor) {
   }
 }
 
+/// A union's control is a second pass over the same samples, with the posteriors `held`.
 template <class Executor>
-void add_union(const Plan& plan, Executor& executor) {
+void add_union(const Plan& plan, Executor& executor, bool held) {
   const Shape& s = plan.shape;
   const Rows& r = plan.rows;
   const int by_modes = s.modes * ModeLayout(s).totals;
 
-  executor.launch(UnionResidualStage{}, 1);
+  executor.launch(UnionResidualStage{{}, held}, 1);
   if (s.tangent) executor.launch(UnionTangentStage{}, 1);
   add_first_order(plan, executor);
   if (by_modes > 0) executor.launch(UnionSlopeStage{}, s.modes);
   if (s.hessian) {
-    if (s.parts.free_basis) {
-      executor.add_basis_moments();
-    } else {
-      launch_curvature(plan, executor);  // for the samples' influence
-    }
+    if (s.parts.free_basis) executor.add_basis_moments();
     if (by_modes > 0) add_union_modes(plan, executor);
   }
-  executor.add({r.totals, s.hessian ? SumLayout::p : 1, r.weight, 1, SumLayout::loss, false});
+  executor.add({r.totals + SumLayout::loss, 1, r.weight, 1, SumLayout::loss, false});
   if (by_modes > 0)
     executor.add({r.totals + SumLayout::p, by_modes, r.weight, 1, SumLayout::p, false});
 }
@@ -181,7 +175,10 @@ void add_chunk(const Plan& plan, Executor& executor) {
   executor.launch(DrawStage{}, 1);
   switch (plan.shape.family) {
     case Family::kUnion:
-      return add_union(plan, executor);
+      add_union(plan, executor, false);
+      if (!plan.shape.control) return;
+      executor.launch(DrawStage{}, 1);  // the first pass has multiplied the weight by w(t)
+      return add_union(plan, executor, true);
     case Family::kFeatures:
       return add_features(plan, executor);
     default:

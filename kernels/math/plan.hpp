@@ -79,7 +79,7 @@ struct Slots {
   MixtureSlots model, teacher;
   UnionSlots parts, data;
   int direction, shift_by_mean;  // the second is M_k . mu_k, with the stored means
-  int size;                      // any Control::modes follow
+  int size;
 };
 
 constexpr int larger(int a, int b) { return a > b ? a : b; }
@@ -94,6 +94,7 @@ struct UnionRows {
       *row = at.take(larger(windows, s.data.modes * s.data.width));
     for (int* row : {&q_hat, &bq}) *row = at.take(windows);
     u = at.take(s.modes * d);
+    held = at.take(s.control ? 1 : 0);
     if (s.tangent) {
       for (int* row : {&dv, &own_dg, &dq_hat}) *row = at.take(windows);
     }
@@ -110,18 +111,29 @@ struct UnionRows {
   // others along the mode's frame.
   int p = 0, b = 0, v = 0, own_g = 0, work = 0, q_hat = 0, bq = 0, w_p = 0;
   int dv = 0, own_dg = 0, dq_hat = 0;
+  int held = 0;                             // 1 in the control's pass, and otherwise 0
   int u = 0, t = 0;                         // K x d
   int exact = 0;                            // K x 2d: one Gamma and G Gamma, before any rounding
   int gamma = 0, w_g_gamma = 0, link = 0;   // d x N; the last is T
   int omega_p = 0, w_omega_s = 0, own = 0;  // N
 };
 
+/// What the kernels read of a TimeCell. The first two are in the form of the time's row.
+struct CellLayout {
+  static constexpr int start = 0, width = 1, ratio = 2, control = 3, size = 4;
+};
+
+/// What a job notes of each centre: its probability over that of being drawn, and its two
+/// Control::modes.
+struct NoteLayout {
+  static constexpr int ratio = 0, modes = 1, size = 3;
+};
+
 /// The rows of control-inl.hpp.
 struct ControlRows {
   constexpr ControlRows() = default;
   constexpr ControlRows(const Shape& s, Cursor& at)
-      : modes(at.take(2)),
-        fixed(at.take(larger(s.modes, s.teacher_modes))),
+      : fixed(at.take(larger(s.modes, s.teacher_modes))),
         teacher_gap(at.take(s.latent)),
         y(at.take(s.dim)),
         g(at.take(s.latent)),
@@ -133,7 +145,6 @@ struct ControlRows {
         dy(at.take(s.tangent ? s.dim : 0)),
         dg(at.take(s.tangent ? s.latent : 0)) {}
 
-  int modes = 0;  // the centre's two Control::modes
   int fixed = 0;  // the fixed posterior, 1_k
   int teacher_gap = 0;
   int y = 0, g = 0, q = 0;
@@ -155,6 +166,8 @@ struct Rows {
     time = at.take(1);
     normals = at.take(s.normals());
     centre = at.take(s.centre_width());
+    cell = at.take(CellLayout::size);
+    notes = at.take(NoteLayout::size);
     decay = at.take(1);
     c = at.take(1);
     outside = at.take(1);
@@ -177,7 +190,7 @@ struct Rows {
       omega_s = at.take(s.modes);
       kappa = at.take(s.modes);
     }
-    if (s.control) control = ControlRows(s, at);
+    if (s.control && s.simple()) control = ControlRows(s, at);
     if (!s.simple()) parts = UnionRows(s, at);
     features = at.take(s.features.width);
     outputs = at.take(s.features.width > 0 ? s.features.readouts * dim : 0);
@@ -206,7 +219,8 @@ struct Rows {
   }
 
   int weight = 0, time = 0, normals = 0, centre = 0;  // one record of Job::draws
-  int decay = 0, c = 0, outside = 0;                  // a, c, the deviation of x outside the space
+  int cell = 0, notes = 0;
+  int decay = 0, c = 0, outside = 0;  // a, c, the deviation of x outside the space
   int x = 0, y = 0, g = 0, q = 0, cq = 0;
   int z = 0, mean = 0;  // z and the posterior's time-0 mean, less the mixture's centre
   int omega = 0, h = 0, omega_h = 0;
@@ -265,8 +279,8 @@ struct Settings {
   TimeLaw::Kind time_law;
   TimeWeight<T> weight;
   T log_mean, log_deviation, log_low, log_high;
-  CentreTable<T> listed_times;                          // the logarithms of sigma / a
-  T influence_scale;                                    // keeps (tr J)^4 inside the range of T
+  CentreTable<T> cells;  // by CellLayout; none if the whole range is drawn by its own law
+  const T* notes;        // by NoteLayout; null if the job needs none
   T control_loss, control_gradient, control_curvature;  // the coefficients of Job::control
   bool time_varies, finite, subspace_law, denoising, drop_residual;
   std::uint32_t draw_count;

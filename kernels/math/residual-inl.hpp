@@ -80,6 +80,7 @@ WS_INLINE void residual(const Context<T>& in, Column& col) {
     apply(matrix(in.table + slots.data_basis, s.dim, s.latent), col, r.g,
           [&](int i, Real target) WS_LAMBDA { col.set(r.y + i, target); });
     if (s.control) {  // the model's posterior takes the same rows
+      WS_UNROLL
       for (int a = 0; a < s.latent; ++a) col.set(r.control.teacher_gap + a, col.get(r.mean + a));
     }
   }

@@ -32,20 +32,15 @@ WS_INLINE typename Column::Word sobol_word(const Context<T>& in, const Column& c
 /// Fills the same rows as draw().
 template <class T, class Column>
 WS_INLINE void draw_sobol(const Context<T>& in, Column& col) {
-  using Real = typename Column::Real;
   const Settings<T>& set = in.settings;
   const Rows& r = in.plan.rows;
   const int count = in.plan.shape.normals();
   if (count > kSobolNormals) draw(in, col);
   // Another coordinate's key is independent of this one's scramble, so the word stays uniform.
   const typename Column::Word shift(sobol_keys(in, col, 1)[0] & set.sobol_shift);
-  pick_centre(in, col, sobol_word(in, col, 0) + shift);
-  if (set.time_varies) {
-    pick_time(in, col, sobol_word(in, col, 1));
-  } else {
-    col.set(r.time, Real(set.t_low));
-  }
   col.set(r.weight, col.live());
+  pick_centre(in, col, sobol_word(in, col, 0) + shift);
+  pick_time(in, col, set.time_varies ? sobol_word(in, col, 1) : shift);
   const int first = set.time_varies ? 2 : 1;
   WS_UNROLL
   for (int i = 0; i < (count < kSobolNormals ? count : kSobolNormals); ++i) {

@@ -73,7 +73,6 @@ struct SpreadStage {
 struct CurvatureStage {
   template <class T, class Column>
   WS_INLINE void operator()(const Context<T>& in, Column& col, int a) const {
-    if (a == 0) influence(in, col);
     curvature(in, col, a);
   }
 };
@@ -95,10 +94,17 @@ struct ModeStage {
 };
 
 struct UnionResidualStage : OneItem {
+  bool held;  // the control's pass
+
   template <class T, class Column>
   WS_INLINE void operator()(const Context<T>& in, Column& col, int /*item*/) const {
+    const Rows& r = in.plan.rows;
+    if (in.plan.shape.control) col.set(r.parts.held, typename Column::Real(held ? 1 : 0));
+    if (held)
+      col.set(r.weight, col.get(r.weight) * minus_beta(in, col, in.settings.control_curvature));
     union_sample(in, col);
-    union_potential(in, col, in.plan.slots.basis, in.plan.shape.latent, in.plan.slots.parts);
+    union_potential(in, col, in.plan.slots.basis, in.plan.shape.latent, in.plan.slots.parts,
+                    in.plan.rows.notes + NoteLayout::modes);
     subtract_target(in, col);
     union_back_propagate(in, col);
   }

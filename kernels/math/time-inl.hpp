@@ -48,18 +48,35 @@ WS_INLINE Real normal_quantile(Real below, Real above) {
                                      4.2313330701600911252e1, 1.0));
 }
 
-/// Fills the time's row, in the form that Settings::t_low describes.
+/// Fills the time's row, in the form that Settings::t_low describes, and multiplies the sample's
+/// weight by its cell's ratio.
 template <class T, class Column>
 WS_INLINE void pick_time(const Context<T>& in, Column& col, typename Column::Word word) {
   using Real = typename Column::Real;
+  using Word = typename Column::Word;
   const Settings<T>& set = in.settings;
-  if (set.time_law != TimeLaw::kListed) {
-    col.set(in.plan.rows.time, mul_add(col.uniform(word), Real(set.t_width), Real(set.t_low)));
+  const Rows& r = in.plan.rows;
+  const bool control = in.plan.shape.control;
+  if (set.cells.count == 0) {
+    col.set(r.time, mul_add(col.uniform(word), Real(set.t_width), Real(set.t_low)));
+    if (control) col.set(r.cell + CellLayout::control, Real(1));
     return;
   }
-  col.fetch(in.plan.rows.time, 1, word, [&](std::uint32_t bits) WS_LAMBDA {
-    return set.listed_times.values + pick(bits, set.listed_times.count, nullptr);
+  const int wanted = control ? CellLayout::size : CellLayout::control;
+  col.fetch(r.cell, wanted, word, [&](std::uint32_t bits) WS_LAMBDA {
+    return set.cells.values + pick(bits, set.cells.count, nullptr) * CellLayout::size;
   });
+  // The high half of word * count has picked the cell, and the low half is the place in it.
+  const Real place = col.uniform(word * Word(set.cells.count) + Word(set.cells.count / 2));
+  col.set(r.time,
+          mul_add(place, col.get(r.cell + CellLayout::width), col.get(r.cell + CellLayout::start)));
+  col.set(r.weight, col.get(r.weight) * col.get(r.cell + CellLayout::ratio));
+}
+
+/// One of the control's coefficients at the sample's time, negated.
+template <class T, class Column>
+WS_INLINE typename Column::Real minus_beta(const Context<T>& in, const Column& col, T coefficient) {
+  return typename Column::Real(-coefficient) * col.get(in.plan.rows.cell + CellLayout::control);
 }
 
 /// The signal a, the noise sigma and c = a^2 / sigma^2.

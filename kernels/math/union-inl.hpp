@@ -70,10 +70,11 @@ WS_INLINE void diffuse_union(const Context<T>& in, Column& col) {
   });
 }
 
-/// Fills the rows of z, p, b, v, g_k, omega and g for the basis and the modes given.
+/// Fills the rows of z, p, b, v, g_k, omega and g for the basis and the modes given. In the
+/// control's pass, all the posterior's weight goes to the mode in the row `fixed`.
 template <class T, class Column>
 WS_SHARED void union_potential(const Context<T>& in, Column col, int basis, int latent,
-                               const UnionSlots& slots) {
+                               const UnionSlots& slots, int fixed) {
   using Real = typename Column::Real;
   const Rows& r = in.plan.rows;
   const UnionRows& own = r.parts;
@@ -113,7 +114,11 @@ WS_SHARED void union_potential(const Context<T>& in, Column col, int basis, int 
       col.set(own.work + i, p * mul_add(signal, z, mean));
     }
     multiply(mode.out_of_frame(), col, own.work, own.own_g + mode.rows);
-    const Real logit = mul_add(Real(-0.5), cost, Real(mode.values[UnionSlots::log_weight]));
+    Real logit = mul_add(Real(-0.5), cost, Real(mode.values[UnionSlots::log_weight]));
+    if (in.plan.shape.control) {
+      const Real apart = col.get(fixed) - Real(static_cast<T>(k));
+      logit = mul_add(col.get(own.held) * apart * apart, Real(static_cast<T>(-1e30)), logit);
+    }
     col.set(r.omega + k, logit);
     peak = maximum(peak, logit);
   }
@@ -133,7 +138,8 @@ WS_SHARED void union_sample(const Context<T>& in, Column col) {
   const Slots& slots = in.plan.slots;
   diffuse_union(in, col);
   if (in.settings.denoising) return;
-  union_potential(in, col, slots.data_basis, s.data.latent, slots.data);
+  union_potential(in, col, slots.data_basis, s.data.latent, slots.data,
+                  in.plan.rows.notes + NoteLayout::modes + 1);
   multiply(matrix(in.table + slots.data_basis, s.dim, s.data.latent), col, in.plan.rows.g,
            in.plan.rows.y);
 }

@@ -112,15 +112,13 @@ WS_INLINE void union_mode_terms(const Context<T>& in, Column& col, int k) {
   const int out = r.totals + SumLayout::p + k * at.totals;
   const Real decay = col.get(r.decay);
   const Real square = decay * decay;
-  const Real omega = col.get(r.omega + k);
 
   col.set(out + at.all, col.get(r.omega_h + k));
   for (int i = 0; i < at.width; ++i) {
     col.set(out + at.all + 1 + i, square * col.get(p + i) * col.get(r.omega_h + k));
     col.set(r.parts.w_p + k * at.width + i, square * col.get(p + i) * col.get(r.weight));
   }
-  col.set(out + at.bends, omega);
-  col.set(out + at.bends + 1, omega * omega);
+  clear(col, out + at.bends, at.totals - at.bends);
 
   for (int n = 0, i = 0, j = 0; n < at.curved; ++n) {
     ParameterTerms<Real> terms{Real(1), 0, 0, Real(0), Real(0), Real(0), Real(0), Real(0)};

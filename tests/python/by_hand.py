@@ -7,6 +7,9 @@ from jax.flatten_util import ravel_pytree
 
 import warmstart
 
+# The estimator whose samples are those that `sample` draws.
+PLAIN = {"sampler": "philox", "control": False}
+
 
 def problem(dim=6, latent=2, modes=3):
     random = np.random.default_rng(0)

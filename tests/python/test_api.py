@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from by_hand import flat_loss, problem
+from by_hand import PLAIN, flat_loss, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import eigsh
 
@@ -27,7 +27,9 @@ def test_the_hessian_is_that_of_jax_on_the_same_samples():
     tables = problem()
     tables["model"]["free"] = "all"
     ours = warmstart.hessian(
-        **tables, estimate={"method": "direct", "precision": "double", "samples": 4096}, **CPU
+        **tables,
+        estimate=PLAIN | {"method": "direct", "precision": "double", "samples": 4096},
+        **CPU,
     )
     x = warmstart.sample(data=tables["data"], loss=tables["loss"], sample={"count": 4096}).samples
     loss = flat_loss(tables, x)
@@ -224,7 +226,7 @@ def test_a_flat_valley_that_noise_makes_look_curved_is_no_minimum(problem, seed)
             target={"basis": truth, "means": [[3, 0], [-2, 2], [-1, -3]]},
             model={"basis": basis, "means": means},
             loss={"t": [0.02, 2], "kind": "denoising"},
-            estimate={"samples": 4096, "method": "direct", "seed": seed},
+            estimate=PLAIN | {"samples": 4096, "method": "direct", "seed": seed},
             fewshot=fewshot,
             backend="cpu",
             threads=1,

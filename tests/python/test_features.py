@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from by_hand import features, random_union, samples_and_targets
+from by_hand import PLAIN, features, random_union, samples_and_targets
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -49,7 +49,7 @@ def test_the_derivatives_are_those_of_jax_on_the_same_samples(seed):
     loss, point = loss_in_jax(tables, seed), tables["model"]["readout"].ravel()
     value, gradient = jax.value_and_grad(loss)(point)
     hessian = jax.hessian(loss)(point)
-    estimate = {"samples": SAMPLES, "seed": seed}
+    estimate = PLAIN | {"samples": SAMPLES, "seed": seed}
     r = warmstart.hessian(**tables, estimate=estimate, spectrum={"count": 7})
     close = {"atol": 1e-10, "equal_nan": False}
     assert r.loss.value == pytest.approx(float(value), rel=1e-10)
@@ -83,7 +83,7 @@ def test_descent_takes_the_steps_of_optax(optimizer, decay):
     r = warmstart.train(
         target=tables.pop("data"),
         **tables,
-        estimate={"samples": SAMPLES},
+        estimate=PLAIN | {"samples": SAMPLES},
         fewshot=phase | {"keep_every": 20},
     )
     assert_allclose(r.fewshot_path, np.array(path[::20]), atol=1e-8, equal_nan=False)
@@ -99,7 +99,7 @@ def test_very_many_steps_end_at_the_ridge_solution():
     r = warmstart.train(
         target=tables.pop("data"),
         **tables,
-        estimate={"samples": SAMPLES},
+        estimate=PLAIN | {"samples": SAMPLES},
         fewshot={"steps": 1e12, "weight_decay": 1e-6},
     )
     assert_allclose(r.readout.ravel(), wanted, atol=1e-7 * np.abs(wanted).max(), equal_nan=False)

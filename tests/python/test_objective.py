@@ -7,7 +7,7 @@ import by_hand
 import jax
 import numpy as np
 import pytest
-from by_hand import flat_loss, problem
+from by_hand import PLAIN, flat_loss, problem
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -24,7 +24,9 @@ def elsewhere(function, seed=1):
 def test_the_direct_objective_is_that_of_jax_on_the_same_samples():
     tables = problem()
     tables["model"]["free"] = "all"
-    function = warmstart.objective(**tables, estimate={"method": "direct", "precision": "double"})
+    function = warmstart.objective(
+        **tables, estimate=PLAIN | {"method": "direct", "precision": "double"}
+    )
     x = warmstart.sample(
         data=tables["data"], loss=tables["loss"], sample={"count": 500}, estimate={"seed": 7}
     ).samples

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from by_hand import problem, score_loss
+from by_hand import PLAIN, problem, score_loss
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -55,7 +55,7 @@ def test_every_step_is_that_of_optax_on_the_same_samples(phase, optimizer, free)
     reduces = phase.get("optimizer") != "adam" or free == ["means"]
     ours = fewshot(
         tables,
-        {"precision": "double", "method": "direct" if reduces else "auto"},
+        PLAIN | {"precision": "double", "method": "direct" if reduces else "auto"},
         phase=phase | {"step_size": 0.02, "free": free, "keep_every": 1},
     )
 

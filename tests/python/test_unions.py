@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from by_hand import random_union, samples_and_targets, union_at, union_score
+from by_hand import PLAIN, random_union, samples_and_targets, union_at, union_score
 from numpy.testing import assert_allclose
 
 import warmstart
@@ -12,7 +12,7 @@ import warmstart
 pytestmark = pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
 
 BLOCKS = ["basis", "means", "factors", "weights"]
-DIRECT = {"method": "direct", "precision": "double", "samples": 200}
+DIRECT = PLAIN | {"method": "direct", "precision": "double", "samples": 200}
 
 
 def random_tables(seed):

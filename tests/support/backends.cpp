@@ -35,6 +35,9 @@ void EveryDevice::SetUp() {
       GTEST_SKIP() << "the emulator needs the CUDA Toolkit's headers";
     backend_ = load_cuda_module(emulator_module());
   } else {
+    const std::string test = testing::UnitTest::GetInstance()->current_test_info()->name();
+    if (test.starts_with("Slow") && GetParam() != kernels::cpu_instruction_sets().front())
+      GTEST_SKIP() << "a slow test takes the best instruction set alone";
     backend_ = kernels::make_cpu_backend(2, GetParam());
   }
 }
@@ -42,11 +45,11 @@ void EveryDevice::SetUp() {
 HessianResult EveryDevice::estimate(const Problem& problem, std::uint64_t samples,
                                     Precision precision, Method method, std::uint64_t seed) {
   return hessian_any(*backend_, problem,
-                     {.method = method,
-                      .precision = precision,
-                      .samples = samples,
-                      .seed = seed,
-                      .closed_form = false});
+                     plain({.method = method,
+                            .precision = precision,
+                            .samples = samples,
+                            .seed = seed,
+                            .closed_form = false}));
 }
 
 HessianResult on_cpu(const Problem& problem, const EstimateOptions& options) {

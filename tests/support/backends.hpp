@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "host/estimate/options.hpp"
 #include "host/models/mixture/hessian.hpp"
 
 namespace warmstart::test {
@@ -19,6 +20,8 @@ class EveryDevice : public testing::TestWithParam<std::string> {
   void SetUp() override;
 
   kernels::Backend& backend() { return *backend_; }
+
+  /// By the plain estimator, whose samples are the same on every back end.
   HessianResult estimate(const Problem& problem, std::uint64_t samples,
                          Precision precision = Precision::kAuto, Method method = Method::kAuto,
                          std::uint64_t seed = 1);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdlib>
 
 #include "host/models/families.hpp"
 #include "host/models/mixture/hessian.hpp"
@@ -9,6 +10,12 @@
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart::test {
+
+/// `./dev coverage` sets this, for the tests with "Cover" in their names.
+inline bool long_count() { return std::getenv("WARMSTART_LONG_COVERAGE") != nullptr; }
+
+/// The seeds of a long count, and a tenth of them otherwise.
+inline int seeds_of(int seeds) { return long_count() ? seeds : seeds / 10; }
 
 inline std::vector<HessianResult> over_seeds(const Problem& problem, const EstimateOptions& options,
                                              int seeds) {
@@ -23,5 +30,8 @@ inline std::vector<HessianResult> over_seeds(const Problem& problem, const Estim
 
 /// A share of 93% falls this many standard errors short once in 700 counts.
 inline double least_covered(int runs) { return 0.93 * runs - 3 * std::sqrt(0.93 * 0.07 * runs); }
+
+/// For a count of many runs. A long count must reach 93% itself.
+inline double least_of_many(int runs) { return long_count() ? 0.93 * runs : least_covered(runs); }
 
 }  // namespace warmstart::test

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/estimate/options.hpp"
 #include "host/finetune/relu.hpp"
 #include "host/models/families.hpp"
 #include "host/models/mixture/assembly.hpp"
@@ -150,7 +151,9 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
                          Precision precision) {
     const HessianResult result = hessian_any(
         on, problem,
-        {.method = method, .precision = precision, .samples = kSamples, .closed_form = false}, run);
+        plain(
+            {.method = method, .precision = precision, .samples = kSamples, .closed_form = false}),
+        run);
     return result.dense(result.hessian);
   };
   for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
@@ -160,10 +163,10 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
     };
     add("one Gaussian against its formula",
         one_gaussian_error(backend,
-                           {.method = Method::kDirect,
-                            .precision = precision,
-                            .samples = kSamples,
-                            .closed_form = false},
+                           plain({.method = Method::kDirect,
+                                  .precision = precision,
+                                  .samples = kSamples,
+                                  .closed_form = false}),
                            run),
         kSamplingLimit);
     const Problem all = two_modes(7, 3, Free::kAll);
@@ -171,6 +174,14 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
         distance(dense(backend, all, Method::kReduced, precision),
                  dense(backend, all, Method::kExact, Precision::kDouble)),
         kSamplingLimit);
+    Problem timed = two_modes(2, 1, Free::kBasis);
+    timed.loss = {.t_low = 0.02, .t_high = 2};
+    const HessianResult chosen = hessian_any(
+        backend, timed, {.precision = precision, .samples = kSamples, .closed_form = false}, run);
+    add("the default estimator against quadrature",
+        distance(chosen.dense(chosen.hessian),
+                 dense(backend, timed, Method::kExact, Precision::kDouble)),
+        kSamplingLimit / 10);
     add("a product against the whole Hessian",
         product_error(backend, all, dense(backend, all, Method::kDirect, Precision::kDouble),
                       precision),

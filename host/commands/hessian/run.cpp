@@ -42,10 +42,8 @@ Json upper_bulk_json(const Features& features, const std::vector<Eigenvalue>& ei
 }
 
 Json hessian_json(const PointExperiment& experiment, const HessianResult& result) {
-  Json json =
-      run_json(result.backend, result.device, result.method, result.precision, experiment.estimate);
-  json.update({{"samples", result.samples},
-               {"seconds", result.seconds},
+  Json json = run_json(result, experiment.estimate);
+  json.update({{"seconds", result.seconds},
                {"problem", problem_json(experiment.problem)},
                {"parameters", result.parameters},
                {"loss", to_json(result.loss)},
@@ -71,7 +69,6 @@ Json hessian_json(const PointExperiment& experiment, const HessianResult& result
                        {"hessian", control->hessian},
                        {"gain", control->gain}};
   }
-  if (result.control_would_gain) json["control_would_gain"] = *result.control_would_gain;
   if (result.squared) json["squared"] = curvature_json(*result.squared);
   if (result.cross) json["cross"] = curvature_json(*result.cross);
   if (const auto& exact = result.exact) {
@@ -90,11 +87,12 @@ FinishedRun run_hessian(Config config, const RunOptions& run) {
   PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
-  return {.result = hessian_json(experiment, *result),
-          .config = std::move(config),
-          .files = [result](RunFolder& folder,
-                            const Json& /*result*/) { add_hessian_files(*result, folder); },
-          .product = any_product(result, std::move(experiment.problem), threads)};
+  return {
+      .result = hessian_json(experiment, *result),
+      .config = std::move(config),
+      .files = [result](RunFolder& folder,
+                        const Json& /*result*/) { add_hessian_files(*result, folder); },
+      .product = any_product(result, std::move(experiment.problem), experiment.estimate, threads)};
 }
 
 }  // namespace
@@ -116,8 +114,8 @@ PointExperiment load_hessian_experiment(Config& config, int threads) {
   const Stopping stop = read_stopping(root);
   const bool terms = root.child("estimate").flag("terms", false);
   const bool closed_form = root.child("estimate").flag("closed_form", true);
-  PointExperiment experiment = read_point(
-      root, config, stop.any() ? kSamplesUnderRules : EstimateOptions().samples, threads, stop);
+  PointExperiment experiment =
+      read_point(root, config, stop.any() ? kSamplesUnderRules : kAutoSamples, threads, stop);
   experiment.estimate.spectrum = read_spectrum(root);
   experiment.estimate.terms = terms;
   experiment.estimate.closed_form = closed_form;

@@ -50,11 +50,9 @@ std::string gain_text(double gain) {
 
 std::string control_text(const Json& control) {
   if (control["gain"] >= 1.25) return "cuts " + gain_text(control["gain"]);
+  if (control["loss"] > 0 || control["gradient"] > 0)
+    return "helps the loss or the gradient, but not the smallest eigenvalue";
   return "does little for the smallest eigenvalue here";
-}
-
-std::string advice_text(const Json& result) {
-  return "estimate.control = true would cut " + gain_text(result["control_would_gain"]);
 }
 
 /// The terminal and the page put the terms, the trace and the largest eigenvalue in different
@@ -128,10 +126,6 @@ Fields hessian_fields() {
        .terminal = "control",
        .page = "control variate",
        .text = control_text},
-      {.name = "control_would_gain",
-       .terminal = "a faster way",
-       .page = "a faster way",
-       .text = advice_text},
       {.name = "stop.reason", .terminal = "stopped", .page = "stopped by", .text = stop_text}};
 }
 

@@ -119,8 +119,7 @@ class Explorer {
     workers_ = workers_for(experiment_.estimate, run);
     const HessianResult centre = measure(experiment_.problem.model, experiment_.problem.loss.kind);
     merge_warnings(experiment_.warnings, centre.warnings);
-    Json result = run_json(centre.backend, centre.device, centre.method, centre.precision,
-                           experiment_.estimate);
+    Json result = run_json(centre, experiment_.estimate);
     result["smallest"] = to_json(smallest_without_symmetry(centre));
     result["verdict"] = name_of(verdict_without_symmetry(centre));
     if (directions.size() > 0) result["radius"] = radii(centre);
@@ -184,13 +183,7 @@ class Explorer {
       run.progress = [&](const std::string& /*stage*/, double /*share*/) {
         run_.progress(stage_, share_);
       };
-    HessianResult result = hessian_on(workers_.value(), problem, experiment_.estimate, run);
-    if (result.rests_on_rare_samples) {
-      merge_warnings(experiment_.warnings,
-                     {"at some points the Hessian rests on few informative samples, so "
-                      "their intervals may be too narrow; raise estimate.samples"});
-    }
-    return result;
+    return hessian_on(workers_.value(), problem, experiment_.estimate, run);
   }
 
   /// The next Hessians pass this on.

@@ -85,8 +85,12 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   if (estimate.sampler == Sampler::kSobol)
     warnings.emplace_back(
         "these samples are independent draws; estimate.sampler has no effect on them");
-  if (estimate.control)
-    warnings.emplace_back("sample estimates no mean, so estimate.control has no effect");
+  for (const auto& [key, value] :
+       {std::pair{"control", estimate.control}, {"importance", estimate.importance}}) {
+    if (value == true)
+      warnings.push_back(
+          fmt::format("sample estimates no mean, so estimate.{} has no effect", key));
+  }
   const Data truth = data ? data->make(dimensions) : Data();
   Generated generated;
   if (from == Origin::kData) {

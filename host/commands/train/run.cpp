@@ -155,8 +155,9 @@ FinishedRun run_train(Config config, const RunOptions& run) {
   const auto runs = std::make_shared<Runs>(run_training(experiment, run, warnings));
 
   const TrainResult& first = runs->front().result;
-  Json result =
-      run_json(first.backend, first.device, first.method, first.precision, experiment.estimate);
+  Json result = run_json({first.backend, first.device, first.method, first.precision,
+                          experiment.estimate.samples, first.controlled, first.importance},
+                         experiment.estimate);
   if (first.model.features) result["family"] = "features";
   double seconds = 0;
   for (const TrainRun& entry : *runs) {

@@ -13,7 +13,7 @@ namespace warmstart {
 
 enum class Method { kAuto, kReduced, kDirect, kExact, kMatrixFree };
 enum class Precision { kAuto, kMixed, kDouble };
-enum class Sampler { kPhilox, kSobol };
+enum class Sampler { kPhilox, kSobol, kAuto };
 enum class BackendChoice { kAuto, kCpu, kCuda };
 enum class Verdict { kConvex, kNonconvex, kUnresolved };
 
@@ -40,17 +40,23 @@ struct SpectrumOptions {
   bool list_ends = false;        ///< give HessianResult::lowest and highest
 };
 
+/// As EstimateOptions::samples: the hessian() of a Problem takes what gives the smallest eigenvalue
+/// to 0.5%, and at most kDefaultSamples. Everything else takes kDefaultSamples.
+inline constexpr std::uint64_t kAutoSamples = 0;
+inline constexpr std::uint64_t kDefaultSamples = 10'000'000;
+
 struct EstimateOptions {
   Method method = Method::kAuto;
   Precision precision = Precision::kAuto;
-  std::uint64_t samples = 10'000'000;
+  std::uint64_t samples = kAutoSamples;
   std::uint64_t seed = 0;
   bool terms = false;       ///< also estimate the squared and cross terms
   bool closed_form = true;  ///< also compute the closed form where it is cheap
   Stopping stop = {};       ///< with a rule, `samples` is the most that one estimate takes
   SpectrumOptions spectrum = {};
-  Sampler sampler = Sampler::kPhilox;
-  bool control = false;  ///< subtract the control variate, where it lowers the variance
+  Sampler sampler = Sampler::kAuto;
+  std::optional<bool> control = {};     ///< subtract the control variate; by default where it pays
+  std::optional<bool> importance = {};  ///< draw the times and the modes where the variance is
 };
 
 struct Session;
@@ -132,6 +138,7 @@ struct MatrixFree {
   Vector weights;  ///< add up to 1
   std::int64_t products = 0;
   bool converged = false;
+  std::uint64_t first_sample = 0;  ///< of those that the products took
 };
 
 struct HessianResult {
@@ -141,7 +148,7 @@ struct HessianResult {
   Precision precision = Precision::kAuto;  ///< likewise
   std::uint64_t samples = 0;               ///< 0 for the exact method
   std::uint64_t seed = 0;
-  Sampler sampler = Sampler::kPhilox;
+  Sampler sampler = Sampler::kPhilox;  ///< as run
   double seconds = 0;
   std::int64_t parameters = 0;
 
@@ -161,12 +168,11 @@ struct HessianResult {
   std::optional<MatrixFree> matrix_free;  ///< then `hessian` has no matrices, and only the ends
   std::optional<double> subspace_error;   ///< |VV' - AA'|_F
   std::vector<std::string> warnings;
-  bool rests_on_rare_samples = false;  ///< then the intervals may be too narrow, as a warning says
   Interval largest = {};
   SpectrumEnd lowest = {};  ///< if SpectrumOptions::list_ends asks for them
   SpectrumEnd highest = {};
   std::optional<FittedControl> control = {};
-  std::optional<double> control_would_gain = {};  ///< in a run without it, where that is much
+  bool importance = false;  ///< some times or modes were drawn more often than their weight
 
   /// `hessian`, `squared` or `cross` as a whole matrix, which has D^2 d^2 entries or more.
   [[nodiscard]] Matrix dense(const Curvature& curvature) const;

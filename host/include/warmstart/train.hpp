@@ -44,6 +44,8 @@ struct TrainResult {
   std::optional<Measured> excess =
       {};  ///< the score loss against the true mixture, if that is known
   std::optional<std::int64_t> steps_to_target = {};
+  bool controlled = false;  ///< the last steps took the control variate
+  bool importance = false;  ///< as in HessianResult
 
   [[nodiscard]] bool converged() const { return stop < Stop::kSteps; }
   [[nodiscard]] std::int64_t steps() const { return history.back().step; }

@@ -218,7 +218,8 @@ HessianResult feature_hessian(const Workers& workers, const Problem& problem,
   result.backend = workers.backend->name();
   result.device = workers.backend->device();
   result.seed = estimate.seed;
-  result.sampler = estimate.sampler;
+  result.sampler = sampler_for(estimate.sampler, estimate.samples);
+  result.importance = objective.importance();
   result.method = whole ? Method::kDirect : Method::kMatrixFree;
   result.precision = options.precision;
   result.parameters = point.size();
@@ -243,24 +244,23 @@ HessianResult feature_hessian(const Workers& workers, const Problem& problem,
 }
 
 std::function<Vector(const Vector&)> replayed_feature_product(const HessianResult& result,
-                                                              Problem problem, int threads) {
+                                                              Problem problem,
+                                                              const EstimateOptions& estimate,
+                                                              int threads) {
   struct Replay {
     std::mutex mutex;
     std::optional<FeatureObjective> objective;
   };
-  return [replay = std::make_shared<Replay>(), problem = std::move(problem),
+  return [replay = std::make_shared<Replay>(), problem = std::move(problem), estimate,
           run = RunOptions{.backend = result.backend == "cuda" ? BackendChoice::kCuda
                                                                : BackendChoice::kCpu,
                            .threads = threads},
-          estimate = EstimateOptions{.precision = result.precision,
-                                     .samples = result.samples,
-                                     .seed = result.seed,
-                                     .sampler = result.sampler}](const Vector& v) {
+          draws = Draws{result.seed, result.matrix_free.value().first_sample, result.samples}](
+             const Vector& v) {
     const std::scoped_lock lock(replay->mutex);
     if (!replay->objective)
       replay->objective.emplace(workers_for(estimate, run), problem, estimate);
-    return replay->objective->products(v, {.seed = estimate.seed, .count = estimate.samples})(v)
-        .mean;
+    return replay->objective->products(v, draws)(v).mean;
   };
 }
 

@@ -12,6 +12,8 @@ HessianResult feature_hessian(const Workers& workers, const Problem& problem,
 
 /// v -> H v for a matrix-free result, on its samples again. Threads may share it.
 std::function<Vector(const Vector&)> replayed_feature_product(const HessianResult& result,
-                                                              Problem problem, int threads);
+                                                              Problem problem,
+                                                              const EstimateOptions& estimate,
+                                                              int threads);
 
 }  // namespace warmstart

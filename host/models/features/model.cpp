@@ -33,7 +33,10 @@ void check_feature_size(Index width, Index dim, bool whole) {
 }
 
 void validate_feature_settings(const EstimateOptions& estimate) {
-  refuse_shortcuts(estimate, "random features");
+  refuse_quadrature(estimate, "random features");
+  if (estimate.control == true)
+    throw bad_input(
+        "estimate.control does not apply to random features, which have no posterior; remove it");
   if (estimate.method == Method::kReduced)
     throw bad_input(
         R"(estimate.method = "reduced" does not apply to random features, which see every dimension; use "auto")");

@@ -1,12 +1,14 @@
 #include "host/models/features/objective.hpp"
 
+#include "host/estimate/options.hpp"
+#include "host/models/mixture/importance.hpp"
 #include "host/models/mixture/warnings.hpp"
 
 namespace warmstart {
 
 FeatureObjective::FeatureObjective(Workers workers, const Problem& problem,
                                    const EstimateOptions& estimate)
-    : workers_(std::move(workers)), sampler_(estimate.sampler) {
+    : workers_(std::move(workers)), sampler_(sampler_for(estimate.sampler, estimate.samples)) {
   const Features& features = problem.model.features.value();
   const bool timed = features.embedding.size() > 0;
   job_.shape = {.dim = static_cast<int>(features.projection.cols()),
@@ -22,6 +24,13 @@ FeatureObjective::FeatureObjective(Workers workers, const Problem& problem,
   if (job_.shape.teacher_modes > 0)
     true_teacher_ = orthonormality_error(basis, parts_of(problem.data)) <= 1e-4;
   choose_samples(job_, sampler_, estimate.seed);
+  if (!draws_by_importance(estimate)) return;
+  // No pilot is needed: a sample's curvature goes as w(t), and its loss as w(t) (1 + c).
+  job_.importance.centres = centre_draws(job_);
+  if (const Strata strata(job_); strata.can_draw()) {
+    const Vector wanted = (strata.shares(0).cwiseAbs2() + strata.shares(1).cwiseAbs2()).cwiseSqrt();
+    job_.importance.times = strata.cells(wanted, Vector::Zero(strata.size()));
+  }
 }
 
 kernels::Job FeatureObjective::job_at(const MatrixView& points, const Draws& draws) const {

@@ -18,6 +18,7 @@ class FeatureObjective final : public Objective {
   Products products(const Vector& point, const Draws& draws) override;
   Rounding rounding(const Vector& point, const FirstOrder& at, double hessian_norm) override;
   [[nodiscard]] Precision precision() const override;
+  [[nodiscard]] bool importance() const { return job_.importance.any(); }
 
   /// The first order at a point, and the Hessian's block 2 E[phi phi'], from the same samples.
   struct Quadratic {

@@ -245,6 +245,7 @@ class FeatureTraining {
         last.gradient_norm <= 1e-13 * result.history[0].gradient_norm)
       result.stop = Stop::kRounding;
     result.rate = path_->rate();
+    result.importance = objective_.importance();
     warn_of_noise(result);
   }
 

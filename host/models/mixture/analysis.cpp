@@ -5,16 +5,45 @@
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/rounding.hpp"
-#include "host/models/mixture/switches.hpp"
 #include "host/numerics/random.hpp"
 
 namespace warmstart {
 namespace {
 
+/// Of the eigenvalues at one end, so many may have changed places for want of a rare sample.
+constexpr Index kMostNeighbours = 8;
+
+/// Keeps `count` eigenpairs at each end, with intervals that allow for what was missed along them
+/// and along their neighbours: the next one, and any others that are close.
+void allow_for_unseen(const Unseen& unseen, Term term, double student, Index count,
+                      Spectrum& spectrum) {
+  constexpr double kClose = 0.05;
+  MissedCurvature missed(student);
+  for (std::vector<EndPair>* end : {&spectrum.lowest, &spectrum.highest}) {
+    const Index kept = std::min(count, std::ssize(*end));
+    const double last = (*end)[kept - 1].value.value;
+    for (Index i = 0; const EndPair& pair : *end) {
+      if (i++ > kept && std::abs(pair.value.value - last) > kClose * std::abs(last)) break;
+      if (pair.copy == 0)
+        missed.add(pair.value.value, unseen.curvature(pair.vector, pair.block == 1, term));
+    }
+    end->resize(kept);
+  }
+  for (std::vector<EndPair>* end : {&spectrum.lowest, &spectrum.highest}) {
+    for (EndPair& pair : *end) pair.value = missed.widened(pair.value);
+  }
+}
+
+std::optional<Unseen> unseen_by(const SampledProblem& sampled, const Moments& moments) {
+  if (!moments.batches) return std::nullopt;
+  return Unseen(sampled, moments.batches->count());
+}
+
 /// The spectrum without the orthonormal `excluded` directions, and with `listed` eigenpairs at each
 /// end. Its brackets have no rounding floor.
 Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& sampled,
-                          const Moments& moments, const Blocks& mean, int threads,
+                          const Moments& moments, const Blocks& mean,
+                          const std::optional<Unseen>& unseen, Term term, int threads,
                           Index listed = 0) {
   BatchMean batch_mean;
   if (moments.batches) {
@@ -23,13 +52,15 @@ Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& sampled,
     };
   }
   SpectrumRequest request{.copies = sampled.outside,
-                          .count = std::max<Index>(listed, 1),
+                          .count = std::max<Index>(listed, unseen ? kMostNeighbours : 1),
                           .vectors = listed > 0,
                           .student = moments.student,
                           .threads = threads};
   if (excluded.cols() > 0) request.subspace = complement(excluded);
   Spectrum spectrum = analyze_spectrum(mean, batch_mean, request);
 
+  if (unseen)
+    allow_for_unseen(*unseen, term, moments.student, std::max<Index>(listed, 1), spectrum);
   if (moments.coarse.size() > 0) {  // no eigenvalue moves by more than the change's norm
     const Blocks change = assemble_hessian(sampled, moments.mean - moments.coarse);
     const double margin = std::max(change[0].norm(), change[1].norm());
@@ -141,13 +172,26 @@ std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& sampled,
   return {std::move(losses), std::move(gradients)};
 }
 
+void widen_first_order(const Unseen& unseen, const Vector& gradient, HessianResult& result) {
+  result.loss = with_missed(result.loss, unseen.loss());
+  const Missed missed = unseen.slope(gradient);
+  result.gradient_norm = with_missed(result.gradient_norm, missed);
+  if (!result.gradient_norm.standard_error) return;
+  const Vector along = std::max(missed.below, missed.above) * result.gradient.stableNormalized();
+  result.gradient_error =
+      result.gradient_error.binaryExpr(along, [](double a, double b) { return std::hypot(a, b); });
+}
+
 RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, Index listed,
                        int threads, HessianResult& result) {
   analyze_first_order(sampled, moments, threads, result);
+  const std::optional<Unseen> unseen = unseen_by(sampled, moments);
+  if (unseen) widen_first_order(*unseen, assemble_gradient(sampled, moments.mean), result);
 
   Blocks mean = assemble_hessian(sampled, moments.mean);
   const Matrix normals = normal_directions(sampled);
-  const Spectrum spectrum = spectrum_without(normals, sampled, moments, mean, threads, listed);
+  const Spectrum spectrum =
+      spectrum_without(normals, sampled, moments, mean, unseen, Term::kWhole, threads, listed);
   // Projection can shrink the norm, but not the rounding that is already in the entries.
   const Rounding rounding = dense_rounding_errors(
       sampled, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
@@ -158,32 +202,22 @@ RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, In
     result.lowest = lifted_end(spectrum.lowest, sampled.basis.cols(), result);
     result.highest = lifted_end(spectrum.highest, sampled.basis.cols(), result);
   }
-  std::vector<CurvedDirection> ends;
-  const auto add_end = [&](const EndPair& pair) {
-    ends.push_back({widen(pair.value, rounding.hessian), pair.vector, pair.block == 1});
-  };
-  std::ranges::for_each(spectrum.lowest, add_end);
-  std::ranges::for_each(spectrum.highest, add_end);
   add_modulo_symmetry(
       normals, symmetry_directions(sampled), doubts, result, [&](const Matrix& excluded) {
-        const Spectrum rest = spectrum_without(excluded, sampled, moments, mean, threads);
-        add_end(rest.lowest[0]);
-        return rest.smallest();
+        return spectrum_without(excluded, sampled, moments, mean, unseen, Term::kWhole, threads)
+            .smallest();
       });
-  result.rests_on_rare_samples =
-      moments.batches && rare_switches_matter(sampled, ends, moments.batches->count());
-  if (sampled.control_mean || sampled.general())
-    doubts.smallest = floor_is_main_error(spectrum.smallest(), rounding.hessian);
   result.hessian =
       to_curvature(std::move(mean), spectrum, normals, sampled.outside, rounding.hessian);
   return doubts;
 }
 
-Curvature analyze_term(const SampledProblem& sampled, const Moments& moments, double least_floor,
-                       int threads) {
+Curvature analyze_term(const SampledProblem& sampled, const Moments& moments, Term term,
+                       double least_floor, int threads) {
   Blocks mean = assemble_hessian(sampled, moments.mean);
   const Matrix normals = normal_directions(sampled);
-  const Spectrum spectrum = spectrum_without(normals, sampled, moments, mean, threads);
+  const Spectrum spectrum =
+      spectrum_without(normals, sampled, moments, mean, unseen_by(sampled, moments), term, threads);
   const double floor = rounding_errors(sampled, moments.mean, spectrum.norm).hessian;
   return to_curvature(std::move(mean), spectrum, normals, sampled.outside,
                       std::max(floor, least_floor));

@@ -7,6 +7,7 @@
 #include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/rounding.hpp"
+#include "host/models/mixture/unseen.hpp"
 
 namespace warmstart {
 
@@ -29,13 +30,16 @@ Moments moments_of(Batches batches);
 std::pair<Matrix, Matrix> first_order_by_batch(const SampledProblem& sampled,
                                                const Batches& batches);
 
+/// Adds what was missed to the errors of the loss and of the gradient.
+void widen_first_order(const Unseen& unseen, const Vector& gradient, HessianResult& result);
+
 /// Fills the result's parameters, loss, gradient, Hessian, rounding floor and symmetry, and
 /// `listed` eigenpairs at each end. `result.span` must be set.
 RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, Index listed,
                        int threads, HessianResult& result);
 
 /// The Hessian that the moments hold, with intervals widened by at least `least_floor`.
-Curvature analyze_term(const SampledProblem& sampled, const Moments& moments, double least_floor,
-                       int threads);
+Curvature analyze_term(const SampledProblem& sampled, const Moments& moments, Term term,
+                       double least_floor, int threads);
 
 }  // namespace warmstart

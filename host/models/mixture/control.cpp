@@ -1,292 +1,118 @@
-// With the posteriors fixed, x, g0 and y0 are linear in the clean point and in the noise. Those two
-// are independent, so their second moments add. Each part is a^2 or sigma^2 times a quadratic in c,
-// and a rule of two nodes in c therefore gives its mean over t.
 #include "host/models/mixture/control.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "host/models/mixture/times.hpp"
+#include "host/models/mixture/score.hpp"
+#include "host/models/mixture/simple_control.hpp"
+#include "host/models/mixture/union_control.hpp"
 
 namespace warmstart {
 namespace {
 
-using kernels::SumLayout;
-using kernels::tri;
+/// How much finer than quadrature's first rule over t the control's rule is.
+constexpr double kRuleGrowth = 2;
 
-/// Columns handled at once, which bounds the memory at large D.
-constexpr Index kAtomBlock = 64;
+/// Centres at once, which bounds the memory for many modes.
+constexpr Index kCentreBlock = 1024;
 
-Eigen::Map<const Matrix> centres_of(const kernels::Job& job) {
-  const Index width = job.shape.centre_width();
-  return {job.centres->values.data(), width, std::ssize(job.centres->values) / width};
-}
-
-/// Exact for every quadratic f in the sum of weight * f(c).
-std::vector<ControlMean::Node> two_node_rule(const std::vector<ControlMean::Node>& nodes) {
-  double mass = 0;
-  double mean = 0;
-  double variance = 0;
-  for (const auto& node : nodes) mass += node.weight;
-  if (!(mass > 0)) return {};
-  for (const auto& node : nodes) mean += node.weight / mass * node.c;
-  for (const auto& node : nodes) variance += node.weight / mass * std::pow(node.c - mean, 2);
-  if (variance == 0) return {{mean, mass}};
-  return {{mean - std::sqrt(variance), mass / 2}, {mean + std::sqrt(variance), mass / 2}};
-}
-
-/// Samples with a = 1 or sigma = 1, one a column.
-struct Atoms {
-  Matrix x;
-  Matrix teacher_means = {};  // empty for 0
-  Matrix fixed = {};          // 1_k, with the atom's weight; empty for 0
-  bool clean = true;          // x is a clean point, and not noise
-};
-
-/// The control's second moments, without its coefficients.
-class FixedMoments {
- public:
-  explicit FixedMoments(const kernels::Job& job)
-      : basis(unflatten(job.basis.data(), job.shape.dim, job.shape.latent)),
-        data_basis(unflatten(job.data_basis.data(), job.shape.points ? 0 : job.shape.dim,
-                             job.shape.latent)),
-        direction(unflatten(job.direction.data(), job.shape.tangent ? job.shape.dim : 0,
-                            job.shape.latent)),
-        job_(job),
-        means_(unflatten(job.model.means.data(), job.shape.modes, job.shape.latent)) {
-    const kernels::Shape& s = job.shape;
-    gradient.setZero(s.dim, s.latent);
-    p.setZero(s.modes, s.latent);
-    gg.setZero(s.latent, s.latent);
-    if (!s.hessian) return;
-    levers.setZero(s.dim + s.modes, s.dim + s.modes);
-    gaps.setZero(s.dim + s.modes, s.dim + s.latent);
-  }
-
-  void add(const Atoms& atoms, const std::vector<ControlMean::Node>& rule) {
-    const Index count = atoms.x.cols();
-    const Matrix fixed = atoms.fixed.size() > 0 ? atoms.fixed : Matrix::Zero(means_.rows(), count);
-    const Matrix z = inner(basis, atoms.x);
-    const Matrix centre = inner(means_, fixed);
-    for (const auto& [c, weight] : rule) {
-      const Matrix g = centre + c * z;
-      Matrix y = times(basis, g) - target(atoms, c);
-      if (job_.drop_residual) y.setZero();
-      loss += weight * y.squaredNorm();
-      gg += weight * outer(g, g);
-      Matrix q;
-      if (job_.shape.tangent) {
-        const Matrix shifts =
-            unflatten(job_.direction.data() + basis.size(), means_.rows(), means_.cols());
-        const Matrix dg = inner(shifts, fixed) + c * inner(direction, atoms.x);
-        const Matrix dy = times(direction, g) + times(basis, dg);
-        q = inner(direction, y) + inner(basis, dy);
-        gradient += weight * (outer(dy, g) + outer(y, dg));
-      } else {
-        q = inner(basis, y);
-        gradient += weight * outer(y, g);
-      }
-      gradient += weight * c * outer(atoms.x, q);
-      p += weight * outer(fixed, q);
-      if (!job_.shape.hessian) continue;
-      const Matrix lever = beside(c * atoms.x.transpose(), fixed.transpose());
-      levers += weight * inner(lever, lever);
-      gaps += weight * inner(lever, beside(y.transpose(), g.transpose()));
+/// For each centre, the mode that explains most of it at the earliest time.
+std::vector<Index> nearest_in(const SampledProblem& sampled, const Model& mixture) {
+  const Posterior posterior(mixture);
+  const Level level = Level::at(sampled.job.t_low);
+  std::vector<Index> nearest;
+  if (!sampled.job.shape.data.by_mode) {
+    const Matrix z = level.decay * centres_in(sampled, mixture.basis);
+    for (Index first = 0; first < z.cols(); first += kCentreBlock) {
+      const Matrix logits =
+          posterior.logits(z.middleCols(first, std::min(kCentreBlock, z.cols() - first)), level);
+      for (const auto& column : logits.colwise()) column.maxCoeff(&nearest.emplace_back());
     }
+    return nearest;
   }
-
-  Matrix basis, data_basis, direction;
-  double loss = 0;
-  Matrix gradient, p, gg;
-  Matrix levers;  // [c x, a 1_k] (x) itself
-  Matrix gaps;    // [c x, a 1_k] (x) [y0, g0]
-
- private:
-  [[nodiscard]] Matrix target(const Atoms& atoms, double c) const {
-    if (job_.shape.teacher_modes == 0) return (atoms.clean ? 1 + c : 0) * atoms.x;
-    Matrix g = c * inner(data_basis, atoms.x);
-    if (atoms.teacher_means.size() > 0) g += atoms.teacher_means;
-    return times(data_basis, g);
+  // Modes of a union may differ in their covariances alone, so points around the mean decide.
+  const Matrix map = inner(mixture.basis, sampled.data_basis);
+  for (const Frame& frame : sampled.data_frames) {
+    const auto width = static_cast<double>(frame.part.width);
+    const Matrix steps = (width * frame.variances).cwiseSqrt().asDiagonal();
+    const Matrix latents = frame.axes * (beside(steps, -steps).colwise() + frame.mean);
+    const Matrix z = level.decay * map.middleCols(frame.part.column, frame.part.width) * latents;
+    posterior.weights(z, level).rowwise().sum().maxCoeff(&nearest.emplace_back());
   }
-
-  const kernels::Job& job_;
-  Matrix means_;
-};
-
-/// Columns whose second moments are the noise's, as far as the job's sums see it.
-Matrix noise_atoms(const kernels::Job& job, const FixedMoments& moments) {
-  const kernels::Shape& s = job.shape;
-  if (job.subspace_law) return moments.data_basis;
-  if (s.hessian || s.dim <= 4 * s.latent) return Matrix::Identity(s.dim, s.dim);
-  Matrix seen = moments.basis;
-  for (const Matrix* more : {&moments.data_basis, &moments.direction}) {
-    if (more->size() > 0) seen = beside(seen, *more);
-  }
-  return column_space(std::move(seen), 1e-13);
-}
-
-/// Adds moments like SumLayout::gaps where they belong: J and Gamma hold them as multiples of I.
-void add_gaps(const kernels::Shape& s, const MatrixView& gaps, double* sums) {
-  const SumLayout layout(s);
-  const int d = s.latent;
-  const auto add_identity = [&](Index row, double value) {
-    for (int a = 0; a < d; ++a) sums[layout.yx_j + row * tri(d) + tri(a) + a] += value;
-  };
-  for (int i = 0; i < s.dim; ++i) {
-    const Index first = SumLayout::yx_row(i, d);
-    for (int j = 0; j <= i; ++j) add_identity(first + j, gaps(i, j) + gaps(j, i));
-    for (int a = 0; a < d; ++a) add_identity(first + i + 1 + a, gaps(i, s.dim + a));
-  }
-  for (Index k = 0; s.free_means && k < s.modes; ++k) {
-    for (Index a = 0; a < d; ++a) {
-      double* row = sums + layout.gamma_yg + ((k * d + a) * d + a) * gaps.cols();
-      Vector::Map(row, gaps.cols()) += gaps.row(s.dim + k);
-    }
-  }
-}
-
-/// Adds the moments that multiply G: those of S, of T and of the terms with delta_kl.
-void add_levers(const kernels::Shape& s, const Matrix& levers, double outside, const Matrix& gram,
-                double* sums) {
-  const SumLayout layout(s);
-  const int d = s.latent;
-  Vector packed(tri(d));
-  for (int a = 0; a < d; ++a) packed.segment(tri(a), a + 1) = gram.col(a).head(a + 1);
-  const auto add_gram = [&](Index first, Index row, double value) {
-    Vector::Map(sums + first + row * tri(d), tri(d)) += value * packed;
-  };
-  add_gram(layout.xx_s, 0, outside);
-  for (int i = 0; i < s.dim; ++i) {
-    for (int j = 0; j <= i; ++j) add_gram(layout.xx_s, SumLayout::xx_row(i) + j, levers(i, j));
-  }
-  for (Index k = 0; s.free_means && k < s.modes; ++k) {
-    add_gram(layout.own, k, levers(s.dim + k, s.dim + k));
-    Matrix::Map(sums + layout.t_x + k * gram.size() * s.dim, s.dim, gram.size()) +=
-        outer(levers.col(s.dim + k).head(s.dim), Vector(gram.reshaped()));
-  }
+  return nearest;
 }
 
 }  // namespace
 
 std::vector<double> nearest_modes(const SampledProblem& sampled) {
-  const kernels::Job& job = sampled.job;
-  const auto centres = centres_of(job);
-  std::vector<double> modes(2 * centres.cols());
-  const auto choose = [&](const kernels::Mixture& mixture, const Matrix& basis, Index slot) {
-    const Matrix means = unflatten(mixture.means.data(), std::ssize(mixture.weights), basis.cols());
-    const Matrix latents =
-        inner(job.shape.points ? basis : inner(sampled.data_basis, basis), centres);
-    Vector half_norms = means.rowwise().squaredNorm() / 2;
-    for (Index k = 0; k < means.rows(); ++k) {
-      if (mixture.weights[k] == 0) half_norms(k) = INFINITY;
-    }
-    for (Index j = 0; j < centres.cols(); ++j) {
-      Index nearest = 0;
-      (half_norms - means * latents.col(j)).minCoeff(&nearest);
-      modes[2 * j + slot] = static_cast<double>(nearest);
-    }
-  };
-  choose(job.model, sampled.basis, 0);
-  if (job.shape.teacher_modes > 0) choose(job.teacher, sampled.data_basis, 1);
+  const std::vector<Index> model = nearest_in(sampled, sampled.model);
+  const std::vector<Index> teacher = sampled.job.shape.teacher_modes > 0
+                                         ? nearest_in(sampled, sampled.truth)
+                                         : std::vector<Index>(model.size());
+  std::vector<double> modes;
+  for (std::size_t j = 0; j < model.size(); ++j)
+    modes.insert(modes.end(), {static_cast<double>(model[j]), static_cast<double>(teacher[j])});
   return modes;
-}
-
-ControlMean::ControlMean(const SampledProblem& sampled) {
-  const kernels::Job& job = sampled.job;
-  const auto centres = centres_of(job);
-  const Index d = job.shape.latent;
-  const Index rows = centres.rows() + d + 1;
-  std::vector<std::vector<Index>> members(job.shape.modes);
-  for (Index j = 0; j < centres.cols(); ++j)
-    members[static_cast<std::size_t>(job.control.modes[2 * j])].push_back(j);
-
-  std::vector<double> values;
-  for (Index k = 0; k < job.shape.modes; ++k) {
-    Matrix group = Matrix::Zero(rows, std::ssize(members[k]));
-    for (Index column = 0; const Index j : members[k]) {
-      auto atom = group.col(column++);
-      atom.head(centres.rows()) = centres.col(j);
-      if (job.shape.teacher_modes > 0)
-        atom.segment(centres.rows(), d) = Vector::Map(
-            &job.teacher.means[static_cast<Index>(job.control.modes[2 * j + 1]) * d], d);
-      atom(rows - 1) = 1;
-      const std::vector<double>& weights = job.centres->weights;
-      atom *= std::sqrt(weights.empty() ? 1 / static_cast<double>(centres.cols()) : weights[j]);
-    }
-    group = with_fewer_columns(std::move(group));
-    values.insert(values.end(), group.data(), group.data() + group.size());
-    modes_.insert(modes_.end(), group.cols(), k);
-  }
-  atoms_ = Matrix::Map(values.data(), rows, std::ssize(modes_));
-
-  for (const auto& [t, weight] : time_rule(job, 2)) {
-    signal_.push_back({1 / std::expm1(2 * t), weight * std::exp(-2 * t)});
-    noise_.push_back({1 / std::expm1(2 * t), -weight * std::expm1(-2 * t)});
-  }
-  signal_ = two_node_rule(signal_);
-  noise_ = two_node_rule(noise_);
-}
-
-Vector ControlMean::of(const kernels::Job& job) const {
-  const kernels::Shape& s = job.shape;
-  FixedMoments moments(job);
-  for (Index first = 0; first < atoms_.cols(); first += kAtomBlock) {
-    const auto block = atoms_.middleCols(first, std::min(kAtomBlock, atoms_.cols() - first));
-    const auto centres = block.topRows(s.centre_width());
-    Atoms atoms{.x = s.points ? Matrix(centres) : times(moments.data_basis, centres),
-                .teacher_means = block.middleRows(s.centre_width(), s.latent),
-                .fixed = Matrix::Zero(s.modes, block.cols())};
-    for (Index j = 0; j < block.cols(); ++j)
-      atoms.fixed(modes_[first + j], j) = block(block.rows() - 1, j);
-    moments.add(atoms, signal_);
-  }
-  if (!job.finite) moments.add({.x = moments.data_basis}, signal_);
-  moments.add({.x = noise_atoms(job, moments), .clean = false}, noise_);
-
-  const kernels::Control& beta = job.control;
-  const double first_order = s.tangent ? beta.curvature : beta.gradient;
-  const SumLayout layout(s);
-  Vector mean = Vector::Zero(layout.size);
-  const auto put = [&](Index first, const Matrix& m) {
-    RowMatrix::Map(&mean(first), m.rows(), m.cols()) = m;
-  };
-  mean(SumLayout::loss) = beta.loss * moments.loss;
-  if (s.free_means) put(SumLayout::p, first_order * moments.p);
-  put(layout.gradient, first_order * moments.gradient);
-  put(layout.gg, beta.curvature * moments.gg);
-  if (!s.hessian) return mean;
-  double outside = 0;
-  for (const auto& [c, weight] : noise_) outside += job.subspace_law ? 0 : weight * c * c;
-  add_gaps(s, beta.curvature * moments.gaps, mean.data());
-  add_levers(s, beta.curvature * moments.levers, beta.curvature * outside,
-             inner(moments.basis, moments.basis), mean.data());
-  return mean;
 }
 
 Batches ControlMean::restore(const kernels::Job& job, Batches sums) const {
   const Vector mean = of(job);
-  if (const Index extra = sums.sums.rows() - mean.size(); extra > 0) {
-    const Index first = SumLayout(job.shape).gaps;
-    const Index width = job.shape.dim + job.shape.latent;
-    Matrix plain(mean.size(), kBatches);
-    plain << sums.sums.topRows(first), sums.sums.bottomRows(mean.size() - first);
-    for (int b = 0; b < kBatches; ++b)
-      add_gaps(job.shape, unflatten(&sums.sums(first, b), extra / width, width),
-               plain.col(b).data());
-    sums.sums = std::move(plain);
-  }
+  if (sums.sums.rows() > mean.size()) sums.sums = with_gaps_folded(job.shape, sums.sums);
   for (int b = 0; b < kBatches; ++b) sums.sums.col(b) += static_cast<double>(sums.counts[b]) * mean;
   return sums;
 }
 
-void set_control(SampledProblem& sampled, kernels::Control control) {
-  const bool same_modes = sampled.control_mean && control.modes == sampled.job.control.modes;
-  sampled.job.control = std::move(control);
-  if (!sampled.job.control.any()) {
-    sampled.control_mean.reset();
-  } else if (!same_modes) {
-    sampled.control_mean = std::make_shared<ControlMean>(sampled);
+std::vector<TimeNode> control_rule(const kernels::Job& job) {
+  const std::vector<kernels::TimeCell>& cells = job.importance.times;
+  if (cells.empty()) return time_rule(job, kRuleGrowth);
+  kernels::Job span;
+  span.times = {job.times.kind, job.times.log_mean, job.times.log_deviation};
+  span.weight = job.weight;
+  std::vector<TimeNode> nodes;
+  // One rule serves all the cells in a row that have the same share, or the same listed time.
+  for (auto cell = cells.begin(); cell != cells.end();) {
+    const kernels::TimeCell first = *cell;
+    const bool listed = job.times.kind == kernels::TimeLaw::kListed;
+    double mass = 0;
+    span.t_low = first.t_low;
+    for (; cell != cells.end() &&
+           (listed ? cell->t_low == first.t_low : cell->control == first.control);
+         ++cell) {
+      mass += cell->mass;
+      span.t_high = cell->t_high;
+    }
+    if (first.control == 0) continue;
+    for (const auto& [t, weight] : time_rule(span, kRuleGrowth))
+      nodes.push_back({t, weight * mass * first.control});
   }
+  return nodes;
+}
+
+double control_mean_work(const SampledProblem& sampled) {
+  kernels::Shape shape = sampled.job.shape;
+  const double dim = shape.dim;
+  const double centres =
+      static_cast<double>(sampled.job.centres->values.size()) / shape.centre_width();
+  const double spread = std::min<double>(centres, 2.0 * shape.centre_width() * shape.modes);
+  if (shape.simple()) {
+    const double columns = spread + (shape.hessian ? dim : 4.0 * shape.latent);
+    return 30 * columns * dim * (shape.hessian ? dim + shape.latent : shape.latent);
+  }
+  // In float64, and with about two rules over t.
+  const double groups = std::min<double>(centres, std::max(shape.modes, shape.data.modes));
+  const auto nodes = static_cast<double>(time_rule(sampled.job, kRuleGrowth).size());
+  shape.control = false;
+  return 8 * nodes * (groups * shape.normals() + spread) * kernels::work_per_sample(shape);
+}
+
+void set_estimator(SampledProblem& sampled, kernels::Control control,
+                   kernels::Importance importance) {
+  sampled.job.control = std::move(control);
+  sampled.job.importance = std::move(importance);
+  sampled.control_mean.reset();
+  if (sampled.job.control.any())
+    sampled.control_mean =
+        sampled.general() ? union_control_mean(sampled) : simple_control_mean(sampled);
 }
 
 }  // namespace warmstart

@@ -172,6 +172,30 @@ Matrix fixed_directions(const SampledProblem& sampled) {
   return beside(normal_directions(sampled), symmetry_directions(sampled));
 }
 
+bool has_equal_modes(const SampledProblem& sampled) {
+  const Model& model = sampled.model;
+  const Matrix& means = sampled.means;
+  const std::vector<double>& weights = sampled.job.model.weights;
+  const double close = 1e-6 * std::max(means.cwiseAbs().maxCoeff(), 1.0);
+  const auto same_covariance = [&](Index k, Index l) {
+    if (model.factors.empty()) return true;
+    const Matrix& a = model.factors[k];
+    const Matrix& b = model.factors[l];
+    return outer(a, a).isApprox(outer(b, b), 1e-6);
+  };
+  bool equal = false;
+  for (const Part& part : sampled.parts) {
+    const Index end = sampled.symmetric ? 2 : part.row + part.modes;
+    for (Index k = part.row; sampled.free_rows() > 0 && k < end; ++k) {
+      for (Index l = part.row; l < k; ++l) {
+        equal = equal || (weights[k] > 0 && weights[l] > 0 &&
+                          (means.row(k) - means.row(l)).norm() <= close && same_covariance(k, l));
+      }
+    }
+  }
+  return equal;
+}
+
 Model displaced(Model model, const Vector& move) {
   const FreeBlocks free = free_blocks(model);
   if (move.size() != parameter_count(model))

@@ -18,6 +18,10 @@ Matrix symmetry_directions(const SampledProblem& sampled);
 /// Orthonormal columns that span both of those.
 Matrix fixed_directions(const SampledProblem& sampled);
 
+/// Whether two free modes of one subspace are equal. They then get equal gradients, so descent
+/// never parts them.
+bool has_equal_modes(const SampledProblem& sampled);
+
 /// The model plus `move`, put back on its constraint. A move is ordered as a gradient is, or has
 /// the basis and perhaps the means whatever is free.
 Model displaced(Model model, const Vector& move);

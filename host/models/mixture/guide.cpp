@@ -2,11 +2,10 @@
 
 #include <bit>
 
+#include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/measures.hpp"
-#include "host/models/mixture/switches.hpp"
 #include "host/models/mixture/validate.hpp"
-#include "host/models/mixture/warnings.hpp"
 
 namespace warmstart {
 namespace {
@@ -24,11 +23,6 @@ std::optional<Problem> held_out_problem(const Problem& problem, const Descent& d
   if (descent.held_out) return Problem{*descent.held_out, problem.model, problem.loss};
   if (problem.data.latents.size() == 0) return std::nullopt;
   return population_of(problem);
-}
-
-Measured final_loss(MixtureObjective& objective, const Vector& point, const Draws& draws) {
-  const Measured loss = measured_loss(objective, point, draws);
-  return with_rare_switches(objective.sampled(), loss, draws.count);
 }
 
 }  // namespace
@@ -74,23 +68,21 @@ MixtureGuide::MixtureGuide(const Workers& workers, const Problem& problem, const
 }
 
 bool MixtureGuide::adapt(const Vector& point) {
-  const ControlFor use =
-      descent_.fresh_samples ? ControlFor::kFreshSteps : ControlFor::kOneFunction;
-  if (!objective_.fit_control(point, use, estimate_.samples)) return false;
+  const Use use = descent_.fresh_samples ? Use::kFreshSteps : Use::kOneFunction;
+  if (!objective_.choose_estimator(point, use)) return false;
   for (std::optional<MixtureObjective>* other : {&held_out_, &score_}) {
-    if (*other)
-      (*other)->fit_control(point_in(**other, point), ControlFor::kFreshSteps, estimate_.samples);
+    if (*other) (*other)->choose_estimator(point_in(**other, point), use);
   }
   return true;
 }
 
 /// The loss with every free parameter at zero, and that over the length of a true basis.
 DescentGuide::Scale MixtureGuide::scale(const Draws& draws) {
-  const double loss = objective_.evaluate(Vector::Zero(sampled_.core_size()), draws).loss;
+  const double at_zero = objective_.evaluate(Vector::Zero(sampled_.core_size()), draws).loss;
   const double length = sampled_.data_basis.size() > 0
                             ? sampled_.data_basis.norm()
                             : std::sqrt(static_cast<double>(sampled_.basis.cols()));
-  return {.loss = loss, .gradient = loss / length};
+  return {.loss = at_zero, .gradient = at_zero / length};
 }
 
 double MixtureGuide::length(const Vector& point) const {
@@ -121,44 +113,30 @@ bool MixtureGuide::interrupts(const Vector& point, const HistoryRow& row) {
 }
 
 void MixtureGuide::finish(const Vector& point, const Draws& unseen) {
-  if (sampled_.control_mean) controlled_loss = final_loss(objective_, point, unseen);
+  loss = final_loss(objective_, point, unseen);
   if (held_out_) held_out_loss = final_loss(*held_out_, point_in(*held_out_, point), unseen);
   if (truth_ != nullptr) excess = measure_excess(point, unseen);
-  if (exact) return;
-  if (std::string early = early_time_warning(sampled_.job, unseen.count, estimate_.control);
-      !early.empty())
-    warnings.push_back(std::move(early));
 }
 
-/// Equal modes of one subspace get equal gradients, so descent never parts them.
 std::string MixtureGuide::hidden_saddle(const Vector& point) const {
-  const Model model = objective_.small_model_at(point);
-  const Matrix means = with_both_signs(model.means, sampled_.symmetric);
-  const std::vector<double>& weights = sampled_.job.model.weights;
-  const double close = 1e-6 * std::max(means.cwiseAbs().maxCoeff(), 1.0);
-  const auto same_covariance = [&](Index k, Index l) {
-    if (model.factors.empty()) return true;
-    const Matrix& a = model.factors[k];
-    const Matrix& b = model.factors[l];
-    return outer(a, a).isApprox(outer(b, b), 1e-6);
-  };
-  bool equal = false;
-  for (const Part& part : sampled_.parts) {
-    const Index end = sampled_.symmetric ? 2 : part.row + part.modes;
-    for (Index k = part.row; sampled_.free_rows() > 0 && k < end; ++k) {
-      for (Index l = part.row; l < k; ++l) {
-        equal = equal || (weights[k] > 0 && weights[l] > 0 &&
-                          (means.row(k) - means.row(l)).norm() <= close && same_covariance(k, l));
-      }
-    }
-  }
-  return equal ? "some of the model's means are equal, and descent does not part them" : "";
+  SampledProblem there = sampled_;
+  there.move_to(objective_.small_model_at(point));
+  return has_equal_modes(there)
+             ? "some of the model's means are equal, and descent does not part them"
+             : "";
 }
 
 Vector MixtureGuide::point_in(MixtureObjective& other, const Vector& point) {
   if (&other == &objective_) return point;
   other.set_precision(objective_.precision());
   return other.point_of(objective_.model_at(point));
+}
+
+Measured MixtureGuide::final_loss(MixtureObjective& objective, const Vector& point,
+                                  const Draws& unseen) const {
+  const Measured measured = measured_loss(objective, point, unseen);
+  if (exact || !std::isfinite(measured.value)) return measured;
+  return with_missed(measured, Unseen(objective.sampled(), unseen.count).loss());
 }
 
 std::optional<Measured> MixtureGuide::measure_excess(const Vector& point, const Draws& unseen) try {
@@ -201,11 +179,6 @@ void MixtureGuide::measure_ends(const Vector& point, const Draws& unseen, Histor
   row.largest = result.largest.value;
   row.lowest = std::move(result.lowest);
   row.highest = std::move(result.highest);
-  const std::string rare =
-      "at some steps the Hessian rests on few informative samples, so the intervals of its "
-      "eigenvalues may be too narrow; raise estimate.samples";
-  if (result.rests_on_rare_samples && std::ranges::count(warnings, rare) == 0)
-    warnings.push_back(rare);
 }
 
 }  // namespace warmstart

@@ -21,8 +21,8 @@ class MixtureGuide final : public DescentGuide {
   void finish(const Vector& point, const Draws& unseen) override;
   [[nodiscard]] std::string hidden_saddle(const Vector& point) const override;
 
+  Measured loss;
   std::optional<Measured> held_out_loss;
-  std::optional<Measured> controlled_loss;  // with an error that allows for rare switches
   std::optional<Measured> excess;
   std::vector<std::string> warnings;
 
@@ -30,6 +30,8 @@ class MixtureGuide final : public DescentGuide {
   /// The same model, as a point of another objective.
   Vector point_in(MixtureObjective& other, const Vector& point);
 
+  /// With an error that allows for rare samples.
+  Measured final_loss(MixtureObjective& objective, const Vector& point, const Draws& unseen) const;
   std::optional<Measured> measure_excess(const Vector& point, const Draws& unseen);
   void measure_errors(const Vector& point, bool last, HistoryRow& row);
   void measure_ends(const Vector& point, const Draws& unseen, HistoryRow& row);

@@ -7,11 +7,10 @@
 #include "host/estimate/stopping.hpp"
 #include "host/models/mixture/analysis.hpp"
 #include "host/models/mixture/control.hpp"
-#include "host/models/mixture/control_fit.hpp"
+#include "host/models/mixture/estimator.hpp"
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/quadrature.hpp"
-#include "host/models/mixture/switches.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/warnings.hpp"
 #include "host/runtime/aside.hpp"
@@ -38,11 +37,6 @@ namespace {
 constexpr double kCheapBudget = 2e9;
 constexpr Index kCheapCore = 1024;
 
-/// A run without the control takes its pilot if that adds under this share to the work, and speaks
-/// of it from this gain on.
-constexpr double kAdviceShare = 0.02;
-constexpr double kAdvisedGain = 10;
-
 class Run {
  public:
   Run(const Workers& workers, SampledProblem sampled, const EstimateOptions& estimate,
@@ -53,19 +47,17 @@ class Run {
         run_(run),
         threads_(threads),
         looks_(estimate.stop, estimate.samples) {
-    choose_samples(sampled_.job, estimate.sampler, estimate.seed);
+    choose_samples(sampled_.job, sampler_for(estimate.sampler, looks_.range().count),
+                   estimate.seed);
   }
 
   void sample_into(HessianResult& result, Stopwatch& clock) {
     sampled_.job.double_precision = estimate_.precision == Precision::kDouble;
-    if (estimate_.control)
-      result.control =
-          fit_control(*workers_.backend, sampled_, ControlFor::kHessian, estimate_.samples);
-    // Another device's pilot would differ a little, and the saved sums hold the first one's
-    // control.
-    kernels::Control control = sampled_.job.control;
+    // Another device's pilot would differ a little, and the saved sums hold the first one's choice.
+    Estimator chosen = choose_estimator(*workers_.backend, sampled_, estimate_, Use::kHessian);
     const Resumable resumable(checkpoints_of(run_), "whole-spectrum", [&](Archive& archive) {
-      if (estimate_.control) archive("control", control);
+      archive.if_present("control", chosen.control);
+      archive.if_present("importance", chosen.importance);
       archive("clock", clock);
       archive("look_clock", look_clock_);
       archive("looks", looks_);
@@ -74,10 +66,8 @@ class Run {
       archive("stopped", result.stopped);
       archive("squared_sums", squared_sums_);
     });
-    if (result.control) {
-      *result.control = {control.loss, control.gradient, control.curvature, result.control->gain};
-      set_control(sampled_, control);
-    }
+    report(chosen, estimate_, result);
+    set_estimator(sampled_, chosen.control, chosen.importance);
     Moments moments;
     for (;; moments = {}, sums_ = {}, look_clock_ = {}) {
       const Look look = take_look(clock, moments, result);
@@ -85,7 +75,7 @@ class Run {
       if (next == AfterLook::kOverflow) require_finite(moments);
       if (next == AfterLook::kRepeatInDouble) sampled_.job.double_precision = true;
       if (next != AfterLook::kDone) continue;
-      add_warnings(sampled_, moments.mean, look.doubts, result);
+      add_warnings(sampled_, look.doubts, result);
       break;
     }
     if (!estimate_.terms) return;
@@ -101,7 +91,7 @@ class Run {
     Moments moments{std::move(rules.fine), {}, std::move(rules.coarse)};
     require_finite(moments);
     const RoundingDoubts doubts = analyze_into(moments, result);
-    add_warnings(sampled_, moments.mean, doubts, result);
+    add_warnings(sampled_, doubts, result);
     if (!rules.converged) {
       result.warnings.push_back(fmt::format(
           "quadrature stopped before two rules agreed to {:g} of the Hessian's norm; the errors "
@@ -117,29 +107,14 @@ class Run {
     }
   }
 
-  /// What a control would have gained, if that is much and the run would still have been well
-  /// sampled.
-  [[nodiscard]] std::optional<double> missed_gain(const HessianResult& result) const {
-    const double work =
-        static_cast<double>(result.samples) * kernels::work_per_sample(sampled_.job.shape);
-    if (estimate_.control || sampled_.general() ||
-        pilot_work(sampled_, result.samples) > kAdviceShare * work)
-      return std::nullopt;
-    SampledProblem trial = sampled_;
-    const double gain =
-        fit_control(*workers_.backend, trial, ControlFor::kHessian, result.samples).gain;
-    return gain >= kAdvisedGain && switch_warning(trial, result).empty() ? std::optional(gain)
-                                                                         : std::nullopt;
-  }
-
   std::optional<ClosedForm> cheap_closed_form() {
-    set_control(sampled_, {});
+    set_estimator(sampled_, {});
     if (sampled_.general() || sampled_.core_size() > kCheapCore) return std::nullopt;
     sampled_.job.double_precision = true;
     std::optional<Quadrature> rules = integrate(sampled_, kCheapBudget, threads_, {});
     if (!rules || !rules->converged) return std::nullopt;
     const Moments moments{std::move(rules->fine), {}, std::move(rules->coarse)};
-    const Interval smallest = analyze_term(sampled_, moments, 0, threads_).smallest;
+    const Interval smallest = analyze_term(sampled_, moments, Term::kWhole, 0, threads_).smallest;
     return ClosedForm{moments.mean(kernels::SumLayout::loss), smallest.value,
                       smallest.high.value_or(smallest.value) - smallest.value};
   }
@@ -174,9 +149,12 @@ class Run {
   Look take_look(const Stopwatch& clock, Moments& moments, HessianResult& result) {
     const Stopping& rules = estimate_.stop;
     const bool automatic = estimate_.precision == Precision::kAuto;
-    std::string name = rules.any() ? fmt::format("look {}, {:.2g} samples", looks_.number(),
-                                                 static_cast<double>(looks_.range().count))
-                                   : "sampling";
+    result.sampler = sampler_for(estimate_.sampler, looks_.range().count);
+    choose_samples(sampled_.job, result.sampler, estimate_.seed);
+    const bool several = rules.any() || estimate_.samples == kAutoSamples;
+    std::string name = several ? fmt::format("look {}, {:.2g} samples", looks_.number(),
+                                             static_cast<double>(looks_.range().count))
+                               : "sampling";
     if (automatic && sampled_.job.double_precision) name += " in float64";
     // The two terms need the same samples, so the clock cannot cut the first short.
     moments = sample(sums_, name, [&] {
@@ -188,7 +166,6 @@ class Run {
     if (!moments.mean.allFinite()) return {.finite = false};
     const RoundingDoubts doubts = analyze_into(moments, result);
     return {.doubts = doubts,
-            .well_sampled = well_sampled(sampled_, moments.mean, result),
             .times = {.elapsed = clock.seconds(),
                       .sampling = sampling,
                       .analysis = look_clock_.seconds() - sampling}};
@@ -242,15 +219,15 @@ class Run {
   void split(Moments whole, Moments squared, HessianResult& result) {
     sampled_.job.drop_residual = false;
     whole -= squared;
-    const auto add_term = [&](std::optional<Curvature> HessianResult::*term, Moments& moments,
-                              double floor) {
+    const auto add_term = [&](std::optional<Curvature> HessianResult::*place, Term term,
+                              Moments& moments, double floor) {
       lend(moments, result,
            [=](const SampledProblem& sampled, const Moments& lent, int threads, HessianResult& to) {
-             to.*term = analyze_term(sampled, lent, floor, threads);
+             to.*place = analyze_term(sampled, lent, term, floor, threads);
            });
     };
-    add_term(&HessianResult::squared, squared *= 0.5, result.rounding_floor / 2);
-    add_term(&HessianResult::cross, whole *= 0.5, result.rounding_floor);
+    add_term(&HessianResult::squared, Term::kSquared, squared *= 0.5, result.rounding_floor / 2);
+    add_term(&HessianResult::cross, Term::kCross, whole *= 0.5, result.rounding_floor);
   }
 
   const Workers& workers_;
@@ -271,17 +248,38 @@ void analyze_without_matrix(const Workers& workers, const Problem& problem,
   const SampledProblem& sampled = objective.sampled();
   if (sampled.data_basis.size() > 0) result.subspace_error = subspace_error(sampled.basis, sampled);
   const Vector point = objective.point_of(problem.model);
-  result.control = objective.fit_control(point, ControlFor::kHessian, estimate.samples);
-  const auto found = analyze_matrix_free(objective, point, estimate, run, result);
+  if (const auto chosen = objective.choose_estimator(point, Use::kHessian))
+    report(*chosen, estimate, result);
+  Unseen unseen(sampled, kFewestSamples);
+  const auto found = analyze_matrix_free(objective, point, estimate, run, result,
+                                         {.missed = [&](const Vector& v, std::uint64_t samples) {
+                                           unseen.set_samples(samples);
+                                           return unseen.curvature(v);
+                                         }});
   if (!found) {
     throw std::runtime_error(
         "the sums overflow; use estimate.precision = \"double\", or scale the bases, means or "
         "points down");
   }
-  result.rests_on_rare_samples = rare_switches_matter(
-      sampled, {{result.hessian.smallest, found->lowest}, {result.largest, found->highest}},
-      result.samples);
-  add_warnings(sampled, found->at.moments, found->doubts, result);
+  widen_first_order(unseen, found->at.gradient, result);
+  add_warnings(sampled, found->doubts, result);
+}
+
+/// An honest interval misses one time in twenty, but not by its own width. One that does has missed
+/// a rare sample, and is stretched to hold the closed form.
+void reach_closed_form(HessianResult& result) {
+  Interval& smallest = result.hessian.smallest;
+  if (!result.exact || !smallest.low || !smallest.high) return;
+  const ClosedForm& exact = *result.exact;
+  const double width = *smallest.high - *smallest.low + exact.error;
+  if (exact.smallest < *smallest.low - width) smallest.low = exact.smallest - width;
+  if (exact.smallest > *smallest.high + width) smallest.high = exact.smallest + width;
+  result.hessian.verdict = verdict_of(smallest);
+  if (!result.lowest.values.empty()) result.lowest.values[0] = smallest;
+  Measured& loss = result.loss;
+  const double gap = std::abs(exact.loss - loss.value);
+  if (gap > 3 * (kStudent * loss.standard_error.value_or(0) + loss.rounding) + 1e-6 * loss.value)
+    loss.standard_error = gap;
 }
 
 HessianResult estimate_valid(Workers workers, const Problem& problem,
@@ -292,7 +290,7 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
   result.backend = workers.backend->name();
   result.device = workers.backend->device();
   result.seed = estimate.seed;
-  result.sampler = estimate.sampler;
+  result.sampler = sampler_for(estimate.sampler, estimate.samples);
   result.method = estimate.method;
   const ProblemSize size = size_of(problem);
   const bool automatic = estimate.method == Method::kAuto;
@@ -331,12 +329,11 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
     job.integrate_into(result);
   } else {
     job.sample_into(result, clock);
-    result.control_would_gain = job.missed_gain(result);
   }
   result.seconds = clock.seconds();
   if (estimate.method != Method::kExact && estimate.closed_form) {
     result.exact = job.cheap_closed_form();
-    add_closed_form_warning(result);
+    reach_closed_form(result);
   }
   return result;
 }

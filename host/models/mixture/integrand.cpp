@@ -14,12 +14,13 @@ static_assert(kBatches == kernels::kSobolSequences);
 /// whole, all batches round alike, and their scatter does not show the error. Returns the mask of a
 /// shift that then moves each batch's cuts by up to one point, or else 0.
 std::uint32_t shift_for_hidden_counts(const kernels::Job& job, std::uint64_t batch) {
-  const kernels::Centres& centres = *job.centres;
-  const std::size_t modes = centres.values.size() / job.shape.centre_width();
+  const std::vector<double>& weights =
+      job.importance.centres.empty() ? job.centres->weights : job.importance.centres;
+  const std::size_t modes = job.centres->values.size() / job.shape.centre_width();
   if (batch == 0 || modes > 64) return 0;  // the errors of many average out
   double cut = 0;
   for (std::size_t k = 0; k + 1 < modes; ++k) {
-    cut += centres.weights.empty() ? 1.0 / static_cast<double>(modes) : centres.weights[k];
+    cut += weights.empty() ? 1.0 / static_cast<double>(modes) : weights[k];
     double variance = 0;  // a batch is a block of 2^n points for each bit of its size
     for (std::uint64_t block = 1; block <= batch; block *= 2) {
       const double fraction = std::fmod(cut * static_cast<double>(block), 1);
@@ -77,7 +78,22 @@ void keep(Archive& archive, kernels::TimeWeight<double>& weight) {
   archive.in_order(variance, late_variance, late, late_cross);
 }
 
-/// Checkpoints hold this one too.
+/// Checkpoints hold the next two as well.
+void keep(Archive& archive, kernels::Importance& importance) {
+  constexpr std::size_t kCellValues = 6;
+  auto& [times, centres] = importance;
+  std::vector<double> values;
+  for (const auto& [t_low, t_high, first, mass, ratio, control] : times)
+    values.insert(values.end(), {t_low, t_high, first, mass, ratio, control});
+  archive("times", values);
+  archive("centres", centres);
+  times.clear();
+  for (std::size_t i = 0; i + kCellValues <= values.size(); i += kCellValues) {
+    const double* cell = &values[i];
+    times.push_back({cell[0], cell[1], cell[2], cell[3], cell[4], cell[5]});
+  }
+}
+
 void keep(Archive& archive, kernels::Control& control) {
   auto& [loss, gradient, curvature, modes] = control;
   archive("loss", loss);
@@ -89,13 +105,18 @@ void keep(Archive& archive, kernels::Control& control) {
 /// The centres travel apart, and the Sobol tables follow from the seed.
 void keep(Archive& archive, kernels::Job& job) {
   auto& [shape, double_precision, basis, data_basis, model, teacher, direction, centres, finite,
-         subspace_law, drop_residual, t_low, t_high, times, weight, control, seed, draws, sobol,
-         sobol_shift] = job;
+         subspace_law, drop_residual, t_low, t_high, times, weight, importance, control, seed,
+         draws, sobol, sobol_shift] = job;
   Sampler sampler = sobol.empty() ? Sampler::kPhilox : Sampler::kSobol;
   archive.in_order(shape, double_precision, basis, data_basis, model, teacher, direction, finite,
-                   subspace_law, drop_residual, t_low, t_high, times, weight, control, seed, draws,
-                   sampler, sobol_shift);
+                   subspace_law, drop_residual, t_low, t_high, times, weight, importance, control,
+                   seed, draws, sampler, sobol_shift);
   if (archive.reading()) choose_samples(job, sampler, seed);
+}
+
+Sampler sampler_for(Sampler asked, std::uint64_t samples) {
+  if (asked != Sampler::kAuto) return asked;
+  return samples <= kMostSobolSamples ? Sampler::kSobol : Sampler::kPhilox;
 }
 
 void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed) {

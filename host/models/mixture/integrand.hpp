@@ -9,6 +9,9 @@ namespace warmstart {
 
 inline constexpr std::uint64_t kMostSobolSamples = std::uint64_t{kBatches} << 32;
 
+/// The sampler that an estimate of so many samples takes; never kAuto.
+Sampler sampler_for(Sampler asked, std::uint64_t samples);
+
 /// Sets the job's seed and any Sobol tables.
 void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed);
 
@@ -31,6 +34,7 @@ class MixtureIntegrand final : public Integrand {
   std::int64_t pooled_;
 };
 
+void keep(Archive& archive, kernels::Importance& importance);
 void keep(Archive& archive, kernels::Control& control);
 
 /// Passes samples done on to the draws' own progress, as a share.

@@ -1,6 +1,8 @@
 #include "host/models/mixture/objective.hpp"
 
+#include "host/estimate/options.hpp"
 #include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/control.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/operator.hpp"
 #include "host/models/mixture/quadrature.hpp"
@@ -11,7 +13,7 @@ namespace warmstart {
 MixtureObjective::MixtureObjective(Workers workers, const Problem& problem, Matrix span,
                                    const EstimateOptions& estimate, double means_rate, int threads)
     : workers_(std::move(workers)),
-      sampler_(estimate.sampler),
+      estimate_(estimate),
       exact_(estimate.method == Method::kExact),
       threads_(threads),
       start_(problem.model),
@@ -24,8 +26,9 @@ MixtureObjective::MixtureObjective(Workers workers, const Problem& problem, Matr
     if (block.name == "means")
       scales_.segment(sampled_.basis_parameters(), block.size).setConstant(std::sqrt(means_rate));
   }
-  if (estimate.control && !exact_) pilot_seed_ = estimate.seed;
-  choose_samples(sampled_.job, sampler_, estimate.seed);
+  estimate_.importance = draws_by_importance(estimate);
+  estimate_.sampler = exact_ ? Sampler::kPhilox : sampler_for(estimate.sampler, estimate.samples);
+  choose_samples(sampled_.job, estimate_.sampler, estimate.seed);
   sampled_.job.double_precision = exact_ || estimate.precision == Precision::kDouble;
   sampled_.job.shape.hessian = false;
 }
@@ -89,7 +92,7 @@ SampledProblem& MixtureObjective::sampled_at(const Vector& point) {
 
 SampledProblem& MixtureObjective::sampled_at(const Vector& point, const Draws& draws,
                                              bool hessian) {
-  if (draws.seed != sampled_.job.seed) choose_samples(sampled_.job, sampler_, draws.seed);
+  if (draws.seed != sampled_.job.seed) choose_samples(sampled_.job, estimate_.sampler, draws.seed);
   sampled_at(point).job.shape.hessian = hessian;
   return sampled_;
 }
@@ -133,11 +136,12 @@ Objective::Products MixtureObjective::products(const Vector& point, const Draws&
   };
 }
 
-std::optional<FittedControl> MixtureObjective::fit_control(const Vector& point, ControlFor use,
-                                                           std::uint64_t samples) {
-  if (!pilot_seed_) return std::nullopt;
-  return warmstart::fit_control(*workers_.backend, sampled_at(point, {.seed = *pilot_seed_}, false),
-                                use, samples);
+std::optional<Estimator> MixtureObjective::choose_estimator(const Vector& point, Use use) {
+  if (exact_ || (estimate_.control == false && estimate_.importance == false)) return std::nullopt;
+  const Estimator chosen = warmstart::choose_estimator(
+      *workers_.backend, sampled_at(point, {.seed = estimate_.seed}, false), estimate_, use);
+  set_estimator(sampled_, chosen.control, chosen.importance);
+  return chosen;
 }
 
 Blocks MixtureObjective::hessian_blocks(const Vector& point, const Draws& draws) {

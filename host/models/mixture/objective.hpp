@@ -3,7 +3,7 @@
 
 #include "host/estimate/spectrum.hpp"
 #include "host/models/mixture/analysis.hpp"
-#include "host/models/mixture/control_fit.hpp"
+#include "host/models/mixture/estimator.hpp"
 #include "warmstart/objective.hpp"
 
 namespace warmstart {
@@ -27,9 +27,8 @@ class MixtureObjective final : public Objective {
   [[nodiscard]] Precision precision() const override;
   void set_precision(Precision precision) override;
 
-  /// If the options ask for a control, fits it at this point. It then serves every point.
-  std::optional<FittedControl> fit_control(const Vector& point, ControlFor use,
-                                           std::uint64_t samples);
+  /// Chooses at this point, and it then serves every point. Nothing if the options leave no choice.
+  std::optional<Estimator> choose_estimator(const Vector& point, Use use);
 
   /// The core and the spare block, by the parameters.
   Blocks hessian_blocks(const Vector& point, const Draws& draws);
@@ -52,9 +51,8 @@ class MixtureObjective final : public Objective {
   Moments moments_at(const Vector& point, const Draws& draws, bool hessian);
 
   Workers workers_;
-  Sampler sampler_;
+  EstimateOptions estimate_;
   bool exact_;
-  std::optional<std::uint64_t> pilot_seed_;  // if there is to be a control
   int threads_;
   Model start_;  // with its basis in the span
   Matrix frozen_basis_;

@@ -5,6 +5,7 @@
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/control.hpp"
 #include "host/models/mixture/directions.hpp"
+#include "host/models/mixture/estimator.hpp"
 #include "host/models/mixture/union_assembly.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -69,7 +70,8 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
 }
 
 std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const HessianResult>& result,
-                                                Problem problem, int threads) {
+                                                Problem problem, const EstimateOptions& estimate,
+                                                int threads) {
   if (!result->matrix_free) {
     return [result](const Vector& v) {
       const kernels::SerialBlas serial;
@@ -85,22 +87,23 @@ std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const Hess
   };
   const auto replay = std::make_shared<Replay>();
   replay->problem = std::move(problem);
-  return [result, replay, threads](const Vector& v) {
+  return [result, replay, estimate, threads](const Vector& v) {
     const kernels::SerialBlas serial;
     const std::scoped_lock lock(replay->mutex);
     if (!replay->hessian) {
       SampledProblem sampled(replay->problem, Matrix());
       choose_samples(sampled.job, result->sampler, result->seed);
       sampled.job.double_precision = result->precision == Precision::kDouble;
-      if (const auto& used = result->control)
-        set_control(sampled, {used->loss, used->gradient, used->hessian, nearest_modes(sampled)});
       replay->normals = normal_directions(sampled);
       replay->backend =
           open_backend(result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu,
                        threads)
               .backend;
+      sampled.job.shape.hessian = false;
+      const Estimator same = choose_estimator(*replay->backend, sampled, estimate, Use::kHessian);
+      set_estimator(sampled, same.control, same.importance);
       replay->hessian.emplace(*replay->backend, std::move(sampled),
-                              kernels::Range{0, result->samples});
+                              kernels::Range{result->matrix_free->first_sample, result->samples});
     }
     return without(replay->normals,
                    replay->hessian->apply(without(replay->normals, v)).col(kBatches));

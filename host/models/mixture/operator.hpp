@@ -26,6 +26,7 @@ class HessianOperator {
 /// the tangent space. For a matrix-free result the first call opens a back end. Threads may share
 /// it.
 std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const HessianResult>& result,
-                                                Problem problem, int threads);
+                                                Problem problem, const EstimateOptions& estimate,
+                                                int threads);
 
 }  // namespace warmstart

@@ -102,12 +102,12 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
       outside(free_basis ? span.rows() - span.cols() : 0),
       parts(parts_of(problem.model)),
       data_parts(parts_of(problem.data)) {
-  Model model = problem.model;
+  model = problem.model;
   if (span.size() > 0) model.basis = inner(span, model.basis);
   const FreeBlocks free = free_blocks(model);
   mode_parameters = parameter_count(model) - (free.basis ? model.basis.size() : 0);
   if (is_general(problem.data, model)) job.shape.family = kernels::Family::kUnion;
-  move_to(std::move(model));
+  move_to(model);
 
   kernels::Shape& shape = job.shape;
   shape.dim = static_cast<int>(basis.rows());
@@ -122,19 +122,58 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
                    .free_weights = free.weights};
   }
   data_basis = set_data(job, problem.data, problem.loss, span);
+  const Data& data = problem.data;
+  truth = {.basis = data_basis,
+           .means = data.means,
+           .weights = data.weights,
+           .subspaces = data.subspaces,
+           .factors = data.factors};
+  if (general() && !shape.points) data_frames = frames_of(data);
 }
 
-void SampledProblem::move_to(Model model) {
+void SampledProblem::move_to(Model point) {
+  model = std::move(point);
   means = with_both_signs(model.means, symmetric);
   if (general()) frames = frames_of(model);
   job.model = general() ? packed(frames, model.weights) : to_mixture(means, model.weights);
-  basis = std::move(model.basis);
+  basis = model.basis;
   job.basis = flatten(basis);
 }
 
 Index SampledProblem::free_rows() const {
   if (!job.shape.free_means) return 0;
   return symmetric ? 1 : means.rows();
+}
+
+SampledProblem with_spare_row(SampledProblem sampled) {
+  const auto padded = [](Matrix m) {
+    m.conservativeResizeLike(Matrix::Zero(m.rows() + 1, m.cols()));
+    return m;
+  };
+  kernels::Job& job = sampled.job;
+  if (job.shape.points) {
+    const Index count = std::ssize(job.centres->values) / job.shape.dim;
+    const Matrix points = padded(Matrix::Map(job.centres->values.data(), job.shape.dim, count));
+    job.centres =
+        std::make_shared<kernels::Centres>(kernels::Centres{flatten(points.transpose()), {}});
+  } else {
+    sampled.truth.basis = sampled.data_basis = padded(sampled.data_basis);
+    job.data_basis = flatten(sampled.data_basis);
+  }
+  sampled.model.basis = padded(sampled.basis);
+  sampled.move_to(sampled.model);
+  ++job.shape.dim;
+  if (!job.sobol.empty()) job.sobol = kernels::sobol_tables(job.shape, job.seed);
+  sampled.control_mean.reset();
+  return sampled;
+}
+
+Matrix centres_in(const SampledProblem& sampled, const Matrix& basis) {
+  const kernels::Job& job = sampled.job;
+  const Index width = job.shape.centre_width();
+  return inner(
+      job.shape.points ? basis : inner(sampled.data_basis, basis),
+      Matrix::Map(job.centres->values.data(), width, std::ssize(job.centres->values) / width));
 }
 
 Vector lift(const Matrix& span, Index latent, const Vector& sampled) {

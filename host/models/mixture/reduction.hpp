@@ -24,6 +24,8 @@ struct SampledProblem {
   /// In the coordinates of `span`'s columns; an empty `span` keeps the problem's own.
   SampledProblem(const Problem& problem, const Matrix& span);
 
+  Model model;        // with its basis in the sampled coordinates
+  Model truth;        // likewise the data's mixture, as a model; empty for points
   Matrix basis;       // Q'V
   Matrix data_basis;  // Q'A; empty for points
   Matrix means;       // the model's, with both signs written out if it is symmetric
@@ -35,11 +37,11 @@ struct SampledProblem {
   std::shared_ptr<const ControlMean> control_mean;  // if the job has a control
 
   std::vector<Part> parts, data_parts;
-  std::vector<Frame> frames;  // the model's, in a union
-  Index mode_parameters;      // all but the basis's
+  std::vector<Frame> frames, data_frames;  // in a union
+  Index mode_parameters;                   // all but the basis's
 
   /// Another point of the same problem, with its basis in the sampled coordinates.
-  void move_to(Model model);
+  void move_to(Model point);
 
   /// Whether it takes the kernels for unions.
   [[nodiscard]] bool general() const { return !job.shape.simple(); }
@@ -51,6 +53,13 @@ struct SampledProblem {
   [[nodiscard]] Index basis_parameters() const { return free_basis ? basis.size() : 0; }
   [[nodiscard]] Index core_size() const { return basis_parameters() + mode_parameters; }
 };
+
+/// With one of the dimensions that the reduction left out, which brings the spare block into
+/// products. It keeps no control's mean.
+SampledProblem with_spare_row(SampledProblem sampled);
+
+/// B'x0 for each centre's own point x0, one a column. Not for the modes of a union.
+Matrix centres_in(const SampledProblem& sampled, const Matrix& basis);
 
 /// A vector over the core's parameters, in full coordinates.
 Vector lift(const Matrix& span, Index latent, const Vector& sampled);

@@ -143,10 +143,12 @@ Rounding errors_of(const SampledProblem& sampled, const Vector& moments, double 
 
   // The squared and cross terms can cancel, so the Hessian's norm alone may understate them.
   const double scale = std::max(hessian_norm, 2 * eigenvalues(gg).maxCoeff());
+  // The control's mean has the rounding of any sum in float64.
+  const double kept = std::max(kSubtraction * arithmetic.unit, kDouble.floor);
   const double loss = std::abs(moments(kernels::SumLayout::loss));
   return {relative * loss + y_error * (2 * std::sqrt(loss) + y_error) + underflow,
           std::sqrt(2 * scale) * (relative * std::sqrt(loss) + y_error) + underflow,
-          std::min(relative * scale, relative * summed + kSubtraction * arithmetic.unit * scale) +
+          std::min(relative * scale, relative * summed + kept * scale) +
               2 * g_error * std::sqrt(scale) + underflow};
 }
 
@@ -159,7 +161,8 @@ Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
 
 Rounding dense_rounding_errors(const SampledProblem& sampled, const Vector& moments,
                                double hessian_norm) {
-  const bool controlled = sampled.job.control.curvature > 0;
+  // A union's control is summed apart from the samples, and so takes nothing from their size.
+  const bool controlled = sampled.job.control.curvature > 0 && !sampled.general();
   return errors_of(sampled, moments, hessian_norm,
                    controlled ? summed_norm(sampled, moments) : INFINITY);
 }

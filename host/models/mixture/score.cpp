@@ -22,7 +22,7 @@ Posterior::Posterior(const Model& model)
   if (!is_simple(model)) frames_ = frames_of(model);
 }
 
-Matrix Posterior::weights(const Matrix& z, const Level& level) const {
+Matrix Posterior::logits(const Matrix& z, const Level& level) const {
   const auto [a, sigma] = level;
   Matrix omega(means_.rows(), z.cols());
   if (frames_.empty()) {
@@ -39,14 +39,29 @@ Matrix Posterior::weights(const Matrix& z, const Level& level) const {
         2;
     omega.row(k).array() += log_weights_(k) - (variances.array() / (sigma * sigma)).log().sum() / 2;
   }
+  return omega;
+}
+
+Matrix Posterior::weights(const Matrix& z, const Level& level) const {
+  Matrix omega = logits(z, level);
   omega = (omega.rowwise() - omega.colwise().maxCoeff().eval()).array().exp().matrix();
   omega.array().rowwise() /= omega.colwise().sum().eval().array();
   return omega;
 }
 
 Matrix Posterior::clean(const Matrix& z, const Level& level) const {
+  return weighted_clean(z, level, weights(z, level));
+}
+
+Matrix Posterior::clean(const Matrix& z, const Level& level,
+                        const std::vector<Index>& modes) const {
+  Matrix omega = Matrix::Zero(means_.rows(), z.cols());
+  for (Index i = 0; i < z.cols(); ++i) omega(modes[i], i) = 1;
+  return weighted_clean(z, level, omega);
+}
+
+Matrix Posterior::weighted_clean(const Matrix& z, const Level& level, const Matrix& omega) const {
   const auto [a, sigma] = level;
-  const Matrix omega = weights(z, level);
   if (frames_.empty()) return sigma * sigma * inner(means_, omega) + a * z;
   Matrix latents = Matrix::Zero(z.rows(), z.cols());
   for (Index k = 0; k < std::ssize(frames_); ++k) {

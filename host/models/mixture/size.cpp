@@ -28,7 +28,7 @@ double estimate_bytes(const ProblemSize& size, Index rank, const EstimateOptions
   const double listed = estimate.spectrum.list_ends ? 4 * real(estimate.spectrum.count) : 0;
   // Each worker assembles a batch and multiplies it by the eigenvectors, beside the mean, its
   // eigenproblem and the basis of a restriction.
-  const double copies = 1 + (estimate.terms ? 1 : 0) + (estimate.control ? 1 : 0);
+  const double copies = 1 + (estimate.terms ? 1 : 0) + (estimate.control != false ? 1 : 0);
   return 8 * (sums * (copies * (batches + 1) + 2 * workers) + core * (7 + 2 * workers) + data +
               (3 + listed) * real(size.dim) * d);
 }

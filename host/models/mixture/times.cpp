@@ -148,6 +148,16 @@ double time_at(const kernels::Job& job, double uniform) {
   return time_of(law.log_mean + cut.deviation * z);
 }
 
+double uniform_at(const kernels::Job& job, double t) {
+  const TimeLaw& law = job.times;
+  if (law.kind == TimeLaw::kUniform) return (t - job.t_low) / (job.t_high - job.t_low);
+  if (law.kind == TimeLaw::kLogUniform)
+    return std::log(t / job.t_low) / std::log(job.t_high / job.t_low);
+  const TimeLaw::Cut cut = law.cut(job.t_low, job.t_high);
+  const double z = (TimeLaw::log_noise(t) - law.log_mean) / cut.deviation;
+  return (std::erfc(-z / std::numbers::sqrt2) / 2 - cut.before) / cut.inside;
+}
+
 double largest_with_root_of_weight(const kernels::Job& job, double (*f)(double)) {
   double largest = f(job.t_low) * std::sqrt(job.weight.at(job.t_low));
   for (int i = 1; job.weight.varies() && i <= 16; ++i) {
@@ -170,18 +180,6 @@ std::vector<TimeNode> time_rule(const kernels::Job& job, double growth) {
   }
   for (TimeNode& node : nodes) node.weight *= job.weight.at(node.t);
   return nodes;
-}
-
-double share_of_early_times(const kernels::Job& job) {
-  long double squares = 0;
-  long double cubes = 0;
-  for (const TimeNode& node : time_rule(job, 1)) {
-    const long double c2 = std::pow(std::expm1(2.0L * node.t), -2);
-    const long double size = job.weight.at(node.t) * c2;
-    squares += node.weight * c2 * size;  // the node's weight holds one factor w
-    cubes += node.weight * c2 * size * size;
-  }
-  return cubes > 0 ? static_cast<double>(squares * std::pow(squares / cubes, 2)) : 1;
 }
 
 }  // namespace warmstart

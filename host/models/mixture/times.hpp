@@ -19,6 +19,9 @@ void set_times(kernels::Job& job, const Loss& loss);
 /// The time that a uniform number stands for, as the kernels draw it.
 double time_at(const kernels::Job& job, double uniform);
 
+/// The inverse, for a range of times.
+double uniform_at(const kernels::Job& job, double t);
+
 /// The largest value of f(t) sqrt(w(t)) over the job's times, roughly.
 double largest_with_root_of_weight(const kernels::Job& job, double (*f)(double));
 
@@ -29,9 +32,5 @@ struct TimeNode {
 
 /// A rule for the mean of w(t) f(t), which `growth` above 1 makes finer.
 std::vector<TimeNode> time_rule(const kernels::Job& job, double growth);
-
-/// The share of the samples that carry the error of a mean of w(t) c^2, the size of a sample's
-/// curvature: about one over the square of its skewness.
-double share_of_early_times(const kernels::Job& job);
 
 }  // namespace warmstart

@@ -129,13 +129,15 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
           .stop = end.stop,
           .divergence = end.divergence,
           .tolerance = end.tolerance,
-          .loss = guide.controlled_loss.value_or(end.loss),
+          .loss = guide.loss,
           .held_out = guide.held_out_loss,
           .rate = end.rate,
           .history = std::move(end.history),
           .warnings = std::move(warnings),
           .excess = guide.excess,
-          .steps_to_target = steps_to_target};
+          .steps_to_target = steps_to_target,
+          .controlled = objective.sampled().job.control.any(),
+          .importance = objective.sampled().job.importance.any()};
 }
 
 }  // namespace warmstart

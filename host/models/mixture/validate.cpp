@@ -94,16 +94,11 @@ void validate_data(const Data& data, Index dim) {
   }
 }
 
-void refuse_shortcuts(const EstimateOptions& estimate, const char* subject) {
+void refuse_quadrature(const EstimateOptions& estimate, const char* subject) {
   constexpr const char* kSimple = "one subspace with unit covariances and fixed weights";
   if (estimate.method == Method::kExact) {
     throw bad_input(
         R"(estimate.method = "exact" (quadrature) is for {}, and does not apply to {}; use "auto")",
-        kSimple, subject);
-  }
-  if (estimate.control) {
-    throw bad_input(
-        R"(estimate.control is for {}, and does not apply to {}; remove it, and try estimate.sampler = "sobol")",
         kSimple, subject);
   }
 }
@@ -230,7 +225,7 @@ void validate_general(bool symmetric, const EstimateOptions& estimate) {
   if (symmetric)
     throw bad_input("model.symmetric does not apply to {}; remove it, and give both means",
                     kSubject);
-  refuse_shortcuts(estimate, kSubject);
+  refuse_quadrature(estimate, kSubject);
 }
 
 void validate(const Problem& problem, const EstimateOptions& estimate) {

@@ -14,8 +14,8 @@ void validate_weights(const Vector& weights, Index modes, const char* table, boo
 
 void require_finite(const Matrix& m, const std::string& key);
 
-/// What the methods of a simple mixture cannot do for `subject`, which is another kind of model.
-void refuse_shortcuts(const EstimateOptions& estimate, const char* subject);
+/// For `subject`, which is another kind of model than a simple mixture.
+void refuse_quadrature(const EstimateOptions& estimate, const char* subject);
 
 /// The settings of a problem that is_general().
 void validate_general(bool symmetric, const EstimateOptions& estimate);

@@ -1,6 +1,7 @@
 #include "host/models/mixture/worst_direction.hpp"
 
 #include "host/estimate/lanczos.hpp"
+#include "host/estimate/options.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/operator.hpp"
@@ -16,7 +17,7 @@ class Search {
  public:
   Search(const Workers& workers, const Problem& problem, const EstimateOptions& estimate,
          int threads)
-      : workers_(workers), problem_(problem), estimate_(estimate), threads_(threads) {
+      : workers_(workers), problem_(problem), estimate_(with_count(estimate)), threads_(threads) {
     estimate_.precision = Precision::kDouble;
     if (estimate_.method == Method::kMatrixFree) estimate_.method = Method::kAuto;
   }
@@ -28,7 +29,7 @@ class Search {
     const std::vector<Eigenvalue>& values = result.hessian.eigenvalues;
     const double norm = std::max({-values.front().value, values.back().value, 1e-300});
     const auto product =
-        product_of(std::make_shared<HessianResult>(std::move(result)), here, threads_);
+        product_of(std::make_shared<HessianResult>(std::move(result)), here, estimate_, threads_);
     const Operator shifted = [&](const Vector& v) -> Vector {
       const Vector inside = without(excluded, v);
       return sign / norm * without(excluded, product(inside)) - 2 * inside;
@@ -48,6 +49,7 @@ class Search {
               : model.basis;
     MixtureObjective objective =
         objective_within(reach, workers_, {problem_.data, model, problem_.loss}, estimate_);
+    objective.choose_estimator(objective.point_of(model), Use::kOneFunction);
     const auto gradient = [&](const Model& at) {
       return objective
           .evaluate(objective.point_of(at), {.seed = estimate_.seed, .count = estimate_.samples})

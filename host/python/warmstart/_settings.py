@@ -57,7 +57,7 @@ class Settings:
             if not isinstance(table, Mapping):
                 raise ValueError(
                     f"{name} is not an option, and a table must be a dict; a key goes inside its "
-                    "table, as in estimate={'control': True} or spectrum={'count': 3}"
+                    "table, as in estimate={'seed': 1} or spectrum={'count': 3}"
                 )
             for key, value in table.items():
                 if value is not None:
