@@ -18,6 +18,9 @@ from targets import DIRECT_TARGETS, HESSIAN_COMMANDS, TARGETS, judged
 # Mixed precision against float64 on the same samples, as docs/methods.md promises.
 AGREEMENT = 2e-5
 
+# Between them they take the fused and the staged kernels, the control, and both laws of draws.
+DEFAULT_EXAMPLES = ("hessian", "hessian-range", "fashion-mnist", "union")
+
 # The tests that are small enough for a sanitizer. Those for racecheck reach every kernel that has
 # shared memory.
 SANITIZED = {
@@ -54,13 +57,33 @@ def spectrum(result: dict[str, Any]) -> list[float]:
     return [e["value"] for e in result["eigenvalues"] for _ in range(e["multiplicity"])]
 
 
-def fashion_mnist(bundle: Bundle, run: Runner) -> str:
-    """The embedded example as users run it, against float64 on the CPU."""
-    (run.scratch / "job.toml").write_text(warmstart(bundle, run, "example", "fashion-mnist"))
+def example_job(bundle: Bundle, run: Runner, example: str) -> list[str]:
+    (run.scratch / "job.toml").write_text(warmstart(bundle, run, "example", example))
     job = ["hessian", "job.toml", "--json"]
-    for key, name in {"file": "images-idx3", "labels": "labels-idx1"}.items():
-        (run.scratch / name).symlink_to(bundle.root / f"fashion-mnist/t10k-{name}-ubyte.gz")
-        job += ["--set", f"data.points.{key}={name}"]
+    if example == "fashion-mnist":
+        for key, name in {"file": "images-idx3", "labels": "labels-idx1"}.items():
+            job += ["--set", f"data.points.{key}={bundle.root}/fashion-mnist/t10k-{name}-ubyte.gz"]
+    return job
+
+
+def defaults(bundle: Bundle, run: Runner) -> str:
+    """Examples with no keys for the estimate, against the CPU on another seed."""
+    said = []
+    for example in DEFAULT_EXAMPLES:
+        job = example_job(bundle, run, example)
+        found = json.loads(warmstart(bundle, run, *job, "--backend", bundle.backend))
+        wanted = json.loads(warmstart(bundle, run, *job, "--backend", "cpu", "--seed", "1"))
+        ours, theirs = found["smallest"], wanted["smallest"]
+        widths = ours["high"] - ours["low"] + theirs["high"] - theirs["low"]
+        if not abs(ours["value"] - theirs["value"]) <= widths:
+            raise Failed(f"{example}: the smallest eigenvalue is {ours}, and {theirs} on the CPU")
+        said += [f"{example} in {found['seconds']:.2f} s"]
+    return ", ".join(said)
+
+
+def fashion_mnist(bundle: Bundle, run: Runner) -> str:
+    """The default estimator on a fixed count, against float64 on the CPU on the same samples."""
+    job = [*example_job(bundle, run, "fashion-mnist"), "--samples", "2e6"]
     found = json.loads(warmstart(bundle, run, *job, "--backend", bundle.backend))
     job += ["--backend", "cpu", "--set", "estimate.precision=double"]
     wanted = json.loads(warmstart(bundle, run, *job))
@@ -85,6 +108,10 @@ def fashion_mnist(bundle: Bundle, run: Runner) -> str:
     if max(errors.values()) > AGREEMENT:
         raise Failed(text)
     return text
+
+
+def examples(bundle: Bundle, run: Runner) -> str:
+    return f"{defaults(bundle, run)}; {fashion_mnist(bundle, run)}"
 
 
 def run_tests(bundle: Bundle, run: Runner, pattern: str, tool: list[str]) -> str:
@@ -203,9 +230,9 @@ class Step(NamedTuple):
 # The most valuable first. Their times add up to just under nine minutes.
 STEPS = [
     Step("doctor", 45, doctor),
-    Step("fashion-mnist", 25, fashion_mnist),
+    Step("examples", 45, examples),
     Step("tests", 130, partial(run_tests, pattern="*/{0}", tool=[])),
-    Step("rates", 170, rates),
+    Step("rates", 150, rates),
     Step("memcheck", 50, partial(sanitize, "memcheck")),
     Step("racecheck", 50, partial(sanitize, "racecheck")),
     Step("ncu", 60, profile),

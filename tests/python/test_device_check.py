@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 BENCH = Path(__file__).parents[2] / "bench"
-STEPS = ["doctor", "fashion-mnist", "tests", "rates", "memcheck", "racecheck", "ncu"]
+STEPS = ["doctor", "examples", "tests", "rates", "memcheck", "racecheck", "ncu"]
 
 # One script under several names. FAULT says what goes wrong.
 STAND_IN = """
@@ -22,10 +22,11 @@ if name == "warmstart" and words[0] == "doctor":
     print(json.dumps({"cpu": "a CPU", "cuda": "none: why" if fault else "a GPU", "checks": checks}))
 elif name == "warmstart":
     wrong = {"drift": 1.0001, "nan": float("nan")}.get(fault, 1) if "cuda" in words else 1
+    far = 9 if fault == "far off" and "cuda" in words else -1
     values = [{"value": v, "multiplicity": 2} for v in (-1, 2 * wrong, 3)]
     print(json.dumps({"samples": 9, "parameters": 6, "verdict": "nonconvex", "eigenvalues": values,
-                      "smallest": {"low": -2, "high": -0.5}, "loss": {"value": 1},
-                      "gradient": {"norm": 1}}))
+                      "smallest": {"value": far, "low": -2, "high": -0.5}, "loss": {"value": 1},
+                      "gradient": {"norm": 1}, "seconds": 1}))
 elif name == "warmstart-tests" and "--gtest_list_tests" in words:
     print("On/EveryDevice.\\n  Something/AVX2  # GetParam()")
 elif name == "warmstart-tests":
@@ -100,8 +101,9 @@ def test_a_sound_machine_passes_and_shows_a_missed_target(check):
     ("fault", "failed"),
     [
         ("no device", ["doctor"]),
-        ("drift", ["fashion-mnist"]),
-        ("nan", ["fashion-mnist"]),
+        ("drift", ["examples"]),
+        ("nan", ["examples"]),
+        ("far off", ["examples"]),
         ("test fails", ["tests", "memcheck", "racecheck"]),
         ("test skips", ["tests", "memcheck", "racecheck"]),
         ("no tests", ["tests", "memcheck", "racecheck"]),
