@@ -19,9 +19,10 @@ from model_peers import CURVE, UNIONS
 from peers import PEERS, RELU_WORKLOADS, WORKLOADS
 from targets import (
     COMMANDS,
-    CONTROL_TARGETS,
     COST_LIMITS,
     CURVE_TARGET,
+    DEFAULT_COST_LIMIT,
+    DEFAULT_TARGETS,
     DESCENT_TARGETS,
     DIRECT_TARGETS,
     TARGETS,
@@ -31,7 +32,8 @@ from targets import (
 
 HERE = Path(__file__).parent
 
-WAYS = ("philox", "sobol", "philox+control", "sobol+control")
+WAYS = ("philox", "sobol", "philox+control", "sobol+control", "default")
+TIMES = {"range": "[0.02, 2]", "noise": "[0.001, 5], noise", "fixed": "0.5"}
 NEIGHBOURS = {"8-6-5": "8-5-5", "8-5-7": "8-5-5", "11-5-5": "8-5-5", "18-9-16": "16-8-16"}
 
 
@@ -109,26 +111,38 @@ def seconds_to(error: float, run: dict[str, float]) -> str:
 
 
 def compare_errors(program: Path, backend: str, workloads: list[str]) -> bool:
-    """A peer is credited with Philox's variance, though without the reduction it has no less."""
-    title = "Seconds to 0.01% on the smallest eigenvalue; the control's gain in variance x seconds."
-    gains = ("Over ours", "Target", "Over the peer", "Target")
-    table(title, "Workload", "t", "Fastest peer", *WAYS, *gains)
+    """A peer is credited with the plain variance, though without the reduction it has no less.
+
+    Its rate on one range of t also stands for the other, where it would only add a weight.
+    """
+    title = "Seconds to 0.01% on the smallest eigenvalue; the default in variance x seconds."
+    ratios = ("Gain over plain", "Target", "Cost over the best keys", "Limit")
+    table(title, "Workload", "t", "Fastest peer", "plain", *WAYS[1:], *ratios)
     met = True
-    for times in ("fixed", "range"):
+    for times, label in TIMES.items():
         for workload in filter(WORKLOADS.__contains__, workloads):
-            runs = [ours(program, f"error/{backend}/{workload}/{times}/{way}", 1) for way in WAYS]
-            flags = ["range"] if times == "range" else []
+            ways = (WAYS[0], WAYS[-1]) if times == "noise" else WAYS
+            runs = [ours(program, f"error/{backend}/{workload}/{times}/{way}", 1) for way in ways]
+            flags = [] if times == "fixed" else ["range"]
             rate = max(peer_rate(peer, workload, backend, *flags) for peer in PEERS)
+            *explicit, default = (run["variance"] * run["seconds"] for run in runs)
             runs.insert(0, runs[0] | {"seconds": runs[0]["samples"] / rate})
-            costs = [run["variance"] * run["seconds"] for run in runs]
-            cells = [seconds_to(1e-4, run) for run in runs]
-            targets = CONTROL_TARGETS.get((workload, times), (0, 0))
-            for other, target in zip((min(costs[1:3]), costs[0]), targets, strict=True):
-                cells.append(judged(other / min(costs[3:]), target))
-                met &= other >= target * min(costs[3:])
+            target = DEFAULT_TARGETS.get(workload, 0) if times == "range" else 0
+            cost = default / min(explicit)
+            limited = workload in DEFAULT_TARGETS and times != "noise"
+            costly = limited and cost > DEFAULT_COST_LIMIT
             warned = any(run["warnings"] for run in runs)
-            met &= not warned
-            row(workload + " WARNED" * warned, "[0.02, 2]" if flags else "0.5", *cells)
+            met &= explicit[0] >= target * default and not costly and not warned
+            row(
+                workload + " WARNED" * warned,
+                label,
+                *(seconds_to(1e-4, run) for run in runs[:-1]),
+                *[""] * (len(WAYS) - len(ways)),
+                seconds_to(1e-4, runs[-1]),
+                judged(explicit[0] / default, target),
+                f"{cost:.2f}x" * (times != "noise"),
+                f"{DEFAULT_COST_LIMIT}x" * limited + " MISSED" * costly,
+            )
     return met
 
 

@@ -17,12 +17,11 @@ DESCENT_TARGETS: dict[str, dict[str, float]] = {
     "cuda": {"small": 5, "medium": 5, "narrow": 2, "wide": 1.5},
 }
 
-# The control's gain in variance times seconds: over our better sampler, and over the fastest peer.
-CONTROL_TARGETS = {
-    ("small", "range"): (20, 3_000),
-    ("medium", "range"): (100, 10_000),
-    ("large", "range"): (100, 10_000),
-}
+# The default estimator's gain over the plain one in variance times seconds, for t in [0.02, 2].
+DEFAULT_TARGETS = {"small": 5_000, "medium": 4_000, "large": 9_000}
+
+# The most that it may cost in the same measure, over the best explicit keys.
+DEFAULT_COST_LIMIT = 1.5
 
 # The most that a benchmark may cost, as a multiple of a plain one.
 COST_LIMITS = (
