@@ -30,7 +30,7 @@ if(WARMSTART_HAS_CUDA)
   target_link_libraries(warmstart-cuda PRIVATE CUDA::cudart_static CUDA::cublas)
   # --fmad=false is -ffp-contract=off for the device. Without it ptxas fuses the subtraction in the
   # residual at d = 1, which is then not zero at the truth.
-  target_compile_options(warmstart-cuda PRIVATE --expt-relaxed-constexpr --fmad=false -lineinfo --threads=4
+  target_compile_options(warmstart-cuda PRIVATE --expt-relaxed-constexpr --fmad=false --threads=4
                          $<$<BOOL:${WARMSTART_WERROR}>:--Werror=all-warnings>)
   target_link_options(warmstart-cuda PRIVATE LINKER:--no-undefined)
   set_target_properties(warmstart-cuda PROPERTIES CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
