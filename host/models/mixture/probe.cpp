@@ -29,6 +29,9 @@ constexpr double kProbeWork = 4e6;  // in entries of the basis, over all the ord
 constexpr Index kProbedModes = 32;
 
 constexpr std::size_t kProbedTimes = 24;
+constexpr int kCurvedRounds = 2;
+constexpr Index kScouts = 24;
+constexpr double kScoutWidth = 2;
 
 double density(double s) { return std::exp(-s * s / 2) / std::sqrt(2 * std::numbers::pi); }
 
@@ -118,6 +121,7 @@ struct Slot {
   double mass;
   Diffusion diffusion;
   Vector normals, guide;
+  Matrix scouts = {}, scouted = {};  // in a union: the normals of some wide samples, and their x
 };
 
 class Prober {
@@ -137,6 +141,7 @@ class Prober {
         static_cast<Index>(std::max(kFewestSlots, affordable / static_cast<double>(times_.size())));
     if (affordable == kSlots)
       slots_ = std::max(slots_, 3 * std::min(weights_.size(), kProbedModes / 2));
+    if (affordable == kSlots && sampled.general()) slots_ *= 2;  // its lines differ more
     choose_law();
   }
 
@@ -190,7 +195,14 @@ class Prober {
         const Diffusion diffusion(sampled_, j);
         const Matrix normals = random_normal(2, diffusion.normals(), 0, kernels::Purpose::kProbe,
                                              2 * (time * (slots_ + 1) + std::ssize(slots)));
-        slots.push_back({j, mass, diffusion, normals.row(0), normals.row(1)});
+        Slot& slot = slots.emplace_back(Slot{j, mass, diffusion, normals.row(0), normals.row(1)});
+        if (!sampled_.general()) continue;
+        slot.scouts =
+            kScoutWidth * random_normal(kScouts, diffusion.normals(), 1, kernels::Purpose::kProbe,
+                                        kScouts * (time * (slots_ + 1) + std::ssize(slots)))
+                              .transpose();
+        slot.scouted.resize(job_.shape.dim, kScouts);
+        for (Index k = 0; k < kScouts; ++k) slot.scouted.col(k) = x_of(slot, slot.scouts.col(k));
       }
     }
     return slots;
@@ -221,7 +233,7 @@ class Prober {
       gaps(own_mode(side, slot), i++) = -INFINITY;
     }
     const auto take = [&](Index rival, Index i) {
-      if (std::isfinite(gaps(rival, i))) add_line(side, slots[i], z.col(i), rival);
+      if (std::isfinite(gaps(rival, i))) add_line(side, slots[i], rival);
       gaps(rival, i) = -INFINITY;
     };
     const Vector nearest = gaps.rowwise().maxCoeff();
@@ -242,11 +254,38 @@ class Prober {
     }
   }
 
-  void add_line(const Side& side, const Slot& slot, const Vector& guide, Index rival) {
+  /// A union may switch only in a narrow cone, far out. Of some wide samples, this is the most
+  /// probable one that switches, or else the one that comes closest.
+  [[nodiscard]] Vector nearest_scout(const Side& side, const Slot& slot, Index rival) const {
+    const Matrix logits = side.posterior.logits(inner(side.basis, slot.scouted), level_);
+    const Eigen::ArrayXd u = logits.row(rival) - logits.row(own_mode(side, slot));
+    Index best = 0;
+    (u.min(0) - slot.scouts.colwise().squaredNorm().transpose().array() / 2).maxCoeff(&best);
+    return slot.scouts.col(best);
+  }
+
+  /// The direction of the normals in which u rises fastest. A union's boundary is curved, so the
+  /// guide first moves towards the boundary's most probable point (Hasofer and Lind's iteration).
+  [[nodiscard]] Vector axis_towards(const Side& side, const Slot& slot, Index rival) const {
     const Index own = own_mode(side, slot);
-    const Matrix scores = side.posterior.clean(guide.replicate(1, 2), level_, {rival, own});
-    const Vector axis = slot.diffusion.pulled(side.basis * (scores.col(0) - scores.col(1)), level_)
-                            .stableNormalized();
+    Vector normals = sampled_.general() ? nearest_scout(side, slot, rival) : slot.guide;
+    for (int round = sampled_.general() ? kCurvedRounds : 0;; --round) {
+      const Matrix z = inner(side.basis, x_of(slot, normals));
+      const Matrix cleans = side.posterior.clean(z.replicate(1, 2), level_, {rival, own});
+      const Vector slope =
+          level_.decay / (level_.sigma * level_.sigma) *
+          slot.diffusion.pulled(side.basis * (cleans.col(0) - cleans.col(1)), level_);
+      if (round == 0 || !(slope.squaredNorm() > 0)) return slope.stableNormalized();
+      const Vector logits = side.posterior.logits(z, level_);
+      const Vector nearest =
+          (slope.dot(normals) - logits(rival) + logits(own)) / slope.squaredNorm() * slope;
+      normals = (normals + nearest) / 2;  // whole steps may go round in circles
+    }
+  }
+
+  void add_line(const Side& side, const Slot& slot, Index rival) {
+    const Index own = own_mode(side, slot);
+    const Vector axis = axis_towards(side, slot, rival);
     const Vector base = slot.normals - axis * axis.dot(slot.normals);
     const Vector z = inner(side.basis, x_of(slot, base));
     const Vector dz = inner(side.basis, slot.diffusion.noisy(axis, level_));
@@ -263,16 +302,25 @@ class Prober {
                         : -std::abs(slope) / (2 * bend);
     };
     const auto add_cell = [&](double from, double to) {
-      const double mass = mass_above(from) - mass_above(to);
+      const double mass =
+          to < 0 ? mass_above(-to) - mass_above(-from) : mass_above(from) - mass_above(to);
       if (!(mass > 0)) return;
       const double mean = std::clamp((density(from) - density(to)) / mass, from, to);
       if (std::isfinite(mean)) add(slot, base + way * mean * axis, slot.mass * mass);
     };
+    // Where u bends, its other branch is the mirror image of this one.
+    const bool bends = std::abs(bend) > 1e-6 * std::abs(slope);
+    const double mirror = -std::abs(slope) / bend;
+    const auto add_both = [&](double from, double to) {
+      add_cell(from, to);
+      if (bends) add_cell(mirror - to, mirror - from);
+    };
     for (std::size_t i = 1; i < kLevels.size(); ++i)
-      add_cell(place(kLevels[i - 1]), place(kLevels[i]));
-    // Beyond the last level the switch is whole, unless u bends down again.
-    if (const double last = place(kLevels.back()); last > 1 && bend >= -1e-9 * std::abs(slope))
-      add_cell(last, INFINITY);
+      add_both(place(kLevels[i - 1]), place(kLevels[i]));
+    // Beyond the last level the switch is whole. Ordinary samples stand for that where it is
+    // common.
+    if (const double last = place(kLevels.back()); last > 1)
+      add_both(last, bends && bend < 0 ? mirror / 2 : INFINITY);
   }
 
   void fill(Places& places, double mass_of_time) const {
