@@ -3,6 +3,7 @@
 
 #include "host/models/mixture/generate.hpp"
 #include "host/runtime/parallel.hpp"
+#include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
 #include "warmstart/train.hpp"
@@ -44,10 +45,10 @@ Problem random_problem(std::uint64_t seed) {
 }
 
 TEST(Convergence, SlowThreeThousandMoreStepsDoNotHelp) {
-  constexpr int kProblems = 75;
+  const int problems = long_count() ? 75 : 27;
   const EstimateOptions estimate{.method = Method::kDirect, .samples = 1024};
-  std::vector<int> converged(kProblems);
-  parallel_for(kProblems, 2, [&](int seed) {
+  std::vector<int> converged(problems);
+  parallel_for(problems, 2, [&](int seed) {
     Problem problem = random_problem(seed);
     const TrainResult first = train(problem, {.steps = 2000}, estimate, on_threads(1));
     converged[seed] = first.converged() ? 1 : 0;
@@ -64,7 +65,7 @@ TEST(Convergence, SlowThreeThousandMoreStepsDoNotHelp) {
         score ? first.loss.value / 5 : std::max(first.loss.standard_error.value(), 1e-9 * after))
         << "seed " << seed;
   });
-  EXPECT_GE(std::ranges::count(converged, 1), 50);
+  EXPECT_GE(std::ranges::count(converged, 1), 2 * problems / 3);
 }
 
 /// With d = 1 or distinct means near the truth, the condition number is some tens at most.
@@ -103,8 +104,9 @@ TEST(Convergence, APlateauNearASaddleIsCrossed) {
 
 /// A poor pretraining leaves shoulders, along which the loss falls far slower than it fluctuates.
 TEST(Convergence, SlowAShoulderIsNoMinimum) {
-  std::vector<int> converged(24);
-  parallel_for(24, 2, [&](int seed) {
+  const int seeds = long_count() ? 24 : 8;
+  std::vector<int> converged(seeds);
+  parallel_for(seeds, 2, [&](int seed) {
     std::mt19937_64 random(seed);
     Problem problem = mixture(8, 2, 3, seed);
     problem.data.means = Matrix{{3, 0}, {-2, 2}, {-1, -3}};
@@ -120,7 +122,7 @@ TEST(Convergence, SlowAShoulderIsNoMinimum) {
     EXPECT_GE(train(problem, further, estimate, on_threads(1)).loss.value, 0.8 * first.loss.value)
         << "seed " << seed;
   });
-  EXPECT_GE(std::ranges::count(converged, 1), 12);
+  EXPECT_GE(std::ranges::count(converged, 1), seeds / 2);
 }
 
 TEST(Convergence, AGivenToleranceIsNeverOverridden) {

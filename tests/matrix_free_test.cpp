@@ -138,7 +138,8 @@ TEST(MatrixFree, SlowAutoChoosesItWhenTheHessianWouldTakeTerabytes) {
   problem.model.means = gaussian(64, 64, random);
   problem.loss.kind = LossKind::kDenoising;
   const HessianResult result = on_cpu(
-      problem, {Method::kAuto, Precision::kMixed, 64, 0, false, false, {}, {1, 1e-4, 3, 2, 8}});
+      problem,
+      plain({Method::kAuto, Precision::kMixed, 64, 0, false, false, {}, {1, 1e-4, 3, 2, 8}}));
   EXPECT_EQ(result.method, Method::kMatrixFree);
   EXPECT_EQ(result.parameters, 128'000);
 }

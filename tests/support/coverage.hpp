@@ -11,7 +11,7 @@
 
 namespace warmstart::test {
 
-/// `./dev coverage` sets this, for the tests with "Cover" in their names.
+/// `./dev coverage` sets this, for the tests that count over many seeds.
 inline bool long_count() { return std::getenv("WARMSTART_LONG_COVERAGE") != nullptr; }
 
 /// The seeds of a long count, and a tenth of them otherwise.
