@@ -35,6 +35,7 @@ ROWS = [
 
 def measure(command: str, folder: str) -> str:
     flags = ["--out", "run", "--force", "--quiet"]
+    flags += ["--set", "estimate.sampler=philox", "--set", "estimate.control=false"]
     arguments = [str(ROOT / "build" / "warmstart"), *command.split(), *flags]
     start = time.perf_counter()
     process = subprocess.Popen(arguments, cwd=folder)
