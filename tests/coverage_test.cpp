@@ -22,7 +22,7 @@ struct Hard {
         with_settings(with_settings({}, {"data.dim=6", "model.basis.noise=0.3"}), settings);
     return load_hessian_experiment(config, 1).problem;
   }
-  friend void PrintTo(const Hard& hard, std::ostream* out) { *out << hard.name; }
+  friend std::ostream& operator<<(std::ostream& out, const Hard& hard) { return out << hard.name; }
 };
 
 std::vector<Hard> hard_problems() {

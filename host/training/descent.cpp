@@ -182,13 +182,13 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
 }
 
 DescentResult descend(Objective& objective, const Vector& start, const DescentOptions& descent,
-                      const EstimateOptions& options, const RunOptions& run) {
-  const EstimateOptions estimate = with_count(options);
-  check_descent(descent, estimate, "descent");
+                      const EstimateOptions& estimate, const RunOptions& run) {
+  const EstimateOptions counted = with_count(estimate);
+  check_descent(descent, counted, "descent");
   const kernels::SerialBlas serial;
-  const std::vector<std::string> doubts = prepare_own_model(objective, start, estimate);
+  const std::vector<std::string> doubts = prepare_own_model(objective, start, counted);
   DescentGuide guide;
-  DescentResult result = descend_with(guide, objective, start, descent, estimate, run);
+  DescentResult result = descend_with(guide, objective, start, descent, counted, run);
   result.warnings.insert(result.warnings.begin(), doubts.begin(), doubts.end());
   return result;
 }
