@@ -19,13 +19,11 @@ std::optional<bool> flag_or_auto(Section& table, std::string_view key) {
 std::uint64_t read_samples(Section& table, std::uint64_t otherwise) {
   if (otherwise == kAutoSamples) table.ensure("samples", "auto");
   if (table.has("samples") && is_auto(*table.find("samples"))) return otherwise;
-  try {
-    if (const std::uint64_t samples = table.whole("samples", otherwise); samples > 0)
-      return samples;
-  } catch (const std::invalid_argument&) {
-    // Its message would allow 0, and leave out "auto".
-  }
-  throw table.wrong("samples", R"(a whole number from 1 to 1e18, such as 1e7, or "auto")");
+  const double count =
+      as_number(table.ensure("samples", static_cast<std::int64_t>(otherwise))).value_or(0);
+  if (!(count >= 1 && count < 0x1p64) || count != std::floor(count))
+    throw table.wrong("samples", R"(a whole number from 1 to 1e18, such as 1e7, or "auto")");
+  return table.whole("samples", otherwise);
 }
 
 }  // namespace

@@ -42,8 +42,9 @@ class DescentGuide {
   /// Whether the user wants the descent to end at this row.
   virtual bool interrupts(const Vector& /*point*/, const HistoryRow& /*row*/) { return false; }
 
-  /// Measures whatever else the model reports of the last point.
-  virtual void finish(const Vector& /*point*/, const Draws& /*unseen*/) {}
+  /// Measures whatever else the model reports of the last point, whose loss on those draws is
+  /// known.
+  virtual void finish(const Vector& /*point*/, const Draws& /*unseen*/, const Measured& /*loss*/) {}
 
   /// Why the point may be a saddle that its Hessian does not show, if it may.
   [[nodiscard]] virtual std::string hidden_saddle(const Vector& /*point*/) const { return ""; }

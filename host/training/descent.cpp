@@ -171,7 +171,7 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
   result.divergence = state.divergence;
   result.tolerance = state.tolerance;
   result.loss = measured_loss(objective, state.point, context.draws(kUnseen));
-  guide.finish(state.point, context.draws(kUnseen));
+  guide.finish(state.point, context.draws(kUnseen), result.loss);
   if (state.stop != Stop::kDiverged) {
     result.rate.fitted = fitted_rate(result.history, context.noisy());
     if (descent.predict_rate && state.step > 0) predict_rate(context, state, result.rate);

@@ -112,10 +112,11 @@ bool MixtureGuide::interrupts(const Vector& point, const HistoryRow& row) {
   return descent_.callback && descent_.callback(row, objective_.model_at(point));
 }
 
-void MixtureGuide::finish(const Vector& point, const Draws& unseen) {
-  loss = final_loss(objective_, point, unseen);
-  if (held_out_) held_out_loss = final_loss(*held_out_, point_in(*held_out_, point), unseen);
-  if (truth_ != nullptr) excess = measure_excess(point, unseen);
+void MixtureGuide::finish(const Vector& point, const Draws& unseen, const Measured& measured) {
+  loss = widened(measured, objective_, unseen);
+  if (held_out_) held_out_loss = final_loss(*held_out_, point, unseen);
+  if (truth_ != nullptr) excess = truth_ == &objective_ ? loss : held_out_loss;
+  if (score_) excess = measure_excess(point, unseen);
 }
 
 std::string MixtureGuide::hidden_saddle(const Vector& point) const {
@@ -132,15 +133,19 @@ Vector MixtureGuide::point_in(MixtureObjective& other, const Vector& point) {
   return other.point_of(objective_.model_at(point));
 }
 
-Measured MixtureGuide::final_loss(MixtureObjective& objective, const Vector& point,
-                                  const Draws& unseen) const {
-  const Measured measured = measured_loss(objective, point, unseen);
+Measured MixtureGuide::widened(const Measured& measured, const MixtureObjective& objective,
+                               const Draws& unseen) const {
   if (exact || !std::isfinite(measured.value)) return measured;
   return with_missed(measured, Unseen(objective.sampled(), unseen.count).loss());
 }
 
+Measured MixtureGuide::final_loss(MixtureObjective& other, const Vector& point,
+                                  const Draws& unseen) {
+  return widened(measured_loss(other, point_in(other, point), unseen), other, unseen);
+}
+
 std::optional<Measured> MixtureGuide::measure_excess(const Vector& point, const Draws& unseen) try {
-  return final_loss(*truth_, point_in(*truth_, point), unseen);
+  return final_loss(*truth_, point, unseen);
 } catch (const std::invalid_argument&) {
   if (!exact) throw;
   return std::nullopt;  // quadrature may afford the denoising loss and not the score loss

@@ -18,7 +18,7 @@ class MixtureGuide final : public DescentGuide {
   [[nodiscard]] double length(const Vector& point) const override;
   void measure(const Vector& point, const Draws& unseen, bool last, HistoryRow& row) override;
   bool interrupts(const Vector& point, const HistoryRow& row) override;
-  void finish(const Vector& point, const Draws& unseen) override;
+  void finish(const Vector& point, const Draws& unseen, const Measured& measured) override;
   [[nodiscard]] std::string hidden_saddle(const Vector& point) const override;
 
   Measured loss;
@@ -30,8 +30,10 @@ class MixtureGuide final : public DescentGuide {
   /// The same model, as a point of another objective.
   Vector point_in(MixtureObjective& other, const Vector& point);
 
-  /// With an error that allows for rare samples.
-  Measured final_loss(MixtureObjective& objective, const Vector& point, const Draws& unseen) const;
+  /// Of the objective's last point, with an error that allows for rare samples.
+  [[nodiscard]] Measured widened(const Measured& measured, const MixtureObjective& objective,
+                                 const Draws& unseen) const;
+  Measured final_loss(MixtureObjective& other, const Vector& point, const Draws& unseen);
   std::optional<Measured> measure_excess(const Vector& point, const Draws& unseen);
   void measure_errors(const Vector& point, bool last, HistoryRow& row);
   void measure_ends(const Vector& point, const Draws& unseen, HistoryRow& row);

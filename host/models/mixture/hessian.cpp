@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "host/estimate/matrix_free.hpp"
+#include "host/estimate/radius.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/models/mixture/analysis.hpp"
 #include "host/models/mixture/control.hpp"
@@ -37,6 +38,45 @@ namespace {
 constexpr double kCheapBudget = 2e9;
 constexpr Index kCheapCore = 1024;
 
+/// An honest interval misses one time in twenty, but not by its own width. One that does has missed
+/// a rare sample, and is stretched to hold the closed form. Returns by how much.
+double reach(const Interval& exact, Interval& interval) {
+  if (!interval.low || !interval.high) return 0;
+  const double before = *interval.high - *interval.low;
+  const double width = before + exact.high.value_or(exact.value) - exact.value;
+  if (exact.value < *interval.low - width) interval.low = exact.value - width;
+  if (exact.value > *interval.high + width) interval.high = exact.value + width;
+  return *interval.high - *interval.low - before;
+}
+
+/// The same for a value with a standard error.
+double reach(const Measured& exact, Measured& measured) {
+  const double gap = std::abs(exact.value - measured.value);
+  const double error = measured.standard_error.value_or(gap);
+  if (gap <= 3 * (kStudent * error + measured.rounding + exact.standard_error.value_or(0)) +
+                 1e-6 * measured.value)
+    return 0;
+  measured.standard_error = gap;
+  return 2 * kStudent * (gap - error);
+}
+
+/// Returns how much wider each Quantity's interval has become.
+std::array<double, 4> reach_closed_form(const HessianResult& exact, HessianResult& result) {
+  double smallest = reach(exact.hessian.smallest, result.hessian.smallest);
+  result.hessian.verdict = verdict_of(result.hessian.smallest);
+  if (auto& rest = result.modulo_symmetry; rest && rest->smallest) {
+    smallest = reach(smallest_without_symmetry(exact), *rest->smallest);
+    rest->verdict = verdict_of(*rest->smallest);
+  }
+  const double largest = reach(exact.largest, result.largest);
+  if (!result.lowest.values.empty()) {
+    result.lowest.values[0] = result.hessian.smallest;
+    result.highest.values[0] = result.largest;
+  }
+  return {smallest, reach(exact.loss, result.loss),
+          reach(exact.gradient_norm, result.gradient_norm), largest};
+}
+
 class Run {
  public:
   Run(const Workers& workers, SampledProblem sampled, const EstimateOptions& estimate,
@@ -47,6 +87,7 @@ class Run {
         run_(run),
         threads_(threads),
         looks_(estimate.stop, estimate.samples) {
+    // For the pilot. Each look then chooses for its own count.
     choose_samples(sampled_.job, sampler_for(estimate.sampler, looks_.range().count),
                    estimate.seed);
   }
@@ -69,19 +110,24 @@ class Run {
     report(chosen, estimate_, result);
     set_estimator(sampled_, chosen.control, chosen.importance);
     Moments moments;
+    RoundingDoubts doubts;
     for (;; moments = {}, sums_ = {}, look_clock_ = {}) {
       const Look look = take_look(clock, moments, result);
       const AfterLook next = after_look(look, estimate_, looks_, result);
       if (next == AfterLook::kOverflow) require_finite(moments);
       if (next == AfterLook::kRepeatInDouble) sampled_.job.double_precision = true;
       if (next != AfterLook::kDone) continue;
-      add_warnings(sampled_, look.doubts, result);
+      doubts = look.doubts;
       break;
     }
-    if (!estimate_.terms) return;
-    sampled_.job.drop_residual = true;
-    Moments squared = sample(squared_sums_, "sampling the squared term", {});
-    split(std::move(moments), std::move(squared), result);
+    if (estimate_.terms) {
+      sampled_.job.drop_residual = true;
+      Moments squared = sample(squared_sums_, "sampling the squared term", {});
+      split(std::move(moments), std::move(squared), result);
+    }
+    result.seconds = clock.seconds();
+    if (estimate_.closed_form) compare_with_closed_form(result);
+    add_warnings(sampled_, doubts, result);
   }
 
   void integrate_into(HessianResult& result) {
@@ -107,19 +153,24 @@ class Run {
     }
   }
 
-  std::optional<ClosedForm> cheap_closed_form() {
+ private:
+  /// Where that is cheap.
+  void compare_with_closed_form(HessianResult& result) {
     set_estimator(sampled_, {});
-    if (sampled_.general() || sampled_.core_size() > kCheapCore) return std::nullopt;
+    if (sampled_.general() || sampled_.core_size() > kCheapCore) return;
     sampled_.job.double_precision = true;
     std::optional<Quadrature> rules = integrate(sampled_, kCheapBudget, threads_, {});
-    if (!rules || !rules->converged) return std::nullopt;
-    const Moments moments{std::move(rules->fine), {}, std::move(rules->coarse)};
-    const Interval smallest = analyze_term(sampled_, moments, Term::kWhole, 0, threads_).smallest;
-    return ClosedForm{moments.mean(kernels::SumLayout::loss), smallest.value,
-                      smallest.high.value_or(smallest.value) - smallest.value};
+    if (!rules || !rules->converged) return;
+    HessianResult exact;
+    analyze(sampled_, {std::move(rules->fine), {}, std::move(rules->coarse)}, 0, threads_, exact);
+    const Interval& smallest = exact.hessian.smallest;
+    result.exact = {exact.loss.value, smallest.value,
+                    smallest.high.value_or(smallest.value) - smallest.value};
+    const auto wider = reach_closed_form(exact, result);
+    if (result.stopped)
+      result.stopped->error += wider[static_cast<int>(estimate_.stop.quantity)] / 2;
   }
 
- private:
   [[nodiscard]] std::function<void(double)> stage(const std::string& name) const {
     return [this, name](double share) {
       if (run_.progress) run_.progress(name, share);
@@ -265,23 +316,6 @@ void analyze_without_matrix(const Workers& workers, const Problem& problem,
   add_warnings(sampled, found->doubts, result);
 }
 
-/// An honest interval misses one time in twenty, but not by its own width. One that does has missed
-/// a rare sample, and is stretched to hold the closed form.
-void reach_closed_form(HessianResult& result) {
-  Interval& smallest = result.hessian.smallest;
-  if (!result.exact || !smallest.low || !smallest.high) return;
-  const ClosedForm& exact = *result.exact;
-  const double width = *smallest.high - *smallest.low + exact.error;
-  if (exact.smallest < *smallest.low - width) smallest.low = exact.smallest - width;
-  if (exact.smallest > *smallest.high + width) smallest.high = exact.smallest + width;
-  result.hessian.verdict = verdict_of(smallest);
-  if (!result.lowest.values.empty()) result.lowest.values[0] = smallest;
-  Measured& loss = result.loss;
-  const double gap = std::abs(exact.loss - loss.value);
-  if (gap > 3 * (kStudent * loss.standard_error.value_or(0) + loss.rounding) + 1e-6 * loss.value)
-    loss.standard_error = gap;
-}
-
 HessianResult estimate_valid(Workers workers, const Problem& problem,
                              const EstimateOptions& estimate, const RunOptions& run, int threads) {
   Stopwatch clock;
@@ -327,13 +361,9 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
   Run job(workers, std::move(sampled), estimate, run, threads);
   if (estimate.method == Method::kExact) {
     job.integrate_into(result);
+    result.seconds = clock.seconds();
   } else {
     job.sample_into(result, clock);
-  }
-  result.seconds = clock.seconds();
-  if (estimate.method != Method::kExact && estimate.closed_form) {
-    result.exact = job.cheap_closed_form();
-    reach_closed_form(result);
   }
   return result;
 }
