@@ -1,6 +1,7 @@
 #include "host/estimate/doubts.hpp"
 
 #include <fmt/format.h>
+#include "host/estimate/radius.hpp"
 #include "host/estimate/spectrum.hpp"
 #include "host/estimate/stopping.hpp"
 
@@ -27,16 +28,10 @@ std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& 
       enough ? "it is zero as far as float64 can tell, and more samples cannot help"
              : "on these samples it is zero as far as float64 can tell";
   const char* remedy = mixed ? to_double : in_float64;
-  if (doubts.sign && result.modulo_symmetry &&
-      result.modulo_symmetry->verdict == Verdict::kConvex) {
-    return fmt::format(
-        "the smallest eigenvalue is within rounding ({:.2g}) of zero, as the symmetry modes are at "
-        "a minimum; read modulo_symmetry for the other directions",
-        result.rounding_floor);
-  }
-  if (doubts.sign || doubts.sign_modulo_symmetry) {
+  if (doubts.sign) {
     return fmt::format("rounding ({:.2g}) hides the sign of the smallest eigenvalue{}; {}",
-                       result.rounding_floor, doubts.sign ? "" : " modulo symmetry", remedy);
+                       result.rounding_floor, result.modulo_symmetry ? " modulo symmetry" : "",
+                       remedy);
   }
   if (doubts.loss && mixed) {
     return fmt::format("rounding ({:.2g}) is the main error of the loss; {}", result.loss.rounding,
@@ -76,8 +71,8 @@ void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, Roundi
   const Interval sampling = bracket(beside(normals, symmetries));
   rest.smallest = widen(sampling, result.rounding_floor);
   rest.verdict = verdict_of(*rest.smallest);
-  doubts.smallest = doubts.smallest || floor_is_main_error(sampling, result.rounding_floor);
-  doubts.sign_modulo_symmetry = floor_hides_sign(sampling, result.rounding_floor);
+  doubts.smallest = floor_is_main_error(sampling, result.rounding_floor);
+  doubts.sign = floor_hides_sign(sampling, result.rounding_floor);
 }
 
 void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result,
@@ -90,13 +85,11 @@ void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianRes
     add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
         "spectrum.products or spectrum.tolerance");
   }
-  if (result.hessian.verdict == Verdict::kUnresolved && result.hessian.smallest.low &&
+  if (const Interval smallest = smallest_without_symmetry(result);
+      verdict_of(smallest) == Verdict::kUnresolved && smallest.low &&
       result.method != Method::kExact && !doubts.sign) {
-    add(fmt::format(
-        "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; {}",
-        result.modulo_symmetry
-            ? "read modulo_symmetry if this is a minimum, or raise estimate.samples"
-            : "raise estimate.samples"));
+    add("sampling error, not rounding, leaves the sign of the smallest eigenvalue open; raise "
+        "estimate.samples");
   }
   if (result.stopped) add(stopping_warning(*result.stopped, result.precision, to_double));
 }

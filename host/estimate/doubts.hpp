@@ -7,14 +7,14 @@ namespace warmstart {
 
 inline constexpr const char* kUseDouble = "use estimate.precision = \"double\"";
 
-/// Which parts of a result the arithmetic, rather than the sampling, leaves in doubt.
+/// Which parts of a result the arithmetic, rather than the sampling, leaves in doubt. The smallest
+/// eigenvalue is the one beside any symmetries, whose own are zero at a minimum in any precision.
 struct RoundingDoubts {
   bool sign = false;  // of the smallest eigenvalue
-  bool sign_modulo_symmetry = false;
   bool loss = false;
   bool smallest = false;  // its digits
 
-  [[nodiscard]] bool any() const { return sign || sign_modulo_symmetry || loss || smallest; }
+  [[nodiscard]] bool any() const { return sign || loss || smallest; }
 };
 
 /// Fills the result's rounding errors. `smallest` has the sampling error alone.

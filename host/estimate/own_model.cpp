@@ -3,6 +3,8 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/end_search.hpp"
 #include "host/estimate/options.hpp"
+#include "host/estimate/radius.hpp"
+#include "host/estimate/spectrum.hpp"
 #include "host/numerics/random.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -134,13 +136,13 @@ HessianResult analyze_own_model(Objective& objective, const Vector& point,
   if (!found)
     throw std::runtime_error("the model gave a loss, gradient or product that is not finite");
   // Such a model may have flat directions that it does not declare.
-  const Interval& smallest = result.hessian.smallest;
+  const Interval smallest = smallest_without_symmetry(result);
   RoundingDoubts doubts = found->doubts;
   doubts.sign = doubts.sign || (std::abs(smallest.value) <= result.rounding_floor &&
                                 smallest.high && *smallest.high <= 2 * result.rounding_floor);
   add_estimate_warnings(doubts, true, result, to_double);
   const double residual = result.hessian.eigenvalues.front().residual.value_or(0);
-  const bool hides_sign = result.hessian.verdict == Verdict::kUnresolved && smallest.low &&
+  const bool hides_sign = verdict_of(smallest) == Verdict::kUnresolved && smallest.low &&
                           !doubts.sign && residual > (smallest.value - *smallest.low) / 2;
   if (const auto& stopped = result.stopped;
       hides_sign ||

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "host/estimate/batches.hpp"
+#include "host/estimate/radius.hpp"
 #include "host/estimate/spectrum.hpp"
 #include "host/numerics/statistics.hpp"
 
@@ -23,11 +24,12 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 
 Reading reading_of(const Look& look, Quantity quantity, double student,
                    const HessianResult& result) {
-  const Interval& end = quantity == Quantity::kLargest ? result.largest : result.hessian.smallest;
+  const Interval smallest = smallest_without_symmetry(result);
+  const Interval& end = quantity == Quantity::kLargest ? result.largest : smallest;
   Reading reading{.value = end.value,
                   .sampling = kNever,
                   .rounding = result.rounding_floor,
-                  .smallest = result.hessian.smallest,
+                  .smallest = smallest,
                   .sign_hidden = look.doubts.sign};
   if (end.low && end.high) reading.sampling = (*end.high - *end.low) / 2 - reading.rounding;
   if (quantity == Quantity::kSmallest || quantity == Quantity::kLargest) return reading;
@@ -58,6 +60,18 @@ bool Looks::slowed_by(const Interval& aimed, double rounding) const {
   constexpr double kCostlyShare = 0.3;
   return planned_ && count_ < kFarForecast && rounding > kCostlyShare * aim && aimed.low &&
          aimed.high && *aimed.high - *aimed.low > 2 * aim;
+}
+
+bool Looks::fit_repeat(std::uint64_t taken, const Times& times) {
+  if (!rules_.seconds) return true;
+  constexpr double kSlowerInDouble = 2.5;
+  const double share =
+      (*rules_.seconds - times.elapsed - times.analysis) / (kSlowerInDouble * times.sampling);
+  if (share < 0.25) return false;
+  if (share < 1)
+    count_ =
+        std::max(kFewestSamples, static_cast<std::uint64_t>(share * static_cast<double>(taken)));
+  return true;
 }
 
 bool Looks::plan_another(const Interval& aimed, double rounding) {
@@ -159,10 +173,11 @@ AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& l
       estimate.precision == Precision::kAuto && result.precision == Precision::kMixed;
   if (!look.finite) return may_repeat ? AfterLook::kRepeatInDouble : AfterLook::kOverflow;
   const Reading reading = reading_of(look, estimate.stop.quantity, looks.student(), result);
-  const auto& rest = result.modulo_symmetry;
-  const Interval& aimed = rest && rest->smallest ? *rest->smallest : result.hessian.smallest;
-  if (may_repeat && (look.doubts.any() || looks.hopeless(reading) ||
-                     looks.slowed_by(aimed, result.rounding_floor)))
+  const Interval& aimed = reading.smallest;
+  if (may_repeat &&
+      (look.doubts.any() || looks.hopeless(reading) ||
+       looks.slowed_by(aimed, result.rounding_floor)) &&
+      looks.fit_repeat(result.samples, look.times))
     return AfterLook::kRepeatInDouble;
   // Lanczos's residual is on one side of the interval, and more samples do not shrink it either.
   const double residual = result.hessian.eigenvalues.front().residual.value_or(0);

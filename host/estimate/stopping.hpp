@@ -16,7 +16,7 @@ struct Reading {
   double value = 0;     // of the quantity that the rules name
   double sampling = 0;  // the two parts of its interval's half-width
   double rounding = 0;
-  Interval smallest;
+  Interval smallest;         // beside any symmetries
   bool sign_hidden = false;  // by rounding
 };
 
@@ -43,6 +43,10 @@ class Looks {
   /// Either the outcome, or nothing and a move to the next look. `taken` may fall short of the
   /// range.
   std::optional<Stopped> judge(const Reading& reading, std::uint64_t taken, const Times& times);
+
+  /// Shortens this look so that its repeat in float64 ends within the time allowed. False if under
+  /// a quarter of it would be left.
+  bool fit_repeat(std::uint64_t taken, const Times& times);
 
   /// For a run that plans its count: whether it moves to another look. `aimed` is the interval that
   /// it plans for, with its `rounding`.

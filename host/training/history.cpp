@@ -54,6 +54,9 @@ void keep_large_parts(Archive& archive, std::vector<HistoryRow>& history) {
     archive(name + ".parameters", row.parameters);
     archive(name + ".lowest", row.lowest);
     archive(name + ".highest", row.highest);
+    if (archive.reading() && !row.lowest.values.empty())
+      row.smallest_interval = row.lowest.values[0];
+    archive.if_present(name + ".smallest", row.smallest_interval);
   }
 }
 

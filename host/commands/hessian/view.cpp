@@ -258,9 +258,11 @@ void fill_hessian(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   page.finding = verdict_sentence(result, "at this point");
   if (!at(result, "modulo_symmetry.smallest").is_null())
-    page.finding += fmt::format(" Without the rotations that keep the loss it is {}, so {}.",
-                                shown(result, "modulo_symmetry.smallest"),
-                                text(result, "modulo_symmetry.verdict"));
+    page.finding =
+        fmt::format("{} With those rotations it is {}.",
+                    verdict_sentence(result.at("modulo_symmetry"),
+                                     "at this point, without the rotations that keep it"),
+                    shown(result, "smallest"));
   if (result.contains("lanczos")) {
     Series ends{"", Mark::kPoints};
     add_point(ends, 0, result, "smallest");

@@ -47,8 +47,9 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
                     {"excess", to_json(best.excess)}};
   }
   add_ends(json, last.lowest, last.highest);
-  if (const std::vector<Interval>& lowest = result.history[0].lowest.values; !lowest.empty())
-    json["smallest_at_start"] = to_json(lowest[0]);
+  if (const auto& first = result.history[0].smallest_interval)
+    json["smallest_at_start"] = to_json(*first);
+  if (last.smallest_interval) json["smallest"] = to_json(*last.smallest_interval);
   for (const HistoryRow& row : result.history) {
     if (row.parameters.size() > 0) json["path_steps"].push_back(row.step);
     if (!row.lowest.values.empty()) json["spectrum_steps"].push_back(row.step);

@@ -73,6 +73,7 @@ Fields phase_fields(const std::string& phase) {
       {"same_mode", "  in the same mode", "share of pairs in the same mode"},
       {"smallest_at_start", "  smallest at first", "smallest eigenvalue at the start",
        loss("smallest eigenvalue at the start", 3, "-smallest-at-start")},
+      {"smallest", "  smallest at last", "smallest eigenvalue at the end"},
       {"gradient_norm", "  gradient norm"},
       {"subspace_error", "  subspace error", "subspace error", error},
       {"means_error", "  means error", "means error"},

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "host/estimate/radius.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/measures.hpp"
@@ -180,7 +181,8 @@ void MixtureGuide::measure_ends(const Vector& point, const Draws& unseen, Histor
     run.progress = [&](const std::string& /*stage*/, double /*share*/) { unseen.progress(0); };
   HessianResult result = hessian_on(
       workers_, {problem_.data, objective_.model_at(point), problem_.loss}, estimate, run);
-  row.smallest = result.hessian.smallest.value;
+  row.smallest_interval = smallest_without_symmetry(result);
+  row.smallest = row.smallest_interval->value;
   row.largest = result.largest.value;
   row.lowest = std::move(result.lowest);
   row.highest = std::move(result.highest);

@@ -159,9 +159,15 @@ std::optional<std::pair<double, double>> MixtureObjective::extremes(const Vector
                                                                     const Draws& draws) {
   const Vector moments = moments_at(point, draws, true).mean;
   if (!moments.allFinite()) return std::nullopt;
-  const Spectrum whole = analyze_spectrum(assemble_hessian(sampled_, moments), {},
-                                          {.subspace = complement(normal_directions(sampled_))});
-  return std::pair(whole.smallest().value, whole.largest().value);
+  const Blocks blocks = assemble_hessian(sampled_, moments);
+  const auto beside_all = [&](const Matrix& excluded) {
+    return analyze_spectrum(blocks, {}, {.subspace = complement(excluded)});
+  };
+  const Matrix normals = normal_directions(sampled_);
+  const Matrix fixed = fixed_directions(sampled_);
+  const Spectrum whole = beside_all(normals);
+  const bool rotations = fixed.cols() > normals.cols() && fixed.cols() < fixed.rows();
+  return std::pair((rotations ? beside_all(fixed) : whole).smallest().value, whole.largest().value);
 }
 
 Matrix MixtureObjective::normals(const Vector& point) {

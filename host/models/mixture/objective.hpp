@@ -33,8 +33,8 @@ class MixtureObjective final : public Objective {
   /// The core and the spare block, by the parameters.
   Blocks hessian_blocks(const Vector& point, const Draws& draws);
 
-  /// The smallest and the largest eigenvalue of the Hessian in full coordinates, unless it
-  /// overflows.
+  /// The smallest eigenvalue of the Hessian in full coordinates, beside any symmetries, and the
+  /// largest, unless it overflows.
   std::optional<std::pair<double, double>> extremes(const Vector& point, const Draws& draws);
 
   [[nodiscard]] Vector point_of(Model model) const;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "host/estimate/radius.hpp"
+
 namespace warmstart {
 
 std::string few_samples_warning(std::uint64_t samples) {
@@ -28,9 +30,7 @@ void add_warnings(const SampledProblem& sampled, const RoundingDoubts& doubts,
       std::ranges::count(sampled.job.model.weights, 0.0) > 0) {
     add("a mode of weight 0 has no effect on the loss, so its mean adds zeros to the spectrum");
   }
-  const Interval& least = result.modulo_symmetry && result.modulo_symmetry->smallest
-                              ? *result.modulo_symmetry->smallest
-                              : result.hessian.smallest;
+  const Interval least = smallest_without_symmetry(result);
   if (sampled.general() && std::abs(least.value) <= result.rounding_floor) {
     add("a model with factors can have flat directions that are not counted as symmetry modes; at "
         "one time a basis may stretch, which a range of loss.t prevents, and a latent direction "
