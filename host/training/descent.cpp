@@ -50,6 +50,21 @@ void predict_rate(const DescentContext& context, const DescentState& state, Rate
     return;
   rate.predicted = std::max(contraction(optimizer, state.step_size, slowest),
                             contraction(optimizer, state.step_size, fastest));
+  if (rate.predicted >= 1) rate.predicted.reset();
+}
+
+/// Empty unless a fixed step is too long for the last point.
+std::string instability_warning(const DescentOptions& descent, Stepper& stepper) {
+  const double limit = stability_limit(descent.optimizer);
+  const DescentState& state = stepper.state();
+  if (!descent.step_size || std::isinf(limit) || state.stop != Stop::kSteps || state.step == 0)
+    return "";
+  const double curvature = stepper.final_curvature();
+  if (curvature * *descent.step_size <= limit) return "";
+  return fmt::format(
+      "the descent cannot settle: the largest curvature at its last point, {:.3g}, exceeds {:g} / "
+      "step_size = {:.3g}; lower step_size below {:.2g}, or set it to \"auto\"",
+      curvature, limit, limit / *descent.step_size, limit / curvature);
 }
 
 void add_ending_warnings(const DescentContext& context, const Stepper& stepper,
@@ -177,6 +192,10 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
     if (descent.predict_rate && state.step > 0) predict_rate(context, state, result.rate);
   }
   add_ending_warnings(context, stepper, result.warnings);
+  if (std::string text = instability_warning(descent, stepper); !text.empty()) {
+    result.warnings.push_back(std::move(text));
+    result.rate.fitted = result.rate.predicted = std::nullopt;
+  }
   result.seconds = clock.seconds();
   return result;
 }

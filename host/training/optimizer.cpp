@@ -74,6 +74,11 @@ double steady_gain(const Optimizer& optimizer) {
   return optimizer.kind == OptimizerKind::kMomentum ? 1 / (1 - optimizer.momentum) : 1;
 }
 
+double stability_limit(const Optimizer& optimizer) {
+  if (optimizer.kind == OptimizerKind::kAdam) return INFINITY;
+  return 2 * (1 + (optimizer.kind == OptimizerKind::kMomentum ? optimizer.momentum : 0));
+}
+
 /// With momentum b, that is the larger root of z^2 - (1 + b - step_size curvature) z + b.
 double contraction(const Optimizer& optimizer, double step_size, double curvature) {
   if (optimizer.kind == OptimizerKind::kGd) return std::abs(1 - step_size * curvature);

@@ -31,6 +31,9 @@ Move next_move(const DescentContext& context, Inertia inertia, std::int64_t step
 /// How many times its step size a steady gradient moves the point, for all but Adam.
 double steady_gain(const Optimizer& optimizer);
 
+/// The step size times the curvature from which the steps grow. Adam has none.
+double stability_limit(const Optimizer& optimizer);
+
 /// The factor by which the error shrinks each step along this curvature, for all but Adam.
 double contraction(const Optimizer& optimizer, double step_size, double curvature);
 

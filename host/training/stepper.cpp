@@ -108,6 +108,11 @@ void Stepper::measure_curvature(int iterations) {
   }
 }
 
+double Stepper::final_curvature() {
+  measure_curvature(kFirstIterations);
+  return state_.curvature;
+}
+
 void Stepper::step() {
   DescentState& s = state_;
   // On fixed samples the loss must stay one function.

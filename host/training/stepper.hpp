@@ -44,6 +44,9 @@ class Stepper {
   /// The guide's scale of the loss.
   [[nodiscard]] double scale() const { return scale_; }
 
+  /// The largest curvature at the last point, in size. It takes a dozen gradients.
+  double final_curvature();
+
   void interrupt() { state_.stop = Stop::kCallback; }
 
   /// Goes on from a state that a checkpoint held.

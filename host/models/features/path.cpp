@@ -105,8 +105,7 @@ double ReadoutPath::fitted_directions(std::int64_t step) const {
 }
 
 double ReadoutPath::stable_below() const {
-  if (adam()) return INFINITY;
-  return 2 * (1 + (walks() ? options_.optimizer.momentum : 0)) / curvatures_.maxCoeff();
+  return stability_limit(options_.optimizer) / curvatures_.maxCoeff();
 }
 
 Rate ReadoutPath::rate() const {
