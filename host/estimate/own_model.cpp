@@ -33,7 +33,7 @@ void check_directions(Objective& objective, const Vector& point) {
 /// Central differences along one direction. A model may have any scale, and kinks, so a derivative
 /// passes if any of several steps bears it out.
 void compare_with_differences(Objective& objective, const Vector& point, const Draws& draws,
-                              const FirstOrder& at, std::vector<std::string>& warnings) {
+                              const FirstOrder& at) {
   const Matrix normals = objective.normals(point);
   const Vector v =
       without(normals, random_normal(point.size(), 1, 0, kernels::Purpose::kDirections))
@@ -59,11 +59,9 @@ void compare_with_differences(Objective& objective, const Vector& point, const D
                               0.05 * bend.blueNorm() + rounding * at.gradient.blueNorm();
     if (gradient_agrees && product_agrees) return;
   }
-  warnings.emplace_back(gradient_agrees
-                            ? "the model's Hessian product disagrees with differences of its "
-                              "gradient, so no eigenvalue can be trusted; check the product"
-                            : "the model's gradient disagrees with differences of its loss, so no "
-                              "result can be trusted; check the gradient");
+  throw bad_input("the model's {0} disagrees with differences of its {1}; correct the {0}",
+                  gradient_agrees ? "Hessian product" : "gradient",
+                  gradient_agrees ? "gradient" : "loss");
 }
 
 }  // namespace
@@ -113,7 +111,7 @@ std::vector<std::string> prepare_own_model(Objective& objective, const Vector& p
         "every batch gave the same values, so the errors allow for no sampling; unless the loss "
         "has no noise, seed each batch with its key()");
   }
-  compare_with_differences(objective, point, draws, at, warnings);
+  compare_with_differences(objective, point, draws, at);
   return warnings;
 }
 
