@@ -75,7 +75,8 @@ Features FeatureRecipe::make(Index dim, std::uint64_t start) const {
   const auto matrix = [&](const Recipe& recipe, Index columns, double variance,
                           kernels::Purpose purpose) -> Matrix {
     if (recipe.given) return *recipe.given;
-    return std::sqrt(variance) * random_normal(width, columns, seed_ + start, purpose);
+    return std::sqrt(variance) *
+           random_normal(width, columns, seed_of_start(seed_, start), purpose);
   };
   // e(t) has a squared length of 4, so both terms of a feature's input have a variance near 1.
   return {

@@ -14,7 +14,7 @@ class FeatureRecipe {
  public:
   FeatureRecipe(Section& root, Config& config, Dimensions& dimensions, std::uint64_t seed);
 
-  /// `start` is added to the seed of the random values.
+  /// `start` gives each start its own random values.
   [[nodiscard]] Features make(Index dim, std::uint64_t start) const;
 
   Index width = 0;

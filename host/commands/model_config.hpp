@@ -35,7 +35,7 @@ struct ModelRecipe {
   /// Reads [model]. `data` gives its defaults; without data, the table must stand alone.
   ModelRecipe(Section& root, Config& config, Dimensions& dimensions, const DataRecipe* data);
 
-  /// `start` is added to the seed of the random values.
+  /// `start` gives each start its own random values.
   Model make(const Dimensions& dimensions, const Data& data, std::uint64_t start,
              std::vector<std::string>& warnings) const;
 

@@ -132,12 +132,12 @@ Matrix make_basis(const Recipe& recipe, Index dim, Index latent, const Matrix& n
     case Recipe::kFill:
       return Matrix::Constant(dim, latent, recipe.scale);
     case Recipe::kRandom:
-      return random_orthonormal(dim, latent, recipe.seed + start, recipe.purpose);
+      return random_orthonormal(dim, latent, seed_of_start(recipe.seed, start), recipe.purpose);
     case Recipe::kNearData:
       if (recipe.noise == 0) return recipe.scale * near;
       return recipe.scale * near +
              recipe.noise / std::sqrt(static_cast<double>(dim)) *
-                 random_normal(dim, latent, recipe.seed + start, recipe.purpose);
+                 random_normal(dim, latent, seed_of_start(recipe.seed, start), recipe.purpose);
     default:
       return *recipe.given;
   }
@@ -146,7 +146,8 @@ Matrix make_basis(const Recipe& recipe, Index dim, Index latent, const Matrix& n
 Matrix make_means(const Recipe& recipe, Index latent, const Matrix& near, std::uint64_t start) {
   if (recipe.kind == Recipe::kGiven) return *recipe.given;
   if (recipe.kind == Recipe::kRandom)
-    return recipe.scale * random_normal(recipe.rows, latent, recipe.seed + start, recipe.purpose);
+    return recipe.scale *
+           random_normal(recipe.rows, latent, seed_of_start(recipe.seed, start), recipe.purpose);
   Matrix means = recipe.scale * near;
   if (recipe.noise > 0)
     means += recipe.noise *

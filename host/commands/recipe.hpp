@@ -59,7 +59,7 @@ Matrix make_means(const Recipe& recipe, Index latent, const Matrix& near, std::u
 std::vector<Matrix> make_factors(const Recipe& recipe, Index modes, Index latent,
                                  const std::vector<Matrix>& near, std::uint64_t start);
 
-/// Unlike seed + start, this gives the starts of two seeds nothing in common.
+/// A hash, so that the starts of two seeds have nothing in common. Start 0 has the seed itself.
 std::uint64_t seed_of_start(std::uint64_t seed, std::uint64_t start);
 std::uint64_t seed_of_subspace(std::uint64_t seed, std::uint64_t number);
 

@@ -26,6 +26,7 @@ class Checkpoints {
   void freeze() { frozen_ = snapshot(); }
   [[nodiscard]] bool frozen() const { return frozen_.has_value(); }
 
+  /// Without entries, the loops that have not started again begin anew.
   void restore(Entries entries) { saved_ = std::move(entries); }
 
  private:

@@ -110,9 +110,10 @@ class TrainReader {
     if (fewshot) make_data(*target_, *experiment_.fewshot);
     const bool redraws = experiment_.starts && experiment_.starts->data && first.recipe.count > 0;
     experiment_.model = [model, redraws, recipe = first.recipe, dimensions = dimensions_,
-                         data = made(first)](Index start, std::vector<std::string>& warnings) {
-      if (redraws) return model.make(dimensions, recipe.make(dimensions, start), start, warnings);
-      return model.make(dimensions, data, start, warnings);
+                         data = made(first)](Index start, std::uint64_t draw,
+                                             std::vector<std::string>& warnings) {
+      if (redraws) return model.make(dimensions, recipe.make(dimensions, start), draw, warnings);
+      return model.make(dimensions, data, draw, warnings);
     };
     return std::move(experiment_);
   }
@@ -159,6 +160,7 @@ class TrainReader {
     const bool both = experiment_.pretrain && experiment_.fewshot;
     const Starts starts{table.size("count", 8), table.whole("underfit_steps", both ? 10 : 0),
                         table.whole("overfit_count", both ? 5 : 0), table.flag("data", false)};
+    if (starts.count > 1'000'000) throw table.wrong("count", "at most 1e6");
     if (starts.data && !(experiment_.pretrain && source_->recipe.count > 0) &&
         !(target_ && target_->recipe.count > 0)) {
       throw bad_input(

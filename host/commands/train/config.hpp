@@ -4,6 +4,7 @@
 #include "host/commands/problem_config.hpp"
 #include "host/commands/sample_config.hpp"
 #include "host/run/watcher.hpp"
+#include "warmstart/objective.hpp"
 #include "warmstart/train.hpp"
 
 namespace warmstart {
@@ -34,11 +35,18 @@ struct TrainExperiment {
   Vector offset;  // what `center` took from every point; empty if nothing
   Watcher* watcher = nullptr;
 
-  /// The starting model of each start. May add warnings.
-  std::function<Model(Index start, std::vector<std::string>& warnings)> model;
+  /// The starting model of a start, from its draw_of(). May add warnings.
+  std::function<Model(Index start, std::uint64_t draw, std::vector<std::string>& warnings)> model;
 
   [[nodiscard]] const Phase& phase(const std::string& name) const {
     return name == "pretrain" ? *pretrain : *fewshot;
+  }
+  /// What a start's random values depend on, beside the data's seed. With [starts], another
+  /// estimate.seed gives other starts.
+  [[nodiscard]] std::uint64_t draw_of(Index start) const {
+    return starts && estimate.seed != 0
+               ? Draws{estimate.seed, static_cast<std::uint64_t>(start)}.key()
+               : start;
   }
   [[nodiscard]] bool abandoned() const { return watcher != nullptr && watcher->abandoned; }
 };

@@ -67,12 +67,14 @@ class Runner {
         resumable_(checkpoints_of(run), "training", [this](Archive& archive) {
           archive("runs", runs);
           archive("latest", latest_);
+          if (archive.reading()) hashed_starts_ = false;
+          archive.if_present("hashed_starts", hashed_starts_);
         }) {}
 
   /// Returns false after a failure.
   bool run_start(Index start) {
     std::vector<std::string> warnings;
-    const Model model = experiment_.model(start, warnings);
+    const Model model = experiment_.model(start, experiment_.draw_of(start), warnings);
     merge_warnings(warnings_, warnings);
     const std::optional<Phase> pretrain = of_start(experiment_.pretrain, start);
     fewshot_ = of_start(experiment_.fewshot, start);
@@ -85,7 +87,7 @@ class Runner {
     }
     if (starts.overfit_count == 0) return true;
     const Phase narrow = overfit(*pretrain, static_cast<Index>(starts.overfit_count),
-                                 experiment_.estimate.seed + start);
+                                 seed_of_start(experiment_.estimate.seed, start));
     return both_phases(start, "overfit", &narrow, model);
   }
 
@@ -129,7 +131,7 @@ class Runner {
   bool descend(TrainRun entry, const Phase& phase, Model& model) {
     if (!model.features) set_free(model, phase.free);
     EstimateOptions estimate = experiment_.estimate;
-    estimate.seed += entry.start;
+    estimate.seed = seed_of_start(estimate.seed, entry.start);
     Descent descent = phase.descent;
     descent.predict_rate = entry.start == 0;
     if (entry.start > 0 || entry.model != "good") descent.keep_every = 0;
@@ -152,6 +154,9 @@ class Runner {
     }
     steps_behind_ += planned_steps(phase);
     if (next_ == runs.size()) {  // else a checkpoint has it
+      // An earlier release gave this start another model, so its saved steps lead elsewhere.
+      if (!std::exchange(hashed_starts_, true) && experiment_.draw_of(entry.start) != 0)
+        checkpoints_of(run_)->restore({});
       with_data_called(phase.table, [&] {
         entry.result = train_any(workers_, {phase.data, model, phase.loss}, descent, estimate, run);
       });
@@ -187,6 +192,7 @@ class Runner {
   std::size_t next_ = 0;
   double steps_behind_ = 0;  // planned, of the descents that have begun
   Model latest_;             // of the last of `runs`
+  bool hashed_starts_ = true;
   Resumable resumable_;
 };
 
