@@ -1,5 +1,7 @@
 #include "host/view/sweep_page.hpp"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 #include "host/bad_input.hpp"
 #include "host/numerics/statistics.hpp"
@@ -97,7 +99,7 @@ void SweepPage::fill(const std::string& finding) {
     add_curves(field);
     if (has_map() && !centre.empty()) add_map(field);
   }
-  if (!brief.empty()) add_brief_table();
+  add_brief_table();
   add_table();
 }
 
@@ -106,7 +108,12 @@ void SweepPage::fill_ranked() { fill_ranked(fields.empty() ? nullptr : fields.da
 void SweepPage::fill_ranked(const Field* field) {
   const Json means = over_seeds();
   if (means.size() == points_.size()) return fill(lowest(field));
-  const std::string seeds = fmt::format("{} seeds", points_.size() / means.size());
+  Names varied;
+  for (const SweptKey& key : keys) {
+    if (key.is_seed() && key.values.size() > 1) varied.push_back(key.name);
+  }
+  const std::string seeds =
+      fmt::format("{} values of {}", points_.size() / means.size(), fmt::join(varied, " and "));
   if (means.size() == 1) {
     const bool known = field != nullptr && !at(means[0], field->name).is_null();
     return fill(known ? fmt::format("Over {}, the mean {} is {}.", seeds, noun_of(*field),
@@ -115,7 +122,9 @@ void SweepPage::fill_ranked(const Field* field) {
   }
   SweepPage mean(means, known_, fields, page_);
   mean.suffix = suffix;
+  mean.subject = subject;
   mean.brief = brief;
+  for (Field& each : mean.fields) each.sweep.spread.clear();
   mean.centre = "mean";
   mean.spread = "are 95% intervals of the mean over " + seeds;
   page_.finding = mean.lowest(field != nullptr && mean.has(field->name) ? field : nullptr) +
@@ -129,6 +138,11 @@ void SweepPage::fill_ranked(const Field* field) {
   add_table();
 }
 
+std::size_t SweepPage::curves_over_seeds() const {
+  const Json means = over_seeds();
+  return means.size() == 1 ? 1 : SweepPage(means, known_, fields, page_).curves.size();
+}
+
 /// A point for each setting of the other keys. It has a value only where every seed has one.
 Json SweepPage::over_seeds() const {
   std::map<std::vector<std::size_t>, std::vector<std::size_t>> groups;
@@ -140,10 +154,10 @@ Json SweepPage::over_seeds() const {
   if (std::ranges::none_of(
           keys, [](const SweptKey& key) { return key.is_seed() && key.values.size() > 1; }))
     return points_;
-  std::vector<std::string> names;
+  std::map<std::string, double> lowest_of;
   for (const Field& field : fields) {
-    names.push_back(field.name);
-    for (const Companion& other : field.sweep.companions) names.push_back(other.name);
+    lowest_of[field.name] = field.sweep.may_be_negative ? -INFINITY : least;
+    for (const Companion& other : field.sweep.companions) lowest_of[other.name] = least;
   }
   Json means = Json::array();
   for (const auto& [others, members] : groups) {
@@ -151,11 +165,11 @@ Json SweepPage::over_seeds() const {
     for (const SweptKey& key : keys) {
       if (!key.is_seed()) point["settings"][key.name] = key.values[key.of[members[0]]];
     }
-    for (const std::string& name : names) {
+    for (const auto& [name, floor] : lowest_of) {
       RunningMean mean;
       for (const std::size_t i : members)
         mean.add(points_[i].contains("error") ? NAN : value(i, name));
-      if (std::isfinite(mean.mean())) make_at(point, name) = to_json(mean.interval_from(least));
+      if (std::isfinite(mean.mean())) make_at(point, name) = to_json(mean.interval_from(floor));
     }
     means.push_back(std::move(point));
   }
@@ -232,12 +246,13 @@ void SweepPage::add_curves(const Field& field) {
         add(c, c + 1 == chosen.size() ? other.label : "", other.name, other.mark, other.colour);
     }
   }
+  const std::string& bands = field.sweep.spread.empty() ? spread : field.sweep.spread;
   page_.add(field.sweep.figure + suffix,
-            caption_of(field) +
+            caption_of(field) + subject +
                 (chosen.size() < curves.size()
                      ? fmt::format(", for {} of {} settings", chosen.size(), curves.size())
                      : "") +
-                (plot.has_bands() ? ". Bands and bars " + spread + "." : "."),
+                (plot.has_bands() ? ". Bands and bars " + bands + "." : "."),
             plot);
 }
 
@@ -268,14 +283,15 @@ void SweepPage::add_map(const Field& field) {
   }
   if (!fixed.empty()) map.x_label += ", at " + fixed;
   page_.add(field.sweep.figure + suffix + "-map",
-            caption_of(field) + (fixed.empty() ? "" : ", at " + fixed) + ".", map);
+            caption_of(field) + subject + (fixed.empty() ? "" : ", at " + fixed) + ".", map);
 }
 
 void SweepPage::add_table() {
-  page_.add(table({"points" + suffix,
-                   table_caption + ". ± is one standard error, and brackets " + spread + ".",
-                   {}},
-                  fields, &SweptKey::name));
+  page_.add(
+      table({"points" + suffix,
+             table_caption + subject + ". ± is one standard error, and brackets " + spread + ".",
+             {}},
+            fields, &SweptKey::name));
 }
 
 void SweepPage::add_brief_table() {
@@ -283,11 +299,13 @@ void SweepPage::add_brief_table() {
   std::erase_if(chosen, [&](const Field& field) {
     return !brief.empty() && std::ranges::count(brief, field.name) == 0;
   });
-  page_.add(table({"main" + suffix,
-                   centre.empty() ? "The main results. ± is one standard error."
-                                  : "The main results. Brackets " + spread + ".",
-                   {}},
-                  chosen, &SweptKey::words));
+  page_.add(
+      table({"main" + suffix,
+             "The main results" + subject +
+                 (centre.empty() ? ". ± is one standard error, and brackets " : ". Brackets ") +
+                 spread + ".",
+             {}},
+            chosen, &SweptKey::words));
 }
 
 Table SweepPage::table(Table heading, const Fields& shown, std::string SweptKey::*as) const {

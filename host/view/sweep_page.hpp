@@ -47,6 +47,9 @@ class SweepPage {
   [[nodiscard]] std::string settings(std::size_t i, std::size_t first,
                                      std::string SweptKey::*as = &SweptKey::name) const;
 
+  /// How many curves fill_ranked() has to draw for a field.
+  [[nodiscard]] std::size_t curves_over_seeds() const;
+
   /// Evenly spread places among `count`, few enough to draw together.
   static std::vector<std::size_t> few_of(std::size_t count);
 
@@ -54,11 +57,12 @@ class SweepPage {
   std::vector<SweptKey> keys;                    // the first runs along the x axis
   std::vector<std::vector<std::size_t>> curves;  // the points that differ in that key alone
   std::string suffix;                            // of the names of the figures and the table
+  std::string subject;                           // ends the first sentence of each caption
   std::string table_caption = "Every point";
   std::string centre;                        // "mean" or "median", if the values are that
   std::string spread = "are 95% intervals";  // what bands and brackets do
   double least = -INFINITY;                  // that any field can be; no band goes lower
-  std::vector<std::string> brief;  // the fields of a short table in words, if one is wanted
+  std::vector<std::string> brief;  // the fields of the short table in words; empty for all
 
  private:
   [[nodiscard]] double value(std::size_t i, const std::string& name) const;

@@ -32,6 +32,8 @@ struct InSweeps {
   std::string noun = {};     // for sentences, if not the label
   std::string caption = {};  // if not the noun
   bool has_verdict = false;  // its figures mark zero, and the convex region
+  std::string spread = {};   // what its bands do, if not what the sweep's do
+  bool may_be_negative = false;
 };
 
 /// One name of a result. Each place shows it under its own label, and only if it has one.

@@ -22,8 +22,12 @@ bool excess_is_news(const Json& phase);
 /// result has none, and gives the median between the least and the greatest.
 Json centre_of(const Json& spread);
 
-/// A result in which the good model's phases speak for all starts, by centre_of().
-Json over_starts(Json result);
+/// A result whose phases are those of one pretrained model, and speak for all starts by
+/// centre_of().
+Json over_starts(Json result, const std::string& model);
+
+/// An entry of `starts` without its steps, unless all its starts converged.
+Json without_lucky_steps(Json entry);
 
 void train_sweep(const Json& points, const Keys& keys, Page& page);
 std::string starts_note(const Json& points);

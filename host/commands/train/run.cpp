@@ -72,11 +72,12 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
   return json;
 }
 
-Json spread_json(const std::vector<double>& values) {
+/// `least` is the lowest that a value can be.
+Json spread_json(const std::vector<double>& values, double least = 0) {
   if (values.empty()) return nullptr;
   RunningMean mean;
   for (const double value : values) mean.add(value);
-  const Interval interval = mean.interval_from(0);
+  const Interval interval = mean.interval_from(least);
   return {{"median", median(Vector::Map(values.data(), std::ssize(values)))},
           {"min", std::ranges::min(values)},
           {"max", std::ranges::max(values)},
@@ -107,6 +108,8 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
         if (learnt) values["generalization_step"].push_back(*learnt);
         if (memorised) values["memorization_step"].push_back(*memorised);
       }
+      if (const auto& smallest = result.history[0].smallest_interval)
+        values["smallest_at_start"].push_back(smallest->value);
       if (result.steps_to_target)
         values["steps_to_target"].push_back(static_cast<double>(*result.steps_to_target));
     }
@@ -118,18 +121,21 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
                   {"phase", first.phase},
                   {"count", count},
                   {"share_converged", share("steps")}};
+    // A mean over the starts that got there would flatter the settings at which others did not.
+    const auto over_all = [&](const char* name) {
+      entry[name] = share(name) == 1 ? spread_json(values[name]) : Json();
+    };
     for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess"})
-      entry[name] = spread_json(values[name]);
+      over_all(name);
     if (experiment.phase(first.phase).descent.target_error) {
       entry["share_reached"] = share("steps_to_target");
-      // A mean over the starts that got there would flatter the settings at which others did not.
-      entry["steps_to_target"] =
-          share("steps_to_target") == 1 ? spread_json(values["steps_to_target"]) : Json();
+      over_all("steps_to_target");
     }
     for (const char* name : {"generalization_step", "memorization_step"}) {
-      if (first.result.model.features)
-        entry[name] = share(name) == 1 ? spread_json(values[name]) : Json();
+      if (first.result.model.features) over_all(name);
     }
+    if (share("smallest_at_start") == 1)
+      entry["smallest_at_start"] = spread_json(values["smallest_at_start"], -INFINITY);
     entry["first"] = phase_json(first, experiment);
     entries.push_back(std::move(entry));
   }

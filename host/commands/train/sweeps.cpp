@@ -95,28 +95,53 @@ Json centre_of(const Json& spread) {
           {"high", spread.at(mean ? "high" : "max")}};
 }
 
-Json over_starts(Json result) {
-  for (const Json& entry : result.value("starts", Json::array())) {
-    if (entry.at("model") != "good") continue;
-    Json& phase = result[entry.at("phase").get<std::string>()];
+Json without_lucky_steps(Json entry) {
+  if (number(entry, "share_converged") < 1) entry["steps"] = nullptr;
+  return entry;
+}
+
+Json over_starts(Json result, const std::string& model) {
+  for (const Json& saved : result.value("starts", Json::array())) {
+    if (saved.at("model") != model) continue;
+    const Json entry = without_lucky_steps(saved);
+    Json& phase = result[text(entry, "phase")] = entry.at("first");
     for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
                              "steps_to_target", "generalization_step", "memorization_step"})
       phase[name] = centre_of(at(entry, name));
+    if (entry.contains("smallest_at_start") && entry.at("count") > 1)
+      phase["smallest_at_start"] = centre_of(entry["smallest_at_start"]);
     phase["share_reached"] = at(entry, "share_reached");
+    if (at(phase, "tolerance") != 0) phase["share_converged"] = at(entry, "share_converged");
   }
+  // A limit that was hit is no count of the steps that the descent needs.
+  if (!result.contains("starts") && at(result, "fewshot.converged") == false &&
+      at(result, "fewshot.tolerance") != 0)
+    result["fewshot"]["steps"] = nullptr;
   for (const char* phase : {"pretrain", "fewshot"}) {
     if (result.contains(phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
   }
   return result;
 }
 
-void train_sweep(const Json& points, const Keys& keys, Page& page) {
-  Json summed = Json::array();
-  for (const Json& point : points) summed.push_back(over_starts(point));
+namespace {
+
+/// The pretrained models that each start compares.
+std::vector<std::string> models_of(const Json& points) {
+  std::vector<std::string> models{"good"};
+  for (const Json& entry : starts_of(points)) {
+    if (std::ranges::count(models, text(entry, "model")) == 0)
+      models.push_back(text(entry, "model"));
+  }
+  return models;
+}
+
+/// `summed` are the points by over_starts().
+SweepPage page_of_models(const Json& points, const Json& summed, const Keys& keys, Page& page) {
   Fields fields = train_view().fields;
   std::vector<std::string> brief;
   for (const char* phase : {"fewshot", "pretrain"}) lead_with_target(points, phase, fields, brief);
-  for (const Field& field : fields) {
+  for (Field& field : fields) {
+    field.sweep.may_be_negative = field.name.ends_with(".smallest_at_start");
     const auto has = [&](const Json& point) { return !at(point, field.name).is_null(); };
     const bool leads = field.name.ends_with("ization_step") || field.name.ends_with(".memorized") ||
                        field.name.ends_with(".smallest_at_start");
@@ -132,19 +157,55 @@ void train_sweep(const Json& points, const Keys& keys, Page& page) {
                        : "reach from the lowest start to the highest, around the median";
     for (Field& field : sweep.fields) {
       if (field.name == "fewshot.steps")
-        field.sweep.caption = "The few-shot steps, over the starts that converged";
+        field.sweep.caption = "The few-shot steps, where every start converged";
+      if (field.name.ends_with(".memorized")) {
+        field.sweep.label += " of the first start";
+        field.sweep.spread = "are 95% intervals over its generated points";
+      }
     }
   }
-  sweep.fill_ranked(ranking_field(sweep, summed));
+  return sweep;
+}
+
+}  // namespace
+
+void train_sweep(const Json& points, const Keys& keys, Page& page) {
+  const std::vector<std::string> models = models_of(points);
+  const auto with_models = [&](std::span<const std::string> shown) {
+    Json summed = Json::array();
+    for (const Json& point : points) {
+      for (const std::string& model : shown) {
+        summed.push_back(over_starts(point, model));
+        if (models.size() > 1) summed.back()["settings"]["pretraining"] = model;
+      }
+    }
+    return summed;
+  };
+  // The models share their figures if all the curves fit.
+  const Json all = with_models(models);
+  const std::size_t curves = page_of_models(points, all, keys, page).curves_over_seeds();
+  const std::size_t together = SweepPage::few_of(curves).size() == curves ? models.size() : 1;
+  std::string finding;
+  for (std::size_t first = 0; first < models.size(); first += together) {
+    const Json summed = with_models({&models[first], together});
+    SweepPage sweep = page_of_models(points, summed, keys, page);
+    if (first > 0) sweep.suffix = "-" + models[first];
+    if (together < models.size()) sweep.subject = ", after " + models[first] + " pretraining";
+    sweep.fill_ranked(ranking_field(sweep, summed));
+    if (first == 0) finding = page.finding;
+  }
+  page.finding = finding;
 }
 
 std::string starts_note(const Json& points) {
   const Json& starts = starts_of(points);
   if (starts.empty()) return "";
   return fmt::format(
-      "\nThe figures are {} over the starts. Steps are over those that converged, and steps to a "
-      "target\nare given only if all starts reach it.\n",
-      has_means(starts) ? "means" : "medians");
+      "\nThe figures are {} over the starts{}. Steps are given only if all converge, and steps "
+      "to\na "
+      "target only if all reach it.\n",
+      has_means(starts) ? "means" : "medians",
+      models_of(points).size() > 1 ? ", after good pretraining" : "");
 }
 
 }  // namespace warmstart::view

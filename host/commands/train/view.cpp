@@ -52,6 +52,8 @@ Fields phase_fields(const std::string& phase) {
   Fields fields{
       {"steps", phase, "steps", steps, ending_text},
       {.name = "stop", .page = "stop"},
+      {.name = "share_converged",
+       .sweep = {.label = fewshot ? "share of starts that converge" : "", .order = 3}},
       {"loss", "  loss", "loss", loss("loss", 2, "-loss")},
       {"held_out", "  held-out loss", "held-out loss", loss("held-out loss", 1, "-held-out")},
       {"excess", "  excess loss", "excess loss", loss("excess loss", 2, "-excess"), excess_text},
@@ -66,8 +68,8 @@ Fields phase_fields(const std::string& phase) {
       {"generalization_step", "  generalised at", "step of generalising",
        loss("step of generalising", 3, "-generalization")},
       {"best.step", "  best at", "step of the least held-out loss"},
-      {"memorization_step", "  memorising from", "step of memorising",
-       loss("step of memorising", 3, "-memorization")},
+      {"memorization_step", "  overfitting from", "step of overfitting",
+       loss("step of overfitting", 3, "-memorization")},
       {"memorized", "  memorised", "memorised share", loss("memorised share", 3, "-memorized"),
        memorized_text},
       {"same_mode", "  in the same mode", "share of pairs in the same mode"},
@@ -105,7 +107,7 @@ std::string starts_text(const Json& starts) {
     return text(entry["model"]) + " " + text(entry["phase"]);
   };
   constexpr const char* kLine = "{:<21}{:<11}{:<8}{:<11}{:<11}{}\n";
-  std::string out = fmt::format("\nMedians over {}; steps are those of the runs that converged\n",
+  std::string out = fmt::format("\nMedians over {}; steps only if all converged\n",
                                 counted(starts[0]["count"], "start"));
   out += fmt::format(kLine, "", "converged", "steps", "loss", "held-out", "subspace error");
   std::string curves;
@@ -116,8 +118,8 @@ std::string starts_text(const Json& starts) {
                        entry["first"]["tolerance"] == 0
                            ? "-"
                            : fmt::format("{:.0f}%", 100 * entry["share_converged"].get<double>()),
-                       median(entry["steps"]), median(entry["loss"]), median(entry["held_out"]),
-                       median(entry["subspace_error"]));
+                       median(without_lucky_steps(entry)["steps"]), median(entry["loss"]),
+                       median(entry["held_out"]), median(entry["subspace_error"]));
     const Json& first = entry["first"];
     if (entry["phase"] == "fewshot" && first.contains("held_out_curve")) {
       std::string curve;
@@ -206,8 +208,7 @@ void fill_train(const SavedRun& run, Page& page) {
                {"phase"}};
   if (run.result.contains("family")) {
     phases.caption +=
-        " The step of memorising is where the held-out loss has risen 5% above its least; "
-        "generated points may be memorised only later.";
+        " The step of overfitting is where the held-out loss has risen 5% above its least.";
   }
   for (const Field& field : phase_fields("")) {
     if (!field.page.empty()) phases.columns.push_back(field.page);
@@ -231,11 +232,12 @@ void fill_train(const SavedRun& run, Page& page) {
 
   Table starts{
       "starts",
-      "Medians over the starts. Steps are those of the runs that converged.",
+      "Medians over the starts. Steps are given only if all converged.",
       {"model", "phase", "share converged", "steps", "loss", "held-out loss", "subspace error",
        "excess loss", "share at the target", "steps to the target", "generated distance",
        "held-out distance", "memorised share", "the same by chance"}};
-  for (const Json& entry : at(run.result, "starts")) {
+  for (const Json& saved : at(run.result, "starts")) {
+    const Json entry = without_lucky_steps(saved);
     std::vector<Cell>& row = starts.rows.emplace_back();
     for (const char* key :
          {"model", "phase", "share_converged", "steps.median", "loss.median", "held_out.median",
@@ -258,13 +260,14 @@ void fill_train(const SavedRun& run, Page& page) {
 }  // namespace
 
 const View& train_view() {
-  static const View view{.title = "Training",
-                         .fields = train_fields(),
-                         .summary = train_summary,
-                         .page = fill_train,
-                         .sweep_page = train_sweep,
-                         .sweep_point = over_starts,
-                         .sweep_note = starts_note};
+  static const View view{
+      .title = "Training",
+      .fields = train_fields(),
+      .summary = train_summary,
+      .page = fill_train,
+      .sweep_page = train_sweep,
+      .sweep_point = [](Json point) { return over_starts(std::move(point), "good"); },
+      .sweep_note = starts_note};
   return view;
 }
 
