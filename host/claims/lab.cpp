@@ -35,7 +35,7 @@ double riemann_sum(const Problem& problem, double step,
 Problem paper(double v, Law law, Index dim) {
   return {{Matrix::Constant(dim, 1, kTruth), Matrix{{kMean}, {-kMean}}, {}, law, {}, {}},
           {Matrix::Constant(dim, 1, v), Matrix{{kMean}}, {}, true},
-          {.kind = LossKind::kScore, .t_low = kTime, .t_high = kTime}};
+          {.kind = LossKind::kTeacher, .t_low = kTime, .t_high = kTime}};
 }
 
 HessianResult Lab::exact(const Problem& problem, bool terms) const {

@@ -97,6 +97,10 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
   return loss;
 }
 
+void keep_resumed_loss(const Config& config, const Data& data, Loss& loss) {
+  if (config.began_in_format_1 && restated_for_score(data, loss)) loss.kind = LossKind::kTeacher;
+}
+
 EstimateOptions read_estimate(Section& root, std::uint64_t samples) {
   Section table = root.child("estimate");
   if (has_features(root) && !root.has("stop")) samples = kFeatureSamples;
@@ -126,7 +130,6 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
   const DataRecipe data(root.child("data"), config, dimensions);
   const ModelRecipe model(root, config, dimensions, &data);
   problem.loss = read_loss(root, config, data.finite());
-  root.child("loss").ensure("kind", name_of(problem.loss.kind));
   validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
   const ProblemSize size = checked_size(dimensions, &data, &model);
   if (model.features) {
@@ -136,6 +139,9 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
     check_size(size, experiment.estimate, threads, false);
   }
   problem.data = centred(data.make(dimensions), model.center);
+  keep_resumed_loss(config, problem.data, problem.loss);
+  root.child("loss").erase("kind");
+  root.child("loss").ensure("kind", name_of(problem.loss.kind));
   problem.model = model.make(dimensions, problem.data, 0, experiment.warnings);
   return experiment;
 }

@@ -21,6 +21,10 @@ std::pair<double, double> read_times(const Section& table);
 /// [loss]. The default kind depends on the data, and is not stored.
 Loss read_loss(Section& root, Config& config, bool finite_data);
 
+/// What checkpoints of format 1 summed as the score loss is a teacher's, unless the basis is
+/// orthonormal.
+void keep_resumed_loss(const Config& config, const Data& data, Loss& loss);
+
 /// [estimate], with a default for its samples. Random features have their own.
 EstimateOptions read_estimate(Section& root, std::uint64_t samples);
 

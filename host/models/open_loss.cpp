@@ -4,7 +4,6 @@
 #include "host/models/features/model.hpp"
 #include "host/models/features/objective.hpp"
 #include "host/models/mixture/validate.hpp"
-#include "host/models/mixture/warnings.hpp"
 #include "host/numerics/random.hpp"
 
 namespace warmstart {
@@ -54,9 +53,7 @@ OpenLoss::OpenLoss(const Workers& workers, const Problem& problem, const Estimat
     : model_(problem.model), estimate_(estimate) {
   if (model_.features) {
     validate_feature_problem(problem, estimate, false);
-    auto features = std::make_unique<FeatureObjective>(workers, problem, estimate);
-    warnings_ = features->warnings(kFewestSamples);
-    objective_ = std::move(features);
+    objective_ = std::make_unique<FeatureObjective>(workers, problem, estimate);
     start_ = parameters_of(model_);
     return;
   }
@@ -68,7 +65,6 @@ OpenLoss::OpenLoss(const Workers& workers, const Problem& problem, const Estimat
   mixture_ = mixture.get();
   objective_ = std::move(mixture);
   mixture_->choose_estimator(split(start_).small, Use::kOneFunction);
-  add_teacher_warning(mixture_->sampled(), warnings_);
 }
 
 void OpenLoss::check(const Vector& values, const char* name) const {

@@ -19,7 +19,6 @@ class OpenLoss {
            int threads);
 
   [[nodiscard]] const Vector& start() const { return start_; }
-  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
   [[nodiscard]] Model model_at(const Vector& point) const;
 
   std::pair<double, Vector> loss_and_gradient(const Vector& point, const Draws& draws);
@@ -44,7 +43,6 @@ class OpenLoss {
   Matrix span_;  // Q; empty if the points of `objective_` are whole ones
   std::unique_ptr<Objective> objective_;
   MixtureObjective* mixture_ = nullptr;  // the same, unless the model has features
-  std::vector<std::string> warnings_;
 
   std::tuple<Vector, std::uint64_t, std::uint64_t> prepared_;  // the point, seed and count of:
   std::function<Vector(const Vector&)> product_;

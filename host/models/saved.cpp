@@ -56,6 +56,7 @@ void keep(Archive& archive, TrainResult& result) {
   archive.if_present("steps_to_target", result.steps_to_target);
   archive.if_present("controlled", result.controlled);
   archive.if_present("importance", result.importance);
+  archive.if_present("samples", result.samples);
   keep_history(archive, result.history);
 }
 

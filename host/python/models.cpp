@@ -34,7 +34,6 @@ class SharedLoss {
         experiment.problem, experiment.estimate, threads);
     warnings = experiment.warnings;
     merge_warnings(warnings, config.warnings);
-    merge_warnings(warnings, loss_->warnings());
   }
 
   /// Runs call(loss, draws) without the GIL. A long one looks out for Ctrl-C.

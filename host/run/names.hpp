@@ -16,7 +16,7 @@ inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
 inline Names names_of(Free /*tag*/) { return {"basis", "all", "means"}; }
 inline Names names_of(Activation /*tag*/) { return {"relu", "tanh"}; }
 inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }
-inline Names names_of(LossKind /*tag*/) { return {"score", "denoising"}; }
+inline Names names_of(LossKind /*tag*/) { return {"score", "denoising", "teacher"}; }
 inline Names names_of(Weighting /*tag*/) {
   return {"score", "noise", "denoiser", "v", "flow", "edm"};
 }

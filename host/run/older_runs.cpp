@@ -1,5 +1,6 @@
 #include "host/run/older_runs.hpp"
 
+#include "host/models/features/model.hpp"
 #include "host/render/page.hpp"
 #include "host/run/run_folder.hpp"
 #include "host/runtime/machine.hpp"
@@ -81,6 +82,7 @@ std::set<std::string> files_of_older_run(const std::filesystem::path& folder, co
 
 void pin_estimator_of_format_1(const Command& command, Config& config) {
   toml::table& root = config.root;
+  config.began_in_format_1 = true;
   if (config.network || find_key(command.keys, "estimate.sampler") == nullptr) return;
   toml::table* estimate = root.insert("estimate", toml::table()).first->second.as_table();
   if (estimate == nullptr) return;
@@ -94,9 +96,12 @@ void pin_estimator_of_format_1(const Command& command, Config& config) {
               return axis.first.str().starts_with(name);
             }));
   };
-  // Stopping rules and random features have other defaults, which have not changed.
-  if (command.name == "hessian" && !given("stop") && root["model"]["family"] != "features")
+  if (given("stop")) return;
+  if (root["model"]["family"] == "features") {
+    estimate->insert("samples", static_cast<std::int64_t>(kFeatureSamples));
+  } else if (command.name == "hessian") {
     estimate->insert("samples", static_cast<std::int64_t>(kDefaultSamples));
+  }
 }
 
 }  // namespace warmstart

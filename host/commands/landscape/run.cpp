@@ -236,7 +236,13 @@ class Explorer {
   Json scan() {
     const Data& data = experiment_.problem.data;
     std::vector<LossKind> kinds;
-    if (data.points.size() == 0) kinds.push_back(LossKind::kScore);
+    if (experiment_.problem.loss.kind == LossKind::kTeacher) {
+      kinds.push_back(LossKind::kTeacher);
+    } else if (data.points.size() == 0 &&
+               score_obstacle(data, experiment_.problem.model.symmetric, experiment_.estimate)
+                   .empty()) {
+      kinds.push_back(LossKind::kScore);
+    }
     if (data.law == Law::kForward) kinds.push_back(LossKind::kDenoising);
     const Axis& x = axes_.front();
     const Index count = x.count * (axes_.size() > 1 ? axes_[1].count : 1);

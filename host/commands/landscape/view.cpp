@@ -7,6 +7,8 @@
 namespace warmstart::view {
 namespace {
 
+constexpr std::array kLossKinds{"score", "teacher", "denoising"};
+
 std::string radius_text(const Json& radius) {
   if (radius["high"].is_null()) return "at least " + number_text(radius["low"]);
   return fmt::format("between {} and {}", number_text(radius["low"]), number_text(radius["high"]));
@@ -15,7 +17,7 @@ std::string radius_text(const Json& radius) {
 /// A table for a line, and a map of verdicts for a plane.
 std::string scan_text(const Json& points) {
   std::string out;
-  for (const char* kind : {"score", "denoising"}) {
+  for (const char* kind : kLossKinds) {
     if (!points[0].contains(kind)) continue;
     if (!points[0].contains("y")) {
       out += fmt::format("\n{:<12}{:<30}smallest eigenvalue\n", "x", fmt::format("{} loss", kind));
@@ -97,7 +99,7 @@ void fill_landscape(const SavedRun& run, Page& page) {
     page.add(std::move(radii));
   }
   const toml::table settings = parse_config(page.settings, kConfigFile).root;
-  for (const std::string kind : {"score", "denoising"}) {
+  for (const std::string kind : kLossKinds) {
     Json points = Json::array();
     for (const Json& point : at(result, "scan")) {
       if (!point.contains(kind)) break;

@@ -106,8 +106,8 @@ class TrainReader {
     }
     experiment_.offset = model.center;
     if (first.center) experiment_.offset = first.recipe.points->colwise().mean();
-    if (pretrain) make_data(*source_, *experiment_.pretrain);
-    if (fewshot) make_data(*target_, *experiment_.fewshot);
+    if (pretrain) make_data(*source_, model.settings, *experiment_.pretrain);
+    if (fewshot) make_data(*target_, model.settings, *experiment_.fewshot);
     const bool redraws = experiment_.starts && experiment_.starts->data && first.recipe.count > 0;
     experiment_.model = [model, redraws, recipe = first.recipe, dimensions = dimensions_,
                          data = made(first)](Index start, std::uint64_t draw,
@@ -202,8 +202,12 @@ class TrainReader {
     return centred(std::move(data), experiment_.offset);
   }
 
-  void make_data(const Side& side, Phase& phase) const {
+  void make_data(const Side& side, const Model& settings, Phase& phase) const {
     phase.data = made(side);
+    keep_resumed_loss(config_, phase.data, phase.loss);
+    with_data_called(phase.table, [&] {
+      require_true_score({phase.data, settings, phase.loss}, experiment_.estimate);
+    });
     if (side.recipe.count > 0 && experiment_.starts && experiment_.starts->data)
       phase.redraw = [recipe = side.recipe, dimensions = dimensions_](Index start) {
         return recipe.make(dimensions, start);

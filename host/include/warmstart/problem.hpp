@@ -12,7 +12,7 @@ enum class Law { kForward, kSubspace };
 enum class Free { kBasis, kAll, kMeans, kNeither };  ///< of the basis and the means
 enum class Activation { kRelu, kTanh };
 enum class Constraint { kNone, kOrthonormal };
-enum class LossKind { kScore, kDenoising };
+enum class LossKind { kScore, kDenoising, kTeacher };
 enum class Weighting { kScore, kNoise, kDenoiser, kV, kFlow, kEdm };
 enum class Times { kUniform, kLogUniform, kLogNormal, kListed };
 

@@ -44,8 +44,9 @@ struct TrainResult {
   std::optional<Measured> excess =
       {};  ///< the score loss against the true mixture, if that is known
   std::optional<std::int64_t> steps_to_target = {};
-  bool controlled = false;  ///< the last steps took the control variate
-  bool importance = false;  ///< as in HessianResult
+  bool controlled = false;    ///< the last steps took the control variate
+  bool importance = false;    ///< as in HessianResult
+  std::uint64_t samples = 0;  ///< a step, or for random features in all
 
   [[nodiscard]] bool converged() const { return stop < Stop::kSteps; }
   [[nodiscard]] std::int64_t steps() const { return history.back().step; }

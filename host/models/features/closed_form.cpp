@@ -32,10 +32,11 @@ std::optional<ClosedForm> arc_cosine_form(const Problem& problem) {
   const Features& features = problem.model.features.value();
   const Data& data = problem.data;
   const auto [t, latest] = time_range(problem.loss);
-  const bool score = problem.loss.kind == LossKind::kScore;
+  const bool score = problem.loss.kind != LossKind::kDenoising;
   if (features.activation != Activation::kRelu || features.embedding.size() > 0 || t != latest ||
       data.means.rows() != 1 || !data.means.isZero(0) || data.latents.size() > 0 ||
-      data.law != Law::kForward || (score && orthonormality_error(data.basis) > 1e-10))
+      data.law != Law::kForward ||
+      (problem.loss.kind == LossKind::kTeacher && orthonormality_error(data.basis) > 1e-10))
     return std::nullopt;
 
   const auto [a, sigma] = Level::at(t);

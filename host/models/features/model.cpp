@@ -75,6 +75,7 @@ void validate_feature_problem(const Problem& problem, const EstimateOptions& est
   check_feature_size(features.projection.rows(), features.projection.cols(), whole);
   validate_for_sampling(data, problem.loss);
   validate_data(data, features.projection.cols());
+  require_true_score(problem, estimate);
 }
 
 Matrix feature_score(const Features& features, const Matrix& x, const Level& level) {

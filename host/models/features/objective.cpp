@@ -20,9 +20,8 @@ FeatureObjective::FeatureObjective(Workers workers, const Problem& problem,
   job_.basis =
       flatten(timed ? beside(features.projection, features.embedding) : features.projection);
   job_.double_precision = estimate.precision != Precision::kMixed;
-  const Matrix basis = set_data(job_, problem.data, problem.loss, Matrix());
-  if (job_.shape.teacher_modes > 0)
-    true_teacher_ = orthonormality_error(basis, parts_of(problem.data)) <= 1e-4;
+  const std::optional<Data> restated = restated_for_score(problem.data, problem.loss);
+  set_data(job_, restated ? *restated : problem.data, problem.loss, Matrix());
   choose_samples(job_, sampler_, estimate.seed);
   if (!draws_by_importance(estimate)) return;
   // No pilot is needed: a sample's curvature goes as w(t), and its loss as w(t) (1 + c).
@@ -151,11 +150,9 @@ Precision FeatureObjective::precision() const {
   return job_.double_precision ? Precision::kDouble : Precision::kMixed;
 }
 
-std::vector<std::string> FeatureObjective::warnings(std::uint64_t samples) const {
-  std::vector<std::string> found;
-  if (!true_teacher_) found.emplace_back(kTeacherWarning);
-  if (samples < kFewestSamples) found.push_back(few_samples_warning(samples));
-  return found;
+std::vector<std::string> FeatureObjective::warnings(std::uint64_t samples) {
+  if (samples >= kFewestSamples) return {};
+  return {few_samples_warning(samples)};
 }
 
 }  // namespace warmstart

@@ -40,8 +40,8 @@ class FeatureObjective final : public Objective {
   [[nodiscard]] Index dim() const { return job_.shape.dim; }
   [[nodiscard]] Index width() const { return job_.shape.features.width; }
 
-  /// Those that the data and the times call for, in a run of so many samples.
-  [[nodiscard]] std::vector<std::string> warnings(std::uint64_t samples) const;
+  /// Of a run of so many samples.
+  static std::vector<std::string> warnings(std::uint64_t samples);
 
  private:
   /// For the readouts in the columns of `points`.
@@ -54,7 +54,6 @@ class FeatureObjective final : public Objective {
   Workers workers_;
   Sampler sampler_;
   kernels::Job job_;
-  bool true_teacher_ = true;
 };
 
 }  // namespace warmstart

@@ -41,7 +41,7 @@ class FeatureTraining {
     Problem population = problem;
     population.data.latents = Matrix();
     const bool finite = problem.data.latents.size() > 0;
-    const bool score = problem.loss.kind == LossKind::kScore;
+    const bool score = problem.loss.kind != LossKind::kDenoising;
     if (descent.held_out) {
       const Problem other{*descent.held_out, problem.model, problem.loss};
       with_data_called("held_out", [&] { validate_feature_problem(other, estimate, false); });
@@ -50,7 +50,7 @@ class FeatureTraining {
       held_out_.emplace(workers, population, estimate);
     }
     if (problem.data.points.size() > 0) return;
-    population.loss.kind = LossKind::kScore;
+    if (!score) population.loss.kind = LossKind::kScore;
     FeatureObjective* same = held_out_ ? &*held_out_ : &objective_;
     truth_ = score && !descent.held_out ? same : &score_.emplace(workers, population, estimate);
   }

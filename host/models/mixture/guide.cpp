@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "host/bad_input.hpp"
 #include "host/estimate/radius.hpp"
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/hessian.hpp"
@@ -18,6 +19,11 @@ constexpr Index kFewModes = 16;
 Problem population_of(Problem problem) {
   problem.data.latents = Matrix();
   return problem;
+}
+
+Model with_both_modes(Model model) {
+  model.means = with_both_signs(model.means, std::exchange(model.symmetric, false));
+  return model;
 }
 
 std::optional<Problem> held_out_problem(const Problem& problem, const Descent& descent) {
@@ -44,28 +50,35 @@ MixtureGuide::MixtureGuide(const Workers& workers, const Problem& problem, const
   exact = estimate.method == Method::kExact;
   // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
   // range of t rests on rare samples.
-  has_shoulders = problem.loss.kind == LossKind::kScore || sampled_.job.t_low < sampled_.job.t_high;
+  has_shoulders =
+      problem.loss.kind != LossKind::kDenoising || sampled_.job.t_low < sampled_.job.t_high;
   overflow_remedy = "scale the bases, means or points down, or raise loss.t";
   saddle_remedy = "start from a random basis and random means";
   if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
     with_data_called("held_out", [&] { validate(*other, estimate); });
     held_out_.emplace(objective_within(objective.span(), workers, *other, estimate, 1, threads));
   }
+  if (problem.data.points.size() == 0) choose_truth();
+}
 
-  if (problem.data.points.size() > 0) return;
-  if (problem.loss.kind == LossKind::kScore && !descent.held_out) {
-    truth_ = held_out_ ? &*held_out_ : &objective;
+/// A teacher's excess is measured against that teacher.
+void MixtureGuide::choose_truth() {
+  const bool denoising = problem_.loss.kind == LossKind::kDenoising;
+  if (!denoising && !descent_.held_out) {
+    truth_ = held_out_ ? &*held_out_ : &objective_;
     return;
   }
-  Problem population = population_of(problem);
-  population.loss.kind = LossKind::kScore;
-  truth_ = &score_.emplace(workers, population, objective.span(), estimate, 1, threads);
-  if (problem.loss.kind != LossKind::kScore &&
-      orthonormality_error(problem.data.basis, sampled_.data_parts) > 1e-4) {
-    warnings.emplace_back(
-        "the columns of the data's basis are not orthonormal, so excess is measured against a "
-        "teacher model and not the data's true score");
+  Problem population = population_of(problem_);
+  if (denoising) {
+    if (const std::string obstacle = score_obstacle(population.data, false, estimate_);
+        !obstacle.empty()) {
+      if (descent_.target_error) throw bad_input("{}, and so does target_error", obstacle);
+      return;
+    }
+    population.loss.kind = LossKind::kScore;
+    if (is_general(population)) population.model = with_both_modes(population.model);
   }
+  truth_ = &score_.emplace(workers_, population, objective_.span(), estimate_, 1, threads_);
 }
 
 bool MixtureGuide::adapt(const Vector& point) {
@@ -131,7 +144,8 @@ std::string MixtureGuide::hidden_saddle(const Vector& point) const {
 Vector MixtureGuide::point_in(MixtureObjective& other, const Vector& point) {
   if (&other == &objective_) return point;
   other.set_precision(objective_.precision());
-  return other.point_of(objective_.model_at(point));
+  const Model model = objective_.model_at(point);
+  return other.point_of(other.sampled().symmetric ? model : with_both_modes(model));
 }
 
 Measured MixtureGuide::widened(const Measured& measured, const MixtureObjective& objective,
@@ -166,7 +180,7 @@ void MixtureGuide::measure_errors(const Vector& point, bool last, HistoryRow& ro
     if (due && sampled_.means.rows() == problem_.data.means.rows())
       means_error_ =
           means_error(with_both_signs(objective_.small_model_at(point).means, sampled_.symmetric),
-                      problem_.data.means, inner(basis, sampled_.data_basis));
+                      problem_.data.means, inner(basis, sampled_.given_basis));
   }
   row.means_error = means_error_;
 }

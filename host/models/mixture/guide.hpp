@@ -24,9 +24,10 @@ class MixtureGuide final : public DescentGuide {
   Measured loss;
   std::optional<Measured> held_out_loss;
   std::optional<Measured> excess;
-  std::vector<std::string> warnings;
 
  private:
+  void choose_truth();
+
   /// The same model, as a point of another objective.
   Vector point_in(MixtureObjective& other, const Vector& point);
 

@@ -112,7 +112,7 @@ double subspace_error(const Matrix& basis, const SampledProblem& sampled) {
   const Index count = std::max(std::ssize(sampled.parts), std::ssize(sampled.data_parts));
   const Matrix distances = Matrix::NullaryExpr(count, count, [&](Index i, Index j) {
     return projector_distance(columns(basis, sampled.parts, i),
-                              columns(sampled.data_basis, sampled.data_parts, j));
+                              columns(sampled.given_basis, sampled.data_parts, j));
   });
   if (count == 1 || !distances.cwiseAbs2().allFinite()) return distances.maxCoeff();
   const std::vector<Index> match = cheapest_assignment(distances.cwiseAbs2());

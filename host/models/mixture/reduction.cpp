@@ -79,7 +79,7 @@ Matrix set_data(kernels::Job& job, const Data& data, const Loss& loss, const Mat
                flatten(normalized_weights(data.weights, modes))};
   }
   job.centres = std::make_shared<kernels::Centres>(std::move(centres));
-  if (loss.kind == LossKind::kScore) shape.teacher_modes = static_cast<int>(modes);
+  if (loss.kind != LossKind::kDenoising) shape.teacher_modes = static_cast<int>(modes);
   if (!shape.simple()) {
     const std::vector<Frame> frames = frames_of(data);
     job.teacher = packed(frames, data.weights);
@@ -87,7 +87,7 @@ Matrix set_data(kernels::Job& job, const Data& data, const Loss& loss, const Mat
                   .modes = static_cast<int>(modes),
                   .width = widest(frames),
                   .by_mode = !job.finite};
-  } else if (loss.kind == LossKind::kScore) {
+  } else if (loss.kind != LossKind::kDenoising) {
     job.teacher = to_mixture(data.means, data.weights);
   }
   Matrix basis = reduced ? inner(span, data.basis) : data.basis;
@@ -106,7 +106,7 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
   if (span.size() > 0) model.basis = inner(span, model.basis);
   const FreeBlocks free = free_blocks(model);
   mode_parameters = parameter_count(model) - (free.basis ? model.basis.size() : 0);
-  if (is_general(problem.data, model)) job.shape.family = kernels::Family::kUnion;
+  if (is_general(problem)) job.shape.family = kernels::Family::kUnion;
   move_to(model);
 
   kernels::Shape& shape = job.shape;
@@ -121,8 +121,11 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
                    .free_factors = free.factors,
                    .free_weights = free.weights};
   }
-  data_basis = set_data(job, problem.data, problem.loss, span);
-  const Data& data = problem.data;
+  const std::optional<Data> restated = restated_for_score(problem.data, problem.loss);
+  const Data& data = restated ? *restated : problem.data;
+  given_basis = data_basis = set_data(job, data, problem.loss, span);
+  if (restated)
+    given_basis = span.size() > 0 ? inner(span, problem.data.basis) : problem.data.basis;
   truth = {.basis = data_basis,
            .means = data.means,
            .weights = data.weights,
@@ -158,6 +161,7 @@ SampledProblem with_spare_row(SampledProblem sampled) {
         std::make_shared<kernels::Centres>(kernels::Centres{flatten(points.transpose()), {}});
   } else {
     sampled.truth.basis = sampled.data_basis = padded(sampled.data_basis);
+    sampled.given_basis = padded(sampled.given_basis);
     job.data_basis = flatten(sampled.data_basis);
   }
   sampled.model.basis = padded(sampled.basis);

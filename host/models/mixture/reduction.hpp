@@ -13,8 +13,8 @@ Matrix relevant_span(const Matrix& basis, const Data& data);
 /// A model's means, with both signs if it is symmetric.
 Matrix with_both_signs(const Matrix& means, bool symmetric);
 
-/// Gives a job of a known family its data and its times. Returns the data's basis in the
-/// coordinates of `span`, which is empty for points.
+/// Gives a job of a known family its data, already restated_for_score(), and its times. Returns the
+/// data's basis in the coordinates of `span`, which is empty for points.
 Matrix set_data(kernels::Job& job, const Data& data, const Loss& loss, const Matrix& span);
 
 class ControlMean;
@@ -24,11 +24,12 @@ struct SampledProblem {
   /// In the coordinates of `span`'s columns; an empty `span` keeps the problem's own.
   SampledProblem(const Problem& problem, const Matrix& span);
 
-  Model model;        // with its basis in the sampled coordinates
-  Model truth;        // likewise the data's mixture, as a model; empty for points
-  Matrix basis;       // Q'V
-  Matrix data_basis;  // Q'A; empty for points
-  Matrix means;       // the model's, with both signs written out if it is symmetric
+  Model model;         // with its basis in the sampled coordinates
+  Model truth;         // likewise the data's mixture, as a model; empty for points
+  Matrix basis;        // Q'V
+  Matrix data_basis;   // Q'A, after any restated_for_score(); empty for points
+  Matrix given_basis;  // Q'A as the problem has it, for the errors that are reported
+  Matrix means;        // the model's, with both signs written out if it is symmetric
   bool symmetric;
   bool free_basis;
   bool orthonormal;  // never with a frozen basis

@@ -77,7 +77,7 @@ ProblemSize size_of(const Problem& problem) {
                    .points = problem.data.points.rows(),
                    .free_means = free.means,
                    .free_basis = free.basis};
-  if (!is_general(problem.data, model)) return size;
+  if (!is_general(problem)) return size;
   Index widest = std::ranges::max(parts_of(model), {}, &Part::width).width;
   Index columns = model.factors.empty() ? widest : 0;
   for (const Matrix& factor : model.factors) columns = std::max(columns, factor.cols());

@@ -3,11 +3,51 @@
 #include <algorithm>
 
 namespace warmstart {
+namespace {
 
-bool is_general(const Data& data, const Model& model) {
+/// A basis that is off by less than this, as one in float32 is, counts as orthonormal.
+constexpr double kOrthonormal = 1e-6;
+
+/// Up to this, as after a text file's rounding, it is straightened and its covariances are kept.
+constexpr double kNearlyOrthonormal = 1e-4;
+
+/// 0 for points, and for data that validate() will refuse.
+double skew_of(const Data& data) {
+  const std::vector<Part> parts = parts_of(data);
+  const bool sound = std::ranges::all_of(parts, [&](const Part& part) {
+    return part.width > 0 && part.width <= data.basis.rows() &&
+           part.column + part.width <= data.basis.cols();
+  });
+  return sound && data.basis.allFinite() ? orthonormality_error(data.basis, parts) : 0;
+}
+
+}  // namespace
+
+bool score_needs_factors(const Data& data) { return skew_of(data) > kNearlyOrthonormal; }
+
+std::optional<Data> restated_for_score(const Data& data, const Loss& loss) {
+  const double skew = loss.kind == LossKind::kScore ? skew_of(data) : 0;
+  if (skew <= kOrthonormal) return std::nullopt;
+  Data restated = data;
+  restated.basis = orthonormal_parts(data.basis, parts_of(data));
+  if (skew > kNearlyOrthonormal) restated.factors.resize(data.means.rows());
+  for (const Part& part : parts_of(data)) {
+    const auto own = [&](auto& matrix) { return matrix.middleCols(part.column, part.width); };
+    const Matrix stretch = inner(own(restated.basis), own(data.basis));
+    own(restated.means) = outer(own(data.means), stretch);
+    if (data.latents.size() > 0) own(restated.latents) = outer(own(data.latents), stretch);
+    for (Index k = part.row; k < part.row + part.modes && !restated.factors.empty(); ++k)
+      restated.factors[k] = times(stretch, factor_of(data, k, part));
+  }
+  return restated;
+}
+
+bool is_general(const Problem& problem) {
+  const auto& [data, model, loss] = problem;
   const bool listed = !data.subspaces.empty() || !model.subspaces.empty();
   return !is_simple(data) || !is_simple(model) || model.free_factors || model.free_weights ||
-         (listed && data.points.size() == 0 && data.basis.cols() != model.basis.cols());
+         (listed && data.points.size() == 0 && data.basis.cols() != model.basis.cols()) ||
+         (loss.kind == LossKind::kScore && score_needs_factors(data));
 }
 
 std::pair<Piece, std::vector<Subspace>> joined(std::vector<Piece> pieces) {

@@ -46,7 +46,7 @@ bool is_simple(const Mixture& mixture) {
 }
 
 /// Whether the problem needs the kernels for unions.
-bool is_general(const Data& data, const Model& model);
+bool is_general(const Problem& problem);
 
 /// A mixture of one subspace.
 struct Piece {
@@ -76,5 +76,13 @@ Matrix orthonormal_parts(Matrix basis, const std::vector<Part>& parts);
 
 /// The largest orthonormality_error() of a subspace.
 double orthonormality_error(const Matrix& basis, const std::vector<Part>& parts);
+
+/// The kernels' target A g* is the data's score only if A is orthonormal. For a score loss on any
+/// other basis, this gives the same distribution with an orthonormal one: A = QP becomes Q, with
+/// the means P mu and the factors P L.
+std::optional<Data> restated_for_score(const Data& data, const Loss& loss);
+
+/// Whether that takes factors.
+bool score_needs_factors(const Data& data);
 
 }  // namespace warmstart

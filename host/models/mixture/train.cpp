@@ -3,7 +3,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/models/mixture/guide.hpp"
-#include "host/models/mixture/warnings.hpp"
+#include "host/models/mixture/validate.hpp"
 #include "host/training/descent.hpp"
 
 namespace warmstart {
@@ -107,16 +107,12 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
   DescentResult end = descend_with(guide, objective, objective.point_of(problem.model),
                                    options_of(descent), estimate, run, clock);
 
-  std::vector<std::string> warnings;
-  add_teacher_warning(objective.sampled(), warnings);
-  warnings.insert(warnings.end(), guide.warnings.begin(), guide.warnings.end());
   if (guide.excess) end.history.back().excess = guide.excess->value;
   const auto reached = std::ranges::find_if(end.history, [&](const HistoryRow& row) {
     return descent.target_error && row.excess && *row.excess < *descent.target_error;
   });
   const auto steps_to_target =
       reached == end.history.end() ? std::nullopt : std::optional(reached->step);
-  warnings.insert(warnings.end(), end.warnings.begin(), end.warnings.end());
   Model model = objective.model_at(end.point);
   if (model.free_weights) model.weights = normalized_weights(model.weights, model.weights.size());
   const Method taken = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
@@ -133,11 +129,12 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
           .held_out = guide.held_out_loss,
           .rate = end.rate,
           .history = std::move(end.history),
-          .warnings = std::move(warnings),
+          .warnings = std::move(end.warnings),
           .excess = guide.excess,
           .steps_to_target = steps_to_target,
           .controlled = objective.sampled().job.control.any(),
-          .importance = objective.sampled().job.importance.any()};
+          .importance = objective.sampled().job.importance.any(),
+          .samples = estimate.samples};
 }
 
 }  // namespace warmstart

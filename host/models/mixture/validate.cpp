@@ -118,9 +118,10 @@ void with_data_called(const std::string& table, const std::function<void()>& che
 
 void validate_settings(const Loss& loss, Law law, bool points, const EstimateOptions& estimate) {
   validate_times(loss);
-  if (points && loss.kind == LossKind::kScore) {
+  if (points && loss.kind != LossKind::kDenoising) {
     throw bad_input(
-        "loss.kind = \"score\" needs the true mixture, which data.points lacks; use \"denoising\"");
+        R"(loss.kind = "{}" needs the true mixture, which data.points lacks; use "denoising")",
+        loss.kind == LossKind::kScore ? "score" : "teacher");
   }
   if (law == Law::kSubspace && loss.kind == LossKind::kDenoising) {
     throw bad_input("loss.kind = \"denoising\" needs data.law = \"forward\"; change the law{}",
@@ -228,13 +229,31 @@ void validate_general(bool symmetric, const EstimateOptions& estimate) {
   refuse_quadrature(estimate, kSubject);
 }
 
+std::string score_obstacle(const Data& data, bool symmetric, const EstimateOptions& estimate) {
+  const char* setting = nullptr;
+  if (estimate.method == Method::kExact) setting = R"(estimate.method = "exact")";
+  if (symmetric) setting = "model.symmetric";
+  if (data.law == Law::kSubspace) setting = R"(data.law = "subspace")";
+  if (setting == nullptr || !score_needs_factors(data)) return "";
+  return fmt::format("with {}, the true score needs orthonormal columns in data.basis", setting);
+}
+
+void require_true_score(const Problem& problem, const EstimateOptions& estimate) {
+  if (problem.loss.kind != LossKind::kScore) return;
+  const std::string obstacle = score_obstacle(problem.data, problem.model.symmetric, estimate);
+  if (obstacle.empty()) return;
+  throw bad_input(
+      R"({}; make them so, or set loss.kind = "teacher" to imitate a model that has this basis)",
+      obstacle);
+}
+
 void validate(const Problem& problem, const EstimateOptions& estimate) {
   validate_settings(problem.loss, problem.data.law, problem.data.points.size() > 0, estimate);
   const Data& data = problem.data;
   const Model& model = problem.model;
   if (model.features) validate_model(model);
   check_limits(size_of(problem));
-  const bool general = is_general(data, model);
+  const bool general = is_general(problem);
   if (data.points.size() == 0 && (data.basis.rows() != model.basis.rows() ||
                                   (!general && data.basis.cols() != model.basis.cols()))) {
     throw bad_input("data.basis is {} x {} but model.basis is {} x {}; make both dim x latent_dim",
@@ -242,6 +261,7 @@ void validate(const Problem& problem, const EstimateOptions& estimate) {
   }
   validate_data(data, model.basis.rows());
   validate_model(model);
+  require_true_score(problem, estimate);
   if (model.free == Free::kNeither && !model.free_factors && !model.free_weights)
     throw bad_input("model.free leaves nothing free; free the basis, means, factors or weights");
   if (general) validate_general(model.symmetric, estimate);

@@ -20,6 +20,10 @@ void refuse_quadrature(const EstimateOptions& estimate, const char* subject);
 /// The settings of a problem that is_general().
 void validate_general(bool symmetric, const EstimateOptions& estimate);
 
+/// Why the loss against the true score of this mixture is out of reach, or nothing if it is not.
+std::string score_obstacle(const Data& data, bool symmetric, const EstimateOptions& estimate);
+void require_true_score(const Problem& problem, const EstimateOptions& estimate);
+
 /// The shapes and values of data of this dimension.
 void validate_data(const Data& data, Index dim);
 

@@ -15,17 +15,9 @@ std::string few_samples_warning(std::uint64_t samples) {
       samples);
 }
 
-void add_teacher_warning(const SampledProblem& sampled, std::vector<std::string>& warnings) {
-  if (sampled.job.shape.teacher_modes > 0 &&
-      orthonormality_error(sampled.data_basis, sampled.data_parts) > 1e-4) {
-    warnings.emplace_back(kTeacherWarning);
-  }
-}
-
 void add_warnings(const SampledProblem& sampled, const RoundingDoubts& doubts,
                   HessianResult& result) {
   const auto add = [&](const std::string& text) { result.warnings.push_back(text); };
-  add_teacher_warning(sampled, result.warnings);
   if (sampled.job.shape.free_means && !sampled.symmetric &&
       std::ranges::count(sampled.job.model.weights, 0.0) > 0) {
     add("a mode of weight 0 has no effect on the loss, so its mean adds zeros to the spectrum");
