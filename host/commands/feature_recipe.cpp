@@ -1,5 +1,7 @@
 #include "host/commands/feature_recipe.hpp"
 
+#include "host/bad_input.hpp"
+#include "host/commands/problem_config.hpp"
 #include "host/numerics/random.hpp"
 #include "host/run/matrix_config.hpp"
 #include "kernels/mixture.hpp"
@@ -17,12 +19,41 @@ bool times_vary(const Section& root) {
          });
 }
 
+/// The root mean square of an entry of a clean point.
+double entry_size(const Data& data) {
+  if (data.points.size() > 0) return data.points.stableNorm() / std::sqrt(real(data.points.size()));
+  if (data.means.size() == 0) return 0;
+  const Vector weights = normalized_weights(data.weights, data.means.rows());
+  double square = weights.dot(outer(data.means, data.basis).rowwise().squaredNorm());
+  for_each_mode(parts_of(data), [&](Index k, const Part& part) {
+    square +=
+        weights(k) * times(data.basis.middleCols(part.column, part.width), factor_of(data, k, part))
+                         .squaredNorm();
+  });
+  return std::sqrt(square / real(data.basis.rows()));
+}
+
+/// A readout means nothing beside other features than those that it was trained on.
+void require_whole_model(const Section& root, const Section& table) {
+  for (const char* key : {"projection", "activation", "embedding"}) {
+    if (table.has(key) || (key == std::string_view("embedding") && !times_vary(root))) continue;
+    throw bad_input(
+        "model.readout is given without the model.{} that it was trained with; give that too, or "
+        "load the whole model with model.run",
+        key);
+  }
+}
+
 }  // namespace
 
 Keys feature_keys() {
-  return {key::called(key::whole("width"), "width m"), key::called("activation", "activation"),
-          key::matrix("projection", {}, {"random"}), key::matrix("readout"),
-          key::matrix("embedding", {}, {"random", "none"})};
+  return {key::called(key::whole("width"), "width m"),
+          key::called("activation", "activation"),
+          key::matrix("projection", {}, {"random"}),
+          key::matrix("readout"),
+          key::matrix("embedding", {}, {"random", "none"}),
+          "t",
+          key::matrix("noisy_data")};
 }
 
 bool has_features(const Section& root) {
@@ -31,8 +62,12 @@ bool has_features(const Section& root) {
 
 FeatureRecipe::FeatureRecipe(Section& root, Config& config, Dimensions& dimensions,
                              std::uint64_t seed)
-    : seed_(seed), activation_(root.child("model").choice("activation", Activation::kRelu)) {
+    : seed_(seed), scales_projection_(!config.began_in_format_1) {
   Section table = root.child("model");
+  if (holds_matrix(table, "readout") && !config.began_in_format_1) require_whole_model(root, table);
+  known_.activation = table.choice("activation", Activation::kRelu);
+  if (table.has("t")) std::tie(known_.t_low, known_.t_high) = read_times(table);
+  if (table.has("noisy_data")) known_.noisy_data = *read_matrix(table, "noisy_data", config);
   SharedSize features("model.width");
   features.state(table.size("width"), "itself");
   const auto read = [&](const char* key, SharedSize& rows, SharedSize& columns) {
@@ -50,15 +85,6 @@ FeatureRecipe::FeatureRecipe(Section& root, Config& config, Dimensions& dimensio
   readout_ = holds_matrix(table, "readout")
                  ? read("readout", dimensions.dim, features)
                  : Recipe{.kind = Recipe::kFill, .scale = table.number("readout", 0)};
-  if (readout_.given && !projection_.given) {
-    config.warnings.emplace_back(
-        "model.projection is drawn at random, though the readout is given; give the projection "
-        "that it was trained with");
-  }
-  if (projection_.given && readout_.given && !table.has("embedding") && times_vary(root)) {
-    config.warnings.emplace_back(
-        R"(model.embedding is drawn at random, though the projection and the readout are given; give the embedding that they were trained with, or "none")");
-  }
   if (holds_matrix(table, "embedding")) {
     SharedSize columns("the size of the time's embedding");
     columns.state(kEmbeddingColumns, "definition");
@@ -71,7 +97,7 @@ FeatureRecipe::FeatureRecipe(Section& root, Config& config, Dimensions& dimensio
   width = features.known() > 0 ? features.known() : table.size("width", 512);
 }
 
-Features FeatureRecipe::make(Index dim, std::uint64_t start) const {
+Features FeatureRecipe::make(Index dim, const Data& data, std::uint64_t start) const {
   const auto matrix = [&](const Recipe& recipe, Index columns, double variance,
                           kernels::Purpose purpose) -> Matrix {
     if (recipe.given) return *recipe.given;
@@ -79,14 +105,16 @@ Features FeatureRecipe::make(Index dim, std::uint64_t start) const {
            random_normal(width, columns, seed_of_start(seed_, start), purpose);
   };
   // e(t) has a squared length of 4, so both terms of a feature's input have a variance near 1.
-  return {
-      .projection =
-          matrix(projection_, dim, 1 / static_cast<double>(dim), kernels::Purpose::kProjection),
-      .readout = readout_.given ? *readout_.given : Matrix::Constant(dim, width, readout_.scale),
-      .activation = activation_,
-      .embedding = embedding_.kind == Recipe::kNone
-                       ? Matrix()
-                       : matrix(embedding_, kEmbeddingColumns, 0.25, kernels::Purpose::kEmbedding)};
+  // Noise has entries of size 1, so smaller data need no scaling; nor do data of about that size.
+  const double scale = scales_projection_ ? std::max(1.0, entry_size(data) / 2) : 1;
+  Features features = known_;
+  features.projection =
+      matrix(projection_, dim, 1 / (scale * scale * real(dim)), kernels::Purpose::kProjection);
+  features.readout =
+      readout_.given ? *readout_.given : Matrix::Constant(dim, width, readout_.scale);
+  if (has_embedding())
+    features.embedding = matrix(embedding_, kEmbeddingColumns, 0.25, kernels::Purpose::kEmbedding);
+  return features;
 }
 
 }  // namespace warmstart

@@ -14,14 +14,18 @@ class FeatureRecipe {
  public:
   FeatureRecipe(Section& root, Config& config, Dimensions& dimensions, std::uint64_t seed);
 
-  /// `start` gives each start its own random values.
-  [[nodiscard]] Features make(Index dim, std::uint64_t start) const;
+  /// A random projection is scaled to `data`, which may be empty. `start` gives each start its own
+  /// random values.
+  [[nodiscard]] Features make(Index dim, const Data& data, std::uint64_t start) const;
+
+  [[nodiscard]] bool has_embedding() const { return embedding_.kind != Recipe::kNone; }
 
   Index width = 0;
 
  private:
   std::uint64_t seed_;
-  Activation activation_;
+  bool scales_projection_;
+  Features known_;  // all but the three matrices below
   Recipe projection_, readout_, embedding_;
 };
 

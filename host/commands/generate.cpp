@@ -1,7 +1,9 @@
 #include "host/commands/generate.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/models/families.hpp"
 #include "host/models/mixture/generate.hpp"
+#include "host/models/mixture/sample.hpp"
 #include "host/models/mixture/score.hpp"
 #include "host/models/nearest.hpp"
 #include "host/numerics/statistics.hpp"
@@ -10,15 +12,18 @@
 namespace warmstart {
 namespace {
 
+bool has_data(const Training& training) {
+  return training.data.points.size() + training.data.means.size() > 0;
+}
+
 /// One row for each sample, in the model's coordinates.
-Matrix starting_points(const Training& training, const SampleOptions& options, std::uint64_t seed,
-                       const RunOptions& run) {
-  const double t = options.reverse.t_high;
+Matrix starting_points(const Training& training, const SampleOptions& options, double t,
+                       std::uint64_t seed, const RunOptions& run) {
   Matrix starts;
   if (options.start) {
     starts = *options.start;
     if (training.center.size() > 0) starts.rowwise() -= std::exp(-t) * training.center.transpose();
-  } else if (training.data.points.size() + training.data.means.size() > 0) {
+  } else if (has_data(training)) {
     starts = sample_data(training.data, {.t_low = t, .t_high = t}, options.count / options.paths,
                          seed, run);
   } else {
@@ -29,14 +34,14 @@ Matrix starting_points(const Training& training, const SampleOptions& options, s
 }
 
 /// A sample's mode is the one that explains it best.
-double share_in_same_mode(const Model& model, const Matrix& samples, const SampleOptions& options) {
+double share_in_same_mode(const Model& model, const Matrix& samples, double t,
+                          const SampleOptions& options) {
   const Posterior posterior(model);
   const auto paths = static_cast<double>(options.paths);
   double pairs = 0;
   for (Index first = 0; first < samples.rows(); first += options.paths) {
-    const Matrix weights =
-        posterior.weights(times(samples.middleRows(first, options.paths), model.basis).transpose(),
-                          Level::at(options.reverse.t_low));
+    const Matrix weights = posterior.weights(
+        times(samples.middleRows(first, options.paths), model.basis).transpose(), Level::at(t));
     Vector counts = Vector::Zero(weights.rows());
     for (const auto column : weights.colwise())
       ++counts(std::max_element(column.begin(), column.end()) - column.begin());
@@ -53,19 +58,54 @@ Matrix unseen_points(const Training& training, Index count, std::uint64_t seed) 
                training.data.basis);
 }
 
-/// The reverse process starts from N(0, I), which is right only once the means have decayed.
-void warn_if_started_early(const Model& model, const Reverse& reverse,
-                           std::vector<std::string>& warnings) {
-  const Matrix gram = inner(model.basis, model.basis);
-  const double longest =
-      std::sqrt(times(model.means, gram).cwiseProduct(model.means).rowwise().sum().maxCoeff());
-  if (longest * std::exp(-reverse.t_high) <= 0.05) return;
-  merge_warnings(
-      warnings,
-      {fmt::format(
-          "the reverse process starts at t = {:g}, before the model's means have decayed, so "
-          "the modes get the wrong shares; raise the upper end of sample.t to {:.0f}",
-          reverse.t_high, std::ceil(std::log(longest / 0.01)))});
+/// How many times as wide a mixture's samples are at this time as its modes.
+double spreading(const Model& model, double t) {
+  return std::pow(Level::at(t).sigma, -2 * overshoot(model));
+}
+
+/// Where the model holds. A mixture does until its samples have spread to twice their width.
+std::pair<double, double> usual_times(const Model& model, const Reverse& usual) {
+  if (!model.features) {
+    const double excess = overshoot(model);
+    const double noise = excess > 0 ? std::exp2(-1 / excess) : 0;
+    return {std::max(-std::log1p(-noise) / 2, Reverse().t_low), usual.t_high};
+  }
+  if (model.features->t_low == model.features->t_high) {
+    throw bad_input(
+        "random features hold only over the range of times that they were trained on, and this "
+        "model has none; load it with model.run, or give that range as model.t");
+  }
+  return {model.features->t_low, model.features->t_high};
+}
+
+/// The score of N(0, I) is -x.
+void require_pure_noise(const Model& model, double t) {
+  constexpr double kMostMisfit = 0.3;
+  const Matrix x = random_normal(256, dim_of(model), 0, kernels::Purpose::kReverse);
+  if ((model_score(model, {}, x, Vector::Constant(1, t)) + x).norm() <= kMostMisfit * x.norm())
+    return;
+  throw bad_input(
+      "at t = {:g} the features' score is not that of N(0, I), so the reverse process has nowhere "
+      "to begin; load the model with model.run, or give [data] or sample.start",
+      t);
+}
+
+Reverse reverse_for(const Model& model, const Training& training, const SampleOptions& options,
+                    std::uint64_t seed, const RunOptions& run) {
+  const std::optional<Features>& features = model.features;
+  if (features) require_generative(features->embedding.size() > 0);
+  Reverse reverse = options.reverse;
+  const double latest = starting_time(model, options.own_times ? reverse.t_high : Reverse().t_high);
+  if (!options.own_times) std::tie(reverse.t_low, reverse.t_high) = usual_times(model, reverse);
+  const bool knows_start = !features || features->noisy_data.size() > 0;
+  if (options.start || options.start_from_data || (!knows_start && has_data(training))) {
+    reverse.start = starting_points(training, options, reverse.t_high, seed, run);
+  } else if (knows_start) {
+    reverse.t_high = latest;
+  } else {
+    require_pure_noise(model, reverse.t_high);
+  }
+  return reverse;
 }
 
 }  // namespace
@@ -77,17 +117,41 @@ void keep(Archive& archive, Generated& generated) {
   archive.if_present("memorized", generated.memorized);
   archive.if_present("chance", generated.chance);
   archive.if_present("same_mode", generated.same_mode);
+  archive.if_present("t_low", generated.t_low);
+  archive.if_present("t_high", generated.t_high);
+  archive.if_present("starts", generated.starts);
+  archive.if_present("warnings", generated.warnings);
+}
+
+void require_generative(bool has_embedding) {
+  if (has_embedding) return;
+  throw bad_input(
+      "features without an embedding of the time have one score for all times, and cannot "
+      "generate; train them over a range of loss.t, with model.embedding");
 }
 
 Generated generate(const Model& model, const Training& training, const SampleOptions& options,
                    std::uint64_t seed, const RunOptions& run) {
-  Reverse reverse = options.reverse;
-  if (options.start || options.start_from_data)
-    reverse.start = starting_points(training, options, seed, run);
-  Generated generated{sample_model(model, reverse, options.count, seed, run)};
+  const Reverse reverse = reverse_for(model, training, options, seed, run);
+  Generated generated{.samples = sample_model(model, reverse, options.count, seed, run),
+                      .t_low = reverse.t_low,
+                      .t_high = reverse.t_high,
+                      .starts = options.count / options.paths};
   const Matrix& samples = generated.samples;
-  if (options.paths > 1 && !model.features)
-    generated.same_mode = share_in_same_mode(model, samples, options);
+  if (model.features) {
+    if (const Index rows = model.features->noisy_data.rows(); rows > 0 && reverse.start.size() == 0)
+      generated.starts = std::min(generated.starts, rows);
+  } else {
+    if (options.paths > 1)
+      generated.same_mode = share_in_same_mode(model, samples, reverse.t_low, options);
+    if (spreading(model, reverse.t_low) > 1.1) {
+      generated.warnings.push_back(fmt::format(
+          "the model's basis is longer than an orthonormal one, so its score is that of no "
+          "density, and its samples widen until the reverse process ends at t = {:.2g}; "
+          R"(model.constraint = "orthonormal" prevents that)",
+          reverse.t_low));
+    }
+  }
 
   if (const Matrix points = training_points(training.data); points.size() > 0) {
     const int threads = resolve_threads(run.threads);
@@ -101,14 +165,16 @@ Generated generate(const Model& model, const Training& training, const SampleOpt
       if (unseen.size() > 0) generated.held_out_distance = mean_nearest_distance(unseen, points);
     }
   }
-  if (training.center.size() > 0) generated.samples.rowwise() += training.center.transpose();
+  if (training.center.size() > 0)
+    generated.samples.rowwise() +=
+        (reverse.denoise ? 1 : std::exp(-reverse.t_low)) * training.center.transpose();
   return generated;
 }
 
 /// Paths from one start are not independent, so each start counts as one trial. A single start has
 /// no others to vary over, and then its paths are the trials.
 void add_shares(Json& json, const Generated& generated, const SampleOptions& options) {
-  const Index starts = options.count / options.paths;
+  const Index starts = generated.starts > 0 ? generated.starts : options.count / options.paths;
   if (generated.memorized) {
     json["memorized"] =
         to_json(share_interval(*generated.memorized, starts > 1 ? starts : options.count));
@@ -117,28 +183,6 @@ void add_shares(Json& json, const Generated& generated, const SampleOptions& opt
   if (generated.same_mode)
     json["same_mode"] =
         to_json(share_interval(*generated.same_mode, starts > 1 ? starts : options.count / 2));
-}
-
-void add_reverse_warnings(const Model& model, const Vector& center, const SampleOptions& options,
-                          std::vector<std::string>& warnings) {
-  if (const double t = options.reverse.t_low;
-      center.size() > 0 && !options.reverse.denoise && t > 0.01) {
-    merge_warnings(
-        warnings,
-        {fmt::format("the samples have all of the centre added, while noisy data at t = {:g} has "
-                     "{:.6g} of it; subtract the rest before you give them to sample.start",
-                     t, std::exp(-t))});
-  }
-  if (!model.features) {
-    if (!options.start && !options.start_from_data)
-      warn_if_started_early(model, options.reverse, warnings);
-  } else if (model.features->embedding.size() == 0) {
-    merge_warnings(
-        warnings,
-        {"the features have no embedding of the time, so the reverse process takes one score for "
-         "all times and does not follow the data; train over a range of loss.t, and keep "
-         "model.embedding"});
-  }
 }
 
 }  // namespace warmstart

@@ -12,6 +12,9 @@ struct Generated {
   std::optional<double> memorized = {};          // the share, if there are training points
   std::optional<double> chance = {};             // the same for real points that it never saw
   std::optional<double> same_mode = {};          // the share of the pairs of paths from one start
+  double t_low = 0, t_high = 0;                  // of the reverse process
+  Index starts = 0;                              // that differ
+  std::vector<std::string> warnings = {};
 };
 
 void keep(Archive& archive, Generated& generated);
@@ -29,8 +32,7 @@ Generated generate(const Model& model, const Training& training, const SampleOpt
 /// Adds `memorized` and `same_mode` with their intervals, where they exist.
 void add_shares(Json& json, const Generated& generated, const SampleOptions& options);
 
-/// Adds those that the reverse process calls for, unless they are there already.
-void add_reverse_warnings(const Model& model, const Vector& center, const SampleOptions& options,
-                          std::vector<std::string>& warnings);
+/// Throws std::invalid_argument for features that cannot follow the data through time.
+void require_generative(bool has_embedding);
 
 }  // namespace warmstart

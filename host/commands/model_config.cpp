@@ -163,7 +163,7 @@ Model ModelRecipe::make(const Dimensions& dimensions, const Data& data, std::uin
                         std::vector<std::string>& warnings) const {
   Model model = settings;
   if (features) {
-    model.features = features->make(dimensions.dim.known(), start);
+    model.features = features->make(dimensions.dim.known(), data, start);
     return model;
   }
   std::vector<Piece> lent;

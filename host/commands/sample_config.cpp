@@ -62,8 +62,8 @@ SampleOptions read_sample_options(Section& table, Config& config, const SampleOp
   SampleOptions options = defaults;
   Reverse& reverse = options.reverse;
   read_start(table, config, dim, options);
-  table.ensure("t", toml::array{reverse.t_low, reverse.t_high});
-  std::tie(reverse.t_low, reverse.t_high) = read_times(table);
+  options.own_times = table.ensure("t", "auto").value_or(std::string()) != "auto";
+  if (options.own_times) std::tie(reverse.t_low, reverse.t_high) = read_times(table);
   reverse.steps = table.size("steps", reverse.steps);
   reverse.denoise = table.flag("denoise", reverse.denoise);
   validate_reverse(reverse);

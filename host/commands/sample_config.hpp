@@ -9,7 +9,8 @@ namespace warmstart {
 
 struct SampleOptions {
   Index count = 0;
-  Reverse reverse;
+  Reverse reverse;  // its range is generate()'s to choose, unless:
+  bool own_times = false;
   Index height = 0;  // of a sample as an image; 0 for no picture
   Index width = 0;
   std::shared_ptr<const Matrix> start = {};  // one point a row

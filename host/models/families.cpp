@@ -46,9 +46,8 @@ HessianResult hessian(const Problem& problem, const EstimateOptions& estimate,
 
 TrainResult train_any(const Workers& workers, const Problem& problem, const Descent& descent,
                       const EstimateOptions& estimate, const RunOptions& run) {
-  return problem.model.features
-             ? train_features(workers, problem, descent, with_count(estimate), run)
-             : train_on(workers, problem, descent, with_count(estimate), run);
+  return problem.model.features ? train_features(workers, problem, descent, estimate, run)
+                                : train_on(workers, problem, descent, with_count(estimate), run);
 }
 
 TrainResult train(const Problem& problem, const Descent& descent, const EstimateOptions& estimate,
@@ -75,8 +74,18 @@ Matrix sample_model(const Model& model, const Reverse& reverse, std::int64_t cou
                     start.cols(), count, dim_of(model));
   }
   require_finite(start, "sample.start");
-  return model.features ? sample_features(*model.features, reverse, count, seed, run)
-                        : sample_mixture(model, reverse, count, seed, run);
+  Reverse sound = reverse;
+  if (start.size() == 0) sound.t_high = starting_time(model, reverse.t_high);
+  if (sound.t_high <= sound.t_low)
+    throw bad_input("the model was trained up to t = {}; end sample.t before that", sound.t_high);
+  return model.features ? sample_features(*model.features, sound, count, seed, run)
+                        : sample_mixture(model, sound, count, seed, run);
+}
+
+double starting_time(const Model& model, double asked) {
+  validate_alone(model);
+  if (!model.features) return std::max(asked, time_of_pure_noise(model));
+  return model.features->noisy_data.size() > 0 ? model.features->t_high : asked;
 }
 
 Matrix model_score(const Model& model, const Vector& center, const Matrix& x, const Vector& t) {

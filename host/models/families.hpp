@@ -23,4 +23,7 @@ std::function<Vector(const Vector&)> any_product(const std::shared_ptr<const Hes
 /// taken from the data before the model was trained. Throws std::invalid_argument for bad input.
 Matrix model_score(const Model& model, const Vector& center, const Matrix& x, const Vector& t);
 
+/// At which sample_model() begins if it is given no start.
+double starting_time(const Model& model, double asked);
+
 }  // namespace warmstart

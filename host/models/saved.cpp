@@ -14,6 +14,9 @@ void keep(Archive& archive, Features& features) {
   archive("readout", features.readout);
   archive("activation", features.activation);
   archive("embedding", features.embedding);
+  archive.if_present("t_low", features.t_low);
+  archive.if_present("t_high", features.t_high);
+  archive.if_present("noisy_data", features.noisy_data);
 }
 
 void keep(Archive& archive, Model& model) {

@@ -18,31 +18,6 @@ Keys sample_keys() {
 enum class Origin { kData, kModel };
 Names names_of(Origin /*tag*/) { return {"data", "model"}; }
 
-/// A mode's score has a term (V B V' - I / sigma^2) x, which pushes outwards once a^2 L'(V'V - I) L
-/// has an eigenvalue above sigma^2.
-void warn_if_unbounded(const Model& model, const Reverse& reverse,
-                       std::vector<std::string>& warnings) {
-  if (model.features) return;
-  double excess = 0;
-  double norm = 0;
-  for (const Part& part : parts_of(model)) {
-    const Matrix own = model.basis.middleCols(part.column, part.width);
-    const Matrix gram = inner(own, own);
-    const Matrix over = gram - Matrix::Identity(part.width, part.width);
-    norm = std::max(norm, std::sqrt(eigenvalues(gram).maxCoeff()));
-    for (Index k = 0; k < (model.factors.empty() ? 1 : part.modes); ++k) {
-      const Matrix factor = factor_of(model, part.row + k, part);
-      excess = std::max(excess, eigenvalues(inner(factor, times(over, factor))).maxCoeff());
-    }
-  }
-  const double earliest = std::log1p(excess) / 2;
-  if (reverse.t_low >= earliest) return;
-  warnings.push_back(fmt::format(
-      "model.basis has norm {:.4g}, so below t = {:.2g} the model is no density and spreads its "
-      "samples out; end sample.t there or later, or train with model.constraint = \"orthonormal\"",
-      norm, earliest));
-}
-
 FinishedRun run_sample(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
   Section root(config.root, "", sample_keys());
@@ -69,15 +44,14 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
                  "lower data.dim or data.count");
 
   SampleOptions options{1000, {}};
-  if (loss.t_high > loss.t_low) options.reverse = {loss.t_low, loss.t_high};
-  const bool own_times = table.has("t");
-  if (from == Origin::kData && own_times) {
-    throw bad_input("sample.t is the range of the reverse process; for from = \"data\" set loss.t");
-  }
+  // Given starts are taken to be at the loss's last time.
+  if (loss.t_high > loss.t_low) options.reverse.t_high = loss.t_high;
   if (from == Origin::kData && table.has("start"))
     throw bad_input(
         "sample.start is where the reverse process begins; set sample.from = \"model\"");
   options = read_sample_options(table, config, options, size.dim);
+  if (from == Origin::kData && options.own_times)
+    throw bad_input("sample.t is the range of the reverse process; for from = \"data\" set loss.t");
   if (from == Origin::kData) table.erase("t");
 
   const Stopwatch clock;
@@ -96,17 +70,12 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   if (from == Origin::kData) {
     generated.samples = sample_data(truth, loss, options.count, seed, run);
   } else {
-    const Model made = model->make(dimensions, truth, 0, warnings);
     const Data training = size.points > 0 ? centred(truth, model->center) : truth;
+    Model made = model->make(dimensions, training, 0, warnings);
+    if (made.features && made.features->t_high == 0)
+      std::tie(made.features->t_low, made.features->t_high) = std::pair(loss.t_low, loss.t_high);
     generated = generate(made, {training, std::nullopt, model->center}, options, seed, run);
-    warn_if_unbounded(made, options.reverse, warnings);
-    add_reverse_warnings(made, model->center, options, warnings);
-    if (made.features && made.features->embedding.size() > 0 && !own_times &&
-        loss.t_high == loss.t_low) {
-      warnings.emplace_back(
-          "random features hold only at the times that they were trained on, and sample.t is at "
-          "its default of [0.001, 8]; set it to the training's loss.t");
-    }
+    merge_warnings(warnings, generated.warnings);
   }
   const auto samples = std::make_shared<Matrix>(std::move(generated.samples));
 
@@ -118,6 +87,7 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
                  {"seed", seed},
                  {"seconds", clock.seconds()},
                  {"mean_square", samples->squaredNorm() / static_cast<double>(options.count)}});
+  if (from == Origin::kModel) result["t"] = {generated.t_low, generated.t_high};
   add_shares(result, generated, options);
   result["warnings"] = warnings;
   const auto files = [samples, options](RunFolder& folder, const Json& /*result*/) {

@@ -1,6 +1,7 @@
 #include "host/commands/train/config.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/commands/generate.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/models/features/train.hpp"
 #include "host/models/mixture/train.hpp"
@@ -95,7 +96,7 @@ class TrainReader {
       experiment_.fewshot = read_phase("fewshot", *target_, model, free_blocks(model.settings));
     if (source_ && !pretrain) checked_size(dimensions_, &source_->recipe, &model);
     if (root_.has("starts")) read_starts();
-    if (root_.has("sample")) read_sample();
+    if (root_.has("sample")) read_sample(model);
 
     if (source_ && target_ && target_->center) {
       throw bad_input("both phases must share one origin; set source.center and not target.center");
@@ -183,15 +184,18 @@ class TrainReader {
     experiment_.starts = starts;
   }
 
-  /// A model is only known to be sound from the earliest time that it was trained at, and features
-  /// only up to the latest.
-  void read_sample() {
+  /// Given starts are taken to be 8 after the loss's first time.
+  void read_sample(const ModelRecipe& model) {
+    if (model.features && !model.features->has_embedding() && config_.began_in_format_1) {
+      config_.warnings.emplace_back(
+          "features of one time cannot generate, so [sample] is left out");
+      return;
+    }
+    if (model.features) require_generative(model.features->has_embedding());
     Section table = root_.child("sample");
-    const Loss loss = read_loss(root_, config_, false);
-    const double t = loss.t_low;
-    const double latest = has_features(root_) && loss.t_high > t ? loss.t_high : t + 8;
+    const double latest = read_loss(root_, config_, false).t_low + Reverse().t_high;
     experiment_.sample = read_sample_options(
-        table, config_, {.count = 64, .reverse = {.t_low = t, .t_high = latest, .denoise = true}},
+        table, config_, {.count = 64, .reverse = {.t_high = latest, .denoise = true}},
         dimensions_.dim.known());
   }
 

@@ -25,7 +25,7 @@ void add_piece(RunFolder& folder, const std::string& prefix, const std::string& 
 }  // namespace
 
 std::vector<std::string> model_file_names(const std::string& prefix) {
-  std::vector<std::string> names{prefix + "readout.npy"};
+  std::vector<std::string> names{prefix + "readout.npy", prefix + "noisy_data.npy"};
   if (prefix.empty()) names.insert(names.end(), {"projection.npy", "embedding.npy"});
   for (const char* key : {"basis", "means", "weights", "factors"}) {
     names.push_back(prefix + key + ".npy");
@@ -38,6 +38,8 @@ std::vector<std::string> model_file_names(const std::string& prefix) {
 void add_model_files(RunFolder& folder, const std::string& prefix, const Model& model) {
   if (const std::optional<Features>& features = model.features) {
     folder.add_matrix(prefix + "readout.npy", features->readout);
+    if (features->noisy_data.size() > 0)
+      folder.add_matrix(prefix + "noisy_data.npy", features->noisy_data);
     if (!prefix.empty()) return;
     folder.add_matrix("projection.npy", features->projection);
     if (features->embedding.size() > 0) folder.add_matrix("embedding.npy", features->embedding);

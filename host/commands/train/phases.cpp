@@ -5,6 +5,7 @@
 #include <set>
 
 #include "host/models/families.hpp"
+#include "host/models/features/model.hpp"
 #include "host/models/mixture/generate.hpp"
 #include "host/models/saved.hpp"
 #include "host/run/watcher.hpp"
@@ -119,12 +120,21 @@ class Runner {
     Watcher& watcher = *experiment_.watcher;
     Json state = history_json(entry, row);
     state["settings"] = watcher.settings;
+    if (experiment_.offset.size() > 0) state["center"] = flatten(experiment_.offset);
     const Watcher::Answer answer = watcher.see(state, model);
     watcher.abandoned = answer == Watcher::Answer::kAbandon;
     if (Checkpoints* checkpoints = checkpoints_of(run_);
         watcher.abandoned && checkpoints != nullptr)
       checkpoints->freeze();
     return answer != Watcher::Answer::kGoOn;
+  }
+
+  void tell(const TrainRun& done, const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) {
+      if (!told_.emplace(done.phase, warning).second) continue;
+      const std::string model_name = done.model == "good" ? "" : done.model + " ";
+      warnings_.push_back(fmt::format("in {}{}, {}", model_name, done.phase, warning));
+    }
   }
 
   /// Moves `model` on, and returns whether it stayed sound.
@@ -166,20 +176,18 @@ class Runner {
     }
     model = latest_;
     TrainRun& done = runs[next_++];
-    for (const std::string& warning : done.result.warnings) {
-      if (!told_.emplace(done.phase, warning).second) continue;
-      const std::string model_name = done.model == "good" ? "" : done.model + " ";
-      warnings_.push_back(fmt::format("in {}{}, {}", model_name, done.phase, warning));
-    }
+    tell(done, done.result.warnings);
     const bool sound = done.result.stop != Stop::kDiverged && !experiment_.abandoned();
     if (done.start == 0 && sound && experiment_.sample && !done.generated) {
+      // A checkpoint of format 1 has features that lack their times.
+      if (model.features && model.features->t_high == 0)
+        note_training(*model.features, phase.data, phase.loss, estimate.seed);
       const Training training{phase.data, phase.descent.held_out,
                               phase.data.points.size() > 0 ? experiment_.offset : Vector()};
       done.generated =
           generate(model, training, *experiment_.sample, experiment_.estimate.seed, run);
     }
-    if (done.generated)
-      add_reverse_warnings(done.result.model, experiment_.offset, *experiment_.sample, warnings_);
+    if (done.generated) tell(done, done.generated->warnings);
     return sound;
   }
 

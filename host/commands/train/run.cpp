@@ -37,6 +37,10 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
     json["target_error"] = *target;
     json["steps_to_target"] = result.steps_to_target ? Json(*result.steps_to_target) : Json();
   }
+  if (result.model.features)
+    json["samples"] = std::max(result.samples, experiment.estimate.samples);
+  if (const auto& features = result.model.features; features && features->t_high > 0)
+    json["t"] = {features->t_low, features->t_high};
   if (result.model.features && result.held_out) {
     const Onsets onsets = onsets_of(result.history);
     json["generalization_step"] = to_json(onsets.generalization);
@@ -67,6 +71,8 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
   if (run.generated) {
     json["generated"] = {{"distance", to_json(run.generated->distance)},
                          {"held_out_distance", to_json(run.generated->held_out_distance)}};
+    if (run.generated->t_high > 0)
+      json["generated"]["t"] = {run.generated->t_low, run.generated->t_high};
     add_shares(json, *run.generated, experiment.sample.value());
   }
   return json;
@@ -162,9 +168,10 @@ FinishedRun run_train(Config config, const RunOptions& run) {
   const auto runs = std::make_shared<Runs>(run_training(experiment, run, warnings));
 
   const TrainResult& first = runs->front().result;
-  Json result = run_json({first.backend, first.device, first.method, first.precision,
-                          experiment.estimate.samples, first.controlled, first.importance},
-                         experiment.estimate);
+  Json result = run_json(
+      {first.backend, first.device, first.method, first.precision,
+       std::max(first.samples, experiment.estimate.samples), first.controlled, first.importance},
+      experiment.estimate);
   if (first.model.features) result["family"] = "features";
   double seconds = 0;
   for (const TrainRun& entry : *runs) {

@@ -41,6 +41,9 @@ struct Features {
   Matrix readout;     ///< R, D x m
   Activation activation = Activation::kRelu;
   Matrix embedding = {};  ///< U, m x 8; empty for a model of one time
+  double t_low = 0;       ///< the times that it was trained on; 0 if they are not known
+  double t_high = 0;
+  Matrix noisy_data = {};  ///< draws of its data at t_high, one a row, from which it generates
 };
 
 struct Model {

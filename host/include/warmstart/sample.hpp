@@ -11,13 +11,15 @@ namespace warmstart {
 Matrix sample_data(const Data& data, const Loss& loss, std::int64_t count, std::uint64_t seed,
                    const RunOptions& run = {});
 
-/// The reverse process, from N(0, I) at t_high down to t_low.
+/// The reverse process, from t_high down to t_low. Without `start`, it begins where the model's
+/// distribution is known: a mixture's at t_high or as much later as makes that N(0, I), and that of
+/// trained features at their noisy_data.
 struct Reverse {
   double t_low = 1e-3;
   double t_high = 8;
   std::int64_t steps = 200;
   bool denoise = false;  ///< end with the model's estimate of the clean point
-  Matrix start = {};     ///< in place of N(0, I): where each sample begins, one a row
+  Matrix start = {};     ///< where each sample is at t_high, one a row
 };
 
 Matrix sample_model(const Model& model, const Reverse& reverse, std::int64_t count,

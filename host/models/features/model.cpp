@@ -2,6 +2,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
+#include "host/models/mixture/times.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/reverse.hpp"
 #include "kernels/mixture.hpp"
@@ -62,6 +63,13 @@ void validate_features(const Features& features) {
   require_finite(features.projection, "model.projection");
   require_finite(features.readout, "model.readout");
   require_finite(embedding, "model.embedding");
+  if (!(features.t_low <= features.t_high && features.t_high <= 300 &&
+        (features.t_low > 0 || features.t_high == 0)))
+    throw bad_input("model.t cannot be used; give the range of loss.t that it was trained on");
+  const Matrix& noisy = features.noisy_data;
+  if (noisy.size() > 0 && (noisy.cols() != dim || features.t_high == 0))
+    throw bad_input("model.noisy_data needs model.t, and one point of dim = {} a row", dim);
+  require_finite(noisy, "model.noisy_data");
 }
 
 void validate_feature_problem(const Problem& problem, const EstimateOptions& estimate, bool whole) {
@@ -94,6 +102,16 @@ Matrix feature_score(const Features& features, const Matrix& x, const Level& lev
   return times(features.readout, phi) / std::sqrt(real(phi.rows()));
 }
 
+void note_training(Features& features, const Data& data, const Loss& loss, std::uint64_t seed) {
+  constexpr Index kNumbersKept = 1 << 20;
+  std::tie(features.t_low, features.t_high) = time_range(loss);
+  features.noisy_data = Matrix();
+  if (features.embedding.size() == 0 || features.t_low == features.t_high) return;
+  const Index rows = std::clamp<Index>(kNumbersKept / features.projection.cols(), 256, 16'384);
+  features.noisy_data = sample_data(data, {.t_low = features.t_high, .t_high = features.t_high},
+                                    rows, Draws{.seed = seed}.key(), {.threads = 1});
+}
+
 Matrix sample_features(const Features& features, const Reverse& reverse, std::int64_t count,
                        std::uint64_t seed, const RunOptions& run) {
   const Index dim = features.readout.rows();
@@ -110,6 +128,10 @@ Matrix sample_features(const Features& features, const Reverse& reverse, std::in
         .attend_every = 1};
     Matrix y =
         reverse.start.size() > 0 ? reverse.start.middleRows(first, n).transpose() : model.noise(0);
+    if (const Matrix& noisy = features.noisy_data; reverse.start.size() == 0 && noisy.size() > 0) {
+      const auto offset = static_cast<Index>(Draws{.seed = seed}.key() % noisy.rows());
+      for (Index i = 0; i < n; ++i) y.col(i) = noisy.row((offset + first + i) % noisy.rows());
+    }
     const Level last = run_reverse(model, reverse, attend, y);
     return reverse.denoise ? model.clean(y, last) : y;
   });

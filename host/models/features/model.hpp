@@ -25,6 +25,9 @@ void validate_feature_problem(const Problem& problem, const EstimateOptions& est
 /// At each column of x.
 Matrix feature_score(const Features& features, const Matrix& x, const Level& level);
 
+/// Records on a trained model the times and the data that it was trained on.
+void note_training(Features& features, const Data& data, const Loss& loss, std::uint64_t seed);
+
 /// sample_model() for a valid model and a valid process.
 Matrix sample_features(const Features& features, const Reverse& reverse, std::int64_t count,
                        std::uint64_t seed, const RunOptions& run);

@@ -218,6 +218,8 @@ class FeatureTraining {
     HistoryRow& last = result.history.back();
     const Vector point = path_->point(last.step);
     result.model = with_parameters(problem_.model, point);
+    if (Features& features = result.model.features.value(); last.step > 0 || features.t_high == 0)
+      note_training(features, problem_.data, problem_.loss, estimate_.seed);
     if (descent_.keep_every > 0) last.parameters = point;
     const auto final_loss = [&](FeatureObjective& objective) {
       return objective.losses(point, unseen())[0];

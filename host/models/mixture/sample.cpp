@@ -96,6 +96,32 @@ Matrix sample_data(const Data& data, const Loss& loss, std::int64_t count, std::
   });
 }
 
+double time_of_pure_noise(const Model& model) {
+  constexpr double kSignalLeft = 0.01;
+  const Matrix gram = inner(model.basis, model.basis);
+  double square = 1;
+  for_each_mode(parts_of(model), [&](Index k, const Part& part) {
+    const Matrix mean = model.means.row(k).segment(part.column, part.width).transpose();
+    const Matrix spanning = beside(mean, factor_of(model, k, part));
+    const Matrix own = gram.block(part.column, part.column, part.width, part.width);
+    square = std::max(square, inner(spanning, times(own, spanning)).diagonal().maxCoeff());
+  });
+  return std::log(std::sqrt(square) / kSignalLeft);
+}
+
+double overshoot(const Model& model) {
+  double most = 0;
+  for (const Part& part : parts_of(model)) {
+    const Matrix own = model.basis.middleCols(part.column, part.width);
+    const Matrix over = inner(own, own) - Matrix::Identity(part.width, part.width);
+    for (Index k = 0; k < (model.factors.empty() ? 1 : part.modes); ++k) {
+      const Matrix factor = factor_of(model, part.row + k, part);
+      most = std::max(most, eigenvalues(inner(factor, times(over, factor))).maxCoeff());
+    }
+  }
+  return most;
+}
+
 Matrix sample_mixture(const Model& model, const Reverse& reverse, std::int64_t count,
                       std::uint64_t seed, const RunOptions& run) {
   const Generator generator(model, reverse);

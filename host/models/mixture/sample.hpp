@@ -9,4 +9,11 @@ namespace warmstart {
 Matrix sample_mixture(const Model& model, const Reverse& reverse, std::int64_t count,
                       std::uint64_t seed, const RunOptions& run);
 
+/// From which on the model's noisy points cannot be told from N(0, I).
+double time_of_pure_noise(const Model& model);
+
+/// The largest eigenvalue k of a mode's L'(V'V - I) L, or 0. If it is positive, the score pushes
+/// outwards at early times, and the reverse process spreads its samples by about sigma^(-2k).
+double overshoot(const Model& model);
+
 }  // namespace warmstart
