@@ -65,7 +65,9 @@ Keys data_keys() {
 }
 
 Keys model_keys() {
-  return mixture_model_keys() + Keys{key::matrix("center"), key::called("family", "family")} +
+  return mixture_model_keys() +
+         Keys{key::matrix("center"), key::called("family", "family"),
+              key::called(key::file("run"), "saved model")} +
          feature_keys();
 }
 
@@ -235,14 +237,20 @@ Data centred(Data data, const Vector& center) {
   return data;
 }
 
-FreeBlocks read_free(Section& table, const FreeBlocks& otherwise) {
-  toml::array usual;
+void ensure_free(toml::table& table, const FreeBlocks& free) {
+  toml::array list;
   for (const auto& [name, block] : kBlocks) {
-    if (otherwise.*block) usual.push_back(name);
+    if (free.*block) list.push_back(name);
   }
-  const bool all = usual.size() == 2 && otherwise.basis && otherwise.means;
-  if (all || usual.size() == 1) table.ensure("free", all ? "all" : usual[0].value_or(""));
-  const toml::node& node = table.ensure("free", usual);
+  const bool all = list.size() == 2 && free.basis && free.means;
+  if (all || list.size() == 1) table.insert("free", all ? "all" : list[0].value_or(""));
+  table.insert("free", list);
+}
+
+FreeBlocks read_free(Section& table, const FreeBlocks& otherwise) {
+  toml::table usual;
+  ensure_free(usual, otherwise);
+  const toml::node& node = table.ensure("free", usual.at("free"));
   if (node.value_or(std::string()) == "all") return {.basis = true, .means = true};
 
   toml::array one;

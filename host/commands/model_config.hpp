@@ -59,6 +59,9 @@ Data centred(Data data, const Vector& center);
 /// A word, or a list of blocks. The default is stored.
 FreeBlocks read_free(Section& table, const FreeBlocks& otherwise);
 
+/// Stores these as the table's `free`, unless it has one.
+void ensure_free(toml::table& table, const FreeBlocks& free);
+
 /// Warns of each of these keys that the table has, since they belong to another family.
 void warn_of_other_family(const Section& table, Config& config, const Keys& keys,
                           const char* family);

@@ -1,5 +1,6 @@
 #include "host/commands/problem_config.hpp"
 
+#include "host/commands/saved_model.hpp"
 #include "host/models/features/model.hpp"
 #include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/times.hpp"
@@ -103,7 +104,6 @@ void keep_resumed_loss(const Config& config, const Data& data, Loss& loss) {
 
 EstimateOptions read_estimate(Section& root, std::uint64_t samples) {
   Section table = root.child("estimate");
-  if (has_features(root) && !root.has("stop")) samples = kFeatureSamples;
   EstimateOptions options;
   options.method = table.choice("method", options.method);
   options.precision = table.choice("precision", options.precision);
@@ -123,6 +123,8 @@ EstimateOptions read_estimate(Section& root, std::uint64_t samples) {
 PointExperiment read_point(Section& root, Config& config, std::uint64_t samples, int threads,
                            const Stopping& stop) {
   const kernels::SerialBlas serial;
+  load_saved_model(config);
+  if (has_features(root) && !stop.any()) samples = kFeatureSamples;
   PointExperiment experiment{{}, read_estimate(root, samples), {}};
   experiment.estimate.stop = stop;
   Problem& problem = experiment.problem;
@@ -138,6 +140,7 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
     if (size.general) validate_general(model.settings.symmetric, experiment.estimate);
     check_size(size, experiment.estimate, threads, false);
   }
+  experiment.center = model.center;
   problem.data = centred(data.make(dimensions), model.center);
   keep_resumed_loss(config, problem.data, problem.loss);
   root.child("loss").erase("kind");

@@ -25,7 +25,7 @@ Loss read_loss(Section& root, Config& config, bool finite_data);
 /// orthonormal.
 void keep_resumed_loss(const Config& config, const Data& data, Loss& loss);
 
-/// [estimate], with a default for its samples. Random features have their own.
+/// [estimate], with a default for its samples.
 EstimateOptions read_estimate(Section& root, std::uint64_t samples);
 
 /// [data], [model], [loss] and [estimate]: a point and how to measure there.
@@ -33,6 +33,7 @@ struct PointExperiment {
   Problem problem;
   EstimateOptions estimate;
   std::vector<std::string> warnings;  // about what the file asked for
+  Vector center = {};                 // what model.center took from the points
 };
 
 PointExperiment read_point(Section& root, Config& config, std::uint64_t samples, int threads,

@@ -10,6 +10,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "host/commands/saved_model.hpp"
 #include "host/numerics/linalg.hpp"
 #include "host/run/config.hpp"
 
@@ -51,7 +52,7 @@ inline void add_settings(Config& config, const std::vector<std::string>& setting
 }
 
 /// The table that gives this model again. Call it with the GIL.
-nb::dict model_table(const Model& model);
+nb::dict model_dict(const WholeModel& whole);
 
 Keys score_keys();
 

@@ -127,9 +127,9 @@ Finished run_file(const std::string& command, const std::optional<fs::path>& fil
   for (const std::string& table : tables) config.root.insert(table, toml::table{});
   add_settings(config, settings, arrays);
   if (network) attach_network(config, network);
-  Watcher watcher{.see = [&](const Json& state, const Model& model) {
+  Watcher watcher{.see = [&](const Json& state, const Model& model, const Vector& center) {
     const nb::gil_scoped_acquire gil;
-    return static_cast<Watcher::Answer>((*see)(json_text(state), model_table(model)));
+    return static_cast<Watcher::Answer>((*see)(json_text(state), model_dict({model, center})));
   }};
   if (see) config.watcher = &watcher;
   return run_released(command_named(command), std::move(config),
@@ -166,6 +166,12 @@ void bind_finished(nb::module_& module) {
              std::optional<std::string> bytes = self.run.file(name);
              if (!bytes) throw nb::value_error((name + " has gone from the run's folder").c_str());
              return hand_over<std::uint8_t>(std::move(*bytes));
+           })
+      .def("model",
+           [](const Finished& self) -> std::optional<nb::dict> {
+             const kernels::SerialBlas serial;
+             const auto whole = saved_model(self.run, {self.names.begin(), self.names.end()});
+             return whole ? std::optional(model_dict(*whole)) : std::nullopt;
            })
       .def("rows",
            [](const Finished& self) {

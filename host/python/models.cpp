@@ -29,6 +29,7 @@ class SharedLoss {
     const PointExperiment experiment = read_point(root, config, kSamplesPerStep, threads);
     samples = experiment.estimate.samples;
     seed = experiment.estimate.seed;
+    center = experiment.center;
     loss_.emplace(
         workers_for(experiment.estimate, {.backend = backend_choice(backend), .threads = threads}),
         experiment.problem, experiment.estimate, threads);
@@ -55,6 +56,7 @@ class SharedLoss {
 
   std::uint64_t samples = 0;
   std::uint64_t seed = 0;
+  Vector center;
   std::vector<std::string> warnings;
 
  private:
@@ -70,6 +72,7 @@ Table score(const Settings& settings, const Arrays& arrays, const Array& x, cons
     const kernels::SerialBlas serial;
     Config config;
     add_settings(config, settings, arrays);
+    load_saved_model(config);
     Section root(config.root, "", score_keys());
     Dimensions dimensions;
     const ModelRecipe recipe(root, config, dimensions, nullptr);
@@ -80,38 +83,40 @@ Table score(const Settings& settings, const Arrays& arrays, const Array& x, cons
   return by_rows(scores);
 }
 
-nb::dict piece_table(const Piece& piece) {
-  nb::dict table;
-  table["basis"] = by_rows(piece.basis);
-  table["means"] = by_rows(piece.means);
-  if (piece.weights.size() > 0) table["weights"] = hand_over<double>(piece.weights);
-  if (!piece.factors.empty()) {
-    table["factors"] = nb::cast(hand_over<double>(flatten(piece.factors)))
-                           .attr("reshape")(piece.factors.size(), piece.basis.cols(), -1);
+nb::object python_value(const toml::node& node, const Config& config);
+
+nb::dict python_dict(const toml::table& table, const Config& config) {
+  nb::dict dict;
+  for (const auto& entry : table)
+    dict[std::string(entry.first).c_str()] = python_value(entry.second, config);
+  for (const char* key : {"center", "weights"}) {
+    if (table.contains(key)) dict[key] = dict[key].attr("reshape")(-1);
   }
-  return table;
+  if (table.contains("factors")) {
+    const nb::object shape = dict["means"].attr("shape");
+    dict["factors"] = dict["factors"].attr("reshape")(shape[0], shape[1], -1);
+  }
+  return dict;
+}
+
+nb::object python_value(const toml::node& node, const Config& config) {
+  if (const toml::table* table = node.as_table()) return python_dict(*table, config);
+  if (const toml::array* entries = node.as_array()) {
+    nb::list list;
+    for (const toml::node& entry : *entries) list.append(python_value(entry, config));
+    return list;
+  }
+  if (node.is_boolean()) return nb::bool_(node.value_or(false));
+  if (node.is_number()) return nb::float_(node.value_or(0.0));
+  const std::string text = node.value_or(std::string());
+  return config.arrays.contains(text) ? nb::cast(by_rows(*config.arrays.at(text))) : nb::cast(text);
 }
 
 }  // namespace
 
-nb::dict model_table(const Model& model) {
-  nb::dict table;
-  if (const std::optional<Features>& features = model.features) {
-    table["family"] = "features";
-    table["activation"] = name_of(features->activation);
-    table["projection"] = by_rows(features->projection);
-    table["readout"] = by_rows(features->readout);
-    table["embedding"] =
-        features->embedding.size() > 0 ? nb::cast(by_rows(features->embedding)) : nb::str("none");
-  } else if (model.subspaces.size() > 1) {
-    nb::list subspaces;
-    for (const Part& part : parts_of(model)) subspaces.append(piece_table(piece_of(model, part)));
-    table["subspaces"] = subspaces;
-  } else {
-    table = piece_table({model.basis, model.means, model.weights, model.factors});
-    if (model.symmetric) table["symmetric"] = true;
-  }
-  return table;
+nb::dict model_dict(const WholeModel& whole) {
+  Config config;
+  return python_dict(model_table(whole, "model", config), config);
 }
 
 Keys score_keys() { return model_tables({}); }
@@ -125,7 +130,7 @@ void bind_models(nb::module_& module) {
       .def("start", [](const SharedLoss& self) { return hand_over<double>(self.loss().start()); })
       .def("model",
            [](const SharedLoss& self, const Array& point) {
-             return model_table(self.loss().model_at(matrix_of(point)));
+             return model_dict({self.loss().model_at(matrix_of(point)), self.center});
            })
       .def("loss_and_gradient",
            [](SharedLoss& self, const Array& point, std::uint64_t samples, std::uint64_t seed) {

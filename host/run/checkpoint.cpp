@@ -8,6 +8,7 @@
 #include "host/bad_input.hpp"
 #include "host/io/array.hpp"
 #include "host/io/files.hpp"
+#include "host/run/run_folder.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 
@@ -49,7 +50,9 @@ std::string value_text(const toml::node& node, const std::string& name, const Co
         checksum({reinterpret_cast<const char*>(m.data()), m.size() * sizeof(double)}));
   }
   if (keys != nullptr && !is_path(*keys, name, text)) return text;
-  const std::optional<io::ArrayPath> place = io::locate_array(config.folder / text);
+  // A saved run's result stands for that run.
+  const std::optional<io::ArrayPath> place = io::locate_array(
+      name.ends_with("model.run") ? config.folder / text / kResultFile : config.folder / text);
   if (!place) return text;
   std::uint32_t sum = 0;
   io::read_blocks(place->file, [&](std::string_view block) { sum = checksum(block, sum); });

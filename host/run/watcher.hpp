@@ -11,7 +11,7 @@ struct Watcher {
   /// step.
   enum class Answer { kGoOn, kEndPhase, kAbandon };
 
-  std::function<Answer(const Json& state, const Model& model)> see;
+  std::function<Answer(const Json& state, const Model& model, const Vector& center)> see;
   std::map<std::string, Json> settings = {};  // of the sweep's point under way
   bool abandoned = false;
 };

@@ -4,6 +4,7 @@
 #include "host/commands/generate.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/commands/sample/command.hpp"
+#include "host/commands/saved_model.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
@@ -20,6 +21,7 @@ Names names_of(Origin /*tag*/) { return {"data", "model"}; }
 
 FinishedRun run_sample(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
+  load_saved_model(config);
   Section root(config.root, "", sample_keys());
   Section table = root.child("sample");
   const Origin from = table.choice(

@@ -120,8 +120,7 @@ class Runner {
     Watcher& watcher = *experiment_.watcher;
     Json state = history_json(entry, row);
     state["settings"] = watcher.settings;
-    if (experiment_.offset.size() > 0) state["center"] = flatten(experiment_.offset);
-    const Watcher::Answer answer = watcher.see(state, model);
+    const Watcher::Answer answer = watcher.see(state, model, experiment_.offset);
     watcher.abandoned = answer == Watcher::Answer::kAbandon;
     if (Checkpoints* checkpoints = checkpoints_of(run_);
         watcher.abandoned && checkpoints != nullptr)

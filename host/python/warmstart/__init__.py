@@ -209,7 +209,7 @@ def objective(
     function = _core.Loss(settings.lines, settings.arrays, backend, operator.index(threads))
     for sentence in function.warnings:
         warnings.warn(sentence, RunWarning, stacklevel=2)
-    return Objective(function, (model or {}).get("center"))
+    return Objective(function)
 
 
 def claims(paper: str = "", *, threads: int = 0, progress: bool | None = None) -> Result:

@@ -36,9 +36,8 @@ class Objective:
     function. Both default to those of `estimate`.
     """
 
-    def __init__(self, loss: _core.Loss, center: Any = None) -> None:
+    def __init__(self, loss: _core.Loss) -> None:
         self._loss = loss
-        self._center = center
 
     @property
     def point(self) -> Floats:
@@ -65,10 +64,7 @@ class Objective:
 
     def model(self, point: ArrayLike) -> dict[str, Any]:
         """The model at a point, as a table for `hessian`, `train`, `sample` or `score`."""
-        table = self._loss.model(_column("point", point))
-        if self._center is not None:
-            table["center"] = self._center
-        return table
+        return self._loss.model(_column("point", point))
 
     def _draws(self, samples: int | None, seed: int | None) -> tuple[int, int]:
         return (

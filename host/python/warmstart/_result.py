@@ -190,22 +190,8 @@ class Result(Record):
     @property
     def model(self) -> dict[str, Any]:
         """The model that `train` ended with, as a table for `score`, `sample` or another run."""
-        settings = tomllib.loads(self._settings()).get("model", {})
-
-        def files(*names: str, suffix: str = "") -> dict[str, Any]:
-            return {n: self.arrays[n + suffix] for n in names if n + suffix in self.arrays}
-
-        mixture = ("basis", "means", "weights", "factors")
-        table = files("center")
-        if "readout" in self.arrays:
-            table |= {"family": "features", "activation": settings["activation"]}
-            table |= {"embedding": "none"} | files("projection", "readout", "embedding")
-        elif "basis_0" in self.arrays:
-            count = sum(stem.startswith("basis_") for stem in self.arrays)
-            table["subspaces"] = [files(*mixture, suffix=f"_{j}") for j in range(count)]
-        elif "basis" in self.arrays:
-            table |= files(*mixture) | ({"symmetric": True} if settings.get("symmetric") else {})
-        else:
+        table = self._run.model()
+        if table is None:
             raise AttributeError("model")
         return table
 
