@@ -7,7 +7,7 @@
 
 namespace warmstart {
 
-/// The default of estimate.samples, since each sample costs the square of the width.
+/// The default of estimate.samples, and training's first count. A sample costs the width squared.
 inline constexpr std::uint64_t kFeatureSamples = 200'000;
 
 /// Bounds the width and the memory, before any matrix is made. `whole` is false for work that never

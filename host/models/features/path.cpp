@@ -95,6 +95,16 @@ std::optional<std::int64_t> ReadoutPath::first_within(double tolerance, std::int
   return last;
 }
 
+Vector ReadoutPath::flow(std::int64_t step) const {
+  // Adam moves the flat directions as fast as the steep ones, so its time is taken to be long.
+  const auto k = static_cast<double>(step);
+  const double time =
+      adam() ? k * k / curvatures_.maxCoeff() : k * step_size_ * steady_gain(options_.optimizer);
+  const Vector gains =
+      curvatures_.unaryExpr([time](double c) { return c > 0 ? -std::expm1(-time * c) / c : time; });
+  return start_ - times(block_.vectors, gains.asDiagonal() * slopes_).reshaped();
+}
+
 double ReadoutPath::fitted_directions(std::int64_t step) const {
   if (adam()) return static_cast<double>(curvatures_.size());
   const double steady = std::min(static_cast<double>(step) * steady_gain(options_.optimizer), 1e18);

@@ -23,6 +23,9 @@ class ReadoutPath {
   /// The first step in (after, last] at which the gradient's norm is within the tolerance.
   std::optional<std::int64_t> first_within(double tolerance, std::int64_t after, std::int64_t last);
 
+  /// Where gradient flow is after as long a time, which takes no walk.
+  [[nodiscard]] Vector flow(std::int64_t step) const;
+
   /// About how many directions of each row the steps have fitted.
   [[nodiscard]] double fitted_directions(std::int64_t step) const;
 

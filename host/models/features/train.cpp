@@ -20,6 +20,14 @@ constexpr double kRowsADecade = 8;
 constexpr std::uint64_t kUnseenShare = 8;
 constexpr std::uint64_t kLeastUnseen = 16'384;
 
+/// The share of a loss that may come from fitting the samples' noise: of the excess, and of a loss
+/// that cannot reach zero.
+constexpr double kNoiseInExcess = 0.1;
+constexpr double kNoiseInLoss = 0.02;
+
+/// An automatic count keeps the second moment to this many multiply-adds.
+constexpr double kMostWork = 0x1p40;
+
 /// The next step that has a row: one of a log scale, one that keeps its parameters, or the last.
 std::int64_t next_row(std::int64_t step, const Descent& descent) {
   std::int64_t next = 1;
@@ -37,6 +45,7 @@ class FeatureTraining {
         descent_(descent),
         estimate_(estimate),
         run_(run),
+        samples_(estimate.samples == kAutoSamples ? kFeatureSamples : estimate.samples),
         objective_(workers, problem, estimate) {
     Problem population = problem;
     population.data.latents = Matrix();
@@ -53,18 +62,37 @@ class FeatureTraining {
     if (!score) population.loss.kind = LossKind::kScore;
     FeatureObjective* same = held_out_ ? &*held_out_ : &objective_;
     truth_ = score && !descent.held_out ? same : &score_.emplace(workers, population, estimate);
+    // On a whole mixture the two losses differ by a constant, and the score's has far less noise.
+    if (!score && !finite && estimate.control != false) fitted_ = truth_;
   }
 
   void train_into(TrainResult& result) {
     Stopwatch clock;
-    const Vector start = parameters_of(problem_.model);
     Summation sums;
     const Resumable resumable(checkpoints_of(run_), "feature-moments", [&](Archive& archive) {
       archive("clock", clock);
       archive("sums", sums);
+      archive.if_present("samples", samples_);
     });
-    auto [at, block, taken] =
-        objective_.expand(start, draws("moments", 0, estimate_.samples), sums);
+    fit(sums);
+    for (std::uint64_t wanted = 0; (wanted = samples_to_take()) > samples_; fit(sums)) {
+      samples_ = wanted;
+      sums = {};
+    }
+    result.samples = samples_;
+    result.precision = objective_.precision();
+    result.tolerance = descent_.tolerance.value_or(0);
+    result.warnings = FeatureObjective::warnings(samples_);
+    record(result);
+    finish(result);
+    result.seconds = clock.seconds();
+  }
+
+ private:
+  void fit(Summation& sums) {
+    path_.reset();
+    const Vector start = parameters_of(problem_.model);
+    auto [at, block, taken] = fitted_->expand(start, draws("moments", 0, samples_), sums);
     if (checkpoints_of(run_) == nullptr) sums = {};
     if (!at.finite() || !block.allFinite())
       throw std::runtime_error(
@@ -72,15 +100,45 @@ class FeatureTraining {
     path_.emplace(
         objective_, descent_, start, at.gradient, solved(std::move(block)),
         [this](std::int64_t step) { report("training", real(step) / real(descent_.steps)); });
-    result.precision = objective_.precision();
-    result.tolerance = descent_.tolerance.value_or(0);
-    result.warnings = objective_.warnings(taken);
-    record(result);
-    finish(result);
-    result.seconds = clock.seconds();
   }
 
- private:
+  /// From a forecast of the losses at each power of ten of the steps.
+  std::uint64_t samples_to_take() {
+    const double most = std::clamp(kMostWork / std::pow(real(objective_.width()), 2),
+                                   real(kFeatureSamples), real(kDefaultSamples));
+    if (estimate_.samples != kAutoSamples || real(samples_) >= std::floor(most) ||
+        path_->step_size() >= path_->stable_below())
+      return samples_;
+    std::vector<HistoryRow> rows;
+    for (std::int64_t step = descent_.steps; step > 0; step /= 10) {
+      std::vector<HistoryRow> row(1);
+      row[0].step = step;
+      measure(path_->flow(step), row, draws("losses", kUnseen, kLeastUnseen));
+      rows.insert(rows.begin(), std::move(row[0]));
+    }
+    const double needed = rows.empty() ? 0 : samples_needed(rows);
+    return needed > real(samples_) ? static_cast<std::uint64_t>(std::min(most, 2 * needed))
+                                   : samples_;
+  }
+
+  /// A least-squares fit of p directions to N samples exceeds its true minimum by about p / N of
+  /// it. This is the N at which that is slight, at the best row and at the last.
+  [[nodiscard]] double samples_needed(const std::vector<HistoryRow>& rows) const {
+    const auto measured = [](const HistoryRow& row) {
+      return row.excess.value_or(row.held_out.value_or(row.loss));
+    };
+    double worst = 0;
+    for (const HistoryRow* row : {&*std::ranges::min_element(rows, {}, measured), &rows.back()}) {
+      const double fitted = fitted_ == truth_ ? measured(*row) : row->loss;
+      worst = std::max(worst, fitted * path_->fitted_directions(row->step) / measured(*row));
+    }
+    return worst / noise_allowed();
+  }
+
+  [[nodiscard]] double noise_allowed() const {
+    return truth_ != nullptr ? kNoiseInExcess : kNoiseInLoss;
+  }
+
   void report(const char* stage, double share) const {
     if (run_.progress) run_.progress(stage, share);
   }
@@ -93,9 +151,8 @@ class FeatureTraining {
   }
 
   [[nodiscard]] Draws unseen() const {
-    const std::uint64_t samples = estimate_.samples;
     return draws("losses", kUnseen,
-                 std::max(samples / kUnseenShare, std::min(samples, kLeastUnseen)));
+                 std::max(samples_ / kUnseenShare, std::min(samples_, kLeastUnseen)));
   }
 
   /// Aside, so that the run can stop meanwhile.
@@ -152,7 +209,7 @@ class FeatureTraining {
                         .largest = {}});
       }
       points.conservativeResize(Eigen::NoChange, std::ssize(rows));
-      measure(points, rows);
+      measure(points, rows, unseen());
       if (const std::optional<Stop> early = cut_short(points, rows)) stop = early;
       history.insert(history.end(), rows.begin(), rows.end());
       Archive::into(walk)("path", *path_);
@@ -176,10 +233,10 @@ class FeatureTraining {
     return std::nullopt;
   }
 
-  void measure(const Matrix& points, std::vector<HistoryRow>& rows) {
-    const std::vector<Measured> own = objective_.losses(points, unseen());
-    const std::vector<Measured> held_out = held_out_ ? held_out_->losses(points, unseen()) : own;
-    const std::vector<Measured> excess = score_ ? score_->losses(points, unseen()) : held_out;
+  void measure(const Matrix& points, std::vector<HistoryRow>& rows, const Draws& draws) {
+    const std::vector<Measured> own = objective_.losses(points, draws);
+    const std::vector<Measured> held_out = held_out_ ? held_out_->losses(points, draws) : own;
+    const std::vector<Measured> excess = score_ ? score_->losses(points, draws) : held_out;
     for (Index i = 0; i < points.cols(); ++i) {
       HistoryRow& row = rows[i];
       row.loss = own[i].value;
@@ -251,36 +308,26 @@ class FeatureTraining {
     warn_of_noise(result);
   }
 
-  /// A least-squares fit of p directions to N samples exceeds its true minimum by about p / N of
-  /// it.
   void warn_of_noise(TrainResult& result) const {
-    const std::vector<HistoryRow>& history = result.history;
-    const auto measured = [](const HistoryRow& row) {
-      return row.excess.value_or(row.held_out.value_or(row.loss));
-    };
-    const double limit = truth_ != nullptr ? 0.1 : 0.02;
-    double worst = 0;
-    for (const HistoryRow* row :
-         {&*std::ranges::min_element(history, {}, measured), &history.back()})
-      worst = std::max(worst, row->loss * path_->fitted_directions(row->step) / measured(*row));
-    const double share = worst / static_cast<double>(estimate_.samples);
-    if (!(share > limit)) return;
-    result.warnings.push_back(
-        fmt::format("the readout has also fitted the noise of its {} samples, which makes up about "
-                    "{:.0f}% of the {} at its least "
-                    "or at the end; raise estimate.samples to {:.0e}",
-                    estimate_.samples, std::min(100 * share, 100.0),
-                    truth_ != nullptr ? "excess loss" : "loss", 2 * worst / limit));
+    const double needed = samples_needed(result.history);
+    if (!(needed > real(samples_))) return;
+    result.warnings.push_back(fmt::format(
+        "the readout has also fitted the noise of its {} samples, which makes up about "
+        "{:.0f}% of the {} at its least or at the end; raise estimate.samples to {:.0e}",
+        samples_, 100 * std::min(noise_allowed() * needed / real(samples_), 1.0),
+        truth_ != nullptr ? "excess loss" : "loss", 2 * needed));
   }
 
   const Problem& problem_;
   const Descent& descent_;
   const EstimateOptions& estimate_;
   const RunOptions& run_;
+  std::uint64_t samples_;
   FeatureObjective objective_;
   std::optional<FeatureObjective> held_out_;
-  std::optional<FeatureObjective> score_;  // against the true mixture, unless one of those two is
-  FeatureObjective* truth_ = nullptr;      // whichever of the three is
+  std::optional<FeatureObjective> score_;   // against the true mixture, unless one of those two is
+  FeatureObjective* truth_ = nullptr;       // whichever of the three is
+  FeatureObjective* fitted_ = &objective_;  // whose quadratic is descended
   std::optional<ReadoutPath> path_;
 };
 
