@@ -53,7 +53,8 @@ TEST(Sample, SlowTheTrueModelGeneratesTheMixture) {
 TEST(Sample, AnyLinearModelFollowsItsVarianceEquation) {
   // With one mode at zero, the variance along a column of length v obeys
   // d var / d tau = 2 (1 + 2 (c v^2 - 1 / sigma^2)) var + 2. Outside the basis, v = 0.
-  const Reverse reverse{0.05, 0.7, 100};
+  std::mt19937_64 random(0);
+  const Reverse reverse{0.05, 0.7, 100, false, gaussian(20'000, 2, random)};
   const Matrix x = sample_model({Matrix{{0.8}, {0}}, Matrix{{0}}, {}}, reverse, 20'000, 0);
   for (const Index axis : {0, 1}) {
     double variance = 1;

@@ -142,7 +142,11 @@ Move Stepper::move_of(double step_size) const {
 void Stepper::guarded_step() {
   DescentState& s = state_;
   // Momentum that points uphill can carry the run into another basin, and noise may hide the rise.
-  if (s.inertia.velocity.size() > 0 && s.inertia.velocity.dot(s.at.gradient) < 0) s.inertia = {};
+  // Only that part goes: noise along the steep directions must not stop the flat ones.
+  if (Vector& velocity = s.inertia.velocity; velocity.size() > 0) {
+    if (const double along = velocity.dot(s.at.gradient); along < 0)
+      velocity -= along / s.at.gradient.squaredNorm() * s.at.gradient;
+  }
   // Where the loss is nearly flat, its curvature says nothing about a long step.
   const double longest = 0.5 * context_.guide.length(s.point);
   const double slope = s.at.gradient.norm();
@@ -201,11 +205,10 @@ void Stepper::accept(Vector point, Inertia inertia, Evaluation at, double step_s
   s.step_size = step_size;
   ++s.step;
   // The floor's forecast needs steps in proportion to the gradient, and Adam's are not.
-  // Near the floor, noise keeps dropping the automatic step's momentum.
   const Optimizer& optimizer = descent_.optimizer;
-  const double gain = descent_.step_size ? steady_gain(optimizer) : 1;
   if (context_.noisy() && descent_.tolerance != 0 && optimizer.kind != OptimizerKind::kAdam)
-    s.floor.add(context_, s.step, s.point, s.at, step_size * gain, samples_of(s.step));
+    s.floor.add(context_, s.step, s.point, s.at, step_size * steady_gain(optimizer),
+                samples_of(s.step));
   check_stop();
 }
 

@@ -181,7 +181,7 @@ Sample draw_one(const Problem& problem, std::uint64_t seed, std::uint64_t index)
     sample.x = embed(decay * centre + (finite ? sigma : 1) * normals.head(d));
   }
   sample.target = decay / (sigma * sigma) * clean;
-  if (problem.loss.kind == LossKind::kScore) {
+  if (problem.loss.kind != LossKind::kDenoising) {
     const auto teacher =
         output(parameters_of<Exact>(data.basis, data.means), d, data.weights, false, sample);
     std::copy(teacher.begin(), teacher.end(), sample.target.data());

@@ -3,6 +3,7 @@
 #include "host/models/features/train.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/estimate/options.hpp"
 #include "host/models/features/model.hpp"
 #include "host/models/features/path.hpp"
 #include "host/models/mixture/train.hpp"
@@ -341,7 +342,7 @@ void check_feature_training(Index width, Index dim, bool points, const Descent& 
                  .step_size = descent.step_size,
                  .tolerance = descent.tolerance,
                  .optimizer = descent.optimizer},
-                estimate, table);
+                with_count(estimate), table);
   if (descent.steps < 0 || descent.steps > 1'000'000'000'000'000)
     throw bad_input("{}.steps cannot be used; give 0 to 1e15", table);
   check_records(descent, points, table);
