@@ -67,6 +67,11 @@ std::pair<double, double> read_times(const Section& table) {
 Loss read_loss(Section& root, Config& config, bool finite_data) {
   Section table = root.child("loss");
   Loss loss{finite_data ? LossKind::kDenoising : LossKind::kScore};
+  if (!config.began_in_format_1) {  // a key of one weighting or law chooses it
+    if (table.has("sigma_data")) table.ensure("weighting", name_of(Weighting::kEdm));
+    if (table.has("log_mean") || table.has("log_deviation"))
+      table.ensure("times", name_of(Times::kLogNormal));
+  }
   if (table.has("kind")) loss.kind = table.choice("kind", loss.kind);
   if (table.has("weighting")) loss.weighting = table.choice("weighting", loss.weighting);
   if (loss.weighting == Weighting::kEdm || table.has("sigma_data"))

@@ -60,6 +60,10 @@ std::optional<double> number_or_auto(Section& table, const char* key) {
 
 Optimizer read_optimizer(Section& table, Config& config) {
   Optimizer optimizer;
+  if (!config.began_in_format_1) {  // a key of one optimiser chooses it
+    if (table.has("momentum")) optimizer.kind = OptimizerKind::kMomentum;
+    if (table.has("betas")) optimizer.kind = OptimizerKind::kAdam;
+  }
   optimizer.kind = table.choice("optimizer", optimizer.kind);
   const auto wanted = [&](const char* key, OptimizerKind kind) {
     if (table.has(key) && optimizer.kind != kind) {
