@@ -97,6 +97,7 @@ Reverse reverse_for(const Model& model, const Training& training, const SampleOp
   Reverse reverse = options.reverse;
   const double latest = starting_time(model, options.own_times ? reverse.t_high : Reverse().t_high);
   if (!options.own_times) std::tie(reverse.t_low, reverse.t_high) = usual_times(model, reverse);
+  reverse.denoise = options.denoise.value_or(!options.own_times && reverse.t_low > Reverse().t_low);
   const bool knows_start = !features || features->noisy_data.size() > 0;
   if (options.start || options.start_from_data || (!knows_start && has_data(training))) {
     reverse.start = starting_points(training, options, reverse.t_high, seed, run);

@@ -10,13 +10,6 @@ namespace {
 
 bool is_auto(const toml::node& node) { return node.value_or(std::string_view()) == "auto"; }
 
-std::optional<bool> flag_or_auto(Section& table, std::string_view key) {
-  const toml::node& node = table.ensure(key, "auto");
-  if (is_auto(node)) return std::nullopt;
-  if (!node.is_boolean()) throw table.wrong(key, R"("auto", true or false)");
-  return node.value_or(false);
-}
-
 std::uint64_t read_samples(Section& table, std::uint64_t otherwise) {
   if (otherwise == kAutoSamples) table.ensure("samples", "auto");
   if (table.has("samples") && is_auto(*table.find("samples"))) return otherwise;
@@ -28,6 +21,13 @@ std::uint64_t read_samples(Section& table, std::uint64_t otherwise) {
 }
 
 }  // namespace
+
+std::optional<bool> flag_or_auto(Section& table, std::string_view key) {
+  const toml::node& node = table.ensure(key, "auto");
+  if (is_auto(node)) return std::nullopt;
+  if (!node.is_boolean()) throw table.wrong(key, R"("auto", true or false)");
+  return node.value_or(false);
+}
 
 Keys model_tables(const Keys& more_estimate_keys) {
   using key::called;

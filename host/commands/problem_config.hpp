@@ -15,6 +15,9 @@ Keys model_tables(const Keys& more_estimate_keys);
 /// Those, and [data]: what read_point() takes.
 Keys point_tables();
 
+/// Absent for "auto", which is the default.
+std::optional<bool> flag_or_auto(Section& table, std::string_view key);
+
 /// A time, or a range as its two ends.
 std::pair<double, double> read_times(const Section& table);
 

@@ -65,7 +65,8 @@ SampleOptions read_sample_options(Section& table, Config& config, const SampleOp
   options.own_times = table.ensure("t", "auto").value_or(std::string()) != "auto";
   if (options.own_times) std::tie(reverse.t_low, reverse.t_high) = read_times(table);
   reverse.steps = table.size("steps", reverse.steps);
-  reverse.denoise = table.flag("denoise", reverse.denoise);
+  if (options.denoise) table.ensure("denoise", *options.denoise);
+  options.denoise = flag_or_auto(table, "denoise");
   validate_reverse(reverse);
   require_memory(
       (table.has("start") ? 24 : 8) * static_cast<double>(options.count) * static_cast<double>(dim),

@@ -9,9 +9,10 @@ namespace warmstart {
 
 struct SampleOptions {
   Index count = 0;
-  Reverse reverse;  // its range is generate()'s to choose, unless:
-  bool own_times = false;
-  Index height = 0;  // of a sample as an image; 0 for no picture
+  Reverse reverse;
+  bool own_times = false;            // else generate() chooses them
+  std::optional<bool> denoise = {};  // absent: only if it chooses to end early
+  Index height = 0;                  // of a sample as an image; 0 for no picture
   Index width = 0;
   std::shared_ptr<const Matrix> start = {};  // one point a row
   bool start_from_data = false;

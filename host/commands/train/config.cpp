@@ -223,7 +223,7 @@ class TrainReader {
     Section table = root_.child("sample");
     const double latest = read_loss(root_, config_, false).t_low + Reverse().t_high;
     experiment_.sample = read_sample_options(
-        table, config_, {.count = 64, .reverse = {.t_high = latest, .denoise = true}},
+        table, config_, {.count = 64, .reverse = {.t_high = latest}, .denoise = true},
         dimensions_.dim.known());
   }
 
