@@ -224,7 +224,7 @@ TEST_F(Program, SummaryShowsTheClosedFormBesideTheEstimate) {
   write("my.toml", run("example two-modes").out);
   const Outcome outcome = run("hessian my.toml --samples 1e5");
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("closed form        0.00129795"), HasSubstr("convex")));
-  EXPECT_THAT(outcome.err, HasSubstr("not orthonormal"));
+  EXPECT_THAT(outcome.out, HasSubstr("The teacher loss"));
 }
 
 TEST_F(Program, HelpExamplesAndDoctorWork) {

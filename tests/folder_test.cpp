@@ -127,7 +127,8 @@ TEST_F(Program, SlowASignalEndsLongStepsWithACheckpoint) {
 
 TEST_F(Program, SlowALogGetsAForecastForTheWholeJob) {
   const Outcome outcome =
-      run("train --set starts.count=1e9 --threads 1 --backend cpu", "timeout 7");
+      run("train --set starts.count=1e6 --set pretrain.steps=1e6 --threads 1 --backend cpu",
+          "timeout 7");
   EXPECT_THAT(outcome.err, testing::ContainsRegex("after 5 s: training: start .* years left"));
 }
 

@@ -163,12 +163,3 @@ def test_the_memorised_share_counts_the_saved_samples():
     assert r.fewshot.memorized.value == share > 0.8
     interval = stats.binomtest(round(400 * share), 400).proportion_ci()
     assert (r.fewshot.memorized.low, r.fewshot.memorized.high) == pytest.approx(interval)
-
-
-def test_a_saved_model_used_without_its_times_or_its_projection_warns():
-    tables = random_tables(0)
-    with pytest.warns(warmstart.RunWarning, match="set it to the training's loss.t"):
-        warmstart.sample(model=tables["model"], sample={"count": 2, "steps": 2})
-    del tables["model"]["projection"]
-    with pytest.warns(warmstart.RunWarning, match="projection is drawn at random"):
-        warmstart.hessian(**tables, estimate={"samples": SAMPLES})

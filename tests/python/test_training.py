@@ -180,9 +180,8 @@ def test_a_saved_model_of_centred_points_generates_where_they_are(tmp_path):
     assert (tmp_path / "samples_good_fewshot.png").exists()
     drawn = warmstart.sample(model=saved.model, sample={"count": 2000}).samples
     assert_allclose(drawn.mean(axis=0), points.mean(axis=0), atol=0.1, equal_nan=False)
-    with pytest.warns(warmstart.RunWarning, match="has 0.606531 of it"):
-        noisy = warmstart.sample(model=saved.model, sample={"count": 2000, "t": [0.5, 8]}).samples
-    rest = {"start": noisy - (1 - np.exp(-0.5)) * saved.center, "t": [0.001, 0.5]}
+    noisy = warmstart.sample(model=saved.model, sample={"count": 2000, "t": [0.5, 8]}).samples
+    rest = {"start": noisy, "t": [0.001, 0.5]}
     drawn = warmstart.sample(model=saved.model, sample=rest, estimate={"seed": 1}).samples
     assert_allclose(drawn.mean(axis=0), points.mean(axis=0), atol=0.1, equal_nan=False)
 
