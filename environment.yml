@@ -1,6 +1,7 @@
 # Everything that ./dev needs, without root:
 #   conda env create -f environment.yml && conda activate warmstart && ./dev test
 # For the GPU back end, also put the cluster's CUDA Toolkit on the PATH; likewise its MPI.
+# conda-forge has no libcsv, so the first build downloads its source: see cmake/libcsv.cmake.
 name: warmstart
 channels:
   - conda-forge

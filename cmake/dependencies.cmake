@@ -36,6 +36,12 @@ endif()
 # libzip's own CMake files ask for its command-line tools, which Debian ships apart.
 need_file(libzip-dev library ZIP_LIBRARY zip)
 need_file(libzip-dev path ZIP_INCLUDE zip.h)
+if(DEFINED ENV{CONDA_PREFIX} AND EXISTS "$ENV{CONDA_PREFIX}/include/hwy")
+  include(${CMAKE_CURRENT_LIST_DIR}/libcsv.cmake)
+else()
+  need_file(libcsv-dev library CSV_LIBRARY csv)
+  need_file(libcsv-dev path CSV_INCLUDE csv.h)
+endif()
 need_file(libopenblas-dev library OPENBLAS_LIBRARY openblas)
 need_file(libopenblas-dev path OPENBLAS_INCLUDE openblas_config.h PATH_SUFFIXES openblas)
 need_file(liblapacke-dev path LAPACKE_INCLUDE lapacke.h HINTS ${OPENBLAS_INCLUDE})
@@ -56,6 +62,10 @@ endif()
 add_library(warmstart_zip INTERFACE)
 target_include_directories(warmstart_zip SYSTEM INTERFACE ${ZIP_INCLUDE})
 target_link_libraries(warmstart_zip INTERFACE ${ZIP_LIBRARY})
+
+add_library(warmstart_csv INTERFACE)
+target_include_directories(warmstart_csv SYSTEM INTERFACE ${CSV_INCLUDE})
+target_link_libraries(warmstart_csv INTERFACE ${CSV_LIBRARY})
 
 add_library(warmstart_blas INTERFACE)
 target_include_directories(warmstart_blas SYSTEM INTERFACE

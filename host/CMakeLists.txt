@@ -38,7 +38,7 @@ target_compile_definitions(warmstart_commands PRIVATE
   WARMSTART_BUILD="$<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(warmstart_commands
   PUBLIC warmstart warmstart_cpu fmt::fmt tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json
-  PRIVATE ZLIB::ZLIB PNG::PNG warmstart_zip OpenMP::OpenMP_CXX)
+  PRIVATE ZLIB::ZLIB PNG::PNG warmstart_zip warmstart_csv OpenMP::OpenMP_CXX)
 
 sources_in(cli_sources cli)
 add_executable(warmstart_cli ${cli_sources})
