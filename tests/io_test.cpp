@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <zlib.h>
 
+#include <functional>
 #include <random>
 #include <sstream>
 
@@ -69,6 +70,14 @@ TEST(Npy, WritesTheBytesThatNumpyDoes) {
   std::ostringstream vector;
   io::write_npy(vector, std::array{1.0, 0.0, 1.0}, {3});
   EXPECT_EQ(vector.str(), contents(data_file("arrays/vector.npy")));
+}
+
+TEST(Npy, SomeRowsAreReadWithoutTheRest) {
+  std::istringstream whole(contents(data_file("arrays/matrix-big-endian.npy")));
+  const io::Array second = io::NpyRows(whole, "x").read(1, 1);
+  for (Index j = 0; j < 3; ++j) EXPECT_EQ(second.at(0, j), kStored(1, j));
+  std::istringstream cut(whole.str().substr(0, whole.str().size() - 1));
+  EXPECT_THROW(io::NpyRows(cut, "x"), std::invalid_argument);
 }
 
 TEST_F(Files, ContentDecidesTheFormat) {
@@ -233,17 +242,131 @@ TEST(Text, RowNamesCommentsAndOddNumbersGiveTheCleanMatrix) {
   EXPECT_THROW(parsed("1 -1e400"), std::invalid_argument);
 }
 
-TEST(Text, WholeNumbersThatMayBeNamesAreReadWithAWarning) {
-  for (const auto& [text, key] : {std::pair{"0,1,2\n7,0,255\n3,9,4\n", "header = true"},
-                                  {"0,7,255\n1,3,4\n2,5,8\n", "index = true"},
-                                  {"5,7,255\n,,\n1,3,4\n2,5,8\n", "line 2"}}) {
-    const io::Array array = parsed(text);
-    EXPECT_THAT(array.shape, testing::ElementsAre(3, 3));
-    EXPECT_THAT(array.warnings,
-                testing::ElementsAre(testing::AllOf(HasSubstr("x.txt"), HasSubstr(key))));
+testing::Matcher<std::function<void()>> refused_with(const std::string& cause,
+                                                     const std::string& key) {
+  return testing::ThrowsMessage<std::invalid_argument>(
+      testing::AllOf(HasSubstr("x.txt, line "), HasSubstr(cause), HasSubstr(key)));
+}
+
+struct Ambiguous {
+  std::string text, cause, key;
+  io::TextLayout settled;
+  Matrix wanted;
+};
+
+void expect_settled(const std::vector<Ambiguous>& cases) {
+  for (const Ambiguous& each : cases) {
+    EXPECT_THAT([&] { parsed(each.text); }, refused_with(each.cause, each.key)) << each.text;
+    EXPECT_TRUE(near(values_of(parsed(each.text, each.settled)), each.wanted, 0)) << each.text;
   }
-  EXPECT_THAT(parsed("0,1,2\n1,0,255\n2,9,4\n", {.header = false, .index = false}).warnings,
-              testing::IsEmpty());
+}
+
+TEST(Text, AColumnThatMayBeAnIndexIsRefusedUntilAKeySaysWhich) {
+  const Matrix points{{5, 7}, {9, 4}, {3, 8}};
+  const std::string index = "index = true";
+  const io::TextLayout by_name{.columns = {"x", "y"}};
+  expect_settled({
+      {"index,x,y\n17,5,7\n3,9,4\n250,3,8\n", "\"index\"", index, {.index = true}, points},
+      {"index,x\n17,5\n3,9\n", "an index", index, {.index = false}, Matrix{{17, 5}, {3, 9}}},
+      {",index,x,y\n0,17,5,7\n1,3,9,4\n2,250,3,8\n", "\"index\"", "columns", by_name, points},
+      {"x,y,label\n5,7,1\n9,4,0\n3,8,1\n", "\"label\"", "columns", by_name, points},
+      {"x,y,Total\n5,7,12\n9,4,13\n3,8,11\n", "sum up", "columns", by_name, points},
+      {"# id x y\n17 5 7\n3 9 4\n250 3 8\n", "an index", index, {.index = true}, points},
+      {"x y\n17 5 7\n3 9 4\n250 3 8\n", "under 2 names", index, {.index = true}, points},
+      {"0,5,7\n1,9,4\n2,3,8\n", "an index", index, {.index = true}, points},
+      {"1.0e+00 5 7\n2.0e+00 9 4\n3.0e+00 3 8\n", "an index", index, {.index = true}, points},
+      {"0,1.5\n1,2.5\n", "an index", index, {.index = true}, Vector{{1.5, 2.5}}},
+      {"17,.5\n3,.5\n25,.5\n4,.5\n9,.5\n1,.5\n8,.5\n6,.5\n",
+       "an index",
+       index,
+       {.index = true},
+       Vector::Constant(8, 0.5)},
+  });
+  EXPECT_THAT([] { parsed(",index,x\n0,17,5\n1,3,9\n", {.index = true}); },
+              refused_with("\"index\"", "columns"));
+}
+
+TEST(Text, ARowThatMayBeNoDataIsRefusedUntilAKeySaysWhich) {
+  const Matrix points{{5, 7}, {9, 4}};
+  const Vector halves{{0.5, 1.5, 2.5}};
+  const std::string names = "column names";
+  const io::TextLayout footer{.skip_footer = 1};
+  expect_settled({
+      {"0,1\n5,7\n9,4\n", names, "header = true", {.header = true}, points},
+      {"0,1\n5,7\n", names, "header = false", {.header = false}, Matrix{{0, 1}, {5, 7}}},
+      {"0\n5\n9\n", names, "header = true", {.header = true}, Vector{{5, 9}}},
+      {"2019,2020\n5,7\n9,4\n", names, "header = true", {.header = true}, points},
+      {"\"3\",\"8\"\n5,7\n9,4\n", names, "header = true", {.header = true}, points},
+      {"400,450\n.5,.5\n1.5,1.5\n2.5,2.5\n",
+       names,
+       "header = true",
+       {.header = true},
+       halves.replicate(1, 2)},
+      {"name,x,y\na,5,7\nb,9,4\nTotal,14,11\n", "\"Total\"", "skip_footer", footer, points},
+      {",x,y\n0,5,7\n1,9,4\nSomme,14,11\n", "\"Somme\"", "skip_footer", footer, points},
+      {"name,x,y\na,5,7\nb,9,4\n,14,11\n", "sum up", "skip_footer", footer, points},
+      {"name,x,y\na,5,7\nAll,9,4\n", "sum up", "or 0", {.skip_footer = 0}, points},
+      {"5,7\n9,4\n5,7\n9,4\n28,22\n", "sum up", "skip_footer", footer, points.replicate(2, 1)},
+      {"x,y\n5,7\n9,4\nTotal,11\n", "\"Total\"", "skip_footer", footer, points},
+      {"5,7\n9,4\nSource: a survey\n", "no numbers", "skip_footer", footer, points},
+      {"name,x,y\n#1,5,7\nb,9,4\n", "\"#1\"", "comments = false", {.comments = false}, points},
+      {"name,x,y\n#1,5,7\n#2,9,4\n", "comments", "comments = false", {.comments = false}, points},
+      {"name,x,y\na,5,7\n#b,1,1\nc,9,4\n", "\"#b\"", "comments = true", {.comments = true}, points},
+      {"1,05\n2,5\n", "decimals", "decimal = \",\"", {.decimal = ','}, Vector{{1.05, 2.5}}},
+  });
+  EXPECT_THAT([] { parsed("5,7\n###,4\n9,4\n"); }, refused_with("\"###\"", "comments"));
+  EXPECT_THAT([] { parsed("# x,y\n5,7\n9,4\n", {.header = true}); },
+              refused_with("names above", "header = false"));
+  EXPECT_EQ(parsed("0\n5\n9\n", {.labels = true}).rows(), 3);
+}
+
+TEST(Text, ValidCsvGivesTheCleanMatrix) {
+  for (const char* text : {
+           "name,x,y\n\"two\nlines\",5,7\nb,9,4\n",
+           "name,x,y\r\na,5,7\r\n\"b,1,2\r\n\r\n# 3,4\r\nc\",9,4\r\n",
+           "\"first\nname\",\"x\n(m)\",y\na,5,7\nb,9,4\n",
+           "name,x,y\n\"say \"\"a, b\"\"\",5,7\ndisk 5\" wide,9,4\n",
+           "name,x,y\n→ ©,5,7\na;b\tc | d <&> 50% $,9,4\n",
+           "name;x;y\na, b;5;7\nc, 1, 2;9;4\n",
+           "name,€,2θ\na,5,7\nb,9,4\n",
+           "```csv\nx,y\n5,7\n9,4\n```\n",
+           "|    |   x |   y |\n|---:|----:|----:|\n|  0 |   5 |   7 |\n|  1 |   9 |   4 |\n",
+           "x,y\na,5,7\nb,9,4\n",
+           "x,,y\n5,,7\n9,,4\n",
+           "5,7,,\n9,4,,\n",
+           "x,y\n5,7,\n9,4,\n",
+       }) {
+    const io::Array array = parsed(text);
+    EXPECT_TRUE(near(values_of(array), Matrix{{5, 7}, {9, 4}}, 0)) << text;
+    EXPECT_THAT(array.warnings, testing::IsEmpty()) << text;
+  }
+  EXPECT_EQ(parsed("sep=;\nx\n5\n9\n").rows(), 2);
+  EXPECT_THAT(parsed("5,7\n,\n9,4\n").warnings, testing::ElementsAre(HasSubstr("line 2")));
+}
+
+TEST(Text, ARefusalNamesTheRightCause) {
+  for (const auto& [text, cause, remedy] : std::vector<std::array<const char*, 3>>{
+           {"x,notes,y\n5,,7\n9,,4\n", "the column is empty", "columns"},
+           {"5,,7\n9,,4\n", "the column is empty", "columns"},
+           {"x\nunknown\n5\n9\n", "\"unknown\"", "correct it"},
+           {"x,kind,y\n5,a;b,7\n9,c;d,4\n", "\"a;b\"", "columns"},
+           {"x,y\n$5,7\n$9,4\n", "\"$5\"", "without units"},
+           {"name,x\n\"a,5\nb,9\n\"c\",3\n", "line 2: a quote", "double each quote"},
+           {"name,x\n\"a\nb\",5\nc,\n", "line 4, column 2: a value is missing", "correct it"}})
+    EXPECT_THAT([text = text] { parsed(text); }, refused_with(cause, remedy)) << text;
+}
+
+/// Work that grew with the square of the width would take many minutes here.
+TEST(Text, AVeryWideTableIsRead) {
+  constexpr Index kWidth = 200'000;
+  std::string text;
+  for (Index j = 0; j < kWidth; ++j) text += ",pixel" + std::to_string(j);
+  for (Index i = 0; i < 2; ++i) {
+    text += "\n" + std::to_string(i);
+    for (Index j = 0; j < kWidth; ++j) text += "," + std::to_string((i + 2) * j);
+  }
+  const Matrix wanted = Vector{{2, 3}} * Vector::LinSpaced(kWidth, 0, kWidth - 1).transpose();
+  EXPECT_TRUE(near(values_of(parsed(text)), wanted, 0));
 }
 
 TEST_F(Files, MissingValuesSparseFilesAndLabelsAreRefusedByName) {
@@ -261,12 +384,9 @@ TEST(Columns, ARowThatMayBeMisreadDrawsAMessage) {
   const auto ambiguous = testing::ThrowsMessage<std::invalid_argument>(HasSubstr("header = true"));
   EXPECT_THAT([&] { parsed("0,1,label\n1.5,2.5,cat\n", first_two); }, ambiguous);
   EXPECT_THAT([&] { parsed(",0,1,label\n0,1.5,2.5,cat\n", last_two); }, ambiguous);
-  EXPECT_THAT(parsed("\"1\",\"2\"\n1.5,2.5\n", {}).warnings,
-              testing::ElementsAre(HasSubstr("may be column names")));
-  EXPECT_THAT(parsed("a,1.5,2.5\n#b,3.5,4.5\n", last_two).warnings,
-              testing::ElementsAre(HasSubstr("line 2: a row that starts with #")));
-  EXPECT_THAT(parsed("# name,x,y\na,1.5,2.5\n\"#b\",3.5,4.5\n", last_two).warnings,
-              testing::IsEmpty());
+  EXPECT_THAT([&] { parsed("a,1.5,2.5\n#b,3.5,4.5\n", last_two); },
+              refused_with("line 2", "comments = false"));
+  EXPECT_EQ(parsed("# name,x,y\na,1.5,2.5\n\"#b\",3.5,4.5\n", last_two).rows(), 2);
 }
 
 TEST(Columns, ArePickedByPositionOrByName) {
@@ -276,7 +396,8 @@ TEST(Columns, ArePickedByPositionOrByName) {
   EXPECT_TRUE(near(values_of(parsed("1.5,2.5,cat\n3.5,4.5,\"a, b\"\n", by_position)), wanted, 0));
   for (const char* text :
        {"a,b,kind\n1.5,2.5,cat\n3.5,4.5,\n", "kind;a;b\nx.y;1,5;2,5\ndog;3,5;4,5\n",
-        ",a,b\n0,1.5,2.5\n1,3.5,4.5\n", "\"a\" \"b\"\n\"x\" 1.5 2.5\n\"y\" 3.5 4.5\n"})
+        "a,b,\n7,1.5,2.5,\n9,3.5,4.5,\n", ",a,b\n0,1.5,2.5\n1,3.5,4.5\n",
+        "\"a\" \"b\"\n\"x\" 1.5 2.5\n\"y\" 3.5 4.5\n"})
     EXPECT_TRUE(near(values_of(parsed(text, by_name)), wanted, 0)) << text;
 
   const std::string npy = contents(data_file("arrays/matrix-fortran.npy"));

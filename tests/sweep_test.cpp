@@ -113,12 +113,12 @@ TEST_F(Program, AFileNamedLikeAKeywordIsNoInput) {
   EXPECT_EQ(result["points"][1]["problem"]["t"][0], 1);
 }
 
-TEST_F(Program, EveryPointWarnsOfAnAmbiguousFile) {
-  write("mu.csv", "0,1,2,3,4\n7,0,2,1,1\n");
+TEST_F(Program, EveryPointWarnsOfAnEmptyRow) {
+  write("mu.csv", "3,1,2,3,4\n,,,,\n7,0,2,1,1\n");
   const nlohmann::json result =
       json_of("hessian --samples 1e4 --set data.means=mu.csv --set sweep.loss.t=[.5,1]");
   for (const nlohmann::json& point : result["points"])
-    EXPECT_THAT(point["warnings"].dump(), testing::HasSubstr("mu.csv, line 1"));
+    EXPECT_THAT(point["warnings"].dump(), testing::HasSubstr("mu.csv, line 2"));
 }
 
 TEST_F(Program, SlowASweepWhoseResultsCannotFitIsRefusedAtOnce) {

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "host/bad_input.hpp"
 #include "host/io/files.hpp"
@@ -42,13 +43,13 @@ double Array::at(std::int64_t row, std::int64_t column) const {
                     : std::bit_cast<double>(bits);
 }
 
-void Array::check_length(const std::string& name) const {
+void Array::check_length(const std::string& name, std::size_t size) const {
   double claimed = width;  // in floating point, so that a wild header cannot overflow it
   for (const std::int64_t length : shape) {
     if (length == 0) throw bad_input("{} holds an empty array; save the numbers again", name);
     claimed *= static_cast<double>(length);
   }
-  const auto found = static_cast<double>(bytes.size() - start);
+  const auto found = static_cast<double>(size - start);
   if (claimed == found) return;
   throw bad_input("{} is {}: its header promises {:.0f} bytes of data and {:.0f} follow; {}", name,
                   claimed > found ? "cut off" : "too long", claimed, found,
@@ -56,15 +57,18 @@ void Array::check_length(const std::string& name) const {
 }
 
 std::vector<std::size_t> TextLayout::positions(const std::string& file, std::size_t width,
-                                               std::span<const std::string_view> names) const {
+                                               std::span<const std::string> names) const {
+  if (columns.empty()) return {};
+  std::multimap<std::string_view, std::size_t> places;
+  for (std::size_t j = 0; j < names.size(); ++j) places.emplace(names[j], j);
   std::vector<std::size_t> found;
   for (const auto& column : columns) {
     if (const std::string* name = std::get_if<std::string>(&column)) {
-      if (const auto times = std::ranges::count(names, *name); times != 1) {
+      if (const auto times = places.count(*name); times != 1) {
         throw bad_input("{} has {} column named \"{}\"; correct columns, or give positions from 0",
                         file, times == 0 ? "no" : "more than one", *name);
       }
-      found.push_back(width - (names.end() - std::ranges::find(names, *name)));
+      found.push_back(places.find(*name)->second);
     } else if (found.emplace_back(std::get<std::size_t>(column)) >= width) {
       throw bad_input("{} has {} columns, and columns asks for position {}; count from 0", file,
                       width, found.back());
@@ -78,6 +82,7 @@ Array pick_columns(Array array, const std::string& name, const TextLayout& layou
   const std::vector<std::size_t> positions = layout.positions(name, array.columns(), {});
   Array picked;
   picked.shape = {array.rows(), std::ssize(positions)};
+  picked.bytes.reserve(array.rows() * positions.size() * sizeof(double));
   for (std::int64_t i = 0; i < array.rows(); ++i) {
     for (const std::size_t j : positions) {
       const double value = array.at(i, static_cast<std::int64_t>(j));
@@ -111,7 +116,7 @@ Array parse_idx(std::string bytes, const std::string& name) {
     array.shape.push_back(length);
   }
   array.bytes = std::move(bytes);
-  array.check_length(name);
+  array.check_length(name, array.bytes.size());
   return array;
 }
 

@@ -28,6 +28,7 @@ class PendingFile {
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
 
+  [[nodiscard]] const std::filesystem::path& temporary() const { return temporary_; }
   void commit();
 
  private:

@@ -1,4 +1,4 @@
-// From a text file's bytes to its lines and cells.
+// From a text file's bytes to its lines and cells. libcsv knows the quoting.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace warmstart::io {
 
-using Cells = std::vector<std::string_view>;
+using Cells = std::vector<std::string>;
 inline constexpr std::size_t kNone = std::string_view::npos;
 
 struct Line {
@@ -15,21 +15,21 @@ struct Line {
   std::size_t number;
 };
 
-struct Lines {
-  std::vector<Line> content;  // without the comment that may end a row of numbers
-  std::vector<Line> hollow;   // nothing but separators and quotes, as a row of missing values has
-  std::vector<Line> comments;
-};
-
-/// From UTF-8 or UTF-16, without a byte order mark, and with ASCII's minus for U+2212.
-std::string decode(std::string bytes);
+/// From UTF-8, or UTF-16 with its byte order mark. The mark is left out, and U+2212 becomes ASCII's
+/// minus.
+std::string decode(std::string bytes, const std::string& name);
 
 /// Leaves out blank lines, and the first `skipped`.
-Lines lines_of(std::string_view text, std::size_t skipped = 0);
+std::vector<Line> lines_of(std::string_view text, std::size_t skipped = 0);
+
+/// The row that starts with this line of `text`: the line itself, unless a quoted cell holds a line
+/// break. Throws std::invalid_argument if that cell has no proper end.
+std::string_view row_from(const Line& line, std::string_view text, char separator,
+                          const std::string& name);
 
 /// A space as the separator stands for any run of spaces.
-Cells split(std::string_view line, char separator);
+Cells split(std::string_view row, char separator);
 
-std::string_view trim(std::string_view text, std::string_view letters);
+std::string_view trim(std::string_view text, std::string_view letters = " \t");
 
 }  // namespace warmstart::io

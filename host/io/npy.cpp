@@ -1,6 +1,7 @@
 // NumPy's format: magic, version, the header's length, a Python dict literal, then the values.
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 
@@ -56,9 +57,8 @@ std::vector<std::int64_t> parse_shape(std::string_view value, const std::string&
   return shape;
 }
 
-}  // namespace
-
-Array parse_npy(std::string bytes, const std::string& name) {
+/// All but the bytes, from those that the file starts with.
+Array parse_header(std::string_view bytes, const std::string& name) {
   if (bytes.size() < 12 || !bytes.starts_with(kMagic) || bytes[6] < 1 || bytes[6] > 3) {
     throw damaged(name);
   }
@@ -77,9 +77,39 @@ Array parse_npy(std::string bytes, const std::string& name) {
   array.column_major = order.starts_with("True");
   if (!array.column_major && !order.starts_with("False")) throw damaged(name);
   array.shape = parse_shape(value_of(header, "shape", name), name);
-  array.bytes = std::move(bytes);
-  array.check_length(name);
   return array;
+}
+
+}  // namespace
+
+Array parse_npy(std::string bytes, const std::string& name) {
+  Array array = parse_header(bytes, name);
+  array.check_length(name, bytes.size());
+  array.bytes = std::move(bytes);
+  return array;
+}
+
+NpyRows::NpyRows(std::istream& in, std::string name) : in_(in), name_(std::move(name)) {
+  constexpr std::streamoff kLongestHeader = 1 << 16;
+  const std::streamoff size = std::max<std::streamoff>(in_.seekg(0, std::ios::end).tellg(), 0);
+  std::string start(std::min(size, kLongestHeader), '\0');
+  in_.seekg(0).read(start.data(), std::ssize(start));
+  header_ = parse_header(start, name_);
+  header_.check_length(name_, size);
+  if (header_.column_major)
+    throw bad_input("{} is in Fortran's order; save numpy.ascontiguousarray of it", name_);
+}
+
+Array NpyRows::read(std::int64_t first, std::int64_t count) {
+  const std::int64_t row_bytes = columns() * header_.width;
+  Array part = header_;
+  part.start = 0;
+  part.shape = {count, columns()};
+  part.bytes.resize(count * row_bytes);
+  in_.seekg(static_cast<std::int64_t>(header_.start) + first * row_bytes);
+  if (!in_.read(part.bytes.data(), std::ssize(part.bytes)))
+    throw bad_input("{} is cut off or unreadable; copy it again", name_);
+  return part;
 }
 
 void write_npy(std::ostream& out, std::span<const double> values,

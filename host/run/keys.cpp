@@ -39,8 +39,9 @@ Key matrix(const char* name, std::vector<Keys> other_forms, Names words) {
 }
 
 Keys with_file_keys(Keys keys) {
-  return std::move(keys) + Keys{"header",  "index",        "decimal", whole("skip_lines"),
-                                "columns", file("labels"), "classes", "divide"};
+  return std::move(keys) +
+         Keys{"header",   "index",   "decimal",      whole("skip_lines"), whole("skip_footer"),
+              "comments", "columns", file("labels"), "classes",           "divide"};
 }
 
 }  // namespace key

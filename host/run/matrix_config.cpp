@@ -37,7 +37,7 @@ Matrix inline_matrix(const toml::array& rows, const std::string& key) {
 }
 
 io::Array load(Config& config, const std::string& path, const std::string& key,
-               const io::TextLayout& layout = {}) try {
+               const io::TextLayout& layout) try {
   if (const auto found = config.arrays.find(path); found != config.arrays.end()) {
     const Matrix& m = *found->second;
     return io::pick_columns(
@@ -76,6 +76,8 @@ io::TextLayout read_layout(Section& table) {
   if (table.has("header")) layout.header = table.flag("header", false);
   if (table.has("index")) layout.index = table.flag("index", false);
   if (table.has("skip_lines")) layout.skip_lines = table.whole("skip_lines", 0);
+  if (table.has("skip_footer")) layout.skip_footer = table.whole("skip_footer", 0);
+  if (table.has("comments")) layout.comments = table.flag("comments", true);
   if (table.has("columns")) read_columns(table, layout);
   if (!table.has("decimal")) return layout;
   const std::string mark = table.text("decimal");
@@ -112,10 +114,18 @@ Matrix convert(const io::Array& array, const std::vector<Index>& rows, const std
 
 Vector read_labels(const Section& table, Config& config, Index rows) {
   const std::string file = table.text("labels");
-  const io::Array labels = load(config, file, table.path("labels"));
+  io::Array labels;
+  try {
+    labels = load(config, file, table.path("labels"), {.labels = true});
+  } catch (const std::invalid_argument& error) {
+    throw bad_input("{} (this key takes only the path of a file with one number a row)",
+                    error.what());
+  }
   if (labels.rows() != rows || labels.columns() != 1) {
-    throw bad_input("{} is {} x {}; give one label for each of the file's {} rows",
-                    table.path("labels"), labels.rows(), labels.columns(), rows);
+    const bool named = labels.rows() == rows + 1 && labels.at(0, 0) == 0;
+    throw bad_input("{} is {} x {}; give one label for each of the file's {} rows{}",
+                    table.path("labels"), labels.rows(), labels.columns(), rows,
+                    named ? ", and remove the first line if that 0 is the column's name" : "");
   }
   return convert(labels, all_rows(labels), file, table.path("labels"));
 }
@@ -141,6 +151,9 @@ void keep_classes(const Section& choice, Config& config, std::vector<Index>& row
 
 Index middle_axis(const io::Array& array) { return array.shape.size() == 3 ? array.shape[1] : 0; }
 
+/// Such a key has one for each row of another.
+bool holds_labels(std::string_view key) { return key.ends_with("labels"); }
+
 Matrix chosen_rows(Section choice, Config& config, const std::string& key, Index& middle) {
   const std::string file = choice.text("file");
   const double divisor = read_divisor(choice);
@@ -148,7 +161,10 @@ Matrix chosen_rows(Section choice, Config& config, const std::string& key, Index
   const std::uint64_t skip = choice.whole("skip", 0);
   const std::optional<Index> count = choice.size("rows");
 
-  const io::Array array = load(config, file, key, read_layout(choice));
+  io::TextLayout layout = read_layout(choice);
+  // Taking a number of rows would hide one too many, unless the file's labels were counted before.
+  layout.labels = holds_labels(key) && (!count || choice.has("labels"));
+  const io::Array array = load(config, file, key, layout);
   middle = middle_axis(array);
   std::vector<Index> rows = all_rows(array);
   if (choice.has("labels") || choice.has("classes")) keep_classes(choice, config, rows);
@@ -169,7 +185,7 @@ Matrix from_file(Section& section, std::string_view key, Config& config, Index& 
   const std::string name = section.path(key);
   if (section.find(key)->is_table())
     return chosen_rows(section.child(key, "file"), config, name, middle);
-  const io::Array array = load(config, section.text(key), name);
+  const io::Array array = load(config, section.text(key), name, {.labels = holds_labels(name)});
   const std::string file = section.text(key);
   middle = middle_axis(array);
   return convert(array, all_rows(array), config.arrays.contains(file) ? "the array" : file, name);

@@ -59,7 +59,7 @@ Table summary_table(const Json& result, const Fields& fields) {
 std::string_view Row::text(std::string_view column) const {
   const auto index =
       static_cast<std::size_t>(std::ranges::find(columns_, column) - columns_.begin());
-  return index < cells_.size() ? cells_[index] : "";
+  return index < cells_.size() ? std::string_view(cells_[index]) : "";
 }
 
 double Row::number(std::string_view column) const {
@@ -73,7 +73,7 @@ void Row::for_each(const SavedRun& run, const std::string& file,
                    const std::function<void(const Row&)>& visit) {
   const std::string bytes = run.file(file).value_or("");
   Row row;
-  for (const io::Line& line : io::lines_of(bytes).content) {
+  for (const io::Line& line : io::lines_of(bytes)) {
     row.cells_ = io::split(line.text, ',');
     if (row.columns_.empty()) {
       row.columns_ = row.cells_;

@@ -28,7 +28,7 @@ class Row {
                        const std::function<void(const Row&)>& visit);
 
  private:
-  std::vector<std::string_view> columns_, cells_;
+  std::vector<std::string> columns_, cells_;
 };
 
 }  // namespace warmstart::view
