@@ -85,6 +85,22 @@ TEST(Figures, AMillionPointsMakeASmallFileThatKeepsASpike) {
   EXPECT_THAT(svg, testing::AllOf(testing::HasSubstr(" 20.9 "), testing::HasSubstr(" 243.1 ")));
 }
 
+TEST(Figures, AnIntervalThatReachesZeroDoesNotFillALogAxis) {
+  render::Series series;
+  series.add(1, 100, 90, 110);
+  series.add(2, 10, 0, 25);
+  series.add(3, 1, 0.5, 1.5);
+  render::Page page;
+  for (const Spacing spacing : {Spacing::kLog, Spacing::kLinear})
+    page.add("a", "", render::Plot{{"x"}, {"y", spacing}, {series}});
+  const std::vector<render::Series>& log = std::get<render::Plot>(page.figures[0].content).series;
+  ASSERT_EQ(log.size(), 2);
+  EXPECT_THAT(log[0].low, testing::ElementsAre(90, 10, 0.5));
+  EXPECT_THAT(log[1].x, testing::ElementsAre(2));
+  EXPECT_THAT(page.figures[0].svg, testing::HasSubstr("interval reaches 0"));
+  EXPECT_EQ(std::get<render::Plot>(page.figures[1].content).series[0].low, series.low);
+}
+
 TEST_F(Program, AReportIsRebuiltAndReplacedWithoutHarmToOtherFiles) {
   ASSERT_EQ(run("hessian --samples 1e4 --out a").status, 0);
   const std::string page = contents(path("a/report.html"));

@@ -48,6 +48,10 @@ struct Plot {
   /// Of the x axis if `across`, and else of the y axis.
   [[nodiscard]] Scale scale(bool across) const;
 
+  /// A log axis has no place for an interval's end at 0, and the band would fill the plot. Such an
+  /// interval keeps its upper part, and gets a mark at the foot of the plot.
+  void mark_ends_at_zero();
+
   [[nodiscard]] std::string svg() const;
 };
 

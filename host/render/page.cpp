@@ -68,8 +68,10 @@ std::string file_stem(std::string name) {
 
 }  // namespace
 
-void Page::add(const std::string& name, const std::string& caption, const Plot& plot) {
-  if (!plot.empty()) figures.push_back({file_stem(name), caption, plot.svg(), plot});
+void Page::add(const std::string& name, const std::string& caption, Plot plot) {
+  if (plot.empty()) return;
+  plot.mark_ends_at_zero();
+  figures.push_back({file_stem(name), caption, plot.svg(), plot});
 }
 
 void Page::add(const std::string& name, const std::string& caption, const HeatMap& map) {

@@ -31,7 +31,7 @@ struct Page {
   std::string settings;  // which the command reads
 
   /// These leave out what is empty.
-  void add(const std::string& name, const std::string& caption, const Plot& plot);
+  void add(const std::string& name, const std::string& caption, Plot plot);
   void add(const std::string& name, const std::string& caption, const HeatMap& map);
   void add(const std::string& name, const std::string& caption, const Picture& picture);
   void add(Table table);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "host/render/canvas.hpp"
 #include "host/render/figure.hpp"
@@ -219,6 +220,23 @@ Scale Plot::scale(bool across) const {
   const Scale usual(values, ends, axis.spacing, axis.linear_below);
   const bool needs_zero = !across && zero_line && usual.spacing() == Spacing::kLog;
   return needs_zero ? Scale(values, ends, Spacing::kSymlog) : usual;
+}
+
+void Plot::mark_ends_at_zero() {
+  const Scale across = scale(true);
+  const Scale up = scale(false);
+  if (up.spacing() != Spacing::kLog) return;
+  std::map<long, double> places;  // a mark's width apart
+  for (Series& each : series) {
+    for (std::size_t i = 0; i < each.low.size() && each.mark != Mark::kBars; ++i) {
+      if (!(each.low[i] <= 0 && up.shows(each.y[i]) && across.shows(each.x[i]))) continue;
+      each.low[i] = each.y[i];
+      places.emplace(std::lround(50 * across.place(each.x[i])), each.x[i]);
+    }
+  }
+  if (places.empty()) return;
+  Series& marks = series.emplace_back(Series{"interval reaches 0", Mark::kPoints, Series::kGuide});
+  for (const auto& place : places) marks.add(place.second, up.value_at(0.015));
 }
 
 std::string Plot::svg() const {
