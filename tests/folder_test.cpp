@@ -1,5 +1,6 @@
 // Nothing is lost: the user's files, another run's, and a run whose surroundings fail.
 #include "host/run/finished_run.hpp"
+#include "host/run/ledger.hpp"
 #include "host/runtime/machine.hpp"
 #include "tests/support/jobs.hpp"
 #include "tests/support/program.hpp"
@@ -15,6 +16,7 @@ std::set<std::string> files_in(const fs::path& folder) {
   for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
     if (file.is_regular_file()) names.insert(file.path().filename());
   }
+  names.erase(kLedgerFile);
   return names;
 }
 
@@ -83,6 +85,47 @@ TEST_F(Program, AUsersFileInTheWayIsSetAside) {
   EXPECT_EQ(contents(path("a/report.kept.html")), "report.html");
   EXPECT_EQ(contents(path("a/sweep.kept.csv")), "sweep.csv");
   EXPECT_FALSE(fs::exists(path("a/means.npy")));
+}
+
+TEST_F(Program, ForceKeepsWhatTheUserEdited) {
+  const std::string train =
+      "train --samples 64 --set pretrain.steps=2 --set fewshot.steps=2 --out a";
+  json_of(train);
+  const std::set<std::string> own = files_in(path("a"));
+  EXPECT_EQ(json_of(train + " --force")["warnings"].dump().find("kept"), std::string::npos);
+  EXPECT_EQ(files_in(path("a")), own);
+
+  // One byte each, with the size and the time as they were.
+  const auto edit = [&](const std::string& name) {
+    const fs::file_time_type time = fs::last_write_time(path(name));
+    std::string bytes = contents(path(name));
+    bytes.back() ^= 1;
+    fs::last_write_time(write(name, bytes), time);
+    return bytes;
+  };
+  std::map<std::string, std::string> kept{
+      {"a/config.kept.toml", edit("a/config.toml")},
+      {"a/basis.kept.npy", edit("a/basis.npy")},
+      {"a/report_files/phases.kept.tex", edit("a/report_files/phases.tex")}};
+  EXPECT_THAT(json_of("hessian --samples 100 --out a --force")["warnings"].dump(),
+              HasSubstr("basis.npy is kept as basis.kept.npy"));
+  EXPECT_FALSE(fs::exists(path("a/basis.npy")));
+  EXPECT_FALSE(fs::exists(path("a/means.kept.npy")));
+
+  kept["a/report_files/spectrum.kept.svg"] = edit("a/report_files/spectrum.svg");
+  EXPECT_THAT(run("report a").err, HasSubstr("kept as spectrum.kept.svg"));
+  json_of("hessian --samples 200 --out a --force");
+  for (const auto& [name, bytes] : kept) EXPECT_TRUE(contents(path(name)) == bytes) << name;
+}
+
+TEST_F(Program, ForceKeepsTheFilesOfARunWithoutChecksums) {
+  json_of("hessian --samples 100 --out a");
+  fs::remove(path("a") / kLedgerFile);
+  const std::string gradient = contents(path("a/gradient.npy"));
+  json_of("sample --out a --force");
+  EXPECT_TRUE(contents(path("a/gradient.kept.npy")) == gradient);
+  EXPECT_TRUE(fs::exists(path("a/report_files/spectrum.kept.svg")));
+  EXPECT_FALSE(fs::exists(path("a/gradient.npy")));
 }
 
 TEST_F(Program, OneRunAtATimeHoldsAFolder) {

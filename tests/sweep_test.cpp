@@ -76,6 +76,26 @@ TEST_F(Program, TheTableGrowsWhileASweepRuns) {
   EXPECT_EQ(std::ranges::count(contents(path("a/sweep.csv")), '\n'), 3);
 }
 
+TEST_F(Program, AnInterruptedForcedSweepLeavesTheEarlierRunWhole) {
+  json_of("hessian --samples 100 --set sweep.loss.t=[1,2,3] --out a");
+  const std::string result = contents(path("a/result.json"));
+  const std::string table = contents(path("a/sweep.csv"));
+  write("stop.sh",
+        "\"$@\" & pid=$!\nwhile ! cat a/*.csv | grep -qs ^2000, && kill -0 $pid; do sleep 0.01; "
+        "done\nkill -9 $pid\nwait");
+  run("hessian --backend cpu --set sweep.estimate.samples=[1000,2000,1e13] --out a --force",
+      "sh stop.sh");
+  EXPECT_EQ(contents(path("a/result.json")), result);
+  EXPECT_EQ(contents(path("a/sweep.csv")), table);
+  EXPECT_EQ(std::ranges::count(contents(path("a/sweep.unfinished.csv")), '\n'), 3);
+
+  const nlohmann::json again =
+      json_of("hessian --samples 100 --set sweep.loss.t=[1] --out a --force");
+  EXPECT_THAT(again["warnings"].dump(), testing::Not(HasSubstr("kept")));
+  EXPECT_EQ(std::ranges::count(contents(path("a/sweep.csv")), '\n'), 2);
+  EXPECT_FALSE(std::filesystem::exists(path("a/sweep.unfinished.csv")));
+}
+
 TEST_F(Program, BadSweepsAreRefusedWithARemedy) {
   expect_refusals(
       "hessian --out a",

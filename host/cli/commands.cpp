@@ -103,7 +103,8 @@ int run_claims(const std::string& paper, const Flags& flags) {
 int run_report(const Flags& flags) {
   threads_within_address_space(1);
   const view::SavedRun run = view::open_run(flags.out);
-  render::write_page(flags.out, view::page_of(command_behind(run.result), run));
+  const render::Page page = view::page_of(command_behind(run.result), run);
+  if (const auto kept = replace_report(flags.out, page.files())) note("warning: " + *kept);
   if (!flags.quiet) print((std::filesystem::path(flags.out) / render::kPageFile).string() + "\n");
   return 0;
 }

@@ -4,17 +4,11 @@
 
 #include <algorithm>
 #include <fstream>
-#include <list>
 #include <sstream>
-
-#include "host/io/files.hpp"
 
 namespace warmstart::render {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr const char* kFolder = "report_files/";
 constexpr std::string_view kListing = R"(<meta name="warmstart-files" content=")";
 
 constexpr const char* kStyle = R"(<style>
@@ -49,13 +43,13 @@ std::string page_body(const Page& page, bool links) {
   out += "<div class=\"figures\">\n";
   for (const Drawing& figure : page.figures) {
     out += fmt::format("<figure>\n{}<figcaption>{}{}</figcaption>\n</figure>\n", figure.svg,
-                       escape_xml(figure.caption), link(kFolder + figure.name + ".svg", "SVG"));
+                       escape_xml(figure.caption), link(kPageFolder + figure.name + ".svg", "SVG"));
   }
   out += "</div>\n";
   for (const Table& table : page.tables) {
     out += fmt::format("<figure>\n<figcaption>{}{}{}</figcaption>\n{}</figure>\n",
-                       escape_xml(table.caption), link(kFolder + table.name + ".csv", "CSV"),
-                       link(kFolder + table.name + ".tex", "LaTeX"), table.html());
+                       escape_xml(table.caption), link(kPageFolder + table.name + ".csv", "CSV"),
+                       link(kPageFolder + table.name + ".tex", "LaTeX"), table.html());
   }
   return out;
 }
@@ -94,10 +88,10 @@ std::string Page::fragment() const {
 
 std::map<std::string, std::string> Page::files() const {
   std::map<std::string, std::string> all;
-  for (const Drawing& figure : figures) all[kFolder + figure.name + ".svg"] = figure.svg;
+  for (const Drawing& figure : figures) all[kPageFolder + figure.name + ".svg"] = figure.svg;
   for (const Table& table : tables) {
-    all[kFolder + table.name + ".csv"] = table.csv();
-    all[kFolder + table.name + ".tex"] = table.latex();
+    all[kPageFolder + table.name + ".csv"] = table.csv();
+    all[kPageFolder + table.name + ".tex"] = table.latex();
   }
   std::string listing;
   for (const auto& file : all) listing += file.first + " ";
@@ -122,28 +116,15 @@ std::map<std::string, std::string> Page::files() const {
   return all;
 }
 
-void remove_page(const fs::path& folder) {
+std::vector<std::string> listed_files(const std::filesystem::path& folder) {
   std::ifstream page(folder / kPageFile);
   std::string line;
   for (int i = 0; i < 4 && !line.starts_with(kListing); ++i) std::getline(page, line);
-  if (!line.starts_with(kListing)) return;
-  std::error_code ignored;
+  if (!line.starts_with(kListing)) return {};
+  std::vector<std::string> listed;
   std::istringstream names(line.substr(kListing.size()));
-  for (std::string name; names >> name;) {
-    if (name == kFolder + fs::path(name).filename().string()) fs::remove(folder / name, ignored);
-  }
-  fs::remove(folder / kFolder, ignored);  // if that has left it empty
-  fs::remove(folder / kPageFile);
-}
-
-void write_page(const fs::path& folder, const Page& page) {
-  std::list<io::PendingFile> pending;
-  for (const auto& file : page.files()) {
-    fs::create_directories((folder / file.first).parent_path());
-    pending.emplace_back(folder / file.first, [&](std::ostream& out) { out << file.second; });
-  }
-  remove_page(folder);
-  for (io::PendingFile& file : pending) file.commit();
+  for (std::string name; names >> name && name.starts_with(kPageFolder);) listed.push_back(name);
+  return listed;
 }
 
 }  // namespace warmstart::render

@@ -11,6 +11,7 @@
 namespace warmstart::render {
 
 inline constexpr const char* kPageFile = "report.html";
+inline constexpr const char* kPageFolder = "report_files/";
 
 struct Drawing {
   std::string name;  // of its file
@@ -43,10 +44,7 @@ struct Page {
   [[nodiscard]] std::map<std::string, std::string> files() const;
 };
 
-/// Removes the folder's report, and the figures and tables that it lists. Other files stay.
-void remove_page(const std::filesystem::path& folder);
-
-/// Replaces them once the new ones are whole. Throws std::runtime_error.
-void write_page(const std::filesystem::path& folder, const Page& page);
+/// The paths of the figures and tables that the folder's report lists.
+std::vector<std::string> listed_files(const std::filesystem::path& folder);
 
 }  // namespace warmstart::render

@@ -42,11 +42,12 @@ std::string settings_text(const toml::table& root) {
   return out;
 }
 
-/// All but the result.
-void add_all_files(const FinishedRun& finished, RunFolder& run) {
+/// All but the result. Returns the settings as they are saved.
+toml::table add_all_files(const FinishedRun& finished, RunFolder& run) {
   const kernels::SerialBlas serial;
+  toml::table settings = with_own_inputs(finished.config, run);
   if (!finished.config.root.empty()) {
-    const std::string config = settings_text(with_own_inputs(finished.config, run));
+    const std::string config = settings_text(settings);
     // A sweep has no inputs of its own, and names the arrays that it was given.
     for (const auto& array : finished.config.arrays) {
       if (config.find(array.first) != std::string::npos) run.add_matrix(array.first, *array.second);
@@ -54,6 +55,7 @@ void add_all_files(const FinishedRun& finished, RunFolder& run) {
     run.add_text(kConfigFile, config + "\n\n" + finished.stamp);
   }
   if (finished.files) finished.files(run, finished.result);
+  return settings;
 }
 
 }  // namespace
@@ -62,16 +64,14 @@ void save_run(const fs::path& folder, FinishedRun& finished) {
   if (finished.saved) return;
   fs::create_directories(folder);
   RunFolder run(folder, finished.allowed_files);
-  add_all_files(finished, run);
+  const toml::table settings = add_all_files(finished, run);
   std::set<std::string> names = run.names();
   names.insert({kResultFile, render::kPageFile});
   finished.result["files"] = names;
   run.add_text(kResultFile, json_text(finished.result, 2) + "\n");
-  // A sweep has no copies of its input files, which may be the earlier run's.
-  const toml::table& settings = finished.config.root;
-  for (const std::string& warning :
-       run.commit(settings.contains("sweep") ? settings : toml::table()))
-    finished.result["warnings"].push_back(warning);
+  // Some runs have no copies of their input files, which may be the earlier run's.
+  if (const std::optional<std::string> warning = run.commit(settings))
+    finished.result["warnings"].push_back(*warning);
 }
 
 std::map<std::string, std::string> files_in_memory(const FinishedRun& finished) {

@@ -21,7 +21,7 @@ struct FinishedRun {
 };
 
 /// Writes every file in full before it replaces any. Lists them in the result, which then also gets
-/// the warnings of RunFolder::commit().
+/// the warning of RunFolder::commit().
 void save_run(const std::filesystem::path& folder, FinishedRun& finished);
 
 /// What save_run() would write, by name, less the copies of inputs.

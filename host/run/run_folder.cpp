@@ -7,6 +7,7 @@
 #include "host/io/array.hpp"
 #include "host/render/page.hpp"
 #include "host/run/checkpoint.hpp"
+#include "host/run/ledger.hpp"
 #include "host/run/older_runs.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -29,6 +30,25 @@ bool names_file(const toml::node& node, const fs::path& file) {
   return node.is_string() && fs::equivalent(node.as_string()->get(), file, ignored);
 }
 
+/// The page, and the files that it or the ledger lists. Neither may lead out of the folder.
+std::set<std::string> files_of_report(const fs::path& folder, const Ledger& ledger) {
+  std::set<std::string> names = ledger.names();
+  for (const std::string& name : render::listed_files(folder)) names.insert(name);
+  std::erase_if(names, [&](const std::string& name) {
+    return name != render::kPageFolder + fs::path(name).filename().string() ||
+           fs::is_directory(folder / name);
+  });
+  names.insert(render::kPageFile);
+  return names;
+}
+
+/// These may be removed, so an edited list must not lead out of its folder.
+void keep_plain_names(std::set<std::string>& names, const fs::path& folder) {
+  std::erase_if(names, [&](const std::string& name) {
+    return name.find('/') != std::string::npos || fs::is_directory(folder / name);
+  });
+}
+
 }  // namespace
 
 Json read_result(const fs::path& folder) {
@@ -48,10 +68,7 @@ std::set<std::string> files_of_run(const fs::path& folder) try {
   const Json result = read_result(folder);
   if (!result.contains("files")) return files_of_older_run(folder, result);
   auto names = result["files"].get<std::set<std::string>>();
-  // These may be removed, so an edited result must not lead out of its folder.
-  std::erase_if(names, [&](const std::string& name) {
-    return name.find('/') != std::string::npos || fs::is_directory(folder / name);
-  });
+  keep_plain_names(names, folder);
   return names;
 } catch (const std::invalid_argument&) {
   return {};
@@ -95,57 +112,61 @@ std::set<std::string> RunFolder::names() const {
   return names;
 }
 
-std::vector<std::string> RunFolder::commit(const toml::table& needed) {
-  std::set<std::string> earlier = files_of_run(folder_);
-  // A sweep writes its table as it goes, so this one or an unfinished one may have left it.
-  if (fs::exists(folder_ / kSweepFile) &&
-      (files_.contains(kSweepFile) || checkpoint_is_of_sweep(folder_ / kCheckpointFile)))
-    earlier.insert(kSweepFile);
+std::optional<std::string> RunFolder::commit(const toml::table& needed) {
   for (const auto& file : files_) {
     if (fs::is_directory(folder_ / file.first))
       throw std::runtime_error(
           fmt::format("cannot write {}, which is a folder", (folder_ / file.first).string()));
   }
-  render::remove_page(folder_);
-  std::vector<std::string> warnings;
-  const auto spare = [&](const std::string& name) {
-    if (!earlier.contains(name) && fs::exists(fs::symlink_status(folder_ / name)))
-      warnings.push_back(set_aside(folder_ / name));
-  };
-  spare(render::kPageFile);
-  for (const auto& file : files_) spare(file.first);
+  Ledger ledger(folder_);
+  std::set<std::string> earlier = ledger.names();
+  earlier.merge(files_of_run(folder_));
+  keep_plain_names(earlier, folder_);
+  earlier.merge(files_of_report(folder_, ledger));
 
   // The result goes first and comes last, so a folder that has one is never a mix of two runs.
-  fs::remove(folder_ / kResultFile);
+  ledger.remove(kResultFile);
   for (const std::string& name : earlier) {
-    if (!files_.contains(name) && !names_file(needed, folder_ / name)) fs::remove(folder_ / name);
+    if (!files_.contains(name) && !names_file(needed, folder_ / name)) ledger.remove(name);
   }
+  std::error_code ignored;
+  fs::remove(folder_ / render::kPageFolder, ignored);  // if that has left it empty
   for (auto& file : files_) {
-    if (file.first != kResultFile) file.second.commit();
+    if (file.first != kResultFile) ledger.replace(file.first, file.second);
   }
-  files_.at(kResultFile).commit();
+  ledger.replace(kResultFile, files_.at(kResultFile));
+  ledger.compact();
   fs::remove(folder_ / kCheckpointFile);
   // A killed run can leave a NAME.PID.part behind.
   std::vector<std::string> ours = allowed_;
   for (const auto& file : files_) ours.push_back(file.first);
-  ours.emplace_back(kCheckpointFile);
+  ours.insert(ours.end(), {kCheckpointFile, kUnfinishedSweepFile, kLedgerFile});
   for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder_), {})) {
     if (file.extension() == ".part" && std::ranges::count(ours, file.stem().stem().string()) > 0)
       fs::remove(file);
   }
-  return warnings;
+  return ledger.warning();
 }
 
-std::string set_aside(const fs::path& file) {
-  for (int n = 1;; ++n) {
-    fs::path kept = file;
-    kept.replace_extension(
-        fmt::format("kept{}{}", n == 1 ? "" : fmt::format("-{}", n), file.extension().string()));
-    if (fs::exists(fs::symlink_status(kept))) continue;
-    fs::rename(file, kept);
-    return fmt::format("no earlier run wrote {}, so it was kept as {}", file.string(),
-                       kept.filename().string());
+std::optional<std::string> replace_report(const fs::path& folder,
+                                          const std::map<std::string, std::string>& files) {
+  std::map<std::string, io::PendingFile> pending;
+  for (const auto& file : files) {
+    fs::create_directories((folder / file.first).parent_path());
+    pending.try_emplace(file.first, folder / file.first,
+                        [&](std::ostream& out) { out << file.second; });
   }
+  Ledger ledger(folder);
+  for (const std::string& name : files_of_report(folder, ledger)) {
+    if (!pending.contains(name)) ledger.remove(name);
+  }
+  // A folder that has the page has its figures too.
+  for (auto& file : pending) {
+    if (file.first != render::kPageFile) ledger.replace(file.first, file.second);
+  }
+  ledger.replace(render::kPageFile, pending.at(render::kPageFile));
+  ledger.compact();
+  return ledger.warning();
 }
 
 }  // namespace warmstart

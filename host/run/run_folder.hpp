@@ -11,6 +11,7 @@ namespace warmstart {
 inline constexpr const char* kResultFile = "result.json";
 inline constexpr const char* kConfigFile = "config.toml";
 inline constexpr const char* kSweepFile = "sweep.csv";
+inline constexpr const char* kUnfinishedSweepFile = "sweep.unfinished.csv";
 
 /// Throws std::invalid_argument if the folder has no result that this release can read.
 Json read_result(const std::filesystem::path& folder);
@@ -35,8 +36,8 @@ class RunFolder {
   [[nodiscard]] std::set<std::string> names() const;
 
   /// Puts the files in place, and removes those of an earlier run that this one lacks, unless a
-  /// path in `needed` names them. Returns a warning for each of the user's files that it set aside.
-  std::vector<std::string> commit(const toml::table& needed);
+  /// path in `needed` names them. Returns a warning if it set aside any of the user's work.
+  std::optional<std::string> commit(const toml::table& needed);
 
   std::map<std::string, std::string> held;
 
@@ -46,8 +47,9 @@ class RunFolder {
   std::map<std::string, io::PendingFile> files_;
 };
 
-/// Renames a user's file that is about to be replaced: means.npy to means.kept.npy, or to
-/// means.kept-2.npy if that is taken. Returns a warning that says so.
-std::string set_aside(const std::filesystem::path& file);
+/// Replaces the folder's report once the new one is whole, with a warning as for commit(). `files`
+/// are the contents by path. Throws std::runtime_error.
+std::optional<std::string> replace_report(const std::filesystem::path& folder,
+                                          const std::map<std::string, std::string>& files);
 
 }  // namespace warmstart

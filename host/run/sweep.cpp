@@ -61,7 +61,7 @@ class Sweep {
         run_(run),
         grid_(config, command.keys),
         points_(grid_.size()),
-        table_(command, folder.empty() ? folder : folder / kSweepFile),
+        table_(command, folder),
         resumable_(checkpoints_of(run), "sweep",
                    [this](Archive& archive) {
                      archive("clock", clock_);
@@ -180,6 +180,7 @@ class Sweep {
     }
     if (common.size() > kShown)
       lines.push_back(fmt::format("the points have {} more warnings", common.size() - kShown));
+    if (const std::optional<std::string> kept = table_.warning()) lines.push_back(*kept);
     return lines;
   }
 
@@ -206,20 +207,12 @@ FinishedRun run_sweep(const Command& command, Config config, const std::filesyst
                       const RunOptions& run) {
   pin_paths(config.root, "", config, command.keys);
   config.cache = std::make_shared<InputCache>();
-  // The table is written as the points finish, long before the folder's other files.
-  const std::filesystem::path table = folder / kSweepFile;
-  const bool foreign = !folder.empty() && std::filesystem::exists(table) &&
-                       !files_of_run(folder).contains(kSweepFile) &&
-                       !checkpoint_is_of_sweep(folder / kCheckpointFile);
-  Sweep sweep(command, config, folder, run);
-  const std::string kept = foreign ? set_aside(table) : "";
-  FinishedRun finished{.result = std::move(sweep).run()};
+  FinishedRun finished{.result = Sweep(command, config, folder, run).run()};
   finished.files = [&command](RunFolder& saved, const Json& result) {
     saved.add(kSweepFile, [&](std::ostream& out) {
       SweepTable(command, "").write(out, result["points"].get_ref<const Json::array_t&>());
     });
   };
-  if (foreign) finished.result["warnings"].push_back(kept);
   config.cache.reset();
   finished.config = std::move(config);
   return finished;

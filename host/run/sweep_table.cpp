@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <fstream>
-
 #include "host/runtime/session.hpp"
 
 namespace warmstart {
@@ -61,6 +59,18 @@ std::string setting_label(const Json& value, std::size_t place) {
   return fmt::format("{} {}", value[0].is_array() ? "matrix" : "list", place + 1);
 }
 
+SweepTable::SweepTable(const Command& command, const std::filesystem::path& folder)
+    : command_(command) {
+  if (folder.empty()) return;
+  file_ =
+      folder / (std::filesystem::exists(folder / kResultFile) ? kUnfinishedSweepFile : kSweepFile);
+  ledger_.emplace(folder);
+}
+
+std::optional<std::string> SweepTable::warning() const {
+  return ledger_ ? ledger_->warning() : std::nullopt;
+}
+
 void SweepTable::write(std::ostream& out, std::span<const Json> points) const {
   const std::vector<std::string> columns = columns_of(command_, points);
   out << csv_line(columns);
@@ -71,14 +81,15 @@ void SweepTable::write(std::ostream& out, std::span<const Json> points) const {
 
 void SweepTable::add(const Json& point, const std::vector<Json>& points) try {
   // Until some point succeeds, the whole sweep may yet be refused.
-  if (file_.empty() || (columns_.empty() && !point.contains("format"))) return;
+  if (!ledger_ || (columns_.empty() && !point.contains("format"))) return;
   const Json row = sweep_row(command_, point);
   if (add_columns(columns_, row)) {
     std::filesystem::create_directories(file_.parent_path());
-    io::PendingFile(file_, [&](std::ostream& out) { write(out, points); }).commit();
+    io::PendingFile table(file_, [&](std::ostream& out) { write(out, points); });
+    ledger_->replace(file_.filename(), table);
     columns_ = columns_of(command_, points);
-  } else if (!(std::ofstream(file_, std::ios::app) << row_text(columns_, row) << std::flush)) {
-    throw std::runtime_error("cannot write " + file_.string());
+  } else {
+    ledger_->append(file_.filename(), row_text(columns_, row));
   }
 } catch (const std::runtime_error& error) {
   throw Fatal(error.what());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/run/command.hpp"
+#include "host/run/ledger.hpp"
 
 namespace warmstart {
 
@@ -13,9 +14,9 @@ std::string setting_label(const Json& value, std::size_t place);
 
 class SweepTable {
  public:
-  /// With an empty `file`, add() does nothing.
-  SweepTable(const Command& command, std::filesystem::path file)
-      : command_(command), file_(std::move(file)) {}
+  /// With an empty `folder`, add() does nothing. A finished run in the folder stays whole, since
+  /// the table then grows under another name.
+  SweepTable(const Command& command, const std::filesystem::path& folder);
 
   /// Appends the row, or writes the file anew if the columns have grown. `points` has the new one,
   /// and null for those to come. Throws Fatal.
@@ -23,9 +24,13 @@ class SweepTable {
 
   void write(std::ostream& out, std::span<const Json> points) const;
 
+  /// If the user's work was in the way.
+  [[nodiscard]] std::optional<std::string> warning() const;
+
  private:
   const Command& command_;
   std::filesystem::path file_;
+  std::optional<Ledger> ledger_;
   std::vector<std::string> columns_;
 };
 

@@ -96,7 +96,8 @@ void save_with_report(const Command& command, const std::filesystem::path& folde
   if (finished.saved && std::filesystem::exists(folder / render::kPageFile)) return;
   save_run(folder, finished);
   try {
-    render::write_page(folder, page_of(command, open_run(folder)));
+    if (const auto kept = replace_report(folder, page_of(command, open_run(folder)).files()))
+      finished.result["warnings"].push_back(*kept);
   } catch (const std::exception& error) {
     throw std::runtime_error(
         fmt::format("the run is saved, but its report is not: {}; try warmstart report {}",
