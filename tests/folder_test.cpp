@@ -128,6 +128,17 @@ TEST_F(Program, ForceKeepsTheFilesOfARunWithoutChecksums) {
   EXPECT_FALSE(fs::exists(path("a/gradient.npy")));
 }
 
+TEST_F(Program, APathThatMayNameTwoFilesIsRefused) {
+  write("in/a.toml", "data = { dim = 2, means = 'mu.csv' }");
+  for (const char* name : {"in/mu.csv", "mu.csv", "in/other.csv", "other.csv"})
+    write(name, "1\n-1\n");
+  json_of("hessian in/a.toml --samples 100");
+  expect_refusals("hessian in/a.toml",
+                  {{"--set data.means=other.csv", "working folder", "whole path"}});
+  fs::remove(path("other.csv"));
+  json_of("hessian in/a.toml --samples 100 --set data.means=other.csv");
+}
+
 TEST_F(Program, OneRunAtATimeHoldsAFolder) {
   {
     const FolderClaim other(path("a/b"), {}, false);

@@ -64,8 +64,9 @@ TEST_F(Program, AFailedPointIsRecordedAndTheRestGoOn) {
   EXPECT_EQ(std::ranges::count(table, '\n'), 4);
   EXPECT_THAT(table, testing::AllOf(testing::StartsWith("data.means,"),
                                     HasSubstr(",smallest.value,"), HasSubstr("\n'=1+1,")));
-  EXPECT_EQ(untimed(json_of("hessian a/config.toml")["points"][1]),
-            untimed(nlohmann::json(points[1])));
+  nlohmann::json again = points[1];
+  again["settings"]["data.means"] = std::filesystem::canonical(path("in/=mu.csv")).string();
+  EXPECT_EQ(untimed(json_of("hessian a/config.toml")["points"][1]), untimed(again));
 }
 
 TEST_F(Program, TheTableGrowsWhileASweepRuns) {
@@ -94,6 +95,27 @@ TEST_F(Program, AnInterruptedForcedSweepLeavesTheEarlierRunWhole) {
   EXPECT_THAT(again["warnings"].dump(), testing::Not(HasSubstr("kept")));
   EXPECT_EQ(std::ranges::count(contents(path("a/sweep.csv")), '\n'), 2);
   EXPECT_FALSE(std::filesystem::exists(path("a/sweep.unfinished.csv")));
+}
+
+TEST_F(Program, ASweepOverFilesShowsNoFoldersAboveThem) {
+  write("in/one/mu.csv", "1\n-1\n");
+  write("in/two/mu.csv", "2\n-2\n");
+  write("in/bad.csv", "2\nx\n");
+  const std::string above = path("").parent_path().filename();
+  for (const std::string& folder : {std::string("in/"), path("in/").string()}) {
+    write("a.toml", fmt::format("data.dim = 2\n[sweep]\n'data.means' = ['{0}one/mu.csv', "
+                                "'{0}two/mu.csv', '{0}bad.csv']",
+                                folder));
+    const nlohmann::json result = json_of("hessian a.toml --samples 100 --out a --force");
+    EXPECT_EQ(result["points"][1]["settings"]["data.means"], folder + "two/mu.csv");
+    for (const char* name :
+         {"a/report.html", "a/report_files/points.tex", "a/report_files/points.csv"}) {
+      EXPECT_THAT(contents(path(name)), HasSubstr("two/mu.csv")) << name;
+      EXPECT_EQ(contents(path(name)).find(above), std::string::npos) << name;
+    }
+    EXPECT_EQ(untimed(json_of("hessian a/config.toml")["points"][1]["loss"]),
+              untimed(result["points"][1]["loss"]));
+  }
 }
 
 TEST_F(Program, BadSweepsAreRefusedWithARemedy) {

@@ -10,6 +10,7 @@
 #include "host/commands/table.hpp"
 #include "host/run/examples.hpp"
 #include "host/run/job.hpp"
+#include "host/run/paths.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/view/report.hpp"
 #include "host/view/terminal.hpp"
@@ -82,7 +83,9 @@ int deliver(const Command& command, FinishedRun finished, const Flags& flags) {
 int run_experiment(const Command& command, const Flags& flags, Team* team) {
   Config config = flags.file.empty() ? parse_config(example_text(command.name), "the example")
                                      : read_config(flags.file);
+  toml::table before = config.root;
   for (const std::string& setting : flags.settings) apply_setting(config, setting);
+  refuse_ambiguous_paths(std::move(before), config, command.keys);
   if (!flags.out.empty()) handle_signals(OnSignal::kCheckpoint);
   FinishedRun finished = run_with_progress(command, std::move(config), flags, team);
   if (!command.note_without_out.empty() && flags.out.empty() && !flags.quiet)

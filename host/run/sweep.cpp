@@ -4,8 +4,7 @@
 
 #include <sstream>
 
-#include "host/io/array.hpp"
-#include "host/run/checkpoint.hpp"
+#include "host/run/paths.hpp"
 #include "host/run/sweep_table.hpp"
 #include "host/run/watcher.hpp"
 #include "host/runtime/backends.hpp"
@@ -35,23 +34,6 @@ Json run_point(const Command& command, const Grid& grid, std::int64_t index,
   return point;
 }
 
-/// A sweep's files can differ from point to point, so its saved settings refer to them where they
-/// are.
-void pin_paths(toml::node& node, const std::string& name, const Config& config, const Keys& keys) {
-  const std::filesystem::path& folder = config.folder;
-  if (auto* text = node.as_string(); text != nullptr && is_path(keys, name, text->get()) &&
-                                     !config.arrays.contains(text->get()) &&
-                                     io::locate_array(folder / text->get())) {
-    *text = std::filesystem::absolute(folder / text->get()).lexically_normal().string();
-  } else if (toml::table* table = node.as_table()) {
-    for (auto&& entry : *table)
-      pin_paths(entry.second, (name.empty() ? "" : name + ".") + std::string(entry.first), config,
-                keys);
-  } else if (toml::array* list = node.as_array()) {
-    for (toml::node& entry : *list) pin_paths(entry, name, config, keys);
-  }
-}
-
 class Sweep {
  public:
   Sweep(const Command& command, const Config& config, const std::filesystem::path& folder,
@@ -71,6 +53,10 @@ class Sweep {
         done_(std::ranges::count_if(points_, [](const Json& point) { return !point.is_null(); })) {}
 
   Json run() && {
+    // The run that made the checkpoint may have reached the same files by other paths.
+    for (std::int64_t i = 0; i < grid_.size(); ++i) {
+      if (!points_[i].is_null()) points_[i]["settings"] = grid_.settings_at(i);
+    }
     Session& session = *run_.session;
     // With fewer points than ranks, the ranks share each point's samples instead.
     if (session.team != nullptr && grid_.size() >= session.team->place().size) {
@@ -115,7 +101,10 @@ class Sweep {
     const std::optional<std::int64_t> index = next();
     if (!index) return;
     Entries request{{"backend", backend_}, {"point", std::to_string(*index)}};
-    if (first) request["file"] = (std::ostringstream() << config_.root).str();
+    if (first) {
+      request["file"] = (std::ostringstream() << config_.root).str();
+      request["folder"] = std::filesystem::current_path() / config_.folder;
+    }
     dealt_[rank] = *index;
     team_->ask(rank, request);
   }
@@ -205,7 +194,6 @@ class Sweep {
 
 FinishedRun run_sweep(const Command& command, Config config, const std::filesystem::path& folder,
                       const RunOptions& run) {
-  pin_paths(config.root, "", config, command.keys);
   config.cache = std::make_shared<InputCache>();
   FinishedRun finished{.result = Sweep(command, config, folder, run).run()};
   finished.files = [&command](RunFolder& saved, const Json& result) {
@@ -213,6 +201,8 @@ FinishedRun run_sweep(const Command& command, Config config, const std::filesyst
       SweepTable(command, "").write(out, result["points"].get_ref<const Json::array_t&>());
     });
   };
+  // The files can differ from point to point, so the saved settings refer to them where they are.
+  pin_paths(config, command.keys);
   config.cache.reset();
   finished.config = std::move(config);
   return finished;
@@ -221,6 +211,7 @@ FinishedRun run_sweep(const Command& command, Config config, const std::filesyst
 Entries PointServer::answer(const Entries& request, const RunOptions& run) {
   if (request.contains("file")) {
     Config config = parse_config(request.at("file"), "the sweep");
+    config.folder = request.at("folder");
     config.cache = std::make_shared<InputCache>();
     grid_.emplace(std::move(config), command_.keys);
   }

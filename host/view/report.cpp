@@ -4,6 +4,7 @@
 #include "host/run/checkpoint.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/view/parts.hpp"
+#include "host/view/short_paths.hpp"
 #include "host/view/sweep_page.hpp"
 
 namespace warmstart::view {
@@ -33,7 +34,10 @@ std::string method_text(const View& view, const Json& result, const Json& first)
 }
 
 Page make_page(const Command& command, const SavedRun& run) {
-  const Json& points = at(run.result, "points");
+  const std::string settings = run.file(kConfigFile).value_or("");
+  const ShortPaths paths(settings, command.keys);
+  const std::optional<Json> shortened = paths.points(at(run.result, "points"));
+  const Json& points = shortened ? *shortened : at(run.result, "points");
   const auto sound = std::find_if(points.begin(), points.end(),
                                   [](const Json& point) { return point.contains("format"); });
   const Json& first = sound == points.end() ? run.result : *sound;
@@ -43,9 +47,10 @@ Page make_page(const Command& command, const SavedRun& run) {
   page.method = method_text(view, run.result, first);
   page.command = fmt::format("warmstart {} {}", command.name, kConfigFile);
   // A settings file that an editor has saved in another encoding must not spoil the page.
-  page.settings = Json::parse(json_text(run.file(kConfigFile).value_or("")));
+  page.settings = Json::parse(json_text(paths.text(settings)));
   if (run.result.contains("failure")) page.warnings.push_back(text(run.result, "failure"));
-  for (const Json& warning : at(run.result, "warnings")) page.warnings.push_back(text(warning));
+  for (const Json& warning : at(run.result, "warnings"))
+    page.warnings.push_back(paths.text(text(warning)));
   if (points.empty()) {
     view.page(run, page);
   } else if (view.sweep_page != nullptr) {
