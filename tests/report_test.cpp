@@ -101,6 +101,21 @@ TEST(Figures, AnIntervalThatReachesZeroDoesNotFillALogAxis) {
   EXPECT_EQ(std::get<render::Plot>(page.figures[1].content).series[0].low, series.low);
 }
 
+TEST_F(Program, AReportReadsOnlyTheSamplesThatItDraws) {
+  const nlohmann::json result = json_of("sample --set sample.count=3000 --out a");
+  const std::string figure = contents(path("a/report_files/samples.svg"));
+  // The same samples, and then a hole that no memory could hold and that takes no room on disk.
+  std::string bytes = contents(path("a/samples.npy"));
+  bytes.replace(bytes.find("(3000,"), 6, "(3000000000,");
+  bytes.erase(bytes.find('\n') - 6, 6);
+  const std::uintmax_t row = 8 * result["dim"].get<std::uintmax_t>();
+  std::filesystem::resize_file(write("a/samples.npy", bytes),
+                               bytes.size() + (3'000'000'000 - 3000) * row);
+  std::filesystem::remove(path("a/report_files/samples.svg"));
+  EXPECT_EQ(run("report a").status, 0);
+  EXPECT_TRUE(contents(path("a/report_files/samples.svg")) == figure);
+}
+
 TEST_F(Program, AReportIsRebuiltAndReplacedWithoutHarmToOtherFiles) {
   ASSERT_EQ(run("hessian --samples 1e4 --out a").status, 0);
   const std::string page = contents(path("a/report.html"));

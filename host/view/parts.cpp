@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <sstream>
 
 #include "host/estimate/batches.hpp"
 #include "host/io/lines.hpp"
@@ -56,6 +57,12 @@ Table summary_table(const Json& result, const Fields& fields) {
   return table;
 }
 
+std::unique_ptr<std::istream> open_file(const SavedRun& run, const std::string& name) {
+  if (run.stream) return run.stream(name);
+  const std::optional<std::string> bytes = run.file(name);
+  return bytes ? std::make_unique<std::istringstream>(*bytes) : nullptr;
+}
+
 std::string_view Row::text(std::string_view column) const {
   const auto index =
       static_cast<std::size_t>(std::ranges::find(columns_, column) - columns_.begin());
@@ -71,10 +78,11 @@ double Row::number(std::string_view column) const {
 
 void Row::for_each(const SavedRun& run, const std::string& file,
                    const std::function<void(const Row&)>& visit) {
-  const std::string bytes = run.file(file).value_or("");
+  const std::unique_ptr<std::istream> in = open_file(run, file);
   Row row;
-  for (const io::Line& line : io::lines_of(bytes)) {
-    row.cells_ = io::split(line.text, ',');
+  for (std::string line; in && std::getline(*in, line);) {
+    row.cells_ = io::split(line, ',');
+    if (row.cells_.empty()) continue;
     if (row.columns_.empty()) {
       row.columns_ = row.cells_;
       continue;

@@ -18,6 +18,9 @@ void add_point(Series& series, double x, const Json& json, const std::string& na
 /// A row for each of the fields that the result has.
 Table summary_table(const Json& result, const Fields& fields);
 
+/// Null if the run has no such file.
+std::unique_ptr<std::istream> open_file(const SavedRun& run, const std::string& name);
+
 /// A row of one of our own CSV files.
 class Row {
  public:

@@ -1,5 +1,7 @@
 #include "host/view/report.hpp"
 
+#include <fstream>
+
 #include "host/bad_input.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/runtime/machine.hpp"
@@ -78,15 +80,28 @@ SavedRun open_run(const std::filesystem::path& folder) {
   };
   // A new run removes the result before it replaces any other file.
   const std::size_t opened = mark();
-  return {read_result(folder), [=](const std::string& name) {
-            std::optional<std::string> bytes;
-            if (std::filesystem::exists(folder / name))
-              bytes = io::read_file(folder / name, available_memory() / 1.5);
-            if (mark() == opened) return bytes;
-            throw bad_input(
-                "the run in {} was replaced or removed after it was loaded; load it again",
-                folder.string());
-          }};
+  const auto check = [=] {
+    if (mark() == opened) return;
+    throw bad_input("the run in {} was replaced or removed after it was loaded; load it again",
+                    folder.string());
+  };
+  const auto file = [=](const std::string& name) {
+    std::optional<std::string> bytes;
+    if (std::filesystem::exists(folder / name))
+      bytes = io::read_file(folder / name, available_memory() / 1.5);
+    check();
+    return bytes;
+  };
+  const auto stream = [=](const std::string& name) {
+    std::unique_ptr<std::istream> in;
+    if (std::filesystem::exists(folder / name))
+      in = std::make_unique<std::ifstream>(folder / name, std::ios::binary);
+    check();
+    if (in && !*in)
+      throw bad_input("cannot open {}; check its permissions", (folder / name).string());
+    return in;
+  };
+  return {read_result(folder), file, stream};
 }
 
 Page page_of(const Command& command, const SavedRun& run) try {

@@ -52,6 +52,10 @@ using Fields = std::vector<Field>;
 struct SavedRun {
   Json result;
   std::function<std::optional<std::string>(const std::string&)> file;  // by name, if the run has it
+
+  /// The same for a file that may be too large to hold, and null in place of none. Empty for a run
+  /// that is in memory.
+  std::function<std::unique_ptr<std::istream>(const std::string&)> stream = {};
 };
 
 struct View {

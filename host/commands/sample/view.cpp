@@ -46,15 +46,18 @@ void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Pa
              render::Picture{*png, named ? labels : std::vector<std::string>()});
     return;
   }
-  std::optional<std::string> bytes = run.file("samples.npy");
-  if (!bytes) return;
-  const io::Array array = io::parse_npy(std::move(*bytes), "samples.npy");
-  const Index block = array.rows() / std::ssize(labels);
+  const std::unique_ptr<std::istream> in = open_file(run, "samples.npy");
+  if (!in) return;
+  io::NpyRows file(*in, "samples.npy");
+  const Index block = file.rows() / std::ssize(labels);
   const Index each =
-      std::min({block, 3000 / std::ssize(labels), std::max<Index>(2, 2'000'000 / array.columns())});
-  Matrix x = Matrix::NullaryExpr(each * std::ssize(labels), array.columns(), [&](Index i, Index j) {
-    return array.at(i / each * block + i % each, j);
-  });
+      std::min({block, 3000 / std::ssize(labels), std::max<Index>(2, 2'000'000 / file.columns())});
+  Matrix x(each * std::ssize(labels), file.columns());
+  for (Index k = 0; k < std::ssize(labels); ++k) {
+    const io::Array first = file.read(k * block, each);
+    x.middleRows(k * each, each) =
+        Matrix::NullaryExpr(each, x.cols(), [&](Index i, Index j) { return first.at(i, j); });
+  }
   if (each == 0 || !std::isfinite(x.squaredNorm())) return;
   Plot plot{{"first coordinate", Spacing::kLinear},
             {x.cols() == 1 ? "sample" : "second coordinate", Spacing::kLinear}};
