@@ -9,6 +9,7 @@
 #include "host/io/array.hpp"
 #include "host/python/bindings.hpp"
 #include "host/run/job.hpp"
+#include "host/run/paths.hpp"
 #include "host/run/progress.hpp"
 #include "host/run/sweep_table.hpp"
 #include "host/run/watcher.hpp"
@@ -125,7 +126,9 @@ Finished run_file(const std::string& command, const std::optional<fs::path>& fil
   Config config = file ? read_config(*file)
                        : parse_config(embedded ? example_text(command) : "", "the example");
   for (const std::string& table : tables) config.root.insert(table, toml::table{});
+  toml::table before = config.root;
   add_settings(config, settings, arrays);
+  refuse_ambiguous_paths(std::move(before), config, command_named(command).keys);
   if (network) attach_network(config, network);
   Watcher watcher{.see = [&](const Json& state, const Model& model, const Vector& center) {
     const nb::gil_scoped_acquire gil;

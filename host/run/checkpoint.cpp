@@ -158,10 +158,4 @@ Entries checkpoint_settings(const std::filesystem::path& file) {
   return unpack(read_entries(file).state["settings"]).value();
 }
 
-bool checkpoint_is_of_sweep(const std::filesystem::path& file) try {
-  return std::filesystem::exists(file) && read_entries(file).state["0"] == "sweep";
-} catch (const std::invalid_argument&) {
-  return false;
-}
-
 }  // namespace warmstart

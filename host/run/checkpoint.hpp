@@ -30,7 +30,4 @@ Checkpoint read_checkpoint(const std::filesystem::path& file, const Entries& set
 
 Entries checkpoint_settings(const std::filesystem::path& file);
 
-/// False also if there is no such file, or if it is damaged.
-bool checkpoint_is_of_sweep(const std::filesystem::path& file);
-
 }  // namespace warmstart

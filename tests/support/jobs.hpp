@@ -29,7 +29,9 @@ inline void expect_same_run(const std::filesystem::path& found,
   EXPECT_EQ(std::distance(Listing(found), {}), std::distance(Listing(wanted), {}));
   for (const auto& file : Listing(wanted)) {
     const std::string name = file.path().filename();
-    if (name == "result.json" || name == "sweep.csv" || name.starts_with("report")) continue;
+    if (name == "result.json" || name == "sweep.csv" || name.starts_with("report") ||
+        name == ".warmstart.sums")
+      continue;
     EXPECT_TRUE(contents(found / name) == contents(file)) << name;
   }
 }
