@@ -46,6 +46,9 @@ struct TextLayout {
   /// The file holds labels, whose number the caller checks. That leaves no doubt about its rows.
   bool labels = false;
 
+  /// A run has begun on this file, and took whatever is in doubt for data.
+  bool settled = false;
+
   /// The columns to read, by name or by their position in the file. Empty means all.
   std::vector<std::variant<std::size_t, std::string>> columns = {};
 

@@ -81,7 +81,7 @@ Array parse_text(std::string bytes, const std::string& name, const TextLayout& l
   }
   TextTable table(text, name, layout);
   check_numbers(table);
-  refuse_doubts(table);
+  if (!table.layout.settled) refuse_doubts(table);
 
   TextLayout taken;
   if (!layout.columns.empty() || table.taken.size() < table.columns.size())

@@ -39,8 +39,9 @@ struct Config {
   std::vector<std::string> warnings = {};  // about the files that were read
   Watcher* watcher = nullptr;
   std::shared_ptr<Network> network = {};  // in place of a score model
-  bool began_in_format_1 =
-      false;  // it resumes such a checkpoint, whose sums fix the loss and model
+
+  /// It resumes a checkpoint of that format, so its keys mean what they did then.
+  bool began_in_format_1 = false;
 };
 
 Config parse_config(std::string_view text, const std::string& name);

@@ -37,7 +37,8 @@ Matrix inline_matrix(const toml::array& rows, const std::string& key) {
 }
 
 io::Array load(Config& config, const std::string& path, const std::string& key,
-               const io::TextLayout& layout) try {
+               io::TextLayout layout) try {
+  layout.settled = config.began_in_format_1;
   if (const auto found = config.arrays.find(path); found != config.arrays.end()) {
     const Matrix& m = *found->second;
     return io::pick_columns(

@@ -31,8 +31,9 @@ void for_each_path(toml::table& root, const Keys& keys,
 
 void pin_paths(Config& config, const Keys& keys) {
   for_each_path(config.root, keys, [&](const std::string& /*key*/, std::string& path) {
-    if (!config.arrays.contains(path) && io::locate_array(config.folder / path))
-      path = std::filesystem::absolute(config.folder / path).lexically_normal().string();
+    const std::filesystem::path whole = std::filesystem::absolute(config.folder / path);
+    if (!config.arrays.contains(path) && (io::locate_array(whole) || is_directory(whole)))
+      path = whole.lexically_normal().string();
   });
 }
 
