@@ -63,11 +63,4 @@ std::optional<double> Task::risk(const Vector& predictor) const {
   return covariance->quadratic(predictor - *target);
 }
 
-Vector fitted_teacher(const Covariance& sigma, const Vector& correlation, double cutoff) {
-  const auto values = sigma.values().array();
-  const Vector along = sigma.to_eigenbasis(correlation);
-  return sigma.from_eigenbasis(
-      Vector((values > 0 && values >= cutoff * values(0)).select(along.array() / values, 0)));
-}
-
 }  // namespace warmstart::finetune

@@ -56,7 +56,4 @@ struct Task {
   [[nodiscard]] std::optional<double> risk(const Vector& predictor) const;
 };
 
-/// The least-squares teacher Sigma^+ E[x label], without eigenvalues below `cutoff` of the largest.
-Vector fitted_teacher(const Covariance& sigma, const Vector& correlation, double cutoff);
-
 }  // namespace warmstart::finetune

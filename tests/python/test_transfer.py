@@ -1,5 +1,7 @@
 """Fine-tuning on real labels, against NumPy."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,50 @@ def test_a_linear_network_starts_from_the_fit_to_the_source():
     tuned = start + inverse @ (TARGET[200:210] - X[200:210] @ start)
     expect_scores(ours.simulated, X[210:] @ tuned)
     expect_scores(ours.scratch, X[210:] @ inverse @ TARGET[200:210])
+
+
+def test_both_routes_fit_one_source_and_drop_what_only_fits_noise():
+    # Twenty columns are 10,000 times smaller, and say nothing about the labels.
+    x, y = X[:200] * np.repeat([1, 1e-4], [10, 20]), SOURCE[:200]
+    task = TABLES["task"]
+    pretrained = warmstart.finetune(task=task, pretrain={"inputs": x, "labels": y})
+    fitted = warmstart.finetune(task=task | {"source": {"fit": x, "labels": y}})
+    assert pretrained.theory == fitted.theory
+    assert 1e-7 < pretrained.cutoff.source == fitted.cutoff.source
+    for cutoff, rank in [("auto", 10), (0, 30)]:
+        u, s, v = np.linalg.svd(x, full_matrices=False)
+        start = v[:rank].T @ (u[:, :rank].T @ y / s[:rank])
+        ours = warmstart.finetune(
+            task=task, pretrain={"inputs": x, "labels": y, "cutoff": cutoff}, descent={"steps": 0}
+        )
+        expect_scores(ours.simulated, X[210:] @ start)
+
+
+def test_labels_that_a_teacher_gives_exactly_keep_every_direction():
+    x, teacher = X[:36] * np.logspace(0, -2, 30), X[399]
+    ours = warmstart.finetune(
+        task=TABLES["task"], pretrain={"inputs": x, "labels": x @ teacher}, descent={"steps": 0}
+    )
+    assert ours.simulated.predictor == pytest.approx(teacher, abs=1e-7)
+
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="dataset-fashion-mnist is not installed")
+def test_a_linear_network_transfers_between_fashion_mnist_tasks():
+    def rows(part, **more):
+        images, labels = f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz"
+        return {"file": FASHION / images, "labels": FASHION / labels, "divide": 255} | more
+
+    ours = warmstart.finetune(
+        pretrain={"inputs": rows("train", classes=[0, 7], rows=2000)},
+        task={
+            "inputs": rows("train", classes=[6, 5], rows=32),
+            "held_out": rows("t10k", classes=[6, 5]),
+        },
+    )
+    assert ours.theory.test_error == pytest.approx(0.19, abs=0.005)  # NumPy's, at a cutoff of 1e-3
 
 
 def test_a_relu_network_is_scored_on_its_own_outputs():

@@ -5,7 +5,6 @@
 
 #include "host/bad_input.hpp"
 #include "host/run/matrix_config.hpp"
-#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {
@@ -67,7 +66,8 @@ class Reader {
     static_cast<TaskSettings&>(experiment_) = read_task(task_, config_, relu);
     if (pretrain_.has("labels")) read_pretraining_labels();
     if (task_.has("held_out_labels")) read_held_out_labels();
-    if (!pretrain_.has("labels")) ignore(pretrain_, {"classes"}, "without pretrain.labels");
+    if (!pretrain_.has("labels"))
+      ignore(pretrain_, {"classes", "cutoff"}, "without pretrain.labels");
     if (!task_.has("labels") && !task_.has("held_out_labels"))
       ignore(task_, {"classes"}, "without task.labels");
     relu ? read_relu() : read_linear();
@@ -96,11 +96,12 @@ class Reader {
     const OtherInputs& inputs = experiment_.pretraining;
     const Vector labels = read_labels(pretrain_, "labels", "inputs", inputs.given->rows(), config_)
                               .head(inputs.count);
-    experiment_.pretraining_labels = labels;
-    if (experiment_.kind == NetworkKind::kRelu) return;
-    require_memory(40 * static_cast<double>(inputs.count * experiment_.dim),
-                   "lower pretrain.count");
-    task.source = finetune::Fit({inputs.given->topRows(inputs.count), labels}).predictor;
+    if (experiment_.kind == NetworkKind::kRelu) {
+      experiment_.pretraining_labels = labels;
+      return;
+    }
+    task.source = fit_teacher({inputs.given->topRows(inputs.count), labels}, pretrain_, "source",
+                              experiment_);
   }
 
   void read_held_out_labels() {
@@ -208,7 +209,7 @@ class Reader {
     } else {
       const std::string reason = deep ? R"(without network.init = "gaussian")" : for_kind();
       if (deep) ignore(network_, {"init_scale"}, reason);
-      if (!experiment_.pretraining_labels) ignore(pretrain_, {"count", "inputs"}, reason);
+      if (!pretrain_.has("labels")) ignore(pretrain_, {"count", "inputs"}, reason);
       ignore(pretrain_, {"steps", "step_size"}, reason);
     }
   }
@@ -217,6 +218,7 @@ class Reader {
     const finetune::Task& task = experiment_.task;
     ignore(network_, {"depth", "frozen", "init"}, for_kind());
     ignore(descent_, {"method"}, for_kind());
+    if (pretrain_.has("labels")) ignore(pretrain_, {"cutoff"}, for_kind());
     ignore(theory_, {"c", "delta", "depths"}, for_kind());
     if (experiment_.counts.back() > kMostReluCount) {
       throw bad_input("the kernel of {} samples is too large; set task.count to at most {}",
@@ -362,9 +364,10 @@ Keys finetune_keys() {
                         "init", called("init_scale", "scale κ of the first weights"),
                         matrix("weights"), matrix("signs"), "scratch"}),
       table("descent", {whole("steps"), "step_size", "method"}),
-      called(table("pretrain", {called(whole("count"), "pretraining samples"), matrix("inputs"),
-                                matrix("labels"), "classes", whole("steps"), "step_size"}),
-             "pretraining"),
+      called(
+          table("pretrain", {called(whole("count"), "pretraining samples"), matrix("inputs"),
+                             matrix("labels"), "classes", "cutoff", whole("steps"), "step_size"}),
+          "pretraining"),
       table("theory", {"c", "delta", whole("depths")}),
       table("estimate", {whole("samples"), whole("seed"), "precision"})};
 }

@@ -51,7 +51,7 @@ struct FinetuneExperiment : TaskSettings {
 
   Schedule descent, pretrain;
   OtherInputs pretraining, held_out;
-  std::optional<Vector> pretraining_labels;  // by default the source's
+  std::optional<Vector> pretraining_labels;  // of a ReLU network; by default the source's
   std::optional<HeldOutLabels> held_out_labels;
   Precision precision = Precision::kAuto;
   std::uint64_t seed = 0;

@@ -47,7 +47,7 @@ Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& r
   if (inputs.count > 0) {
     sample.x =
         inputs.rows(experiment.task, repeat.draw, kernels::Purpose::kPretraining, 0, inputs.count);
-    sample.y = experiment.pretraining_labels.value_or(sample.x * source);
+    sample.y = sample.x * source;
     norm = Fit(sample).norm();
   }
   const std::vector<Matrix> start = finetune::gaussian_layers(

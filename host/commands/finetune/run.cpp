@@ -114,6 +114,7 @@ FinishedRun run_finetune(Config config, const RunOptions& run) {
                  {"seconds", tally->clock.seconds()},
                  {"network", network_json(experiment)},
                  {"repeats", experiment.repeats}});
+  if (!experiment.cutoffs.empty()) result["cutoff"] = experiment.cutoffs;
   result.update(tally->shown->result);
   if (tally->draws > 1) result["curve"] = tally->curve.json();
   result["warnings"] = experiment.warnings;

@@ -185,6 +185,9 @@ std::string finetune_summary(const Json& result) {
       fmt::format("{}: d = {}, n = {}{}\n{:.2f} s on {}\n\n", what, network["dim"].dump(),
                   result["count"].dump(), result["repeats"] > 1 ? ", first repeat" : "",
                   result["seconds"].get<double>(), text(result["device"]));
+  for (const auto& fit : at(result, "cutoff").items())
+    out +=
+        fmt::format("The {} is fitted at the cutoff {}\n\n", fit.key(), number_text(fit.value()));
   out += relu ? relu_text(result) : linear_text(result);
   if (!result.contains("curve")) return out;
   return out + curve_text(result, relu, "risk", "risk") +

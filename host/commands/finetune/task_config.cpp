@@ -3,6 +3,7 @@
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/labels.hpp"
 #include "host/commands/problem_config.hpp"
+#include "host/finetune/teacher_fit.hpp"
 #include "host/numerics/random.hpp"
 #include "host/run/matrix_config.hpp"
 #include "host/runtime/machine.hpp"
@@ -124,10 +125,8 @@ void read_distribution(Section& table, Config& config, SharedSize& dim, bool rel
              : std::shared_ptr<const Covariance>(task.distribution, &task.distribution->covariance);
 }
 
-Vector fit_teacher(Section table, Config& config) {
+finetune::Sample read_fitted_rows(Section& table, Config& config) {
   const LabelledFile file(table, "fit", config);
-  const double cutoff = table.number("cutoff", 1e-10);
-  check_cutoff(table, cutoff);
   if (table.has("classes") && file.classes().size() != 2) {
     throw table.wrong("classes", "two labels, of which the first becomes +1 and the second -1");
   }
@@ -135,20 +134,19 @@ Vector fit_teacher(Section table, Config& config) {
   Vector y = file.labels(file.classes());
   if (table.has("classes")) y = (y.array() == file.classes()[0]).cast<double>() * 2 - 1;
   if (table.flag("center", false)) x.rowwise() -= x.colwise().mean().eval();
-  const auto count = static_cast<double>(x.rows());
-  return finetune::fitted_teacher(
-      x.rows() > x.cols() ? Covariance::of_matrix(inner(x, x) / count) : Covariance::of_rows(x),
-      x.transpose() * y / count, cutoff);
+  return {std::move(x), std::move(y)};
 }
 
 /// A teacher that does not depend on the inputs, which may then take their dimension from it.
 std::optional<Vector> read_given_teacher(Section& table, const char* key, Config& config,
-                                         SharedSize& dim) {
+                                         SharedSize& dim, TaskSettings& settings) {
   Vector teacher;
   if (holds_matrix(table, key)) {
     teacher = read_vector(table, key, config);
   } else if (table.has(key, "fit")) {
-    teacher = fit_teacher(table.child(key, "cutoff"), config);
+    Section fit = table.child(key, "cutoff");
+    const finetune::Sample sample = read_fitted_rows(fit, config);
+    teacher = fit_teacher(sample, fit, key, settings);
     config.inputs[table.path(key)] = std::make_shared<Matrix>(teacher);
   } else {
     return std::nullopt;
@@ -252,8 +250,8 @@ TaskSettings read_task(Section table, Config& config, bool relu) {
     task.rows = read_rows(table, "inputs", config, settings.normalize);
     dim.state(task.rows->cols(), "the columns of task.inputs (one sample a row)");
   }
-  task.source = read_given_teacher(table, "source", config, dim);
-  task.target = read_given_teacher(table, "target", config, dim);
+  task.source = read_given_teacher(table, "source", config, dim, settings);
+  task.target = read_given_teacher(table, "target", config, dim, settings);
   if (table.has("covariance")) {
     task.covariance = std::make_shared<Covariance>(read_covariance(table, config, dim));
   }
@@ -301,8 +299,20 @@ void read_concentration(Section& theory, double& c, double& delta) {
   if (delta < 1) throw theory.wrong("delta", "a number of 1 or more");
 }
 
+Vector fit_teacher(const finetune::Sample& sample, Section& table, const char* name,
+                   TaskSettings& settings) {
+  const toml::node& given = table.ensure("cutoff", "auto");
+  const std::optional<double> cutoff = as_number(given);
+  if (given.value_or(std::string()) != "auto") check_cutoff(table, cutoff.value_or(NAN));
+  require_memory(40 * static_cast<double>(sample.x.size()),
+                 fmt::format("fit the {} to fewer rows", name));
+  const finetune::FittedTeacher fit = finetune::fitted_teacher(sample, cutoff);
+  settings.cutoffs[name] = fit.cutoff;
+  return fit.teacher;
+}
+
 void check_cutoff(const Section& table, double cutoff) {
-  if (cutoff < 0 || cutoff > 1)
+  if (!(cutoff >= 0 && cutoff <= 1))
     throw table.wrong("cutoff", "a share of the largest variance, from 0 to 1");
 }
 

@@ -11,7 +11,8 @@ struct TaskSettings {
   Index dim = 0;
   std::vector<Index> counts;  // ascending
   Index repeats = 1;
-  bool normalize = false;  // rows from any source get unit length
+  bool normalize = false;                 // rows from any source get unit length
+  std::map<std::string, double> cutoffs;  // of the teachers that were fitted, by name
 };
 
 Keys task_keys();
@@ -28,6 +29,11 @@ void check_magnitude(const MatrixView& values, const std::string& key);
 
 /// The constants of Theorem 4.2's g, from [theory].
 void read_concentration(Section& theory, double& c, double& delta);
+
+/// The least-squares teacher of these rows, at the table's `cutoff`, which joins
+/// `settings.cutoffs`.
+Vector fit_teacher(const finetune::Sample& sample, Section& table, const char* name,
+                   TaskSettings& settings);
 
 /// The share of the largest variance below which a fitted teacher drops a direction.
 void check_cutoff(const Section& table, double cutoff);

@@ -59,6 +59,8 @@ Fields finetune_fields() {
           {.name = "movement.total", .page = "movement of the weights"},
           {.name = "movement.total_bound", .page = "its bound"},
           {.name = "kernel.end_gap", .page = "distance of the kernel from its limit"},
+          {.name = "cutoff.source", .page = "cutoff of the source's fit"},
+          {.name = "cutoff.target", .page = "cutoff of the target's fit"},
           {.name = "simulated.steps", .page = "steps"},
           {.name = "simulated.step_size", .page = "step size"}};
 }
