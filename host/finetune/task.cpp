@@ -59,7 +59,7 @@ Sample Task::sample(Index count, const Draw& draw) const {
 }
 
 std::optional<double> Task::risk(const Vector& predictor) const {
-  if (!target) return std::nullopt;
+  if (!target || own_covariance) return std::nullopt;
   return covariance->quadratic(predictor - *target);
 }
 

@@ -39,7 +39,7 @@ struct Task {
   /// Inputs are drawn from `rows` if given, and else from the distribution.
   std::shared_ptr<const Matrix> rows;
   std::shared_ptr<const Distribution> distribution;
-  std::shared_ptr<const Covariance> covariance;  // for the risk
+  std::shared_ptr<const Covariance> covariance;  // for the risk and its bounds
   bool own_covariance = false;                   // that of `rows`
 
   std::optional<Vector> source;
@@ -53,6 +53,7 @@ struct Task {
   /// Those of `rows`, without noise.
   [[nodiscard]] Sample pick(const std::vector<Index>& chosen) const;
 
+  /// Exact. Absent without a target, or if Sigma is only that of the rows that are trained on.
   [[nodiscard]] std::optional<double> risk(const Vector& predictor) const;
 };
 

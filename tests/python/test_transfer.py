@@ -96,6 +96,57 @@ def test_a_relu_network_is_scored_on_its_own_outputs():
     assert pretrained.pretrain.residual == pytest.approx(residual, rel=1e-6)
 
 
+@pytest.mark.parametrize("network", [{"kind": "linear"}, {"kind": "relu", "width": 16}])
+@pytest.mark.parametrize("count", [9, 10])
+def test_rows_that_were_trained_on_give_no_risk(network, count):
+    task = {"inputs": X[:10], "source": "random", "target": {"noise": 1}, "count": count}
+    ours = warmstart.finetune(task=task, network=network)
+    assert ours.simulated.risk is ours.scratch.risk is ours.scratch.gain is None
+    assert ours.to_dict().get("bounds") is None
+    assert any("not trained on" in warning for warning in ours.warnings)
+
+
+def test_a_linear_risk_is_the_mean_over_the_other_rows():
+    task = {"inputs": X[:60], "source": X[398], "target": X[399], "count": 20}
+    ours = warmstart.finetune(task=task)
+    squares = (X[:60] @ (ours.theory.predictor - X[399])) ** 2
+    fitted, others = np.split(np.argsort(squares), [20])
+    assert squares[fitted].max() < 1e-20 and ours.samples == 40
+    assert ours.theory.risk == pytest.approx(squares[others].mean())
+    assert ours.theory.risk_stderr == pytest.approx(squares[others].std(ddof=1) / np.sqrt(40))
+    assert ours.history["risk"][-1] == pytest.approx(ours.simulated.risk)
+    gap = X[others].T @ X[others] / 40 - X[fitted].T @ X[fitted] / 20
+    assert ours.bounds.covariance_error == pytest.approx(np.linalg.norm(gap, 2))
+
+    ours = warmstart.finetune(task=task | {"held_out": X[60:]})
+    squares = (X[60:] @ (ours.theory.predictor - X[399])) ** 2
+    assert ours.theory.risk == pytest.approx(squares.mean())
+    assert ours.history["risk"][-1] == pytest.approx(ours.simulated.risk)
+
+
+@pytest.mark.parametrize("network", [{"kind": "linear"}, {"kind": "relu", "width": 16}])
+def test_held_out_rows_that_were_trained_on_are_left_out(network):
+    whole = TABLES["task"] | {"held_out": X, "held_out_labels": TARGET}
+    ours = warmstart.finetune(pretrain=TABLES["pretrain"], task=whole, network=network)
+    clean = warmstart.finetune(**TABLES, network=network)
+    assert ours.samples == 190
+    for run in ["simulated", "scratch"]:
+        assert getattr(ours, run).test_error == pytest.approx(getattr(clean, run).test_error)
+
+
+def test_discrete_inputs_that_match_by_chance_stay_in_the_test():
+    x = np.eye(8)[np.random.default_rng(1).integers(8, size=105)]
+    ours = warmstart.finetune(task={"inputs": x[:5], "held_out": x[5:], "source": 0, "target": 1})
+    assert ours.theory.risk == pytest.approx(np.mean(x[5:] @ x[:5].sum(axis=0) == 0))
+
+
+def test_rows_that_cannot_be_kept_apart_are_refused():
+    with pytest.raises(ValueError, match="fitted to rows of task.held_out"):
+        warmstart.finetune(task=TABLES["task"] | {"source": {"fit": X, "labels": SOURCE}})
+    with pytest.raises(ValueError, match="do not span the 30 dimensions"):
+        warmstart.finetune(task=TABLES["task"] | {"source": 1}, network={"kind": "relu"})
+
+
 def test_two_classes_of_a_labelled_file_become_plus_and_minus_one(tmp_path):
     np.save(tmp_path / "x.npy", np.repeat(X, 2, axis=0))
     for name, signs in [("source", SOURCE), ("target", TARGET)]:

@@ -14,9 +14,6 @@ using finetune::kInfiniteDepth;
 constexpr Index kMostWidth = Index{1} << 26;
 constexpr Index kMostReluCount = kMostEigenRows;
 
-/// With fewer rows to spare than this, other inputs are drawn instead.
-constexpr Index kFewestSpareRows = 64;
-
 Schedule read_schedule(Section& table, std::uint64_t steps) {
   steps = table.whole("steps", steps);
   if (steps > 1'000'000'000'000) throw table.wrong("steps", "at most 1e12");
@@ -71,6 +68,7 @@ class Reader {
     if (!task_.has("labels") && !task_.has("held_out_labels"))
       ignore(task_, {"classes"}, "without task.labels");
     relu ? read_relu() : read_linear();
+    find_shared_rows();
     for (const char* table : {"pretrain", "theory"}) {
       if (config_.root[table].as_table()->empty()) root_.erase(table);
     }
@@ -135,11 +133,14 @@ class Reader {
           "source",
           "the source teacher, or pretrain.inputs and pretrain.labels; 0 trains from scratch");
     ignore(network_, {"weights", "signs", "scratch"}, for_kind());
-    if (!experiment_.held_out_labels)
-      ignore(task_, {"held_out"}, "without task.held_out_labels, since the risk is exact");
-    if (!experiment_.held_out_labels)
-      ignore(estimate_, {"samples"},
-             "where the risk is exact; task.count and task.repeats set the draws");
+    if (!experiment_.held_out_labels) {
+      if (task.target && task.own_covariance && task_.has("held_out")) {
+        read_held_out();
+      } else {
+        ignore(task_, {"held_out"}, "without task.held_out_labels");
+        ignore(estimate_, {"samples"}, for_kind() + "; task.count and task.repeats set the draws");
+      }
+    }
     if (experiment_.kind == NetworkKind::kDeepLinear) {
       read_depth();
     } else {
@@ -164,11 +165,6 @@ class Reader {
                  theory_.has("depths") && !linear.depths.empty() ? linear.depths.back() : 1) > 1) {
       throw bad_input(
           R"(task.source is zero, a saddle that a deep network never leaves; give a source that is not zero, or train from scratch with network.kind = "linear")");
-    }
-    if (task.own_covariance && task.target && experiment_.counts.back() == task.rows->rows()) {
-      experiment_.warnings.emplace_back(
-          "the risk is measured on the training inputs themselves; for new inputs give "
-          "task.covariance, or lower task.count");
     }
   }
 
@@ -286,14 +282,9 @@ class Reader {
     return spare >= kFewestSpareRows ? spare : 0;
   }
 
-  /// Gaussian inputs with the covariance of the risk, as long as the training inputs are.
-  std::shared_ptr<const finetune::Distribution> stand_in(const char* use, const char* remedy) {
+  /// Gaussian inputs with the task's covariance, as long as the training inputs are.
+  [[nodiscard]] std::shared_ptr<const finetune::Distribution> stand_in() const {
     const finetune::Task& task = experiment_.task;
-    if (task.own_covariance) {
-      experiment_.warnings.push_back(fmt::format(
-          "{} takes Gaussian inputs with the covariance of task.inputs; for real ones give {}", use,
-          remedy));
-    }
     return std::make_shared<finetune::Distribution>(
         finetune::Distribution{*task.covariance, task.rows ? unit_rows() : experiment_.normalize});
   }
@@ -313,8 +304,18 @@ class Reader {
     if (inputs.count > 10'000'000) throw pretrain_.wrong("count", "at most 1e7");
     inputs.first_spare = experiment_.counts.back();
     inputs.distribution = experiment_.task.distribution;
-    if (!inputs.distribution && inputs.count > spare)
-      inputs.distribution = stand_in("pretraining", "pretrain.inputs");
+    if (inputs.distribution || inputs.count <= spare) return;
+    inputs.distribution = stand_in();
+    if (!experiment_.task.own_covariance) return;
+    if (task_.has("held_out") && experiment_.task.rows->rows() < experiment_.dim) {
+      throw bad_input(
+          "the {} rows of task.inputs do not span the {} dimensions of task.held_out, so they "
+          "cannot stand for the inputs to pretrain on; give pretrain.inputs or task.covariance",
+          experiment_.task.rows->rows(), experiment_.dim);
+    }
+    experiment_.warnings.emplace_back(
+        "pretraining takes Gaussian inputs with the covariance of task.inputs; for real ones give "
+        "pretrain.inputs");
   }
 
   void read_held_out() {
@@ -327,13 +328,33 @@ class Reader {
     inputs.count = estimate_.size("samples", 10'000);
     const OtherInputs& before = experiment_.pretraining;
     const Index taken = before.given || before.distribution ? 0 : before.count;
-    if (const Index spare = spare_rows() - taken;
-        spare >= kFewestSpareRows / 2 && !task_.has("covariance")) {
-      inputs.count = std::min(inputs.count, spare);
-      inputs.first_spare = experiment_.counts.back() + taken;
-    } else {
-      inputs.distribution = stand_in("the risk", "task.held_out");
+    if (!experiment_.task.own_covariance) {
+      inputs.distribution = stand_in();
+      return;
     }
+    inputs.first_spare = experiment_.counts.back() + taken;
+    const Index spare = experiment_.task.rows->rows() - inputs.first_spare;
+    inputs.count = spare >= kFewestRiskRows ? std::min(inputs.count, spare) : 0;
+  }
+
+  void find_shared_rows() {
+    const finetune::Task& task = experiment_.task;
+    const OtherInputs& pretraining = experiment_.pretraining;
+    const bool given = experiment_.held_out.given != nullptr;
+    if (!given && !(task.own_covariance && task.target && pretraining.given)) return;
+    const finetune::RowKeys held_out =
+        finetune::row_keys(given ? *experiment_.held_out.given : *task.rows);
+    // A saved run keeps that teacher, and not its rows, so it could not leave them out again.
+    if (experiment_.held_out_labels && finetune::share_rows(held_out, experiment_.source_rows)) {
+      throw bad_input(
+          "task.source is fitted to rows of task.held_out; hold out other rows, or pretrain on "
+          "these as pretrain.inputs, which leaves them out of the test");
+    }
+    finetune::RowKeys trained;
+    if (given && task.rows) finetune::add_row_keys(*task.rows, trained);
+    if (pretraining.given)
+      finetune::add_row_keys(pretraining.given->topRows(pretraining.count), trained);
+    experiment_.shares_rows = finetune::share_rows(held_out, std::move(trained));
   }
 
   Config& config_;
@@ -350,6 +371,16 @@ Matrix OtherInputs::rows(const finetune::Task& task, const finetune::Draw& draw,
   const std::vector<Index> order =
       finetune::random_rows(task.rows->rows(), first_spare + skip + taken, draw);
   return (*task.rows)(std::vector(order.end() - taken, order.end()), Eigen::indexing::all);
+}
+
+finetune::RowKeys FinetuneExperiment::trained_rows(const Matrix& sample,
+                                                   const finetune::Draw& draw) const {
+  finetune::RowKeys keys = finetune::row_keys(sample);
+  if (pretraining.count > 0) {
+    finetune::add_row_keys(
+        pretraining.rows(task, draw, kernels::Purpose::kPretraining, 0, pretraining.count), keys);
+  }
+  return keys;
 }
 
 Keys finetune_keys() {

@@ -40,6 +40,12 @@ struct OtherInputs {
                             kernels::Purpose purpose, Index skip, Index taken) const;
 };
 
+/// Fewer left-over rows of task.inputs than this measure no risk.
+inline constexpr Index kFewestRiskRows = 32;
+
+/// Pretraining takes none of those rows unless this many are left over.
+inline constexpr Index kFewestSpareRows = 2 * kFewestRiskRows;
+
 struct FinetuneExperiment : TaskSettings {
   NetworkKind kind = NetworkKind::kLinear;
   LinearSettings linear;
@@ -53,9 +59,14 @@ struct FinetuneExperiment : TaskSettings {
   OtherInputs pretraining, held_out;
   std::optional<Vector> pretraining_labels;  // of a ReLU network; by default the source's
   std::optional<HeldOutLabels> held_out_labels;
+  bool shares_rows = false;  // some that would measure the risk may also be trained on
   Precision precision = Precision::kAuto;
   std::uint64_t seed = 0;
   std::vector<std::string> warnings;
+
+  /// The rows of one draw's sample, and those that it was pretrained on.
+  [[nodiscard]] finetune::RowKeys trained_rows(const Matrix& sample,
+                                               const finetune::Draw& draw) const;
 };
 
 Keys finetune_keys();

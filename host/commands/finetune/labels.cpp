@@ -44,25 +44,29 @@ void default_to_file_labels(Section& table, const char* key, const char* inputs)
   table.ensure(key, std::move(labels));
 }
 
+Json mean_over_rows(const std::string& name, const Vector& values) {
+  RunningMean mean;
+  for (const double value : values) mean.add(value);
+  return {{name, mean.count() > 0 ? Json(mean.mean()) : Json()},
+          {name + "_stderr", finite_json(mean.standard_error())}};
+}
+
 HeldOutLabels::HeldOutLabels(Vector labels, const Vector& training) : values(std::move(labels)) {
   std::set<double> kinds(values.begin(), values.end());
   kinds.insert(training.begin(), training.end());
   if (kinds.size() == 2) threshold = std::midpoint(*kinds.begin(), *kinds.rbegin());
 }
 
-Json HeldOutLabels::scores(const Vector& outputs) const {
-  RunningMean error;
-  RunningMean accuracy;
-  for (Index i = 0; i < values.size(); ++i) {
-    error.add(std::pow(outputs(i) - values(i), 2));
-    if (!threshold) continue;
-    const bool right = (outputs(i) > *threshold) == (values(i) > *threshold);
-    accuracy.add(outputs(i) == *threshold ? 0.5 : static_cast<double>(right));  // a tie is a guess
+Json HeldOutLabels::scores(const Vector& outputs, const std::vector<Index>& rows) const {
+  Json json = mean_over_rows("test_error", (outputs - values)(rows).cwiseAbs2());
+  Vector right(threshold ? rows.size() : 0);
+  for (Index i = 0; i < right.size(); ++i) {
+    const double output = outputs(rows[i]);
+    const bool agrees = (output > *threshold) == (values(rows[i]) > *threshold);
+    right(i) = output == *threshold ? 0.5 : static_cast<double>(agrees);  // a tie is a guess
   }
-  return {{"test_error", error.mean()},
-          {"test_error_stderr", finite_json(error.standard_error())},
-          {"accuracy", threshold ? Json(accuracy.mean()) : Json()},
-          {"accuracy_stderr", finite_json(accuracy.standard_error())}};
+  json.update(mean_over_rows("accuracy", right));
+  return json;
 }
 
 }  // namespace warmstart

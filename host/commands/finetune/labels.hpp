@@ -14,12 +14,15 @@ Vector read_labels(Section& table, const char* key, const char* inputs, Index ro
 /// those rows' labels.
 void default_to_file_labels(Section& table, const char* key, const char* inputs);
 
+/// The mean of one value for each held-out row as `name`, and `name_stderr`. Null without rows.
+Json mean_over_rows(const std::string& name, const Vector& values);
+
 struct HeldOutLabels {
   /// `training` are the labels of the task's own inputs, or empty.
   HeldOutLabels(Vector labels, const Vector& training);
 
-  /// `test_error` and `accuracy` of a network's outputs, each with its standard error.
-  [[nodiscard]] Json scores(const Vector& outputs) const;
+  /// `test_error` and `accuracy` of a network's outputs over these rows, with standard errors.
+  [[nodiscard]] Json scores(const Vector& outputs, const std::vector<Index>& rows) const;
 
   Vector values;
   std::optional<double> threshold;  // halfway between the labels, if they take just two values

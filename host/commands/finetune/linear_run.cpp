@@ -1,5 +1,6 @@
 // Linear and deep linear fine-tuning, simulated and in closed form.
 #include <cmath>
+#include <numeric>
 
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/repeat.hpp"
@@ -69,6 +70,30 @@ Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& r
   return pretrained;
 }
 
+/// The places of the rows that measure a draw's risk or test error, and that it was not trained on.
+/// They are in task.held_out if that is given, and else in task.inputs.
+std::vector<Index> untrained_rows(const FinetuneExperiment& experiment, const Sample& sample,
+                                  const finetune::Draw& draw) {
+  const finetune::Task& task = experiment.task;
+  const auto& given = experiment.held_out.given;
+  if (!given && !(task.own_covariance && task.target)) return {};
+  const Matrix& x = given ? *given : *task.rows;
+  std::vector<Index> rows(x.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  if (!given) {
+    rows = finetune::random_rows(x.rows(), x.rows(), draw);
+    if (const OtherInputs& before = experiment.pretraining; !before.given && !before.distribution) {
+      const auto first = rows.begin() + before.first_spare;
+      rows.erase(first, first + before.count);
+    }
+    rows.erase(rows.begin(), rows.begin() + sample.x.rows());
+  }
+  if (experiment.shares_rows)
+    finetune::drop_trained(rows, finetune::row_keys(x), experiment.trained_rows(sample.x, draw));
+  if (!given && std::ssize(rows) < kFewestRiskRows) rows.clear();
+  return rows;
+}
+
 class LinearDraw {
  public:
   LinearDraw(const FinetuneExperiment& experiment, const Repeat& repeat, Index count)
@@ -78,42 +103,84 @@ class LinearDraw {
         source_(*task_.source),
         shown_(repeat.shows(experiment, count)),
         sample_(task_.sample(count, repeat.draw)),
-        fit_(sample_) {}
+        fit_(sample_),
+        untrained_(untrained_rows(experiment, sample_, repeat.draw)) {}
 
   DrawOutcome run(const Pretrained& pretrained, LinearDescents& descents) && {
     outcome_.warnings = pretrained.warnings;
     Json& result = outcome_.result;
-    result = {{"count", sample_.x.rows()}, {"rank", fit_.basis.cols()}, {"simulated", nullptr}};
+    result = {{"count", sample_.x.rows()},
+              {"samples", untrained_.size()},
+              {"rank", fit_.basis.cols()},
+              {"simulated", nullptr}};
+    if (untrained_.empty() && (samples_risk() || experiment_.held_out_labels)) {
+      outcome_.warnings.push_back(std::string(kNoRowsLeft) +
+                                  (samples_risk() ? ", or give task.covariance" : ""));
+    }
     const Vector limit = predict();
     if (!pretrained.result.is_null()) result["pretrain"] = pretrained.result;
     if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, limit, descents);
     if (shown_) outcome_.history = "step,loss,risk,distance\n" + descents.history;
     result["scratch"] = describe(fit_.predictor);
-    result["scratch"]["gain"] = task_.target ? Json(*risk(fit_.predictor) - *risk(limit)) : Json();
+    result["scratch"].update(
+        risk_json("gain", squared_errors(fit_.predictor) - squared_errors(limit)));
     for (const double depth : linear_.depths) {
       const std::optional<Vector> other = finetune::flow_limit(fit_, source_, depth);
       result["limits"][depth_name(depth)] = other ? describe(*other) : Json();
     }
     result["bounds"] = nullptr;
-    if (task_.target && linear_.frozen == 0)
+    // The bounds rest on a Sigma, which says nothing about the rows of task.held_out.
+    if (!result["theory"]["risk"].is_null() && linear_.frozen == 0 &&
+        !(samples_risk() && experiment_.held_out.given))
       result["bounds"] = linear_.depth == 1 ? rank_bounds() : depth_bounds();
     return std::move(outcome_);
   }
 
  private:
-  /// A predictor that is right to 12 digits has no risk but that of rounding, which is given as 0.
-  [[nodiscard]] std::optional<double> risk(const Vector& predictor) const {
-    const std::optional<double> value = task_.risk(predictor);
-    return value && *value <= kRoundingShare * *task_.risk(Vector::Zero(predictor.size())) ? 0
-                                                                                           : value;
+  /// Whether the risk is a mean over rows, since nothing else tells the inputs' covariance.
+  [[nodiscard]] bool samples_risk() const { return task_.target && task_.own_covariance; }
+
+  [[nodiscard]] const Matrix& risk_rows() const {
+    return experiment_.held_out.given ? *experiment_.held_out.given : *task_.rows;
+  }
+
+  /// The risk is their mean. There is one for each untrained row, or just the exact risk, or none.
+  /// A predictor that is right to 12 digits has no error but that of rounding, which is given as 0.
+  [[nodiscard]] Vector squared_errors(const Vector& predictor) const {
+    if (!task_.target) return {};
+    const auto of = [&](const Vector& beta) -> Vector {
+      if (!samples_risk()) return Vector::Constant(1, *task_.risk(beta));
+      return Vector(risk_rows() * (beta - *task_.target))(untrained_).cwiseAbs2();
+    };
+    Vector squares = of(predictor);
+    if (squares.sum() <= kRoundingShare * of(Vector::Zero(predictor.size())).sum())
+      squares.setZero();
+    return squares;
+  }
+
+  [[nodiscard]] Json risk_json(const std::string& name, const Vector& values) const {
+    Json json = mean_over_rows(name, values);
+    if (!samples_risk()) json.erase(name + "_stderr");
+    return json;
+  }
+
+  /// The risk alone, for every step of a descent. It costs O(d^2) a call however many rows it has.
+  [[nodiscard]] std::function<std::optional<double>(const Vector&)> quick_risk() const {
+    if (!samples_risk() || untrained_.empty())
+      return [this](const Vector& predictor) { return task_.risk(predictor); };
+    Matrix root = with_fewer_columns(risk_rows()(untrained_, Eigen::indexing::all).transpose()) /
+                  std::sqrt(untrained_.size());
+    return [this, root = std::move(root)](const Vector& predictor) {
+      return (root.transpose() * (predictor - *task_.target)).squaredNorm();
+    };
   }
 
   [[nodiscard]] Json describe(const Vector& predictor) const {
     const double squares = (sample_.x * predictor - sample_.y).squaredNorm();
-    Json json = {{"risk", to_json(risk(predictor))},
-                 {"loss", squares <= kRoundingShare * sample_.y.squaredNorm() ? 0 : squares / 2}};
+    Json json = risk_json("risk", squared_errors(predictor));
+    json["loss"] = squares <= kRoundingShare * sample_.y.squaredNorm() ? 0 : squares / 2;
     if (const auto& labels = experiment_.held_out_labels)
-      json.update(labels->scores(*experiment_.held_out.given * predictor));
+      json.update(labels->scores(*experiment_.held_out.given * predictor, untrained_));
     if (shown_) json["predictor"] = flatten(predictor);
     return json;
   }
@@ -164,8 +231,8 @@ class LinearDraw {
                                         : finetune::layered_network(layers, linear_.frozen);
     LinearDescents::Row row;
     if (shown_) {
-      row = [&](std::int64_t step, const Trajectory& path) {
-        return csv_line({step, path.loss(), to_json(task_.risk(path.predictor())),
+      row = [&, risk = quick_risk()](std::int64_t step, const Trajectory& path) {
+        return csv_line({step, path.loss(), to_json(risk(path.predictor())),
                          (path.predictor() - limit).norm()});
       };
     }
@@ -198,7 +265,10 @@ class LinearDraw {
   [[nodiscard]] Json rank_bounds() {
     const finetune::Covariance& sigma = *task_.covariance;
     const Vector difference = *task_.target - source_;
-    const double error = sigma.distance_to(sample_.x);
+    double error = sigma.distance_to(sample_.x);
+    // Sigma holds the sample's own rows, so the other rows' covariance is this much further off.
+    if (samples_risk())
+      error *= static_cast<double>(task_.rows->rows()) / static_cast<double>(untrained_.size());
     const double g = finetune::concentration(sigma, sample_.x.rows(), linear_.c, linear_.delta);
     const Vector measured = finetune::rank_bounds(sigma, difference, error);
     const Vector expected = finetune::rank_bounds(sigma, difference, g);
@@ -220,7 +290,7 @@ class LinearDraw {
   }
 
   [[nodiscard]] Json depth_bounds() {
-    if (!task_.covariance->isotropic()) return nullptr;
+    if (samples_risk() || !task_.covariance->isotropic()) return nullptr;
     const auto bounds = finetune::depth_bounds(fit_, source_, *task_.target);
     if (!bounds) return nullptr;
     const double variance = task_.covariance->values()(0);
@@ -246,6 +316,7 @@ class LinearDraw {
   bool shown_;
   Sample sample_;
   Fit fit_;
+  std::vector<Index> untrained_;
   bool stalls_ = false;
 
   DrawOutcome outcome_;
@@ -258,7 +329,9 @@ double linear_repeat_bytes(const FinetuneExperiment& experiment) {
   const auto width = static_cast<double>(experiment.width);
   const double depth = experiment.linear.depth;
   const double layers = depth == kInfiniteDepth ? 0 : width * (dim + (depth - 1) * (width + 8));
-  return 48 * dim *
+  const auto& rows = experiment.held_out.given ? experiment.held_out.given : experiment.task.rows;
+  return (rows && experiment.task.target ? 24 * static_cast<double>(rows->size()) : 0) +
+         48 * dim *
              static_cast<double>(experiment.counts.back() + experiment.pretraining.count + 8) +
          (experiment.linear.dynamics == Dynamics::kFlow ? 120 : 56) * layers;
 }

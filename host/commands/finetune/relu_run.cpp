@@ -1,12 +1,12 @@
 // A two-layer ReLU network from scratch and after pretraining, beside its kernel's forecast.
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/repeat.hpp"
 #include "host/estimate/lanczos.hpp"
 #include "host/finetune/ntk.hpp"
-#include "host/numerics/statistics.hpp"
 
 namespace warmstart {
 namespace {
@@ -20,30 +20,8 @@ using kernels::Purpose;
 /// Times after the start at which history.csv has H(t) and the weights' movement.
 constexpr std::int64_t kLooks = 8;
 
-/// The errors at the held-out points, under both losses.
-Json risk_json(const Vector& errors) {
-  RunningMean bounded;
-  RunningMean squared;
-  for (const double error : errors) {
-    bounded.add(std::min(std::abs(error), 1.0));
-    squared.add(error * error);
-  }
-
-  const bool any = errors.size() > 0;
-  return {{"risk", any ? Json(bounded.mean()) : Json()},
-          {"risk_stderr", finite_json(bounded.standard_error())},
-          {"squared_risk", any ? Json(squared.mean()) : Json()},
-          {"squared_risk_stderr", finite_json(squared.standard_error())}};
-}
-
-void add_gain(Json& scratch, const Vector& scratch_errors, const Vector& errors) {
-  RunningMean gain;
-  for (Index i = 0; i < errors.size(); ++i) {
-    gain.add(std::min(std::abs(scratch_errors(i)), 1.0) - std::min(std::abs(errors(i)), 1.0));
-  }
-  scratch["gain"] = gain.count() > 0 ? Json(gain.mean()) : Json();
-  scratch["gain_stderr"] = finite_json(gain.standard_error());
-}
+/// The loss of Theorem 6.1, at each held-out point.
+Vector bounded(const Vector& errors) { return errors.cwiseAbs().cwiseMin(1); }
 
 std::string singular_warning(const Matrix& x) {
   const auto pairs = finetune::parallel_rows(x);
@@ -186,15 +164,17 @@ class ReluRepeat {
 
   struct HeldOut {
     Vector outputs;
-    Vector errors;
+    Vector errors;            // at `rows`
+    std::vector<Index> rows;  // that the network was not trained on
   };
 
-  HeldOut predict_held_out(Relu& network) const {
+  HeldOut predict_held_out(Relu& network, const Stage& stage) const {
     constexpr Index kPortion = Index{4} * kernels::kMostPredictions;
     const OtherInputs& inputs = experiment_.held_out;
     const auto& labels = experiment_.held_out_labels;
     Vector outputs(inputs.count);
     Vector wanted = labels ? labels->values : Vector(inputs.count);
+    finetune::RowKeys keys;
     for (Index first = 0; first < inputs.count; first += kPortion) {
       repeat_.progress("held-out risk",
                        static_cast<double>(first) / static_cast<double>(inputs.count));
@@ -202,8 +182,13 @@ class ReluRepeat {
                                    std::min(kPortion, inputs.count - first));
       outputs.segment(first, x.rows()) = network.predict(x);
       if (!labels) wanted.segment(first, x.rows()) = x * *task_.target;
+      if (experiment_.shares_rows) finetune::add_row_keys(x, keys);
     }
-    return {outputs, outputs - wanted};
+    std::vector<Index> rows(inputs.count);
+    std::iota(rows.begin(), rows.end(), 0);
+    if (experiment_.shares_rows)
+      finetune::drop_trained(rows, keys, experiment_.trained_rows(stage.sample.x, repeat_.draw));
+    return {outputs, (outputs - wanted)(rows), rows};
   }
 
   struct Trained {
@@ -249,12 +234,13 @@ class ReluRepeat {
       merge_warnings(stage.outcome.warnings,
                      {"the residual grew; lower descent.step_size, or raise network.width"});
     }
-    const HeldOut held_out = predict_held_out(network);
+    const HeldOut held_out = predict_held_out(network, stage);
     trained.errors = held_out.errors;
     live_ = nullptr;
-    trained.result = risk_json(trained.errors);
+    trained.result = mean_over_rows("risk", bounded(trained.errors));
+    trained.result.update(mean_over_rows("squared_risk", trained.errors.cwiseAbs2()));
     if (const auto& labels = experiment_.held_out_labels)
-      trained.result.update(labels->scores(held_out.outputs));
+      trained.result.update(labels->scores(held_out.outputs, held_out.rows));
     trained.result.update({{"loss", residual * residual / 2},
                            {"residual", residual},
                            {"start_residual", descent.start},
@@ -302,11 +288,17 @@ class ReluRepeat {
   void fine_tune(Stage& stage) {
     Relu network = open(stage.sample);
     const Trained trained = train(network, stage, "fine-tuning");
-    if (experiment_.scratch) add_gain(stage.scratch, stage.scratch_errors, trained.errors);
+    if (experiment_.scratch) {
+      stage.scratch.update(
+          mean_over_rows("gain", bounded(stage.scratch_errors) - bounded(trained.errors)));
+    }
+    if (trained.errors.size() == 0 && (task_.target || experiment_.held_out_labels))
+      stage.outcome.warnings.emplace_back(kNoRowsLeft);
     const finetune::Movement movement = network.movement();
     const Kernel& kernel = stage.kernel;
     const double end_gap = gap(network, stage);
     stage.outcome.result = {{"count", stage.sample.y.size()},
+                            {"samples", trained.errors.size()},
                             {"simulated", trained.result},
                             {"theory", theory_json(stage, trained)},
                             {"scratch", stage.scratch},

@@ -26,6 +26,10 @@ struct DrawOutcome {
   }
 };
 
+inline constexpr const char* kNoRowsLeft =
+    "too few rows are left that the network was not trained on, so they give no risk or test "
+    "error; give other rows as task.held_out";
+
 struct Repeat {
   finetune::Draw draw;
   int threads = 1;

@@ -40,6 +40,8 @@ struct Tally {
 
   void keep(Archive& archive) {
     archive("clock", clock);
+    if (archive.reading()) leaves_out_trained_rows = false;
+    archive.if_present("leaves_out_trained_rows", leaves_out_trained_rows);
     archive("repeats", repeats);
     archive("curve", curve);
     archive("shown", shown);
@@ -48,12 +50,24 @@ struct Tally {
   }
 
   Stopwatch clock;
+  bool leaves_out_trained_rows = true;  // false in the checkpoints of earlier releases
   Index repeats = 0;
   Curve curve;
   std::optional<DrawOutcome> shown;
   std::int64_t draws = 0;
   nlohmann::ordered_map<std::string, std::int64_t> warnings;
 };
+
+/// Whether earlier releases, which measured risks on training rows and chose no cutoff, gave other
+/// figures for a repeat of this experiment.
+bool had_other_figures(const FinetuneExperiment& experiment) {
+  const bool own_rows = experiment.task.own_covariance && experiment.task.target;
+  const bool relu = experiment.kind == NetworkKind::kRelu;
+  return !experiment.cutoffs.empty() || experiment.shares_rows ||
+         (own_rows &&
+          (!relu || (!experiment.held_out.given &&
+                     experiment.task.rows->rows() - experiment.counts.back() < kFewestSpareRows)));
+}
 
 /// A ReLU network takes all threads for each step. Linear repeats take one each.
 Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
@@ -69,6 +83,10 @@ Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
   Tally tally;
   const Resumable resumable(checkpoints_of(run), "repeats",
                             [&](Archive& archive) { tally.keep(archive); });
+  if (!std::exchange(tally.leaves_out_trained_rows, true) && had_other_figures(experiment)) {
+    tally = {};
+    checkpoints_of(run)->restore({});
+  }
   while (tally.repeats < experiment.repeats) {
     const Index first = tally.repeats;
     const auto progress = [&](const std::string& stage, double share) {

@@ -19,6 +19,10 @@ std::string sampled_text(const Json& value, const Json& error) {
   return with_error(value, error);
 }
 
+std::string sampled_at(const Json& result, const std::string& path) {
+  return sampled_text(at(result, path), at(result, path + "_stderr"));
+}
+
 /// Rows that real held-out labels add, in the three columns.
 std::string scores_text(const Json& result) {
   std::string out;
@@ -26,7 +30,7 @@ std::string scores_text(const Json& result) {
        {std::pair{"test error", ".test_error"}, {"test accuracy", ".accuracy"}}) {
     std::vector<std::string> cells;
     for (const std::string run : {"simulated", "theory", "scratch"})
-      cells.push_back(sampled_text(at(result, run + name), at(result, run + name + "_stderr")));
+      cells.push_back(sampled_at(result, run + name));
     if (std::ranges::count(cells, "-") < 3) out += columns(label, cells[0], cells[1], cells[2]);
   }
   return out;
@@ -54,7 +58,8 @@ std::string linear_bounds_text(const Json& bounds) {
 std::string linear_text(const Json& result) {
   const auto figure = [&](const std::string& path) { return number_text(at(result, path)); };
   std::string out = columns("", "simulated", "theory (the limit)", "from scratch (the limit)");
-  out += columns("risk", figure("simulated.risk"), figure("theory.risk"), figure("scratch.risk"));
+  out += columns("risk", sampled_at(result, "simulated.risk"), sampled_at(result, "theory.risk"),
+                 sampled_at(result, "scratch.risk"));
   out += scores_text(result);
   out += columns("training loss", figure("simulated.loss"), figure("theory.loss"),
                  figure("scratch.loss"));
@@ -78,9 +83,7 @@ std::string linear_text(const Json& result) {
 
 std::string relu_text(const Json& result) {
   const auto figure = [&](const std::string& path) { return number_text(at(result, path)); };
-  const auto sampled = [&](const std::string& path) {
-    return sampled_text(at(result, path), at(result, path + "_stderr"));
-  };
+  const auto sampled = [&](const std::string& path) { return sampled_at(result, path); };
   std::string out = columns("", "simulated", "theory", "from scratch");
   out += columns("residual at the start", figure("simulated.start_residual"), "",
                  figure("scratch.start_residual"));

@@ -147,6 +147,7 @@ std::optional<Vector> read_given_teacher(Section& table, const char* key, Config
     Section fit = table.child(key, "cutoff");
     const finetune::Sample sample = read_fitted_rows(fit, config);
     teacher = fit_teacher(sample, fit, key, settings);
+    if (key == std::string_view("source")) settings.source_rows = finetune::row_keys(sample.x);
     config.inputs[table.path(key)] = std::make_shared<Matrix>(teacher);
   } else {
     return std::nullopt;

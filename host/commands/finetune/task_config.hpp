@@ -1,6 +1,7 @@
 // [task] of a `finetune` file: the inputs, the teachers and the labels.
 #pragma once
 
+#include "host/finetune/held_out.hpp"
 #include "host/finetune/task.hpp"
 #include "host/run/config.hpp"
 
@@ -13,6 +14,7 @@ struct TaskSettings {
   Index repeats = 1;
   bool normalize = false;                 // rows from any source get unit length
   std::map<std::string, double> cutoffs;  // of the teachers that were fitted, by name
+  finetune::RowKeys source_rows;          // that task.source was fitted to
 };
 
 Keys task_keys();
