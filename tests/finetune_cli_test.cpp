@@ -33,6 +33,22 @@ TEST_F(Program, AReluRunSavesWhatRepeatsAndContinuesIt) {
   EXPECT_THAT(run("finetune b.toml").out, HasSubstr("residual at the end"));
 }
 
+TEST_F(Program, AFigureAboveItsBoundIsMarked) {
+  int above = 0;
+  for (const char* steps : {"2", "2000"}) {
+    const std::string job = fmt::format(
+        "finetune --set network.kind=relu --set network.width=16 --set task.repeats=1 --set "
+        "task.count=20 --set pretrain.steps=5 --set estimate.samples=50 --set descent.steps={}",
+        steps);
+    const nlohmann::json movement = json_of(job)["movement"];
+    const bool passed = movement["total"] > movement["total_bound"];
+    above += passed ? 1 : 0;
+    EXPECT_THAT(run(job).out, testing::ContainsRegex(fmt::format("all weights +[0-9.]+ +{} [0-9]",
+                                                                 passed ? "above" : "<=")));
+  }
+  EXPECT_EQ(above, 1);
+}
+
 TEST_F(Program, EveryKindOfLinearRunPrintsAndRepeats) {
   for (const std::string settings :
        {"", "--set network.kind=deep-linear",

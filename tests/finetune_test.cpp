@@ -162,6 +162,21 @@ TEST(Finetune, GaussianLayersArePretrainedIntoNearBalance) {
   EXPECT_TRUE(near(predictor(result, "simulated"), predictor(result, "theory"), 2e-3));
 }
 
+TEST(Finetune, ABoundIsNullWhereItsPremiseFails) {
+  const auto has = [](const char* name, Settings settings) {
+    settings.insert(settings.end(), {"task.repeats=1", "task.count=20", "descent.steps=1",
+                                     "network.width=8", "pretrain.steps=1", "estimate.samples=2"});
+    return at(finetuned(settings, example_config("finetune")), name).is_number();
+  };
+  const std::string relu = "network.kind=relu";
+  EXPECT_TRUE(has("bounds.best", {}));
+  EXPECT_FALSE(has("bounds.best", {"task.noise=0.1"}));
+  EXPECT_TRUE(has("theory.teacher_bound", {relu}));
+  EXPECT_FALSE(has("theory.teacher_bound", {relu, "task.noise=0.1"}));
+  EXPECT_TRUE(has("theory.risk_bound", {relu, "task.noise=0.1"}));
+  EXPECT_FALSE(has("theory.risk_bound", {relu, "task.normalize=false"}));
+}
+
 TEST(Finetune, AStalledFlowIsNamed) {
   const Json result = finetuned({"network.kind=deep-linear", "task.inputs=[[1, 0]]",
                                  "task.source=[1, 0]", "task.labels=[-1]"});

@@ -58,6 +58,12 @@ Sample Task::sample(Index count, const Draw& draw) const {
   return drawn;
 }
 
+bool Task::noiseless(const Sample& drawn) const {
+  if (!target) return false;
+  const Vector clean = drawn.x * *target;
+  return (drawn.y - clean).norm() <= 1e-9 * clean.norm();
+}
+
 std::optional<double> Task::risk(const Vector& predictor) const {
   if (!target || own_covariance) return std::nullopt;
   return covariance->quadratic(predictor - *target);

@@ -53,6 +53,9 @@ struct Task {
   /// Those of `rows`, without noise.
   [[nodiscard]] Sample pick(const std::vector<Index>& chosen) const;
 
+  /// Whether the labels are the target's outputs, as the bounds that name the teachers assume.
+  [[nodiscard]] bool noiseless(const Sample& drawn) const;
+
   /// Exact. Absent without a target, or if Sigma is only that of the rows that are trained on.
   [[nodiscard]] std::optional<double> risk(const Vector& predictor) const;
 };

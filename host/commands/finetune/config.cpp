@@ -220,10 +220,11 @@ class Reader {
       throw bad_input("the kernel of {} samples is too large; set task.count to at most {}",
                       experiment_.counts.back(), kMostReluCount);
     }
-    if (task.rows && !unit_rows()) {
+    experiment_.unit_inputs = unit_inputs();
+    if (!experiment_.unit_inputs) {
       experiment_.warnings.emplace_back(
-          "the bounds assume inputs of unit length, and these are not; task.normalize = true "
-          "rescales them");
+          "the bounds that assume inputs of unit length are null; task.normalize = true rescales "
+          "the inputs");
     }
     if (network_.has("weights") || network_.has("signs")) {
       read_neurons();
@@ -272,7 +273,8 @@ class Reader {
     }
   }
 
-  [[nodiscard]] bool unit_rows() const {
+  [[nodiscard]] bool unit_inputs() const {
+    if (!experiment_.task.rows) return experiment_.normalize;
     return ((experiment_.task.rows->rowwise().norm().array() - 1).abs() < 1e-3).all();
   }
 
@@ -286,7 +288,7 @@ class Reader {
   [[nodiscard]] std::shared_ptr<const finetune::Distribution> stand_in() const {
     const finetune::Task& task = experiment_.task;
     return std::make_shared<finetune::Distribution>(
-        finetune::Distribution{*task.covariance, task.rows ? unit_rows() : experiment_.normalize});
+        finetune::Distribution{*task.covariance, unit_inputs()});
   }
 
   void read_pretraining_inputs(Index count) {

@@ -53,7 +53,8 @@ struct FinetuneExperiment : TaskSettings {
   double init_scale = 0;
   std::shared_ptr<const Matrix> weights;  // of a ReLU network that is pretrained already
   Vector signs;
-  bool scratch = false;  // also train a ReLU network from its random start
+  bool unit_inputs = false;  // as most bounds on a ReLU network assume
+  bool scratch = false;      // also train a ReLU network from its random start
 
   Schedule descent, pretrain;
   OtherInputs pretraining, held_out;

@@ -257,12 +257,12 @@ class LinearDraw {
             : "descent has not reached the limit that the theory describes; raise descent.steps");
   }
 
-  [[nodiscard]] bool noiseless() const {
-    const Vector clean = sample_.x * *task_.target;
-    return (sample_.y - clean).norm() <= 1e-9 * clean.norm();
+  /// A formula bounds the risk only if the labels have no noise.
+  [[nodiscard]] Json if_noiseless(const Json& bound) const {
+    return task_.noiseless(sample_) ? bound : Json();
   }
 
-  [[nodiscard]] Json rank_bounds() {
+  [[nodiscard]] Json rank_bounds() const {
     const finetune::Covariance& sigma = *task_.covariance;
     const Vector difference = *task_.target - source_;
     double error = sigma.distance_to(sample_.x);
@@ -272,14 +272,14 @@ class LinearDraw {
     const double g = finetune::concentration(sigma, sample_.x.rows(), linear_.c, linear_.delta);
     const Vector measured = finetune::rank_bounds(sigma, difference, error);
     const Vector expected = finetune::rank_bounds(sigma, difference, g);
-    Json json = {{"applies", applies()},
+    Json json = {{"applies", task_.noiseless(sample_)},
                  {"covariance_error", error},
-                 {"simple", error * difference.squaredNorm()},
+                 {"simple", if_noiseless(error * difference.squaredNorm())},
                  {"best", nullptr},
                  {"best_rank", nullptr},
                  {"g", g},
                  {"best_with_g", nullptr}};
-    if (Index best = 0; measured.size() > 0) {
+    if (Index best = 0; measured.size() > 0 && task_.noiseless(sample_)) {
       json["best"] = measured.minCoeff(&best);
       json["best_rank"] = best + 1;
       json["best_with_g"] = expected.minCoeff();
@@ -289,24 +289,17 @@ class LinearDraw {
     return json;
   }
 
-  [[nodiscard]] Json depth_bounds() {
+  [[nodiscard]] Json depth_bounds() const {
     if (samples_risk() || !task_.covariance->isotropic()) return nullptr;
     const auto bounds = finetune::depth_bounds(fit_, source_, *task_.target);
     if (!bounds) return nullptr;
     const double variance = task_.covariance->values()(0);
-    return {{"applies", applies()},
+    return {{"applies", task_.noiseless(sample_)},
             {"epsilon", bounds->epsilon},
-            {"printed", variance * bounds->printed},
-            {"corrected", variance * bounds->corrected},
-            {"depth_one", variance * bounds->depth_one},
-            {"depth_one_mean", variance * bounds->depth_one_mean}};
-  }
-
-  bool applies() {
-    if (noiseless()) return true;
-    outcome_.warnings.emplace_back(
-        "the labels are not the target's exact outputs, so the bounds need not hold");
-    return false;
+            {"printed", if_noiseless(variance * bounds->printed)},
+            {"corrected", if_noiseless(variance * bounds->corrected)},
+            {"depth_one", if_noiseless(variance * bounds->depth_one)},
+            {"depth_one_mean", if_noiseless(variance * bounds->depth_one_mean)}};
   }
 
   const FinetuneExperiment& experiment_;

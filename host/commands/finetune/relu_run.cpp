@@ -253,12 +253,16 @@ class ReluRepeat {
     return symmetric_norm(network.kernel() - stage.kernel.matrix());
   }
 
+  [[nodiscard]] Json if_unit_inputs(double bound) const {
+    return experiment_.unit_inputs ? Json(bound) : Json();
+  }
+
   void train_from_scratch(Stage& stage) {
     Relu network = open(stage.sample);
     Trained trained = train(network, stage, "scratch");
     stage.scratch = std::move(trained.result);
     stage.scratch["risk_bound"] =
-        2 * trained.forecast.complexity / std::sqrt(stage.sample.y.size());
+        if_unit_inputs(2 * trained.forecast.complexity / std::sqrt(stage.sample.y.size()));
     stage.scratch_errors = std::move(trained.errors);
     stage.outcome.history = std::exchange(stage.history, "");
   }
@@ -271,13 +275,13 @@ class ReluRepeat {
                  {"residual_bound", forecast.residual_bound(trained.step_size, steps)},
                  {"unfittable", forecast.unfittable},
                  {"complexity", forecast.complexity},
-                 {"risk_bound", 2 * forecast.complexity / root},
+                 {"risk_bound", if_unit_inputs(2 * forecast.complexity / root)},
                  {"teacher_bound", nullptr},
                  {"sharp_teacher_bound", nullptr},
                  {"scratch_teacher_bound", nullptr}};
-    if (task_.target)
-      json["scratch_teacher_bound"] = 3 * std::numbers::sqrt2 * task_.target->norm() / root;
-    if (task_.target && task_.source) {
+    if (!experiment_.unit_inputs || !task_.noiseless(stage.sample)) return json;
+    json["scratch_teacher_bound"] = 3 * std::numbers::sqrt2 * task_.target->norm() / root;
+    if (task_.source) {
       const Vector difference = *task_.target - *task_.source;
       json["teacher_bound"] = 6 * difference.norm() / root;
       json["sharp_teacher_bound"] = 4 * finetune::Fit(stage.sample).seen(difference).norm() / root;
@@ -297,22 +301,23 @@ class ReluRepeat {
     const finetune::Movement movement = network.movement();
     const Kernel& kernel = stage.kernel;
     const double end_gap = gap(network, stage);
-    stage.outcome.result = {{"count", stage.sample.y.size()},
-                            {"samples", trained.errors.size()},
-                            {"simulated", trained.result},
-                            {"theory", theory_json(stage, trained)},
-                            {"scratch", stage.scratch},
-                            {"kernel",
-                             {{"smallest", kernel.smallest()},
-                              {"largest", kernel.largest()},
-                              {"rank", kernel.rank()},
-                              {"start_gap", trained.start_gap},
-                              {"end_gap", end_gap}}},
-                            {"movement",
-                             {{"total", movement.total},
-                              {"total_bound", trained.forecast.complexity},
-                              {"largest", movement.largest},
-                              {"largest_bound", trained.forecast.move_bound(experiment_.width)}}}};
+    stage.outcome.result = {
+        {"count", stage.sample.y.size()},
+        {"samples", trained.errors.size()},
+        {"simulated", trained.result},
+        {"theory", theory_json(stage, trained)},
+        {"scratch", stage.scratch},
+        {"kernel",
+         {{"smallest", kernel.smallest()},
+          {"largest", kernel.largest()},
+          {"rank", kernel.rank()},
+          {"start_gap", trained.start_gap},
+          {"end_gap", end_gap}}},
+        {"movement",
+         {{"total", movement.total},
+          {"total_bound", trained.forecast.complexity},
+          {"largest", movement.largest},
+          {"largest_bound", if_unit_inputs(trained.forecast.move_bound(experiment_.width))}}}};
     if (end_gap > 0.1 * kernel.largest()) {
       stage.outcome.warnings.emplace_back(
           "H(t) is more than 10% from its infinite-width limit, so the forecast is rough; raise "

@@ -38,6 +38,7 @@ std::string scores_text(const Json& result) {
 
 std::string linear_bounds_text(const Json& bounds) {
   if (bounds.is_null()) return "";
+  if (!bounds["applies"]) return "\nThe bounds on the risk need labels without noise.\n";
   if (bounds.contains("epsilon")) {
     return fmt::format("\nTheorem 5.4 with this draw's epsilon = {}\n",
                        number_text(bounds["epsilon"])) +
@@ -84,16 +85,20 @@ std::string linear_text(const Json& result) {
 std::string relu_text(const Json& result) {
   const auto figure = [&](const std::string& path) { return number_text(at(result, path)); };
   const auto sampled = [&](const std::string& path) { return sampled_at(result, path); };
+  const auto bounded = [&](const char* label, const std::string& path, const std::string& bound) {
+    if (number(result, path) > number(result, bound))
+      return columns(label, figure(path),
+                     "above " + figure(bound) + ", the bound at infinite width");
+    return columns(label, figure(path), at(result, bound).is_null() ? "" : "<= " + figure(bound));
+  };
   std::string out = columns("", "simulated", "theory", "from scratch");
   out += columns("residual at the start", figure("simulated.start_residual"), "",
                  figure("scratch.start_residual"));
   out += columns("residual at the end", figure("simulated.residual"), figure("theory.residual"),
                  figure("scratch.residual"));
-  out += columns("  its bound", "", figure("theory.residual_bound"));
-  out += columns("movement of all weights", figure("movement.total"),
-                 "<= " + figure("movement.total_bound"));
-  out += columns("  of any one neuron", figure("movement.largest"),
-                 "<= " + figure("movement.largest_bound"));
+  out += bounded("  against its bound", "simulated.residual", "theory.residual_bound");
+  out += bounded("movement of all weights", "movement.total", "movement.total_bound");
+  out += bounded("  of any one neuron", "movement.largest", "movement.largest_bound");
   out +=
       columns("|H(t) - H-infinity|", figure("kernel.start_gap") + " to " + figure("kernel.end_gap"),
               "|H-infinity| = " + figure("kernel.largest"));
@@ -101,7 +106,7 @@ std::string relu_text(const Json& result) {
   out += columns("held-out risk", sampled("simulated.risk"), "", sampled("scratch.risk"));
   out += columns("  Theorem 6.1's term", "", figure("theory.risk_bound"),
                  figure("scratch.risk_bound"));
-  out += columns("  from the teachers", "", figure("theory.teacher_bound"),
+  out += columns("  with exact pretraining", "", figure("theory.teacher_bound"),
                  figure("theory.scratch_teacher_bound"));
   if (!at(result, "scratch.gain").is_null())
     out += columns("  gain over scratch", sampled("scratch.gain"));

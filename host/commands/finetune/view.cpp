@@ -57,7 +57,7 @@ Fields finetune_fields() {
           {.name = "simulated.residual", .page = "residual, simulated"},
           {.name = "theory.residual", .page = "residual, theory"},
           {.name = "movement.total", .page = "movement of the weights"},
-          {.name = "movement.total_bound", .page = "its bound"},
+          {.name = "movement.total_bound", .page = "its bound at infinite width"},
           {.name = "kernel.end_gap", .page = "distance of the kernel from its limit"},
           {.name = "cutoff.source", .page = "cutoff of the source's fit"},
           {.name = "cutoff.target", .page = "cutoff of the target's fit"},
