@@ -90,6 +90,7 @@ TEST_F(Program, FinetuneRefusesBadInputWithARemedy) {
        {"--set task.inputs={dim=2}", "task.count is missing", "learning curve"},
        {"--set descent.step_size=1", "diverges", "below 2 / |X|^2 = 1"},
        {"--set descent.step_size=0", "step_size", "above 0"},
+       {"--set network.depth=7", "network.kind is missing", "\"deep-linear\""},
        {"--set network.knd=relu", "network.knd", "did you mean kind"}});
   expect_refusals("finetune a.toml --set network.kind=deep-linear",
                   {{"--set task.source=0", "source is zero", "network.kind = \"linear\""},

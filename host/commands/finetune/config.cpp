@@ -49,6 +49,13 @@ class Reader {
         estimate_(root_.child("estimate")) {}
 
   void read() {
+    for (const char* key : {"depth", "frozen", "weights"}) {
+      if (network_.has(key) && !network_.has("kind")) {
+        throw network_.wrong(
+            "kind", fmt::format(R"("{}", the kind that has network.{})",
+                                key == std::string_view("weights") ? "relu" : "deep-linear", key));
+      }
+    }
     experiment_.kind = network_.choice("kind", NetworkKind::kLinear);
     const bool relu = experiment_.kind == NetworkKind::kRelu;
     experiment_.descent = read_schedule(descent_, 1000);
