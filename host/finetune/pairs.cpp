@@ -41,16 +41,19 @@ ClassTask make_task(const PairsProtocol& protocol, const std::vector<Matrix>& mo
 }
 
 /// For one target, count and draw: the columns of pair_columns(), a row for each of `differences`.
-/// Those, `target` and `z` (the inputs, one a column) are in the target's eigenbasis.
-Matrix measure_draw(const PairsProtocol& protocol, const Covariance& sigma, const Matrix& z,
-                    const Matrix& differences, const Matrix& targets) {
+/// Those, `target` and `z` (the inputs, one a column) are in the target's eigenbasis. `sigma` is
+/// that of the task's `rows`.
+Matrix measure_draw(const PairsProtocol& protocol, const Covariance& sigma, Index rows,
+                    const Matrix& z, const Matrix& differences, const Matrix& targets) {
   const Matrix x = z.transpose();
   const Fit fit({x, Vector::Zero(x.rows())});
+  // The risk is over the rows that were not drawn. The limit has no error on the others.
+  const double over_others = static_cast<double>(rows) / static_cast<double>(rows - x.rows());
   const auto risks = [&](const Matrix& starts) -> Vector {
     return (starts - times(fit.basis, inner(fit.basis, starts))).cwiseAbs2().transpose() *
-           sigma.values();
+           sigma.values() * over_others;
   };
-  const double error = sigma.distance_to(x);
+  const double error = sigma.distance_to(x) * over_others;
   const double g = concentration(sigma, x.rows(), protocol.c, protocol.delta);
   Matrix columns(differences.cols(), kDistance + 2 + 2 * std::ssize(protocol.ranks));
   columns.col(0) = risks(differences);
@@ -98,7 +101,8 @@ std::vector<Matrix> measure_target(const PairsProtocol& protocol,
     z = task.covariance.to_eigenbasis(z);
     for (Index i = 0; i < std::ssize(protocol.counts); ++i) {
       measured[i * protocol.repeats + repeat] =
-          measure_draw(protocol, sigma, z.leftCols(protocol.counts[i]), differences, targets);
+          measure_draw(protocol, sigma, plus.rows() + minus.rows(), z.leftCols(protocol.counts[i]),
+                       differences, targets);
     }
   }
   return measured;
@@ -109,6 +113,18 @@ double squared_correlation(const Vector& a, const Vector& b) {
     return Vector(v.array() - v.mean()).stableNormalized();
   };
   return std::pow(centred(a).dot(centred(b)), 2);
+}
+
+/// A squared correlation, from its values without each draw in turn. The draws' noise biases it, so
+/// the interval also reaches around the value less the jackknife's estimate of that bias.
+Jackknifed jackknifed(double value, const Vector& without) {
+  if (without.size() < 2) return {value, NAN, NAN, NAN};
+  const auto others = static_cast<double>(without.size() - 1);
+  const double error = std::sqrt(others * (without.array() - without.mean()).square().mean());
+  const double corrected = value - others * (without.mean() - value);
+  const double half = student_quantile(without.size() - 1) * error;
+  return {value, error, std::max(std::min(value, corrected) - half, 0.0),
+          std::min(std::max(value, corrected) + half, 1.0)};
 }
 
 /// `draws` holds a row for each pair of the table.
@@ -124,9 +140,7 @@ void summarize(const std::vector<Matrix>& draws, PairsTable& table) {
           squared_correlation(total.col(0) - draws[i].col(0), total.col(j) - draws[i].col(j));
     }
     table.correlations.push_back(
-        {squared_correlation(total.col(0), total.col(j)),
-         count > 1 ? std::sqrt((count - 1) * (without.array() - without.mean()).square().mean())
-                   : NAN});
+        jackknifed(squared_correlation(total.col(0), total.col(j)), without));
     table.median_ratios.push_back(median(total.col(j).cwiseQuotient(total.col(0))));
   }
   table.beats_scratch = (total.col(0).array() < total.col(1).array()).cast<double>().mean();

@@ -24,10 +24,13 @@ struct PairsProtocol {
 /// Two classes, by position. The first is labelled +1.
 using ClassPair = std::array<Index, 2>;
 
-/// A figure, and the standard error that the draws leave in it, by the jackknife.
+/// A figure, with the standard error and the 95% interval that the draws leave in it, by the
+/// jackknife.
 struct Jackknifed {
   double value;
   double error;
+  double low;
+  double high;
 };
 
 /// The outcome for one cutoff and one sample size.

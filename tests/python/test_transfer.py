@@ -181,3 +181,20 @@ def test_two_classes_of_a_labelled_file_become_plus_and_minus_one(tmp_path):
 def test_labels_that_do_not_fit_are_named(change, words):
     with pytest.raises(ValueError, match=words):
         warmstart.finetune(pretrain=TABLES["pretrain"], task=TABLES["task"] | change)
+
+
+def test_a_pair_of_tasks_is_scored_on_the_rows_that_were_not_drawn():
+    # A task has four rows in five dimensions, and a draw takes one of them.
+    x, labels = X[:8, :5], np.arange(8) // 2
+    pairs = {"file": x, "labels": labels, "cutoff": 1e-10, "count": 1, "ranks": 1, "repeats": 1}
+    first = warmstart.finetune(pairs=pairs).pairs[0]
+    plus, minus = x[labels == first["target_plus"]], x[labels == first["target_minus"]]
+    rows, signs = np.vstack([plus, minus]), np.array([1, 1, -1, -1])
+    rows -= rows.mean(axis=0)
+    risks = [
+        np.mean(np.delete(rows @ row * sign / (row @ row) - signs, i) ** 2)
+        for i, (row, sign) in enumerate(zip(rows, signs, strict=True))
+    ]
+    assert np.abs(np.array(risks) - first["scratch"]).min() < 1e-9
+    with pytest.raises(ValueError, match="left to measure the risk"):
+        warmstart.finetune(pairs=pairs | {"count": 4})

@@ -46,8 +46,9 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
     sizes.push_back(protocol.classes.back().rows());
   }
   std::ranges::sort(sizes);
-  if (protocol.counts.back() > sizes[0] + sizes[1]) {
-    throw table.wrong("count", fmt::format("at most {}, the rows of the two smallest classes",
+  if (protocol.counts.back() >= sizes[0] + sizes[1]) {
+    throw table.wrong("count", fmt::format("fewer than {}, the rows of the two smallest classes, "
+                                           "so that some are left to measure the risk",
                                            sizes[0] + sizes[1]));
   }
   const Index dim = protocol.classes[0].cols();
@@ -84,7 +85,9 @@ Json table_json(const PairsTable& table, const std::vector<std::string>& columns
   for (std::size_t i = 0; i < table.correlations.size(); ++i) {
     const std::string& name = columns[finetune::kDistance + i];
     json["r_squared"][name] = {{"value", finite_json(table.correlations[i].value)},
-                               {"stderr", finite_json(table.correlations[i].error)}};
+                               {"stderr", finite_json(table.correlations[i].error)},
+                               {"low", finite_json(table.correlations[i].low)},
+                               {"high", finite_json(table.correlations[i].high)}};
     json["median_ratio"][name] = finite_json(table.median_ratios[i]);
   }
   return json;

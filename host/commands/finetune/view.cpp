@@ -211,9 +211,10 @@ void fill_pairs(const Json& result, Page& page) {
   });
   if (best != names.end()) {
     page.finding = fmt::format(
-        "Across {} pairs of tasks at n = {}, the risk follows {} most closely, with a squared "
-        "correlation of {}.",
-        text(tables[0], "pairs"), text(tables[0], "count"), best.key(), shown(*best));
+        "Across {} pairs of tasks at n = {} and the cutoff {}, the risk follows {} most closely, "
+        "with a squared correlation of {}.",
+        text(tables[0], "pairs"), text(tables[0], "count"), shown(tables[0], "cutoff"), best.key(),
+        shown(*best));
   }
   page.add("pairs",
            fmt::format("How well each bound ranks the pairs at cutoff {}, with 95% intervals.",
