@@ -127,6 +127,67 @@ TEST(Finetune, SlowIntervalsCoverTheExactMeanRisk) {
   EXPECT_NEAR(covered, 380, 16);
 }
 
+/// The risk at the limit over 8 repeats, for isotropic inputs in 10 dimensions and noise of 0.5.
+Json noisy_risk(int count, int seed) {
+  return finetuned({"task.inputs={dim=10}", fmt::format("task.count={}", count), "task.repeats=8",
+                    "task.noise=0.5", "task.source=random", "task.target={noise=1}",
+                    "descent.steps=0", fmt::format("estimate.seed={}", seed)},
+                   {}, 1)["curve"][0]["theory"]["risk"];
+}
+
+bool covers(const Json& interval, double wanted) {
+  return number(interval, "low") <= wanted && wanted <= number(interval, "high");
+}
+
+TEST(Finetune, IntervalsCoverAHeavyTailedRisk) {
+  // The mean is noise^2 d / (n - d - 1). The median of noise^2 tr((X'X)^-1) is found here anew.
+  std::mt19937_64 random(5);
+  Vector risks(4001);
+  for (double& risk : risks)
+    risk = 0.25 * svd(gaussian(12, 10, random)).values.array().pow(-2).sum();
+  const double middle = median(risks);
+  int means = 0;
+  int medians = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    const Json risk = noisy_risk(12, seed);
+    means += covers(risk, 2.5) ? 1 : 0;
+    medians += covers(risk["median"], middle) ? 1 : 0;
+  }
+  EXPECT_GE(means, 186);
+  EXPECT_GE(medians, 186);
+}
+
+TEST(Finetune, AnInfiniteMeanHasNoUpperEnd) {
+  for (const int count : {9, 10, 11}) {
+    const Json risk = noisy_risk(count, 0);
+    EXPECT_TRUE(risk["high"].is_null() && risk["stderr"].is_null()) << risk;
+    EXPECT_GT(number(risk, "median.high"), number(risk, "median.low"));
+  }
+}
+
+TEST(Finetune, ACurveAveragesTheLabelsNoiseExactly) {
+  // Three steps of 0.1 go the shares 1 - 0.6^3 and 1 - 0.9^3 of the way along the two rows.
+  const Json point = finetuned(
+      {"task.inputs=[[2, 0, 0], [0, 1, 0]]", "task.source=[1, 1, 1]", "task.target=[2, 3, 4]",
+       "task.covariance=[[1, 0, 0], [0, 2, 0], [0, 0, 3]]", "task.noise=0.5", "task.repeats=2",
+       "descent.steps=3", "descent.step_size=0.1"})["curve"][0];
+  const auto square = [](double x) { return x * x; };
+  EXPECT_NEAR(number(point, "theory.risk.value"), 3 * 9 + 0.25 * (0.25 + 2), 1e-12);
+  EXPECT_NEAR(number(point, "scratch.gain.value"), 3 * (16 - 9), 1e-12);
+  EXPECT_NEAR(number(point, "simulated.risk.value"),
+              square(0.216) + 2 * square(2 * 0.729) + 3 * 9 +
+                  0.25 * (square(0.784 / 2) + 2 * square(0.271)),
+              1e-12);
+}
+
+TEST(Finetune, NoMeanIsTakenOverTheDrawsThatHappenToHaveAFigure) {
+  const Json bound = finetuned({"task.inputs={dim=20}", "task.count=1", "task.repeats=50",
+                                "task.source=random", "task.target=random", "descent.steps=0",
+                                "network.kind=deep-linear"})["curve"][0]["bounds"]["corrected"];
+  EXPECT_THAT(number(bound, "draws"), testing::AllOf(testing::Gt(0), testing::Lt(50)));
+  EXPECT_TRUE(bound["value"].is_null());
+}
+
 TEST(Finetune, HeldOutRiskMatchesItsIntegral) {
   // One neuron gives f = max(x_1, 0). On the circle E|f - x_1| = 1/pi, and its mean square is 1/4.
   const Json simulated =

@@ -69,6 +69,15 @@ double frozen_scale(const Sample& sample, const Vector& source, double free_laye
   return free_layers == 1 ? best : std::max(best, 0.0);
 }
 
+double risk_of_noise(const Fit& fit, const Covariance& sigma, const Vector& progress) {
+  const Vector variances = sigma.to_eigenbasis(fit.basis).cwiseAbs2().transpose() * sigma.values();
+  return variances.dot(progress.cwiseQuotient(fit.singular).cwiseAbs2());
+}
+
+double tail_from_noise(Index count, Index rank) {
+  return static_cast<double>(std::abs(count - rank) + 1) / 2;
+}
+
 Vector rank_bounds(const Covariance& sigma, const Vector& difference, double error) {
   const Vector parts = sigma.to_eigenbasis(difference).cwiseAbs2();
   const Vector& values = sigma.values();

@@ -42,6 +42,17 @@ std::optional<Vector> flow_limit(const Fit& fit, const Vector& source, double de
 /// With leading layers frozen the limit is this multiple of the source (Theorem 5.5).
 double frozen_scale(const Sample& sample, const Vector& source, double free_layers);
 
+/// For a linear network that has gone the share `progress` of its way along each of the fit's
+/// directions: the risk that label noise of unit variance adds, on average.
+double risk_of_noise(const Fit& fit, const Covariance& sigma, const Vector& progress);
+
+/// Over Gaussian inputs, P(risk > x) falls as x to the minus these powers. Noise in the labels is
+/// divided by X's least singular value, which is often tiny when n is near the inputs' rank.
+double tail_from_noise(Index count, Index rank);
+
+/// Frozen layers and infinite depth divide by the length of the source's outputs.
+inline double tail_from_rescaling(Index count) { return static_cast<double>(count) / 2; }
+
 /// Theorem 4.2's B_k(error), for k from 1 to the last positive eigenvalue.
 Vector rank_bounds(const Covariance& sigma, const Vector& difference, double error);
 

@@ -198,3 +198,27 @@ def test_a_pair_of_tasks_is_scored_on_the_rows_that_were_not_drawn():
     assert np.abs(np.array(risks) - first["scratch"]).min() < 1e-9
     with pytest.raises(ValueError, match="left to measure the risk"):
         warmstart.finetune(pairs=pairs | {"count": 4})
+
+
+def easy_task(rows):
+    """Labels that a few samples nearly always get right."""
+    x = X[:, :2] + np.outer(TARGET, [0.3, 0])
+    task = {"inputs": x[:100], "labels": TARGET[:100], "source": 0, "count": [2, 20]}
+    return task | {"held_out": x[-rows:], "held_out_labels": TARGET[-rows:]}
+
+
+def test_repeats_do_not_lessen_the_error_of_the_rows_that_they_share():
+    ours = warmstart.finetune(task=easy_task(30) | {"repeats": 200}, descent={"steps": 0})
+    accuracy = ours.curve[-1].theory.accuracy
+    assert accuracy.value > 0.99
+    # A true accuracy of 0.89 gets all of 30 rows right in 3% of such tests.
+    assert accuracy.low < 0.89 and accuracy.high == pytest.approx(1)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize("seeds", [{}, {"estimate.seed": [0, 1, 2]}])
+def test_a_sweep_keeps_its_accuracy_bands_within_one(repeats, seeds):
+    task = easy_task(300) | {"repeats": repeats, "count": 4}
+    ours = warmstart.finetune(task=task, sweep={"task.noise": [0, 0.3, 0.6]} | seeds)
+    ends = re.findall(r"\[(\S+),\\;(\S+)\]", ours.latex["points"])
+    assert ends

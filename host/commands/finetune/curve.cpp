@@ -3,44 +3,69 @@
 namespace warmstart {
 namespace {
 
-Json mean_json(const RunningMean& mean) {
-  const Interval interval = mean.interval();
-  return {{"value", mean.mean()},
-          {"stderr", finite_json(mean.standard_error())},
-          {"low", to_json(interval.low)},
-          {"high", to_json(interval.high)},
-          {"draws", mean.count()}};
+Json summary_json(const finetune::Draws& draws, const finetune::Quantity& quantity, Index repeats) {
+  Json json = {{"value", nullptr}, {"stderr", nullptr},      {"low", nullptr},
+               {"high", nullptr},  {"draws", draws.count()}, {"median", nullptr}};
+  if (draws.count() < repeats) return json;
+  json.update(to_json(draws.mean_interval(quantity)));
+  json["stderr"] = finite_json(draws.standard_error(quantity));
+  if (const auto median = draws.median_interval(quantity)) json["median"] = to_json(*median);
+  return json;
 }
 
 }  // namespace
 
+finetune::Quantity quantity_of(const Json& result, const std::string& name) {
+  using Range = finetune::Quantity::Range;
+  finetune::Quantity quantity;
+  if (name.ends_with(".gain") || name.ends_with(".scale")) quantity.range = Range::kAny;
+  if (name.ends_with(".accuracy")) quantity.range = Range::kShare;
+  if (name.ends_with(".converged") || name.ends_with(".applies")) quantity.range = Range::kFlag;
+  quantity.tail = std::fmin(number(result, name + "_tail"), INFINITY);
+  quantity.rows = std::lround(std::fmax(number(result, "samples"), 0));
+  quantity.row_error = number(result, name + "_stderr");
+  return quantity;
+}
+
 void Curve::add(const Json& result) {
-  Means& means = points_[result.at("count")];
+  Figures& figures = points_[result.at("count")];
   for_each_leaf(result, [&](const std::string& name, const Json& value) {
-    if (name.find('.') == std::string::npos || name.ends_with("stderr")) return;
-    if (value.is_number()) means[name].add(value.get<double>());
-    if (value.is_boolean()) means[name].add(value.get<bool>() ? 1 : 0);
+    if (value.is_number()) figures[name].add(value.get<double>());
+    if (value.is_boolean()) figures[name].add(value.get<bool>() ? 1 : 0);
   });
 }
 
-Json Curve::json() const {
+Json Curve::json(Index repeats, bool same_rows) const {
   Json points = Json::array();
-  for (const auto& [count, means] : points_) {
+  for (const auto& [count, figures] : points_) {
+    Json means;
+    for (const auto& [name, draws] : figures) make_at(means, name) = draws.mean();
     Json point = {{"count", count}};
-    for (const auto& [name, mean] : means) make_at(point, name) = mean_json(mean);
+    for (const auto& [name, draws] : figures) {
+      if (name.find('.') == std::string::npos || name.ends_with("_stderr") ||
+          name.ends_with("_tail"))
+        continue;
+      finetune::Quantity quantity = quantity_of(means, name);
+      if (!same_rows) quantity.row_error = NAN;
+      make_at(point, name) = summary_json(draws, quantity, repeats);
+    }
     points.push_back(std::move(point));
   }
   return points;
 }
 
-std::string Curve::csv() const {
-  std::string text = "count,quantity,value,stderr,low,high,draws\n";
-  for (const auto& [count, means] : points_) {
-    for (const auto& [name, mean] : means) {
-      Json cells = {count, name};
-      for (const Json& cell : mean_json(mean)) cells.push_back(cell);
+std::string curve_csv(const Json& curve) {
+  std::string text = "count,quantity,value,stderr,low,high,draws,median,median_low,median_high\n";
+  for (const Json& point : curve) {
+    for_each_leaf(point, [&](const std::string& leaf, const Json& /*value*/) {
+      if (!leaf.ends_with(".draws")) return;
+      const std::string name = leaf.substr(0, leaf.rfind('.'));
+      Json cells = {point.at("count"), name};
+      for (const char* part :
+           {"value", "stderr", "low", "high", "draws", "median.value", "median.low", "median.high"})
+        cells.push_back(at(at(point, name), part));
       text += csv_line(cells);
-    }
+    });
   }
   return text;
 }

@@ -22,6 +22,9 @@ constexpr double kRemainingShare = 1e-4;
 /// Of the risk or the loss of the zero predictor.
 constexpr double kRoundingShare = 1e-24;
 
+/// A tail that falls by a higher power than this is not worth telling.
+constexpr double kLightTail = 10;
+
 std::string depth_name(double depth) { return fmt::format("{:.0f}", depth); }
 
 /// The layers that fine-tuning starts from, where they are simulated one by one.
@@ -102,9 +105,10 @@ class LinearDraw {
         linear_(experiment.linear),
         source_(*task_.source),
         shown_(repeat.shows(experiment, count)),
-        sample_(task_.sample(count, repeat.draw)),
+        draw_(repeat.draw),
+        sample_(task_.sample(count, draw_)),
         fit_(sample_),
-        untrained_(untrained_rows(experiment, sample_, repeat.draw)) {}
+        untrained_(untrained_rows(experiment, sample_, draw_)) {}
 
   DrawOutcome run(const Pretrained& pretrained, LinearDescents& descents) && {
     outcome_.warnings = pretrained.warnings;
@@ -133,6 +137,8 @@ class LinearDraw {
     if (!result["theory"]["risk"].is_null() && linear_.frozen == 0 &&
         !(samples_risk() && experiment_.held_out.given))
       result["bounds"] = linear_.depth == 1 ? rank_bounds() : depth_bounds();
+    add_tails();
+    if (experiment_.repeats > 1) average_over_noise();
     return std::move(outcome_);
   }
 
@@ -257,6 +263,66 @@ class LinearDraw {
             : "descent has not reached the limit that the theory describes; raise descent.steps");
   }
 
+  /// Tells which risks are heavy-tailed over the draws of the sample, which few draws cannot show.
+  void add_tails() {
+    const Index count = sample_.x.rows();
+    if (task_.rows && count == task_.rows->rows()) return;
+    const finetune::Covariance& sigma =
+        task_.rows ? *task_.covariance : task_.distribution->covariance;
+    const Index rank = (sigma.values().array() > 0).count();
+    const double noise =
+        task_.noiseless(sample_) ? INFINITY : finetune::tail_from_noise(count, rank);
+    const double rescaling = finetune::tail_from_rescaling(count);
+    const auto at_depth = [&](double depth) {
+      return depth == kInfiniteDepth && count < rank ? std::min(noise, rescaling) : noise;
+    };
+    const auto tell = [](Json& run, double tail, const Names& names = {"risk", "test_error"}) {
+      for (const std::string_view name : names) {
+        if (tail < kLightTail && at(run, name).is_number()) run[std::string(name) + "_tail"] = tail;
+      }
+    };
+    Json& result = outcome_.result;
+    const double tuned = linear_.frozen > 0 ? rescaling : at_depth(linear_.depth);
+    tell(result["theory"], tuned);
+    // Finitely many steps leave the weakest directions unfitted, so that the mean exists.
+    tell(result["simulated"], linear_.frozen > 0 ? tuned : std::max(tuned, 1.5));
+    tell(result["scratch"], noise);
+    // At depth 1, both runs fit the same noise, and it leaves their difference.
+    if (linear_.depth > 1) tell(result["scratch"], std::min(tuned, noise), {"gain"});
+    for (const double depth : linear_.depths)
+      tell(result["limits"][depth_name(depth)], at_depth(depth));
+  }
+
+  /// At depth 1 the predictor is linear in the labels, so the learning curve can take each sample's
+  /// exact mean risk over their noise.
+  void average_over_noise() {
+    if (task_.noise == 0 || !task_.risk(source_) || linear_.depth > 1 ||
+        linear_.init != Init::kBalanced)
+      return;
+    finetune::Task quiet = task_;
+    quiet.noise = 0;
+    const Fit fit(quiet.sample(sample_.x.rows(), draw_));
+    const auto risk = [&](const Vector& start, const Vector& progress) {
+      const Vector way = fit.basis.transpose() * (fit.predictor - start);
+      return *task_.risk(start + fit.basis * progress.cwiseProduct(way)) +
+             task_.noise * task_.noise * finetune::risk_of_noise(fit, *task_.covariance, progress);
+    };
+    const Eigen::ArrayXd rates =
+        number(outcome_.result, "simulated.step_size") * fit.singular.array().square();
+    const auto steps = static_cast<double>(experiment_.descent.steps);
+    const Vector left = linear_.dynamics == Dynamics::kFlow ? Vector((-steps * rates).exp())
+                                                            : Vector((1 - rates).pow(steps));
+    const Vector whole = Vector::Ones(left.size());
+    const double tuned = risk(source_, whole);
+    const double scratch = risk(Vector::Zero(source_.size()), whole);
+    Json& curve = outcome_.for_curve;
+    curve["simulated"]["risk"] = risk(source_, whole - left);
+    curve["theory"]["risk"] = tuned;
+    curve["scratch"]["risk"] = scratch;
+    if (fit.basis.cols() < source_.size()) curve["scratch"]["gain"] = scratch - tuned;
+    if (std::ranges::count(linear_.depths, 1) > 0) curve["limits"]["1"]["risk"] = tuned;
+  }
+
   /// A formula bounds the risk only if the labels have no noise.
   [[nodiscard]] Json if_noiseless(const Json& bound) const {
     return task_.noiseless(sample_) ? bound : Json();
@@ -307,6 +373,7 @@ class LinearDraw {
   const LinearSettings& linear_;
   const Vector& source_;
   bool shown_;
+  finetune::Draw draw_;
   Sample sample_;
   Fit fit_;
   std::vector<Index> untrained_;

@@ -12,6 +12,9 @@ struct DrawOutcome {
   Json result;
   std::vector<std::string> warnings;  // the same words for every draw that has the cause
 
+  /// What the learning curve takes in place of the result's figures of the same names.
+  Json for_curve = Json::object();
+
   // Files by name, only for the draw that is shown.
   std::map<std::string, Matrix> matrices;
   std::map<std::string, Vector> vectors;

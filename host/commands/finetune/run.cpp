@@ -31,7 +31,9 @@ struct Tally {
   void add(std::vector<DrawOutcome> outcomes) {
     for (const DrawOutcome& outcome : outcomes) {
       ++draws;
-      curve.add(outcome.result);
+      Json figures = outcome.result;
+      figures.update(outcome.for_curve, true);
+      curve.add(figures);
       for (const std::string& warning : outcome.warnings) ++warnings[warning];
     }
     ++repeats;
@@ -77,6 +79,11 @@ Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
   const auto workers = static_cast<int>(relu ? 1 : std::min<Index>(threads, experiment.repeats));
   require_memory(relu ? relu_repeat_bytes(experiment) : workers * linear_repeat_bytes(experiment),
                  "lower task.count, network.width or the dimension");
+  // Some 40 figures a draw, and their copies in a checkpoint.
+  require_memory(1000 * static_cast<double>(
+                            experiment.counts.size() *
+                            std::min<std::size_t>(experiment.repeats, finetune::Draws::kMostKept)),
+                 "lower task.repeats, or give fewer values in task.count");
   const auto repeats = static_cast<double>(experiment.repeats);
   const Index round =
       workers * (workers == 1 ? 1 : std::clamp<Index>(experiment.repeats / 32 / workers, 1, 16));
@@ -134,7 +141,8 @@ FinishedRun run_finetune(Config config, const RunOptions& run) {
                  {"repeats", experiment.repeats}});
   if (!experiment.cutoffs.empty()) result["cutoff"] = experiment.cutoffs;
   result.update(tally->shown->result);
-  if (tally->draws > 1) result["curve"] = tally->curve.json();
+  if (tally->draws > 1)
+    result["curve"] = tally->curve.json(experiment.repeats, !experiment.held_out.distribution);
   result["warnings"] = experiment.warnings;
   for (const auto& [warning, draws] : tally->warnings) {
     result["warnings"].push_back(
@@ -143,12 +151,12 @@ FinishedRun run_finetune(Config config, const RunOptions& run) {
   }
   return {.result = std::move(result),
           .config = std::move(config),
-          .files = [tally](RunFolder& folder, const Json& /*result*/) {
+          .files = [tally](RunFolder& folder, const Json& saved) {
             const DrawOutcome& shown = tally->shown.value();
             for (const auto& file : shown.matrices) folder.add_matrix(file.first, file.second);
             for (const auto& file : shown.vectors) folder.add_vector(file.first, file.second);
             folder.add_text("history.csv", shown.history);
-            if (tally->draws > 1) folder.add_text("curve.csv", tally->curve.csv());
+            if (tally->draws > 1) folder.add_text("curve.csv", curve_csv(saved.at("curve")));
           }};
 }
 

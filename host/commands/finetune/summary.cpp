@@ -1,6 +1,7 @@
 // `finetune` results as text: each simulated figure beside its closed form.
 #include <fmt/format.h>
 
+#include "host/commands/finetune/centres.hpp"
 #include "host/commands/finetune/command.hpp"
 #include "host/view/terminal.hpp"
 
@@ -124,24 +125,33 @@ std::string curve_text(const Json& result, bool relu, const std::string& name, c
   for (const auto& limit : limits.items())
     shown.emplace_back("depth " + limit.key(), "limits." + limit.key() + "." + name);
   std::erase_if(shown, [&](const auto& column) {
-    return at(result["curve"].back(), column.second).is_null();
+    return std::ranges::all_of(result["curve"], [&](const Json& point) {
+      return at(point, column.second + ".value").is_null();
+    });
   });
-  std::string out = fmt::format("\nMean {} over {}, +- one standard error\n", noun,
-                                counted(result["repeats"], "repeat"));
-  constexpr std::size_t kAcross = 4;
+  std::vector<std::string> names;
+  for (const auto& column : shown) names.push_back(column.second);
+  const Centres centres(result["curve"], names);
+  std::string out =
+      fmt::format("\n{} {} over {} with the same teachers{}\n", centres.medians ? "Median" : "Mean",
+                  noun, counted(result["repeats"], "repeat"),
+                  centres.medians ? ", since rare draws carry the mean" : "");
+  constexpr std::size_t kAcross = 3;
   for (std::size_t first = 0; first < shown.size(); first += kAcross) {
     const auto line = [&](const std::string& label, const auto& cell) {
       out += fmt::format("{:<8}", label);
       for (std::size_t i = first; i < std::min(shown.size(), first + kAcross); ++i)
-        out += fmt::format("{:<23}", cell(shown[i]));
+        out += fmt::format("{:<30} ", cell(shown[i]));
       out.erase(out.find_last_not_of(' ') + 1);
       out += "\n";
     };
     line("n", [](const auto& column) { return column.first; });
     for (const Json& point : result["curve"]) {
+      const Json figures = centres.of(point);
       line(point["count"].dump(), [&](const auto& column) {
-        return sampled_text(at(point, column.second + ".value"),
-                            at(point, column.second + ".stderr"));
+        const Json& figure = at(figures, column.second);
+        return at(figure, "low") == at(figure, "high") ? number_text(at(figure, "value"))
+                                                       : interval_text(figure);
       });
     }
   }
@@ -198,9 +208,11 @@ std::string finetune_summary(const Json& result) {
         fmt::format("The {} is fitted at the cutoff {}\n\n", fit.key(), number_text(fit.value()));
   out += relu ? relu_text(result) : linear_text(result);
   if (!result.contains("curve")) return out;
-  return out + curve_text(result, relu, "risk", "risk") +
-         curve_text(result, relu, "test_error", "test error") +
-         curve_text(result, relu, "accuracy", "test accuracy");
+  const std::string curves = curve_text(result, relu, "risk", "risk") +
+                             curve_text(result, relu, "test_error", "test error") +
+                             curve_text(result, relu, "accuracy", "test accuracy");
+  return out + curves +
+         (curves.find('[') == std::string::npos ? "" : "\nBrackets are 95% intervals.\n");
 }
 
 }  // namespace warmstart::view

@@ -1,6 +1,9 @@
 // The pages of `finetune`: simulation as points, and theory as lines.
+#include "host/commands/finetune/centres.hpp"
 #include "host/commands/finetune/command.hpp"
+#include "host/commands/finetune/curve.hpp"
 #include "host/view/sweep_page.hpp"
+#include "host/view/terminal.hpp"
 
 namespace warmstart::view {
 namespace {
@@ -86,12 +89,14 @@ std::vector<Companion> runs_of(const Json& result, const std::string& name) {
 }
 
 void add_learning_curve(const Json& result, const Measure& measure, Page& page) {
-  const Json& curve = at(result, "curve");
+  const Centres centres(at(result, "curve"), in_every_run(measure.name));
+  Json curve = Json::array();
+  for (const Json& point : at(result, "curve")) curve.push_back(centres.of(point));
+  const std::string subject =
+      fmt::format("The {} {} over {} with the same teachers", centres.word(), measure.noun,
+                  counted(result.at("repeats"), "draw"));
   Plot plot{{"training samples n"}, {measure.noun}};
-  Table table{measure.table,
-              fmt::format("The mean {} over {} draws. ± is one standard error.", measure.noun,
-                          text(result, "repeats")),
-              {"n"}};
+  Table table{measure.table, subject + ". Brackets are 95% intervals.", {"n"}};
   for (const Json& point : curve) table.rows.push_back({cell(point, "count")});
   for (const Companion& risk : runs_of(result, measure.name)) {
     Series& series = plot.series.emplace_back(Series{risk.label, risk.mark, risk.colour});
@@ -103,15 +108,30 @@ void add_learning_curve(const Json& result, const Measure& measure, Page& page) 
   }
   if (plot.empty() && measure.name != "risk") return;
   if (curve.size() > 1)
-    page.add(measure.figure,
-             fmt::format("The {} against n{}.{}", measure.noun,
-                         plot.has_bands() ? ", with 95% intervals over the draws" : "",
-                         plot.draws(Mark::kDashed) ? " Dashed lines are bounds." : ""),
-             plot);
+    page.add(
+        measure.figure,
+        fmt::format("{}, against n{}.{}", subject, plot.has_bands() ? ", with 95% intervals" : "",
+                    plot.draws(Mark::kDashed) ? " Dashed lines are bounds." : ""),
+        plot);
   page.add(std::move(table));
 }
 
-void add_depths(const Json& result, const Json& last, Page& page) {
+/// At the largest count: the centres over the repeats, or the one draw.
+Json last_point(const Json& result, const Centres& centres) {
+  return number(result, "repeats") > 1 ? centres.of(result.at("curve").back()) : result;
+}
+
+std::string draws_text(const Json& result, const Centres& centres) {
+  if (!(number(result, "repeats") > 1)) return "on one draw";
+  return fmt::format("as {}s over {} draws", centres.word(), text(result, "repeats"));
+}
+
+void add_depths(const Json& result, Page& page) {
+  std::vector<std::string> names{"simulated.risk"};
+  for (const auto& limit : at(result, "limits").items())
+    names.push_back("limits." + limit.key() + ".risk");
+  const Centres centres(at(result, "curve"), names);
+  const Json last = last_point(result, centres);
   Plot plot{{"depth"},
             {"risk", Spacing::kLinear},
             {{"limit of the flow", Mark::kMarkedLine}, {"simulated", Mark::kPoints, 1}}};
@@ -123,8 +143,8 @@ void add_depths(const Json& result, const Json& last, Page& page) {
       add_point(plot.series[1], x, last, "simulated.risk");
   }
   page.add("depth",
-           fmt::format("The risk against depth at n = {}, with every layer free.",
-                       text(result, "count")),
+           fmt::format("The risk against depth at n = {}, with every layer free, {}.",
+                       text(result, "count"), draws_text(result, centres)),
            plot);
 }
 
@@ -155,10 +175,15 @@ void add_descent(const SavedRun& run, Page& page) {
 }
 
 /// Sets limit against limit, or one run against another of as many steps.
-std::string finetune_finding(const Json& result, const Json& last) {
+std::string finetune_finding(const Json& result) {
+  const bool labelled =
+      !at(result, "simulated.test_error").is_null() || !at(result, "theory.test_error").is_null();
+  const Centres centres(at(result, "curve"), in_every_run(labelled ? "test_error" : "risk"));
+  const Json last = last_point(result, centres);
   const bool relu = text(result, "network.kind") == "relu";
   const bool simulated = !at(result, "simulated").is_null();
-  const std::string start = fmt::format("With n = {}, fine-tuning reaches ", text(result, "count"));
+  const std::string start = fmt::format("With n = {}, and {}, fine-tuning reaches ",
+                                        text(result, "count"), draws_text(result, centres));
   const auto scores = [&](const std::string& run) {
     const std::string accuracy = shown(last, run + ".accuracy");
     return shown(last, run + ".test_error") +
@@ -226,12 +251,11 @@ void fill_pairs(const Json& result, Page& page) {
 void fill_finetune(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   if (result.contains("tables")) return fill_pairs(result, page);
-  const Json& last = at(result, "curve").empty() ? result : result.at("curve").back();
-  page.finding = finetune_finding(result, last);
+  page.finding = finetune_finding(result);
   add_learning_curve(result, {"accuracy", "test accuracy", "accuracy", "curve-accuracy"}, page);
   add_learning_curve(result, {"test_error", "test error", "test-error", "curve-test-error"}, page);
   add_learning_curve(result, {"risk", "risk", "risk", "curve"}, page);
-  add_depths(result, last, page);
+  add_depths(result, page);
   add_descent(run, page);
   Table summary = summary_table(result, finetune_view().fields);
   summary.caption =
@@ -239,7 +263,7 @@ void fill_finetune(const SavedRun& run, Page& page) {
   page.add(std::move(summary));
 }
 
-void add_learning_curves(const SweepPage& sweep, const Json& points, const std::string& note,
+void add_learning_curves(const SweepPage& sweep, const Json& points, const std::string& noun,
                          Page& page) {
   Plot plot{{"training samples n"}, {"risk"}};
   const std::vector<std::size_t> chosen = SweepPage::few_of(points.size());
@@ -255,29 +279,74 @@ void add_learning_curves(const SweepPage& sweep, const Json& points, const std::
     plot.series.insert(plot.series.end(), {simulated, theory});
   }
   page.add("learning-curves" + sweep.suffix,
-           fmt::format("The risk{} against n{}. The other figures are at the largest n.", note,
+           fmt::format("The {} against n{}. The other figures are at the largest n.", noun,
                        plot.has_bands() ? ", with 95% intervals" : ""),
            plot);
 }
 
-/// A point's means over its draws, at the largest count.
+/// A point's centres over its draws, at the largest count.
 const Json& curve_part(const Json& point, const std::string& /*name*/) {
-  return at(point, "curve").empty() ? point : point.at("curve").back();
+  return number(point, "repeats") > 1 ? point.at("curve").back() : point;
+}
+
+/// One choice for all the points of a sweep.
+Centres sweep_centres(const Json& points) {
+  std::vector<std::string> names = in_every_run("risk");
+  for (const std::string& name : in_every_run("test_error")) names.push_back(name);
+  Json entries = Json::array();
+  for (const Json& point : points) {
+    for (const Json& entry : at(point, "curve")) entries.push_back(entry);
+  }
+  return {entries, names};
+}
+
+/// A point as a sweep draws it. The figures of a single draw get the held-out rows' intervals.
+Json with_intervals(Json point, const Centres& centres) {
+  if (point.contains("curve")) {
+    for (Json& entry : point["curve"]) entry = centres.of(std::move(entry));
+  }
+  for (const char* measure : {"risk", "test_error", "accuracy"}) {
+    for (const std::string& name : in_every_run(measure)) {
+      if (!at(point, name + "_stderr").is_number()) continue;
+      make_at(point, name) =
+          to_json(finetune::interval_over_rows(number(point, name), quantity_of(point, name)));
+    }
+  }
+  return point;
+}
+
+/// Absent if rare draws carry it.
+std::optional<Interval> mean_over_seeds(const Json& point, const std::string& name,
+                                        const std::vector<double>& values) {
+  finetune::Draws draws;
+  for (const double value : values) draws.add(value);
+  const Interval mean = draws.mean_interval(quantity_of(point, name));
+  return mean.high ? std::optional(mean) : std::nullopt;
 }
 
 /// With `network`, the figures say which kind they are of, and how its `risk` is measured.
-void risk_sweep(const Json& points, const Keys& keys, Page& page, const std::string& network = "",
+void risk_sweep(const Json& results, const Keys& keys, Page& page, const std::string& network = "",
                 const std::string& risk = "", const std::string& suffix = "") {
+  const Centres centres = sweep_centres(results);
+  Json points = Json::array();
+  for (const Json& result : results) points.push_back(with_intervals(result, centres));
   SweepPage sweep(points, keys, finetune_view().fields, page, curve_part);
+  const bool repeated =
+      std::ranges::any_of(points, [](const Json& point) { return number(point, "repeats") > 1; });
+  sweep.spread =
+      repeated ? fmt::format("are 95% intervals of the {} over a point's repeats", centres.word())
+               : "are 95% intervals over the held-out inputs, for one draw of the sample";
+  sweep.mean_of = mean_over_seeds;
   const std::string note = network.empty() ? "" : fmt::format(" of {} ({})", network, risk);
   sweep.suffix = suffix;
   if (!network.empty()) sweep.table_caption += " of " + network;
   for (Field& field : sweep.fields) {
+    if (centres.medians) field.sweep.label.insert(0, "median ");
     if (field.name.ends_with(".risk")) field.sweep.noun = field.sweep.label + note;
     if (field.name == "theory.risk" && sweep.has("simulated.risk")) field.sweep.figure = "";
   }
   sweep.fill_ranked();
-  add_learning_curves(sweep, points, note, page);
+  add_learning_curves(sweep, points, (centres.medians ? "median risk" : "mean risk") + note, page);
 }
 
 bool is_relu(const Json& point) { return text(point, "network.kind") == "relu"; }
@@ -300,8 +369,13 @@ void finetune_sweep(const Json& points, const Keys& keys, Page& page) {
 }
 
 std::string risks_note(const Json& points) {
-  if (!mixes_kinds(points)) return "";
-  return "\nThe risks do not compare: ReLU's is the mean of min(|f - y|, 1), and a linear "
+  std::string note;
+  if (sweep_centres(points).medians)
+    note =
+        "\nRare draws carry some of these means, so the report has medians, and sweep.csv both.\n";
+  if (!mixes_kinds(points)) return note;
+  return note +
+         "\nThe risks do not compare: ReLU's is the mean of min(|f - y|, 1), and a linear "
          "network's the mean squared error.\n";
 }
 
