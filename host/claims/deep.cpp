@@ -134,7 +134,7 @@ Claim depth_bound(int /*threads*/) {
   const finetune::DepthBounds bounds = bounds_of(example).value_or(no_bounds());
   Claim claim{"D4, Theorem 5.4",
               "At infinite depth the risk depends on the teachers' directions alone, within a "
-              "bound. Each draw gets the epsilon that it needs.",
+              "bound. Each draw gets the epsilon that it needs, and counts if that is below 1.",
               {{"risk in a worked example, d = 2", "", risk_at_depth(example, kInfiniteDepth), 0},
                {"  the printed bound", "", bounds.printed, 0},
                {"  the bound with its cross term", "", bounds.corrected, 0}},
