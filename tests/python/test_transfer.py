@@ -220,5 +220,5 @@ def test_repeats_do_not_lessen_the_error_of_the_rows_that_they_share():
 def test_a_sweep_keeps_its_accuracy_bands_within_one(repeats, seeds):
     task = easy_task(300) | {"repeats": repeats, "count": 4}
     ours = warmstart.finetune(task=task, sweep={"task.noise": [0, 0.3, 0.6]} | seeds)
-    ends = re.findall(r"\[(\S+),\\;(\S+)\]", ours.latex["points"])
-    assert ends
+    assert 0.99 < ours.figures["accuracy"].plot().dataLim.ymax <= 1
+    assert "test accuracy" in ours.latex["main"]

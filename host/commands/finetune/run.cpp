@@ -63,12 +63,13 @@ struct Tally {
 /// Whether earlier releases, which measured risks on training rows and chose no cutoff, gave other
 /// figures for a repeat of this experiment.
 bool had_other_figures(const FinetuneExperiment& experiment) {
-  const bool own_rows = experiment.task.own_covariance && experiment.task.target;
-  const bool relu = experiment.kind == NetworkKind::kRelu;
-  return !experiment.cutoffs.empty() || experiment.shares_rows ||
-         (own_rows &&
-          (!relu || (!experiment.held_out.given &&
-                     experiment.task.rows->rows() - experiment.counts.back() < kFewestSpareRows)));
+  if (!experiment.cutoffs.empty() || experiment.shares_rows) return true;
+  const finetune::Task& task = experiment.task;
+  if (!task.own_covariance || !task.target) return false;
+  if (experiment.kind != NetworkKind::kRelu) return true;
+  const OtherInputs& held_out = experiment.held_out;
+  return !held_out.given &&
+         (held_out.count == 0 || task.rows->rows() - experiment.counts.back() < kFewestSpareRows);
 }
 
 /// A ReLU network takes all threads for each step. Linear repeats take one each.

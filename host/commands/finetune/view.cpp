@@ -286,7 +286,7 @@ void add_learning_curves(const SweepPage& sweep, const Json& points, const std::
 
 /// A point's centres over its draws, at the largest count.
 const Json& curve_part(const Json& point, const std::string& /*name*/) {
-  return number(point, "repeats") > 1 ? point.at("curve").back() : point;
+  return point.contains("curve") && number(point, "repeats") > 1 ? point.at("curve").back() : point;
 }
 
 /// One choice for all the points of a sweep.
@@ -341,6 +341,7 @@ void risk_sweep(const Json& results, const Keys& keys, Page& page, const std::st
   sweep.suffix = suffix;
   if (!network.empty()) sweep.table_caption += " of " + network;
   for (Field& field : sweep.fields) {
+    sweep.brief.push_back(field.name);
     if (centres.medians) field.sweep.label.insert(0, "median ");
     if (field.name.ends_with(".risk")) field.sweep.noun = field.sweep.label + note;
     if (field.name == "theory.risk" && sweep.has("simulated.risk")) field.sweep.figure = "";
