@@ -55,6 +55,10 @@ Interval interval_over_rows(double value, const Quantity& quantity) {
   return {value, value * std::exp(-half / value), value * std::exp(half / value)};
 }
 
+double skew_allowance(const Vector& values, std::int64_t count) {
+  return kSkew * skewness(values) / std::sqrt(static_cast<double>(count));
+}
+
 void Draws::add(double value) {
   all_.add(value);
   if (kept_.size() < kMostKept) kept_.push_back(value);
@@ -76,7 +80,7 @@ Interval Draws::mean_interval(const Quantity& quantity) const {
   const auto n = static_cast<double>(count());
   const Eigen::ArrayXd kept = Eigen::ArrayXd::Map(kept_.data(), std::ssize(kept_));
   const double half = student_quantile(count() - 1) * error;
-  const double skew = kSkew * skewness(kept) / std::sqrt(n);
+  const double skew = skew_allowance(kept, count());
   const auto reach = [&](double side, double tail) -> std::optional<double> {
     if (tail <= 1) return std::nullopt;
     // Beyond the furthest draw, a power law has a mean of tail / (tail - 1) times that draw.

@@ -23,6 +23,10 @@ struct Quantity {
 /// The interval that the held-out rows alone leave. It has no ends without their error.
 Interval interval_over_rows(double value, const Quantity& quantity);
 
+/// The share of its half-width by which Student's interval must grow for a mean of `count` values
+/// that are skewed as these are. It is negative for a tail to the left.
+double skew_allowance(const Vector& values, std::int64_t count);
+
 class Draws {
  public:
   /// The median and the shape of the distribution come from this many draws at most.

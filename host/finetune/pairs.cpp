@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/finetune/draws.hpp"
 #include "host/finetune/teacher_fit.hpp"
 #include "host/numerics/statistics.hpp"
 #include "host/runtime/parallel.hpp"
@@ -115,14 +116,19 @@ double squared_correlation(const Vector& a, const Vector& b) {
   return std::pow(centred(a).dot(centred(b)), 2);
 }
 
+/// With fewer draws, the bias is too large for the jackknife to remove.
+constexpr Index kFewestForInterval = 20;
+
 /// A squared correlation, from its values without each draw in turn. The draws' noise biases it, so
 /// the interval also reaches around the value less the jackknife's estimate of that bias.
 Jackknifed jackknifed(double value, const Vector& without) {
   if (without.size() < 2) return {value, NAN, NAN, NAN};
   const auto others = static_cast<double>(without.size() - 1);
   const double error = std::sqrt(others * (without.array() - without.mean()).square().mean());
+  if (without.size() < kFewestForInterval) return {value, error, NAN, NAN};
   const double corrected = value - others * (without.mean() - value);
-  const double half = student_quantile(without.size() - 1) * error;
+  const double half = student_quantile(without.size() - 1) * error *
+                      (1 + std::abs(skew_allowance(without, without.size())));
   return {value, error, std::max(std::min(value, corrected) - half, 0.0),
           std::min(std::max(value, corrected) + half, 1.0)};
 }

@@ -242,8 +242,8 @@ void fill_pairs(const Json& result, Page& page) {
         shown(*best));
   }
   page.add("pairs",
-           fmt::format("How well each bound ranks the pairs at cutoff {}, with 95% intervals.",
-                       shown(tables[0], "cutoff")),
+           fmt::format("How well each bound ranks the pairs at cutoff {}{}.",
+                       shown(tables[0], "cutoff"), plot.has_bands() ? ", with 95% intervals" : ""),
            plot);
   page.add(std::move(table));
 }
