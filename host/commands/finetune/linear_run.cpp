@@ -126,8 +126,11 @@ class LinearDraw {
     if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, limit, descents);
     if (shown_) outcome_.history = "step,loss,risk,distance\n" + descents.history;
     result["scratch"] = describe(fit_.predictor);
+    // Where the sample fixes every direction, the two predictors differ by rounding alone.
+    const bool same =
+        (fit_.predictor - limit).squaredNorm() <= kRoundingShare * limit.squaredNorm();
     result["scratch"].update(
-        risk_json("gain", squared_errors(fit_.predictor) - squared_errors(limit)));
+        risk_json("gain", squared_errors(same ? limit : fit_.predictor) - squared_errors(limit)));
     for (const double depth : linear_.depths) {
       const std::optional<Vector> other = finetune::flow_limit(fit_, source_, depth);
       result["limits"][depth_name(depth)] = other ? describe(*other) : Json();

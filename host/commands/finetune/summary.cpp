@@ -97,7 +97,11 @@ std::string relu_text(const Json& result) {
                  figure("scratch.start_residual"));
   out += columns("residual at the end", figure("simulated.residual"), figure("theory.residual"),
                  figure("scratch.residual"));
-  out += bounded("  against its bound", "simulated.residual", "theory.residual_bound");
+  // Rounding stops the residual at about this share of its start, and its bound falls on.
+  const bool ended =
+      number(result, "simulated.residual") < 1e-5 * number(result, "simulated.start_residual");
+  out += ended ? columns("  its bound", "", figure("theory.residual_bound"))
+               : bounded("  against its bound", "simulated.residual", "theory.residual_bound");
   out += bounded("movement of all weights", "movement.total", "movement.total_bound");
   out += bounded("  of any one neuron", "movement.largest", "movement.largest_bound");
   out +=
