@@ -134,6 +134,16 @@ def test_held_out_rows_that_were_trained_on_are_left_out(network):
         assert getattr(ours, run).test_error == pytest.approx(getattr(clean, run).test_error)
 
 
+def test_held_out_rows_take_the_scale_and_the_centre_of_the_inputs(tmp_path):
+    raw, centre = 255 * X + 9, X[200:210].mean(axis=0)
+    task = TABLES["task"] | {"source": 0, "held_out": raw[210:]}
+    task["inputs"] = {"file": raw[200:210], "divide": 255, "center": True}
+    ours = warmstart.finetune(task=task, out=tmp_path)
+    fit = np.linalg.pinv(X[200:210] - centre, 1e-9) @ TARGET[200:210]
+    expect_scores(ours.scratch, (X[210:] - centre) @ fit)
+    assert ours.scratch == warmstart.finetune(tmp_path / "config.toml").scratch
+
+
 def test_discrete_inputs_that_match_by_chance_stay_in_the_test():
     x = np.eye(8)[np.random.default_rng(1).integers(8, size=105)]
     ours = warmstart.finetune(task={"inputs": x[:5], "held_out": x[5:], "source": 0, "target": 1})

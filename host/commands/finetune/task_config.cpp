@@ -2,6 +2,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/labels.hpp"
+#include "host/commands/held_out_config.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/finetune/teacher_fit.hpp"
 #include "host/numerics/random.hpp"
@@ -23,7 +24,9 @@ Names names_of(Along /*tag*/) { return {"any", "top", "bottom"}; }
 
 std::shared_ptr<const Matrix> read_rows(Section& table, std::string_view key, Config& config,
                                         bool normalize) {
-  std::shared_ptr<const Matrix> rows = read_matrix(table, key, config);
+  std::shared_ptr<const Matrix> rows = key == "held_out"
+                                           ? read_held_out_like(table, "inputs", config)
+                                           : read_matrix(table, key, config);
   if (normalize) {
     auto unit = std::make_shared<Matrix>(*rows);
     finetune::normalize_rows(*unit);
