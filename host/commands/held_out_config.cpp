@@ -9,7 +9,7 @@ std::shared_ptr<const Matrix> read_held_out_like(Section& table, const char* tra
   const bool own_divisor = table.has("held_out", "divide");
   const bool own_centre = table.has("held_out", "center");
   std::shared_ptr<const Matrix> rows = read_matrix(table, "held_out", config);
-  if (!table.has(training, "file")) return rows;
+  if (!table.has(training, "file") || config.began_in_format_1) return rows;
   toml::table rule = *table.find(training)->as_table();
   const double divisor = own_divisor ? 1 : rule["divide"].value_or(1.0);
   const bool moved = !own_centre && rule["center"].value_or(false);

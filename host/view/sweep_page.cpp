@@ -166,14 +166,36 @@ Json SweepPage::over_seeds() const {
       if (!key.is_seed()) point["settings"][key.name] = key.values[key.of[members[0]]];
     }
     for (const auto& [name, floor] : lowest_of) {
-      RunningMean mean;
-      for (const std::size_t i : members)
-        mean.add(points_[i].contains("error") ? NAN : value(i, name));
-      if (std::isfinite(mean.mean())) make_at(point, name) = to_json(mean.interval_from(floor));
+      if (const auto mean = mean_over(members, name, floor)) make_at(point, name) = to_json(*mean);
     }
     means.push_back(std::move(point));
   }
   return means;
+}
+
+/// Points that share one of two swept seeds are not independent. So each seed gives an interval
+/// from its means over the other, and the two add as squares.
+std::optional<Interval> SweepPage::mean_over(const std::vector<std::size_t>& members,
+                                             const std::string& name, double floor) const {
+  double centre = 0, below = 0, above = 0;
+  for (const SweptKey& key : keys) {
+    if (!key.is_seed() || key.values.size() == 1) continue;
+    std::vector<RunningMean> by_seed(key.values.size());
+    for (const std::size_t i : members)
+      by_seed[key.of[i]].add(points_[i].contains("error") ? NAN : value(i, name));
+    RunningMean mean;
+    std::vector<double> values;
+    for (const RunningMean& each : by_seed) mean.add(values.emplace_back(each.mean()));
+    if (!std::isfinite(mean.mean())) return std::nullopt;
+    const std::optional<Interval> own =
+        mean_of != nullptr ? mean_of(points_[members[0]], name, values) : mean.interval_from(floor);
+    if (!own) return std::nullopt;
+    centre = own->value;
+    below = std::hypot(below, centre - own->low.value_or(-INFINITY));
+    above = std::hypot(above, own->high.value_or(INFINITY) - centre);
+  }
+  const auto end = [](double at) { return std::isfinite(at) ? std::optional(at) : std::nullopt; };
+  return Interval{centre, end(std::max(centre - below, floor)), end(centre + above)};
 }
 
 bool SweepPage::has_map() const { return keys.size() > 1 && keys[1].values.size() > 2; }

@@ -64,10 +64,16 @@ class SweepPage {
   double least = -INFINITY;                  // that any field can be; no band goes lower
   std::vector<std::string> brief;  // the fields of the short table in words; empty for all
 
+  /// The mean of a figure over seeds, if not Student's. `point` is the first seed's.
+  std::optional<Interval> (*mean_of)(const Json& point, const std::string& name,
+                                     const std::vector<double>& values) = nullptr;
+
  private:
   [[nodiscard]] double value(std::size_t i, const std::string& name) const;
   [[nodiscard]] std::string lowest(const Field* field) const;
   [[nodiscard]] Json over_seeds() const;
+  [[nodiscard]] std::optional<Interval> mean_over(const std::vector<std::size_t>& members,
+                                                  const std::string& name, double floor) const;
   [[nodiscard]] bool has_map() const;
   void add_curves(const Field& field);
   void add_map(const Field& field);

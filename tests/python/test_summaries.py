@@ -1,7 +1,10 @@
 """Repeats are independent, a mean is over all of them, and symmetry is treated alike everywhere."""
 
+import re
+
 import numpy as np
 import pytest
+from scipy import stats
 
 import warmstart
 
@@ -25,6 +28,17 @@ def test_no_two_starts_of_a_sweep_over_seeds_share_a_model(seed):
         callback=lambda state: bases.append(state.basis.tobytes()),
     )
     assert len(set(bases)) == len(bases) == 64
+
+
+def test_a_band_over_two_crossed_seeds_counts_each_seed_once():
+    sweep = {"target.seed": range(4), "estimate.seed": range(6)}
+    tables = {"target": PLANE, "model": {"basis": "random"}, "fewshot": {"steps": 0}}
+    r = warmstart.train(**tables, estimate=FEW, sweep=sweep)
+    # Nearly all the scatter comes from the four starting models.
+    losses = np.reshape([point.fewshot.loss.value for point in r.points], (6, 4)).mean(0)
+    low, high = map(float, re.search(r"\[([\d.]+), ([\d.]+)\]", repr(r)).groups())
+    assert high - low == pytest.approx(2 * stats.t.ppf(0.975, 3) * stats.sem(losses), rel=0.1)
+    assert "values of estimate.seed and target.seed" in repr(r)
 
 
 def test_steps_are_not_averaged_over_the_starts_that_converged():

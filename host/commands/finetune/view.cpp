@@ -341,7 +341,6 @@ void risk_sweep(const Json& results, const Keys& keys, Page& page, const std::st
   sweep.suffix = suffix;
   if (!network.empty()) sweep.table_caption += " of " + network;
   for (Field& field : sweep.fields) {
-    sweep.brief.push_back(field.name);
     if (centres.medians) field.sweep.label.insert(0, "median ");
     if (field.name.ends_with(".risk")) field.sweep.noun = field.sweep.label + note;
     if (field.name == "theory.risk" && sweep.has("simulated.risk")) field.sweep.figure = "";

@@ -2,6 +2,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/generate.hpp"
+#include "host/commands/held_out_config.hpp"
 #include "host/commands/saved_model.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/models/features/train.hpp"
@@ -21,29 +22,8 @@ struct Side {
       throw bad_input("{} goes with points; a mixture is its own held-out set",
                       table.path("held_out"));
     }
-    const bool divided = table.has("held_out", "divide");
-    const bool moved = table.has("held_out", "center");
-    held_out = read_matrix(table, "held_out", config);
+    held_out = read_held_out_like(table, "points", config);
     dimensions.dim.state(held_out->cols(), "the columns of " + table.path("held_out"));
-    if (table.find("points")->is_table() && !config.began_in_format_1)
-      treat_like_points(table, config, !divided, !moved);
-  }
-
-  /// Held-out points are of use only on the training points' scale and about their origin.
-  void treat_like_points(const Section& table, Config& config, bool divide, bool move) {
-    toml::table rule = *table.find("points")->as_table();
-    const double divisor = divide ? rule["divide"].value_or(1.0) : 1;
-    move = move && rule["center"].value_or(false);
-    if (divisor == 1 && !move) return;
-    Matrix treated = *held_out / divisor;
-    if (move) {
-      rule.insert_or_assign("center", false);
-      Config plain{
-          .root = toml::table{{"points", rule}}, .folder = config.folder, .arrays = config.arrays};
-      Section alone(plain.root, table.name(), data_keys());
-      treated.rowwise() -= read_matrix(alone, "points", plain)->colwise().mean();
-    }
-    config.inputs[table.path("held_out")] = held_out = std::make_shared<Matrix>(std::move(treated));
   }
 
   DataRecipe recipe;
