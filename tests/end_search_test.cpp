@@ -78,6 +78,24 @@ TEST(EndSearch, AnEigenvalueThatTheStartBarelyHoldsIsNeverRuledOut) {
   EXPECT_TRUE(ruled_out(1e-7));
 }
 
+TEST(EndSearch, RitzVectorsHaveUnitLengthWhateverTheSlack) {
+  Vector values(200);
+  values << Vector::LinSpaced(190, -0.05, 0.1), Vector::LinSpaced(10, 0.9, 1);
+  const Matrix none(200, 0);
+  std::mt19937_64 random(0);
+  EndSearch search({.apply = [&](const Vector& v) -> Vector { return values.cwiseProduct(v); },
+                    .norm = 1,
+                    .excluded = none,
+                    .count = 1,
+                    .random_vector = [&]() -> Vector { return gaussian(200, 1, random); },
+                    .progress = [](double /*share*/) {},
+                    .slack = 1e-5});
+  search.settle(1, 1e-4, 1000);
+  const Vector top = search.vectors(-1, 0, 1);
+  EXPECT_NEAR(top.norm(), 1, 1e-14);
+  EXPECT_NEAR(top.dot(values.cwiseProduct(top)), 1, 1e-8);
+}
+
 TEST(EndSearch, LowRankFewDimensionsAndExcludedDirections) {
   DiagonalSearch spike(2 * Vector::Unit(300, 7), 2, 0);
   spike.search.settle(1, 1e-10, 100);

@@ -175,8 +175,10 @@ double EndSearch::outermost(double sign) const {
 Matrix EndSearch::vectors(double sign, Index first, Index count) const {
   Matrix turn(used_, count);
   for (Index j = 0; j < count; ++j) turn.col(j) = ritz_.vectors.col(place(sign, first + j));
-  return count == 1 ? Matrix(basis_.leftCols(used_) * turn.col(0))
-                    : times(basis_.leftCols(used_), turn);
+  Matrix found = count == 1 ? Matrix(basis_.leftCols(used_) * turn.col(0))
+                            : times(basis_.leftCols(used_), turn);
+  found.colwise().normalize();  // the basis is orthonormal only to within the slack
+  return found;
 }
 
 }  // namespace warmstart

@@ -36,7 +36,7 @@ class EndSearch {
   [[nodiscard]] Index found() const { return used_; }
   [[nodiscard]] double outermost(double sign) const;
 
-  /// The Ritz vectors from an end inwards, leaving out the `first`.
+  /// The unit Ritz vectors from an end inwards, leaving out the `first`.
   [[nodiscard]] Matrix vectors(double sign, Index first, Index count) const;
 
  private:

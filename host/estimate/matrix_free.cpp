@@ -134,7 +134,7 @@ class Analysis {
 
   [[nodiscard]] Vector probe(std::uint64_t index) const {
     Vector values(size_);
-    kernels::draw_on_host(estimate_.seed, kernels::Purpose::kDirections, index,
+    kernels::draw_on_host(estimate_.seed + plan_.probe_stream, kernels::Purpose::kDirections, index,
                           {values.data(), static_cast<std::size_t>(size_)});
     return values;
   }
@@ -281,9 +281,12 @@ class Analysis {
         const End next = measure(excluded, sign, search.vectors(sign, j, 1));
         low = std::min(low, next.values(0) - student_ * next.errors(0));
       }
-      const double bound = (end.values(0) + low - floor_) / 2;
+      // The basis's slack can put the search's own value below the measured one.
+      const double drift = std::max(end.values(0) - search.outermost(sign), 0.0);
+      if (drift > tolerance() + end.values(0) - low) return end;  // it rounds worse than it says
+      low -= drift;
+      const double bound = (end.values(0) - drift + low - floor_) / 2;
       begin("checking the " + stage);
-      if (search.outermost(sign) < bound) return end;  // it rounds worse than the model says
       if (search.rules_out(sign, bound, left())) end.limit = low;
       if (end.limit || left() <= 0) return end;
     }

@@ -15,6 +15,9 @@ struct MatrixFreePlan {
   std::int64_t trace_probes = 0;               // if more than the density has
   Objective::Products without_quotients = {};  // on the draws last evaluated, if that is cheaper
 
+  /// Another value gives other random vectors, so that no checkpoint's products are replayed.
+  std::uint64_t probe_stream = 0;
+
   /// What so many samples may have missed along a unit vector, if the model can tell.
   std::function<Missed(const Vector&, std::uint64_t)> missed = {};
 };
