@@ -114,13 +114,18 @@ def generate(
     unet: UNet2DModel, scheduler: DDPMScheduler, count: int, steps: int, seed: int
 ) -> torch.Tensor:
     """By DDIM. One seed starts every model from the same noise."""
-    sampler = DDIMScheduler.from_config(scheduler.config, timestep_spacing="trailing")
+    sampler = DDIMScheduler.from_config(scheduler.config)
     sampler.set_timesteps(steps)
+    times = np.linspace(len(scheduler), 0, steps + 1).round().astype(int)[:-1] - 1
+    signals = [*sampler.alphas_cumprod[times].tolist(), float(sampler.final_alpha_cumprod)]
     shape = (count, unet.config.in_channels, unet.config.sample_size, unet.config.sample_size)
     x = torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(unet.device)
-    for t in tqdm(sampler.timesteps, "sampling", leave=False):
+    for i, t in enumerate(tqdm(times.tolist(), "sampling", leave=False)):
         predicted = torch.cat([unet(part, t).sample for part in x.split(16)])
-        x = sampler.step(predicted, t, x, use_clipped_model_output=True).prev_sample
+        # The scheduler's own step lands on the next time only if `steps` divides its length.
+        clean = sampler.step(predicted, t, x).pred_original_sample
+        noise = (x - math.sqrt(signals[i]) * clean) / math.sqrt(1 - signals[i])
+        x = math.sqrt(signals[i + 1]) * clean + math.sqrt(1 - signals[i + 1]) * noise
     return x.cpu()
 
 

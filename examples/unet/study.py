@@ -100,6 +100,8 @@ class Study:
             )
         if min(len(part.unique(dim=0)) for part in (self.source, self.shots)) < 2:
             raise ValueError("the source and the shots each need two different images or more")
+        if given.sample_steps > len(scheduler):
+            raise ValueError(f"--sample-steps must be at most the schedule's {len(scheduler)}")
         if 0 != given.batches < 16:
             raise ValueError("--batches must be 16 or more, or 0")
         if given.device.startswith("cuda") and not torch.cuda.is_available():

@@ -5,6 +5,7 @@ import runpy
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -97,6 +98,20 @@ def test_the_overfit_protocol_resumes_to_the_same_result(folder, monkeypatch, ca
     with pytest.raises(SystemExit, match="2"):
         run("overfit.py", f"{line} --out {folder}/cut --seed 1")
     assert "was run with other seed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("steps", [61, 400, 600, 1000])
+def test_any_number_of_sampling_steps_gives_the_datas_deviation(steps):
+    scheduler = DDPMScheduler()
+
+    def exact(x, t):
+        """The expected noise, for data of deviation 0.2."""
+        signal = scheduler.alphas_cumprod[t]
+        return SimpleNamespace(sample=x * (1 - signal).sqrt() / (0.04 * signal + 1 - signal))
+
+    exact.config, exact.device = SimpleNamespace(in_channels=1, sample_size=64), "cpu"
+    found = diffusion.generate(exact, scheduler, 4, steps, 0).std().item()
+    assert abs(found - 0.2) < 0.005 + 1.2 / steps  # DDIM's own error is of first order
 
 
 def test_the_memorised_share_counts_near_copies():
