@@ -5,20 +5,23 @@ is 1 if a target is missed.
 """
 
 import copy
+import functools
 import itertools
 import multiprocessing
 import resource
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 
 import warmstart
+from warmstart._network import Batches, Floats
 
 LEAST_COVERAGE = 0.93
 MOST_SHARE = 0.2
@@ -58,6 +61,82 @@ class Task:
     def batches(self, count: int, seed: int) -> list[tuple[Any, Any]]:
         generator = torch.Generator().manual_seed(seed)
         return [self.draw(generator) for _ in range(count)]
+
+
+class Tabulated(Batches):
+    """A loss from its rows' derivatives, which is many times quicker than differentiating it."""
+
+    framework = "PyTorch"
+
+    def __init__(self, tables: Sequence[Floats], batch: int, epsilon: float = 2**-52) -> None:
+        self.shapes, self.epsilon = {"w": tables[1].shape[1:]}, epsilon
+        self.offset, self.sum = np.zeros((2, tables[1].shape[1]))
+
+        @functools.cache
+        def means(key: int) -> list[Any]:
+            generator = torch.Generator().manual_seed(key)
+            rows = torch.randint(len(tables[0]), (batch,), generator=generator).numpy()
+            return [table[rows].sum(0) / batch for table in tables]
+
+        self.means = means
+
+    def borrowed(self, new_run: bool) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def arithmetic(self) -> tuple[str, float]:
+        return "cpu", self.epsilon
+
+    def read(self, point: Floats) -> None:
+        point[:] = 0
+
+    def move(self, point: Floats) -> None:
+        self.offset = point.copy()
+
+    def aim(self, v: Floats) -> None:
+        self.v = v.copy()
+
+    def add_gradient(self, key: int) -> float:
+        loss, gradient, hessian = self.means(key)
+        self.sum += gradient + hessian.dot(self.offset)
+        return float(loss)
+
+    def add_product(self, key: int, quotient: bool) -> tuple[float, float]:
+        loss, _, hessian = self.means(key)
+        self.sum += (product := hessian.dot(self.v))
+        return loss, product.dot(self.v) if quotient else 0
+
+    def take(self, total: Floats, factor: float) -> None:
+        total[:], self.sum[:] = factor * self.sum, 0
+
+    def same_inputs(self, keys: Sequence[int]) -> bool:
+        return False
+
+
+def tabulate(error: Callable[[Any, Any], Any], point: Any, rows: Any) -> list[Floats]:
+    """Each row's loss, gradient and Hessian."""
+    forms = error, torch.func.grad(error), torch.func.jacrev(torch.func.grad(error))
+    return [torch.func.vmap(form, (None, 0))(point, rows).contiguous().numpy() for form in forms]
+
+
+def intervals(tables: list[Floats], batch: int, runs: int) -> tuple[Floats, Floats, Floats, float]:
+    """For both ends, the trace and the loss: the truth, and each run's two bounds.
+
+    The runs ask for 16 batches, and the last figure is the median of what they took.
+    """
+    values, bounds, taken = np.linalg.eigvalsh(tables[2].mean(0)), [], []
+    for seed in range(runs):
+        model = warmstart.Network(Tabulated(tables, batch))
+        r = warmstart.hessian(
+            model=model, estimate={"samples": 16, "seed": seed}, spectrum={"steps": 8}
+        )
+        taken.append(r.samples)
+        bounds.append(
+            [[end.low, end.high] for end in (r.smallest, r.largest)]
+            + [[m.value - 2.13 * m.stderr, m.value + 2.13 * m.stderr] for m in (r.trace, r.loss)]
+        )
+    low, high = np.array(bounds, float).transpose(2, 0, 1)
+    truth = np.array([values[0], values[-1], values.sum(), tables[0].mean()])
+    return truth, low, high, float(np.median(taken))
 
 
 def by_curvlinops(module: Any, data: list[Any]) -> list[float]:
@@ -117,19 +196,38 @@ def peers() -> bool:
     return True
 
 
+def classifier(positives: float, steps: int) -> list[Floats]:
+    """The tables of a tanh network with 37 parameters, after some steps of Adam on 4,096 points."""
+    torch.manual_seed(0)
+    x = torch.randn(4096, 4, dtype=torch.float64)
+    rows = torch.column_stack([x, (x[:, 0] > x[:, 0].quantile(1 - positives)) * 2.0 - 1])
+
+    def error(w: Any, row: Any) -> Any:
+        out = (row[..., :4] @ w[:24].view(4, 6) + w[24:30]).tanh() @ w[30:36] + w[36]
+        return torch.nn.functional.softplus(-row[..., 4] * out, threshold=50)
+
+    point = (0.3 * torch.randn(37, dtype=torch.float64)).requires_grad_()
+    optimizer = torch.optim.Adam([point], 0.02)
+    for _ in range(steps):
+        error(point, rows).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return tabulate(error, point.detach(), rows)
+
+
 def coverage() -> bool:
-    shares = []
-    for steps, batch, count in [(0, 32, 16), (2000, 32, 16), (2000, 1, 16)]:
-        task = Task([3, 4], batch, steps)
-        runs = [task.ours(count, seed) for seed in range(400)]
-        ends = zip(("smallest", "largest"), exact_ends(task), strict=True)
-        shares.append([covered(runs, end, truth) for end, truth in ends])
-        print(
-            f"{task.size} parameters after {steps} steps, {count} batches of {batch}: the ends are "
-            f"covered in {shares[-1][0]:.1%} and {shares[-1][1]:.1%} of {len(runs)} runs",
-            flush=True,
-        )
-    return bool(np.min(shares) >= LEAST_COVERAGE)
+    least = 1.0
+    print("| Loss | Batch size | Batches taken | Smallest | Largest | Trace | Loss |")
+    print("|---" * 7 + "|")
+    for positives, steps, batches in [(0.5, 0, [1, 32]), (0.024, 5000, [32, 256])]:
+        tables = classifier(positives, steps)
+        for batch in batches:
+            truth, low, high, taken = intervals(tables, batch, 400)
+            shares = ((low <= truth) & (truth <= high)).mean(0)
+            least = min(least, shares.min())
+            cells = " | ".join(f"{share:.1%}" for share in shares)
+            print(f"| {truth[3]:.2g} | {batch} | {taken:.0f} | {cells} |", flush=True)
+    return bool(least >= LEAST_COVERAGE)
 
 
 def share() -> bool:

@@ -2,11 +2,15 @@
 
 #include <zlib.h>
 
+#include <sstream>
+
 #include "host/bad_input.hpp"
 #include "host/commands/hessian/parts.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/models/network/hessian.hpp"
 #include "host/numerics/random.hpp"
+#include "host/run/checkpoint.hpp"
+#include "host/run/run_folder.hpp"
 
 namespace warmstart {
 namespace {
@@ -36,15 +40,42 @@ EstimateOptions read_network_estimate(Config& config) {
 }
 
 /// The loss, the data and the frozen weights show only through what they give. A penalty on moving
-/// from these weights shows in a product alone. A GPU may not repeat any more digits.
-std::string mark_of_loss(Network& network, const EstimateOptions& estimate) {
+/// from these weights shows in a product alone.
+Eigen::Array2d loss_and_product(Network& network, const EstimateOptions& estimate) {
   const std::uint64_t count = std::clamp<std::uint64_t>(estimate.samples, 1, kNetworkBatches);
   network.aim(random_signs(network.point.size(), 0, 0).normalized());
   double loss = 0;
   for (std::uint64_t i = 0; i < count; ++i)
     loss += network.add_product(Network::key(estimate.seed, i), false).first;
   const double share = 1 / static_cast<double>(count);
-  return fmt::format("loss {:.5g} and product {:.5g}", share * loss, network.take(share).norm());
+  return {share * loss, network.take(share).norm()};
+}
+
+/// Empty if the folder has no run of a network.
+std::string saved_mark(const std::filesystem::path& folder) try {
+  if (std::filesystem::exists(folder / kCheckpointFile))
+    return checkpoint_settings(folder / kCheckpointFile)["network.batches"];
+  return read_config(folder / kConfigFile).root["network"]["batches"].value_or(std::string());
+} catch (const std::invalid_argument&) {
+  return "";  // the job refuses a damaged folder
+}
+
+/// Another order of a GPU's sums can change the last digit, or more near a minimum.
+std::string mark_of_loss(Network& network, const EstimateOptions& estimate,
+                         const std::string& saved) {
+  const Eigen::Array2d now = loss_and_product(network, estimate);
+  std::string mark = fmt::format("loss {:.5g} and product {:.5g}", now(0), now(1));
+  Eigen::Array2d before;
+  std::string word;
+  std::istringstream words(saved);
+  if (mark == saved || !(words >> word >> before(0) >> word >> word >> before(1))) return mark;
+  Eigen::Array2d jitter = Eigen::Array2d::Zero();
+  for (int replay = 0; replay < 3; ++replay)
+    jitter = jitter.max((loss_and_product(network, estimate) - now).abs());
+  const Eigen::Array2d half_digit = 5e-5 * Eigen::pow(10.0, before.abs().log10().floor());
+  const Eigen::Array2d rounding =
+      (8 * jitter + 16 * std::min(network.epsilon, 0x1p-23) * now.abs()).min(0.01 * now.abs());
+  return ((now - before).abs() <= half_digit + rounding).all() ? saved : mark;
 }
 
 Json layers_json(const Network& network, const HessianResult& result) {
@@ -65,7 +96,8 @@ Json layers_json(const Network& network, const HessianResult& result) {
 }
 
 Json network_json(const Network& network, const EstimateOptions& estimate,
-                  const HessianResult& result) {
+                  const NetworkHessian& found) {
+  const HessianResult& result = found.result;
   Json json = result_header();
   json.update({{"backend", network.framework},
                {"device", network.device},
@@ -83,6 +115,7 @@ Json network_json(const Network& network, const EstimateOptions& estimate,
   add_ends(json, result.lowest, result.highest);
   if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
   if (result.stopped) json["stop"] = stopped_json(*result.stopped, estimate.stop.quantity);
+  json["autodiff_only"] = found.autodiff_only;
   json["layers"] = layers_json(network, result);
   json["warnings"] = result.warnings;
   return json;
@@ -90,7 +123,8 @@ Json network_json(const Network& network, const EstimateOptions& estimate,
 
 }  // namespace
 
-void attach_network(Config& config, std::shared_ptr<Network> network) {
+void attach_network(Config& config, std::shared_ptr<Network> network,
+                    const std::filesystem::path& resumed) {
   for (const char* table : {"data", "model", "loss", "sweep"}) {
     if (config.root.contains(table))
       throw bad_input("a network takes no {} table, since its own loss draws the data; {}", table,
@@ -101,9 +135,11 @@ void attach_network(Config& config, std::shared_ptr<Network> network) {
   const uLong sum =
       crc32_z(0, reinterpret_cast<const Bytef*>(point.data()), point.size() * sizeof(double));
   config.root.insert_or_assign(
-      "network", toml::table{{"framework", network->framework},
-                             {"weights", fmt::format("{} with checksum {:08x}", point.size(), sum)},
-                             {"batches", mark_of_loss(*network, estimate)}});
+      "network",
+      toml::table{{"framework", network->framework},
+                  {"weights", fmt::format("{} with checksum {:08x}", point.size(), sum)},
+                  {"batches",
+                   mark_of_loss(*network, estimate, resumed.empty() ? "" : saved_mark(resumed))}});
   config.network = std::move(network);
 }
 
@@ -116,7 +152,7 @@ FinishedRun run_network(Config config, const RunOptions& run) {
   const EstimateOptions estimate = read_network_estimate(config);
   const auto found =
       std::make_shared<NetworkHessian>(network_hessian(config.network, estimate, run));
-  Json result = network_json(*config.network, estimate, found->result);
+  Json result = network_json(*config.network, estimate, *found);
   return {.result = std::move(result),
           .config = std::move(config),
           .files = [found](RunFolder& folder,

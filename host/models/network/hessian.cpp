@@ -5,7 +5,7 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/own_model.hpp"
-#include "host/models/network/jumps.hpp"
+#include "host/models/network/survey.hpp"
 #include "host/models/network/trial.hpp"
 #include "host/runtime/session.hpp"
 #include "kernels/blas.hpp"
@@ -16,12 +16,7 @@ namespace {
 /// The most batches in a running sum, which may be in float32.
 constexpr std::uint64_t kMostInOneSum = 64;
 
-/// Batches that are searched for a kink. A claim of convexity is worth a long search.
-constexpr std::uint64_t kKinkBatches = 4;
-constexpr std::uint64_t kKinkBatchesIfConvex = 64;
-
-/// With fewer of the 16 groups carrying the gradient, their scatter understates every error.
-constexpr double kFewestEffectiveGroups = 6;
+constexpr std::int64_t kTraceProbes = 16;
 
 class NetworkObjective : public BatchObjective {
  public:
@@ -39,9 +34,14 @@ class NetworkObjective : public BatchObjective {
     network_->move(point);
     look_ = draws;
     losses_.clear();
-    lengths_.clear();
     FirstOrder at = BatchObjective::evaluate(point, draws);
-    noiseless_ = at.loss_error == 0 && at.gradient_error.isZero(0) && !at.gradient.isZero(0);
+    // Kernels that do not repeat their sums leave a scatter even on one batch.
+    const bool jitters = trial_.replay_jitter > 0 && trial_.rarity == 0;
+    noiseless_ = at.loss_error <= (jitters ? trial_.loss_tolerance : 0) &&
+                 at.gradient_error.blueNorm() <= trial_.replay_jitter && trial_.rarity == 0 &&
+                 !at.gradient.isZero(0);
+    at.loss_error *= skew_allowance(trial_.rarity, draws.count);
+    at.gradient_error *= skew_allowance(trial_.rarity, draws.count);
     return at;
   }
 
@@ -54,7 +54,6 @@ class NetworkObjective : public BatchObjective {
       require_finite(std::isfinite(sum), "loss");
       take_if_due(gradient, group, i);
     }
-    lengths_.push_back(gradient.norm());
     return sum / static_cast<double>(group.count);
   }
 
@@ -80,27 +79,6 @@ class NetworkObjective : public BatchObjective {
   }
 
   HessianProduct on_last_look(const Vector& v) { return product(v, look_, false); }
-
-  bool finds_kink(const HessianResult& result, const RunOptions& run) {
-    const bool convex = result.hessian.verdict == Verdict::kConvex;
-    const std::uint64_t batches = convex && !noiseless_ ? kKinkBatchesIfConvex : kKinkBatches;
-    const double norm = std::max(-result.hessian.smallest.value, result.largest.value);
-    bool found = false;
-    for (std::uint64_t b = 0; b < batches && !found; ++b) {
-      if (run.progress)
-        run.progress("looking for kinks", static_cast<double>(b) / static_cast<double>(batches));
-      found =
-          guarded([&] { return gradient_jumps(*network_, look_.seed, b, trial_.jitter, norm); });
-    }
-    network_->move(network_->point);
-    return found;
-  }
-
-  /// 16 if the last look's groups have gradients of one length, and 1 if one group has it all.
-  [[nodiscard]] double effective_groups() const {
-    const auto lengths = Vector::Map(lengths_.data(), std::ssize(lengths_));
-    return lengths.isZero(0) ? kBatches : std::pow(lengths.stableNormalized().sum(), 2);
-  }
 
   void leave_run() {
     look_.progress = {};
@@ -148,6 +126,9 @@ class NetworkObjective : public BatchObjective {
       }
     }
     if (once) found.quotients.setConstant(found.quotients.sum());
+    // Every error of an eigenvalue or of the trace comes from the scatter of these.
+    const Vector scatter = found.quotients.array() - found.quotients.mean();
+    found.quotients += (skew_allowance(trial_.rarity, draws.count) - 1) * scatter;
     return found;
   }
 
@@ -162,8 +143,7 @@ class NetworkObjective : public BatchObjective {
   std::shared_ptr<Network> network_;
   Trial trial_;
   Draws look_;
-  std::vector<double> losses_;   // of the look's batches, and then of the fresh ones
-  std::vector<double> lengths_;  // of the gradients of the look's groups
+  std::vector<double> losses_;  // of the look's batches, and then of the fresh ones
   bool noiseless_ = false;
 };
 
@@ -190,21 +170,32 @@ void add_idle_blocks(const Network& network, const std::vector<bool>& used, Hess
       idle.size() > shown ? fmt::format(" and {} more", idle.size() - shown) : ""));
 }
 
-void add_missing_curvature(const Trial& trial, bool kink, HessianResult& result) {
-  if (!trial.missing_curvature && !kink) return;
-  if (result.hessian.verdict == Verdict::kConvex) result.hessian.verdict = Verdict::kUnresolved;
-  if (kink) {
-    result.warnings.emplace_back(
-        "the gradient jumps near these weights, as at the kinks of ReLU, abs or max; the "
-        "eigenvalues are autodiff's and lack the curvature of kinks, so the loss cannot be called "
-        "convex");
-    return;
-  }
+void withhold_verdict(Unchecked unchecked, HessianResult& result) {
+  if (unchecked == Unchecked::kNo) return;
+  result.hessian.verdict = Verdict::kUnresolved;
+  std::erase_if(result.warnings, [](const std::string& warning) {
+    return warning.starts_with("sampling error, not rounding");  // more would give no verdict
+  });
+  const char* cause =
+      "differences of the gradient do not bear out autodiff's Hessian, as among many kinks or "
+      "near an exact fit in float32";
+  if (unchecked == Unchecked::kKinks)
+    cause = "the gradient jumps near these weights, as at the kinks of ReLU, abs or max";
+  if (unchecked == Unchecked::kCoarse)
+    cause = "arithmetic that is coarser than float32 would hide kinks and wrong derivatives";
   result.warnings.push_back(fmt::format(
-      "in one direction autodiff's Hessian is {:.0f}% off the gradient's true change, so the "
-      "loss cannot be called convex; the eigenvalues lack the curvature of kinks such as ReLU's, "
-      "of detached tensors, and of custom operations with no second derivative",
-      100 * *trial.missing_curvature));
+      "{}; the eigenvalues are autodiff's and lack the curvature of any kinks, so there is no "
+      "verdict",
+      cause));
+}
+
+/// An eigenvalue x adds about 2 x^2 to the variance of a probe. If the probes miss its vector, the
+/// trace and their scatter are both too low, so a part of that is always allowed for.
+void widen_trace(std::int64_t probes, HessianResult& result) {
+  std::optional<double>& error = result.matrix_free->trace.standard_error;
+  const double ends = std::hypot(result.hessian.smallest.value, result.largest.value);
+  if (error && result.parameters > 1)
+    error = std::hypot(*error, ends / std::sqrt(2 * static_cast<double>(probes)));
 }
 
 void add_poor_batches(const NetworkObjective& objective, const Network& network, const Trial& trial,
@@ -219,11 +210,6 @@ void add_poor_batches(const NetworkObjective& objective, const Network& network,
         "the first 16 batches gave the module the same inputs, so the intervals allow only for "
         "noise such as dropout; unless those inputs are all your data, draw each batch's rows from "
         "the generator");
-  }
-  if (objective.effective_groups() < kFewestEffectiveGroups) {
-    result.warnings.emplace_back(
-        "a few batches carry most of the gradient, so rare samples matter, and every error and "
-        "interval may be too narrow; use larger batches, or more");
   }
 }
 
@@ -244,23 +230,27 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
   const Trial trial = try_network(*network, estimate, run);
   const auto objective = std::make_shared<NetworkObjective>(network, trial);
   estimate.precision = objective->precision();
+  const bool drew_on = trial.batches > (estimate.stop.any() ? kBatches : estimate.samples);
+  estimate.samples = std::max(estimate.samples, trial.batches);
   objective->checkpoints = checkpoints_of(run);
   // A batch's mean is nearer to normal than one sample is, so one in each of the 16 groups will do.
   const MatrixFreePlan plan{
       .one_search = true,
       .fewest_samples = kBatches,
-      .first_look = kBatches,
-      .trace_probes = 16,
-      .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); }};
+      .first_look = trial.batches,
+      .trace_probes = kTraceProbes,
+      .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); },
+      .probe_stream = drew_on ? trial.batches : 0};
   HessianResult result = analyze_own_model(*objective, network->point, estimate, run, plan, {},
                                            "convert the network and its data to float64");
   add_idle_blocks(*network, trial.uses_block, result);
-  add_missing_curvature(trial, !trial.missing_curvature && objective->finds_kink(result, run),
-                        result);
+  withhold_verdict(trial.unchecked, result);
+  widen_trace(std::max(kTraceProbes, estimate.spectrum.probes), result);
   add_poor_batches(*objective, *network, trial, result);
   objective->leave_run();
   return {std::move(result),
-          [objective](const Vector& v) { return objective->on_last_look(v).mean; }};
+          [objective](const Vector& v) { return objective->on_last_look(v).mean; },
+          trial.unchecked != Unchecked::kNo};
 }
 
 }  // namespace warmstart

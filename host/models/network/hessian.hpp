@@ -8,6 +8,7 @@ namespace warmstart {
 struct NetworkHessian {
   HessianResult result;
   std::function<Vector(const Vector&)> product;  // on the last look's batches
+  bool autodiff_only = false;                    // its eigenvalues may not be the expected loss's
 };
 
 /// Throws as hessian() does for an Objective, and as try_network() does. A loss that uses none

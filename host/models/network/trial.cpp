@@ -1,10 +1,14 @@
 #include "host/models/network/trial.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
+#include "host/models/network/differences.hpp"
+#include "host/models/network/jumps.hpp"
+#include "host/models/network/survey.hpp"
 #include "host/numerics/random.hpp"
 #include "host/numerics/statistics.hpp"
 
@@ -13,6 +17,15 @@ namespace {
 
 /// Of three, the median is safe from one batch that lies on a ReLU's kink.
 constexpr int kTrialBatches = 3;
+
+constexpr std::uint64_t kKinkBatches = 64;
+constexpr std::uint64_t kKinkLinesOnOneBatch = 4;
+
+/// A run takes more batches than it was asked for only up to this count.
+constexpr std::uint64_t kMostUnasked = 1024;
+
+/// Between float32's rounding unit and TF32's, at which a kink's jump is lost in rounding.
+constexpr double kCoarsestChecked = 3e-5;
 
 std::invalid_argument does_not_repeat(const Network& network, const std::string& evidence) {
   const bool jax = network.framework == "JAX";
@@ -28,41 +41,6 @@ std::pair<double, Vector> finite_gradient(Network& network, std::uint64_t key) {
   require_finite(std::isfinite(found.first), "loss");
   require_finite(found.second.allFinite(), "gradient");
   return found;
-}
-
-/// A GPU may add in any order, so two gradients need only be close beside another batch's. The
-/// second replay follows another batch, and the first follows at once, so no cycle passes both.
-double check_replay(Network& network, std::uint64_t seed) {
-  const std::uint64_t key = Network::key(seed, 0);
-  const auto first = finite_gradient(network, key);
-  const auto at_once = network.gradient(key);
-  const auto other = finite_gradient(network, Network::key(seed, 1));
-  const auto later = network.gradient(key);
-  const double loss_tolerance = 1e-3 * std::abs(first.first - other.first);
-  const double tolerance =
-      1e-2 * (first.second - other.second).norm() + 16 * network.epsilon * first.second.norm();
-  for (const auto* again : {&at_once, &later}) {
-    require_same_loss(network, first.first, again->first, loss_tolerance);
-    if (!((again->second - first.second).norm() <= tolerance))
-      throw does_not_repeat(network, "one batch gave two different gradients");
-  }
-  return loss_tolerance;
-}
-
-/// Those of the run's first batches with the longest gradients. A batch that the network fits well
-/// has little but rounding in its derivatives, which says nothing about their mean.
-std::vector<std::uint64_t> heaviest_keys(Network& network, const EstimateOptions& estimate,
-                                         const std::function<void()>& report) {
-  std::vector<std::pair<double, std::uint64_t>> batches;
-  for (std::uint64_t b = 0; b < std::min<std::uint64_t>(estimate.samples, 64); ++b) {
-    report();
-    const std::uint64_t key = Network::key(estimate.seed, b);
-    batches.emplace_back(-finite_gradient(network, key).second.norm(), key);
-  }
-  std::ranges::sort(batches);
-  std::vector<std::uint64_t> keys(kTrialBatches);
-  for (int b = 0; b < kTrialBatches; ++b) keys[b] = batches[b].second;
-  return keys;
 }
 
 void mark_used(const Network& network, const Vector& values, std::vector<bool>& used) {
@@ -91,6 +69,32 @@ Reference reference_of(Network& network, std::uint64_t key, Vector start, std::v
   return at;
 }
 
+/// A GPU may add in any order. Near a minimum the terms of its sums cancel, so a replay is allowed
+/// what a tiny move of the weights would change. The second replay follows another batch, and the
+/// first follows at once, so no cycle passes both.
+void check_replay(Network& network, std::uint64_t seed, const Vector& start, Trial& trial) {
+  const std::uint64_t key = Network::key(seed, 0);
+  const auto first = finite_gradient(network, key);
+  const auto at_once = network.gradient(key);
+  const auto other = finite_gradient(network, Network::key(seed, 1));
+  const auto later = network.gradient(key);
+  const double curvature = reference_of(network, key, start, trial.uses_block).product.stableNorm();
+  const double slope = first.second.norm();
+  const double move = 16 * std::min(network.epsilon, 0x1p-23) * std::max(network.point.norm(), 1.0);
+  trial.loss_tolerance =
+      1e-3 * std::abs(first.first - other.first) + move * (slope + move * curvature);
+  // Once the loss repeats, the gradient can differ only in the backward pass's sums.
+  const double tolerance = 1e-2 * (first.second - other.second).norm() +
+                           std::max(16 * network.epsilon, 1e-3) * slope + 64 * move * curvature;
+  for (const auto* again : {&at_once, &later}) {
+    require_same_loss(network, first.first, again->first, trial.loss_tolerance);
+    const double jitter = (again->second - first.second).norm();
+    if (!(jitter <= tolerance))
+      throw does_not_repeat(network, "one batch gave two different gradients");
+    trial.replay_jitter = std::max(trial.replay_jitter, jitter);
+  }
+}
+
 /// Scaling v shows the precision in which products are really taken, which autocast or TF32 make
 /// coarser than the weights' type. Moving each weight by that share then changes every rounding of
 /// the forward pass too.
@@ -109,38 +113,37 @@ Jitter jitter_of(Network& network, const Reference& at, const Vector& signs) {
   return {.loss = std::abs(moved.first - at.loss),
           .gradient = (moved.second - at.gradient).stableNorm(),
           .product = product,
-          .relative_product = product / length};
+          .relative_product = product / length,
+          .arithmetic = share};
 }
 
-/// The share of the gradient's true change along the unit vector v that the product lacks. Rounding
-/// and a few kinks spoil central differences in another way at each step, so a gap counts only if
-/// two steps agree on it.
-std::optional<double> missing_share(Network& network, std::uint64_t key, const Vector& v,
-                                    const Jitter& jitter) {
-  const Vector product = network.product(key, v);
-  const double scale = std::max(network.point.norm(), 1.0);
-  const auto gradient_at = [&](double step) {
-    network.move(network.point + step * v);
-    return network.gradient(key).second;
-  };
-  std::optional<double> missing;
-  Vector before;
-  for (const double share : {1e-2, 2e-3, 4e-4, 8e-5, 1.6e-5, 3e-6}) {
-    // A shorter step would be lost in rounding, which autocast makes coarser than the weights'.
-    if (share < 8 * std::max(network.epsilon, jitter.relative_product)) break;
-    const double h = share * scale;
-    Vector bend = (gradient_at(h) - gradient_at(-h)) / (2 * h);
-    const double gap = (bend - product).norm();
-    if (gap <= 0.01 * product.norm()) {
-      missing.reset();
-      break;
-    }
-    if (before.size() > 0 && (bend - before).norm() < 0.3 * gap)
-      missing = gap / std::max(bend.norm(), product.norm());
-    before = std::move(bend);
+/// Along the random unit vector `start`, the gradient and the direction of high curvature.
+Comparison compare_products(Network& network, const Reference& at, const Vector& start,
+                            const Jitter& jitter) {
+  // In a large network the measured jitter is that of the kinks that one rounding unit crosses.
+  const double smooth = network.product(at.key, start).stableNorm() * network.point.norm();
+  const double noise = std::min(jitter.gradient, 4 * jitter.arithmetic * smooth) +
+                       jitter.arithmetic * at.gradient.stableNorm();
+  Comparison worst;
+  for (const Vector* along : {&start, &at.gradient, &at.v}) {
+    if (along->isZero(0)) continue;
+    const Comparison found =
+        compare_product(network, at.key, along->stableNormalized(), jitter, noise);
+    if (found.match > worst.match) worst = found;
   }
-  network.move(network.point);
-  return missing;
+  return worst;
+}
+
+std::invalid_argument wrong_products(const Network& network, double gap) {
+  return bad_input(
+      "autodiff's Hessian of this loss is wrong: in one direction it is {:.0f}% off the "
+      "gradient's true change. The usual causes are {}, a custom operation with no second "
+      "derivative, and a kink at these very weights, such as a norm of zeros. Write the loss with "
+      "plain operations, and take any fixed target from a copy of the network",
+      100 * gap,
+      network.framework == "JAX"
+          ? "stop_gradient"
+          : "a detached tensor, reentrant checkpointing, spectral norm in train() mode");
 }
 
 }  // namespace
@@ -164,35 +167,64 @@ void require_same_loss(const Network& network, double first, double again, doubl
 
 Trial try_network(Network& network, const EstimateOptions& estimate, const RunOptions& run) {
   const std::uint64_t seed = estimate.seed;
-  const auto report = [&](int done) {
-    if (run.progress) run.progress("checking the loss", done / (kTrialBatches + 1.0));
+  const auto report = [&](const char* stage, double share) {
+    if (run.progress) run.progress(stage, share);
   };
-  report(0);
+  report("checking the loss", 0);
   Trial trial;
-  trial.loss_tolerance = check_replay(network, seed);
+  trial.uses_block.resize(network.blocks.size());
+  const Vector start = random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections)
+                           .transpose()
+                           .normalized();
+  check_replay(network, seed, start, trial);
   std::vector<std::uint64_t> keys(kBatches);
   for (int b = 0; b < kBatches; ++b) keys[b] = Network::key(seed, b);
   trial.same_inputs = network.same_inputs(keys);
-  keys = heaviest_keys(network, estimate, [&] { report(0); });
-  trial.uses_block.resize(network.blocks.size());
-  Eigen::Matrix<double, kTrialBatches, 4> jitters;
-  std::vector<double> missing;
-  const Vector start =
-      random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections).transpose();
+  Survey survey(network, seed, start, [&] { report("looking for rare batches", 0); });
+  survey.extend_to(trial.same_inputs ? kBatches : kFewestSurveyed);
+  keys = survey.heaviest_keys(kTrialBatches);
+
+  Eigen::Matrix<double, kTrialBatches, 6> measures;
+  std::array<Comparison, kTrialBatches> comparisons;
   for (int b = 0; b < kTrialBatches; ++b) {
-    report(b + 1);
+    report("checking the loss", (b + 1) / (kTrialBatches + 1.0));
     const Reference at = reference_of(network, keys[b], start, trial.uses_block);
     const Jitter jitter = jitter_of(network, at, random_signs(start.size(), ~seed, b));
-    jitters.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product;
-    std::optional<double> share = missing_share(network, at.key, start.normalized(), jitter);
-    if (!share && !at.gradient.isZero(0))
-      share = missing_share(network, at.key, at.gradient.stableNormalized(), jitter);
-    if (share) missing.push_back(*share);
+    measures.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product,
+        jitter.arithmetic, at.product.stableNorm();
+    comparisons[b] = compare_products(network, at, start, jitter);
   }
-  trial.jitter = {median(jitters.col(0)), median(jitters.col(1)), median(jitters.col(2)),
-                  median(jitters.col(3))};
+  const auto middle = [&](int column) { return median(measures.col(column)); };
+  trial.jitter = {middle(0), middle(1), middle(2), middle(3), middle(4)};
   trial.loss_tolerance += 4 * trial.jitter.loss;
-  if (2 * missing.size() > kTrialBatches) trial.missing_curvature = std::ranges::min(missing);
+  // A compiled loss may have frozen one draw into its gradient, and another into its product.
+  require_same_loss(network, network.gradient(Network::key(seed, 0)).first, survey.first_loss(),
+                    trial.loss_tolerance);
+  std::ranges::sort(comparisons, {}, &Comparison::match);
+  const Comparison& compared = comparisons[kTrialBatches / 2];
+  if (compared.match == Match::kWrong) throw wrong_products(network, compared.gap);
+
+  const bool ruled = estimate.stop.any();
+  trial.batches = survey.batches_needed(
+      ruled ? kBatches : estimate.samples,
+      ruled ? estimate.samples : std::max(estimate.samples, kMostUnasked), trial);
+  trial.rarity = survey.rarity(trial.jitter);
+
+  bool kinks = compared.match == Match::kKinks;
+  const std::uint64_t lines =
+      trial.rarity == 0 ? kKinkLinesOnOneBatch : std::max(kKinkBatches, trial.batches);
+  for (std::uint64_t b = 0; b < lines && !kinks; ++b) {
+    report("looking for kinks", static_cast<double>(b) / static_cast<double>(lines));
+    kinks = gradient_jumps(network, seed, b, trial.jitter, middle(5));
+  }
+  network.move(network.point);
+  if (kinks) {
+    trial.unchecked = Unchecked::kKinks;
+  } else if (trial.jitter.arithmetic > kCoarsestChecked) {
+    trial.unchecked = Unchecked::kCoarse;
+  } else if (compared.match == Match::kUnclear) {
+    trial.unchecked = Unchecked::kUnclear;
+  }
   return trial;
 }
 

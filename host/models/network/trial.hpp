@@ -1,5 +1,5 @@
 // What a few batches show about a network before its run: whether it repeats itself, how it rounds,
-// and whether its products are derivatives of its gradient.
+// whether its products are derivatives of its gradient, and how many batches the run needs.
 #pragma once
 
 #include "host/models/network/network.hpp"
@@ -12,18 +12,25 @@ struct Jitter {
   double gradient = 0;
   double product = 0;           // for a unit vector of high curvature
   double relative_product = 0;  // as a share of that product's length
+  double arithmetic = 0;        // the rounding unit, which autocast makes coarser than the weights'
 };
+
+/// Why autodiff's Hessian may not be the expected loss's.
+enum class Unchecked { kNo, kKinks, kCoarse, kUnclear };
 
 struct Trial {
   Jitter jitter;
   double loss_tolerance = 0;     // between two evaluations of a batch, beside a share of the loss
+  double replay_jitter = 0;      // between two gradients of a batch; 0 if the kernels repeat
   std::vector<bool> uses_block;  // whether any gradient or product showed it
-  std::optional<double> missing_curvature;  // the share that products lack, in some direction
-  bool same_inputs = false;                 // in all the first batches
+  Unchecked unchecked = Unchecked::kNo;
+  bool same_inputs = false;   // in all the first batches
+  double rarity = 0;          // as Survey gives it
+  std::uint64_t batches = 0;  // the fewest that a look may take
 };
 
-/// Throws std::invalid_argument for a loss that does not repeat, and std::runtime_error for one
-/// that is not finite.
+/// Throws std::invalid_argument for a loss that does not repeat, whose products are wrong or whose
+/// batches are too skewed, and std::runtime_error for one that is not finite.
 Trial try_network(Network& network, const EstimateOptions& estimate, const RunOptions& run);
 
 /// Throws std::runtime_error, which names the quantity and the usual causes.
