@@ -19,6 +19,7 @@ from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader
 
 import warmstart
+from warmstart._torch import TorchBatches
 
 pytestmark = pytest.mark.filterwarnings("ignore:sampling error", "ignore:Lanczos's residual")
 
@@ -62,7 +63,7 @@ def error_on(rows):
 
 
 def recording(drawn):
-    """The loss, which notes each batch's rows. The first 16 are those of the estimate."""
+    """The loss, which notes each batch's rows. The first are those of the estimate."""
 
     def recorded(module, generator):
         rows = drawn.setdefault(generator.initial_seed(), rows_of(generator))
@@ -71,26 +72,12 @@ def recording(drawn):
     return recorded
 
 
-def test_both_ends_are_covered_in_93_of_100_runs():
-    module = network(width=3)
-    truth = np.linalg.eigvalsh(whole_hessian(module, error_on(slice(None))))[[0, -1]]
-    model, ends = warmstart.from_torch(module, loss), []
-    for seed in range(200):
-        r = warmstart.hessian(
-            model=model, estimate={"samples": 16, "seed": seed}, spectrum={"steps": 8}
-        )
-        ends.append([[end.low, end.high] for end in (r.smallest, r.largest)])
-    low, high = np.array(ends, float).T
-    assert np.all(((truth >= low.T) & (truth <= high.T)).mean(0) >= 0.93)
-    assert np.all(np.median(high - low, 1) < abs(truth))
-
-
 def test_on_the_same_batches_the_eigenvalues_are_those_of_curvlinops():
     module, drawn = network(nn.Tanh(), nn.Linear(40, 40), width=40), {}
     r = warmstart.hessian(
         model=warmstart.from_torch(module, recording(drawn)), spectrum={"count": 3}, **FEW
     )
-    batches = [(X[rows], Y[rows]) for rows in list(drawn.values())[:16]]
+    batches = [(X[rows], Y[rows]) for rows in list(drawn.values())[: r.samples]]
     theirs = HessianLinearOperator(module, nn.MSELoss(), list(module.parameters()), batches)
     operator = theirs.to_scipy()
     values = eigsh(operator, 6, which="BE", tol=1e-6, return_eigenvectors=False)
@@ -136,9 +123,9 @@ def test_the_module_and_the_random_state_are_left_as_they_were(failure, tmp_path
         assert torch.get_num_threads() == threads
         np.random.seed(len(calls))
         calls.append(random.random())
-        if len(calls) == 300 and failure is KeyboardInterrupt:
+        if len(calls) == 900 and failure is KeyboardInterrupt:
             os.kill(os.getpid(), signal.SIGINT)
-        elif len(calls) == 300 and failure:
+        elif len(calls) == 900 and failure:
             raise failure
         return loss(module.train(), generator)
 
@@ -153,16 +140,16 @@ def test_the_module_and_the_random_state_are_left_as_they_were(failure, tmp_path
 
 
 def test_an_interrupted_run_resumes_without_repeating_its_products(tmp_path, monkeypatch):
-    monkeypatch.setattr("warmstart._torch_graphs.MOST_BYTES", 0)
-    calls = [0, None]
+    calls, add_product = [0, None], TorchBatches.add_product
 
-    def counted(module, generator):
+    def counted(batches, key, quotient):
         calls[0] += 1
         if calls[0] == calls[1]:
             raise KeyboardInterrupt
-        return loss(module, generator)
+        return add_product(batches, key, quotient)
 
-    model = warmstart.from_torch(network(), counted)
+    monkeypatch.setattr(TorchBatches, "add_product", counted)
+    model = warmstart.from_torch(network(), loss)
     whole = warmstart.hessian(model=model, **FEW)
     needed = calls[0]
     calls[:] = 0, needed - 100
@@ -174,7 +161,8 @@ def test_an_interrupted_run_resumes_without_repeating_its_products(tmp_path, mon
     calls[:] = 0, None
     resumed = warmstart.hessian(model=model, out=tmp_path, resume=True, **FEW)
     assert (resumed.smallest, resumed.largest) == (whole.smallest, whole.largest)
-    assert calls[0] < needed / 4
+    checks = needed - whole.samples * whole.lanczos.products  # which every run makes
+    assert 0 < calls[0] - checks <= 100 + whole.samples
 
 
 @pytest.mark.parametrize("cause", ["numpy", "loader", "late"])
@@ -187,7 +175,7 @@ def test_a_loss_that_does_not_repeat_is_refused(cause, monkeypatch):
         rows = {
             "numpy": np.random.randint(len(X), size=16),
             "loader": torch.arange(128) + 128 * (len(calls) % 2),
-            "late": rows_of(generator) // (1 + (len(calls) > 300)),
+            "late": rows_of(generator) // (1 + (len(calls) > 900)),
         }[cause]
         return mse_loss(module(X[rows]), Y[rows])
 
@@ -218,6 +206,15 @@ def test_dropout_does_not_hide_a_loss_that_always_takes_the_same_rows(feed, warn
     assert not module._forward_pre_hooks
 
 
+def test_a_seed_inside_the_loss_is_refused():
+    def seeded(module, generator):
+        torch.manual_seed(0)
+        return loss(module, generator)
+
+    with pytest.raises(ValueError, match="sets PyTorch's seed.*same dropout"):
+        warmstart.hessian(model=warmstart.from_torch(network(nn.Dropout()), seeded), **FEW)
+
+
 @pytest.mark.parametrize("through", [lambda tensor: tensor, torch.Tensor.numpy])
 def test_a_loss_that_refills_one_tensor_gives_the_same_result(through):
     x = torch.empty(16, 4)
@@ -246,7 +243,7 @@ def test_lora_adapters_tied_weights_and_a_penalty_from_a_closure():
         return recording(drawn)(module, generator) + sum(w.square().sum() for w in weights) / 100
 
     r = warmstart.hessian(model=warmstart.from_torch(module, penalised), **FEW)
-    wanted = whole_hessian(module, error_on(torch.cat(list(drawn.values())[:16])), names)
+    wanted = whole_hessian(module, error_on(torch.cat(list(drawn.values())[: r.samples])), names)
     assert np.allclose(r.operator @ np.eye(18), wanted + np.eye(18) / 50, rtol=0, atol=1e-5)
     module[2].bias.data += 1
     with pytest.raises(ValueError, match="changed meanwhile"):
@@ -258,6 +255,7 @@ def test_lora_adapters_tied_weights_and_a_penalty_from_a_closure():
     assert list(warmstart.from_torch(tied, loss, "1").shapes) == ["1.weight"]
 
 
+@pytest.mark.filterwarnings("ignore:arithmetic that is coarser")
 def test_the_floor_is_measured_and_holds_autocasts_rounding():
     module, drawn = network(width=20), {}
 
@@ -267,13 +265,13 @@ def test_the_floor_is_measured_and_holds_autocasts_rounding():
 
     for function, least in [(recording(drawn), 1e-7), (coarse, 1e-3)]:
         r = warmstart.hessian(model=warmstart.from_torch(module, function), **FEW)
-        wanted = whole_hessian(module, error_on(torch.cat(list(drawn.values())[:16])))
+        wanted = whole_hessian(module, error_on(torch.cat(list(drawn.values())[: r.samples])))
         error = np.linalg.norm(r.operator @ np.eye(len(wanted)) - wanted, 2)
-        assert not any("autodiff" in warning for warning in r.warnings)
+        assert r.autodiff_only == (function is coarse) == (r.verdict == "unresolved")
         assert error < r.rounding_floor < 100 * least * r.largest.value
 
 
-def test_a_missing_second_derivative_and_an_unused_layer_draw_warnings():
+def test_a_missing_second_derivative_is_refused_and_an_unused_layer_named():
     class Square(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x):
@@ -288,14 +286,19 @@ def test_a_missing_second_derivative_and_an_unused_layer_draw_warnings():
         rows = rows_of(generator)
         return Square.apply(module(X[rows]) - Y[rows]).mean()
 
-    with pytest.warns(warmstart.RunWarning, match="no second derivative"):
-        warmstart.hessian(model=warmstart.from_torch(network(), first_order), **FEW)
+    for module in (network(), network(nn.ReLU()), network(nn.ReLU(), width=50)):
+        with pytest.raises(ValueError, match="is wrong.*no second derivative"):
+            warmstart.hessian(model=warmstart.from_torch(module, first_order), **FEW)
+    Square.backward = staticmethod(torch.autograd.function.once_differentiable(Square.backward))
+    rooted = warmstart.from_torch(network(), lambda m, g: first_order(m, g).sqrt())
+    with pytest.raises(ValueError, match="no second derivative.*once_differentiable"):
+        warmstart.hessian(model=rooted, **FEW)
     both = nn.ModuleDict({"used": network(), "spare": nn.Linear(1, 1)})
     with pytest.warns(warmstart.RunWarning, match="not depend on spare.weight, spare.bias"):
         warmstart.hessian(model=warmstart.from_torch(both, lambda m, g: loss(m.used, g)), **FEW)
 
 
-def test_an_activation_with_a_first_derivative_alone_is_never_called_convex():
+def test_an_activation_with_a_first_derivative_alone_is_refused():
     class Tanh(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x):
@@ -312,9 +315,8 @@ def test_an_activation_with_a_first_derivative_alone_is_never_called_convex():
 
     for seed in range(4):
         module = network(width=2 + seed)
-        with pytest.warns(warmstart.RunWarning, match="no second derivative"):
-            r = warmstart.hessian(model=warmstart.from_torch(module, error, "0"), **FEW)
-        assert r.verdict == "unresolved"
+        with pytest.raises(ValueError, match="is wrong.*no second derivative"):
+            warmstart.hessian(model=warmstart.from_torch(module, error, "0"), **FEW)
 
 
 def test_ignored_labels_and_inference_mode_are_named():

@@ -5,11 +5,31 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import CheckpointError
 
 from warmstart._network import Batches, Floats, Names, pick, require_function, require_one_number
+from warmstart._torch_forms import PlainForms
 from warmstart._torch_graphs import Graph, KeptGraphs
 from warmstart._torch_inputs import same_inputs
+from warmstart._torch_kernels import choose_kernels
+
+_SEEDS_WATCHED = 8
+
+
+def _require_plain(module: Any) -> None:
+    """These wrappers take over the backward pass, or hold only a shard of each parameter."""
+    for layer in module.modules():
+        kinds = {kind.__name__ for kind in type(layer).__mro__}
+        if kinds & {"FullyShardedDataParallel", "FSDPModule"}:
+            raise ValueError(
+                "the module is sharded by FSDP; load its full state dict into the plain module, "
+                "and give that"
+            )
+        if "DistributedDataParallel" in kinds and layer.static_graph:
+            raise ValueError(
+                "the module is wrapped in DistributedDataParallel with static_graph; give the "
+                "plain module, which is the wrapper's .module"
+            )
 
 
 class TorchBatches(Batches):
@@ -20,6 +40,7 @@ class TorchBatches(Batches):
     def __init__(self, module: Any, loss: Callable[[Any, Any], Any], wanted: Names) -> None:
         if not isinstance(module, torch.nn.Module):
             raise ValueError(f"module is a {type(module).__name__}; give a torch.nn.Module")
+        _require_plain(module)
         require_function(loss, "loss(module, generator)")
         self._module, self._loss = module, loss
         named = {
@@ -40,6 +61,7 @@ class TorchBatches(Batches):
     @contextmanager
     def borrowed(self, new_run: bool) -> Iterator[None]:
         module = self._module
+        _require_plain(module)
         named = dict(module.named_parameters(remove_duplicate=False))
         if any(n not in named or named[n].shape != shape for n, shape in self.shapes.items()):
             raise ValueError("the module's parameters have been replaced; call from_torch again")
@@ -55,14 +77,14 @@ class TorchBatches(Batches):
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
-            # The other forms of attention have no second derivative.
-            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            choose_kernels(stack, module)
             self._protect(stack)
             self._sum = [
                 torch.zeros_like(w, dtype=torch.promote_types(w.dtype, torch.float32))
                 for w in self._weights
             ]
             self._direction: list[Any] = []
+            self._seeds_left: dict[int, int] = {}  # by each of the first batches
             self._graphs = KeptGraphs(self._graph, list(named.values()))
             try:
                 yield
@@ -105,15 +127,34 @@ class TorchBatches(Batches):
         for index, device in enumerate(sorted(self._devices, key=str)):
             state = torch.Generator(device).manual_seed(other ^ (index + 1)).get_state()
             torch.get_device_module(device).set_rng_state(state, device)
-        loss = self._loss(self._module, torch.Generator(self._weights[0].device).manual_seed(key))
+        generator = torch.Generator(self._weights[0].device).manual_seed(key)
+        with PlainForms():
+            loss = self._loss(self._module, generator)
         require_one_number(loss.shape if torch.is_tensor(loss) else None, loss)
+        self._require_fresh_noise(key)
         return loss
+
+    def _require_fresh_noise(self, key: int) -> None:
+        if len(self._seeds_left) < _SEEDS_WATCHED:
+            self._seeds_left[key] = torch.initial_seed()
+        elif len(set(self._seeds_left.values())) == 1:
+            raise ValueError(
+                "the loss sets PyTorch's seed, so every batch has the same dropout and noise; "
+                "remove that call, and set estimate.seed"
+            )
 
     def _graph(self, key: int, twice: bool = True) -> Graph:
         loss = self._batch_loss(key)
         if not loss.requires_grad:
             return Graph(loss.item(), self._weights, [None] * len(self._weights))
-        gradient = torch.autograd.grad(loss, self._weights, create_graph=twice, allow_unused=True)
+        try:
+            gradient = torch.autograd.grad(
+                loss, self._weights, create_graph=twice, allow_unused=True
+            )
+        except CheckpointError as error:  # it computes a block again without the plain forms
+            raise ValueError(
+                "activation checkpointing cannot repeat a block of this network; turn it off"
+            ) from error
         return Graph(loss.item(), self._weights, gradient)
 
     def _add(self, parts: Any) -> None:

@@ -1,6 +1,7 @@
 """The graphs of PyTorch batches' gradients. A product on a kept one skips the forward pass."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,13 @@ import torch
 
 MOST_BYTES = 2**30
 FEWEST_GRAPHS = 16  # fewer would save too little, and a large network needs the memory
+
+
+def _no_second_derivative(cause: str) -> ValueError:
+    return ValueError(
+        f"PyTorch has no second derivative of this loss: {cause}; write that operation with plain "
+        "tensor operations, or pick only the layers after it"
+    )
 
 
 @dataclass
@@ -22,18 +30,31 @@ class Graph:
         if not curved:
             return [None] * len(direction)
         parts, along = zip(*curved, strict=True)
-        found = torch.autograd.grad(parts, self.weights, along, keep, allow_unused=True)
+        try:
+            found = torch.autograd.grad(parts, self.weights, along, keep, allow_unused=True)
+        except RuntimeError as error:
+            if not re.search("derivative for .* not implemented|double backward", str(error)):
+                raise
+            raise _no_second_derivative(str(error).splitlines()[0].rstrip(".")) from error
         return [None if part is None else part.to_dense() for part in found]
+
+    def _nodes(self) -> Iterator[Any]:
+        nodes, seen = [part.grad_fn for part in self.gradient if part is not None], set()
+        while nodes:
+            if (node := nodes.pop()) is not None and node not in seen:
+                seen.add(node)
+                nodes += [following for following, _ in node.next_functions]
+                yield node
+
+    def require_whole(self) -> None:
+        """A product never reaches the node that would raise this, and would lack its part."""
+        if any(node.name() == "torch::autograd::Error" for node in self._nodes()):
+            raise _no_second_derivative("a custom function is marked once_differentiable")
 
     def bytes_beside(self, shared: Sequence[Any]) -> int:
         """Of the tensors that it holds, less those that it shares."""
         held = [part for part in self.gradient if part is not None]
-        nodes, seen = [part.grad_fn for part in held], set()
-        while nodes:
-            if (node := nodes.pop()) is None or node in seen:
-                continue
-            seen.add(node)
-            nodes += [following for following, _ in node.next_functions]
+        for node in self._nodes():
             for name in dir(node):
                 if name.startswith("_saved_") or name == "saved_tensors":
                     saved = getattr(node, name)
@@ -62,6 +83,7 @@ class KeptGraphs:
     def product(self, key: int, direction: Sequence[Any]) -> tuple[float, list[Any]]:
         graph = self._graphs[key] if self._trusted and key in self._graphs else self._build(key)
         if self._room is None:
+            graph.require_whole()
             fit = MOST_BYTES // (graph.bytes_beside(self._weights) + 2**16)
             self._room = fit if fit >= FEWEST_GRAPHS else 0
         if len(self._graphs) < self._room:
