@@ -1,4 +1,4 @@
-"""from_jax, against jax.hessian. tests/torch has from_torch and the count of coverage."""
+"""from_jax, against jax.hessian. tests/torch has from_torch and the counts of coverage."""
 
 import copy
 import pickle
@@ -7,16 +7,20 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
+from jax.experimental.ode import odeint
 from jax.flatten_util import ravel_pytree
 
 import warmstart
 
 pytestmark = pytest.mark.filterwarnings("ignore:sampling error")
 
+FEW = {"estimate": {"samples": 16}}
 random = np.random.default_rng(0)
 X = random.normal(size=(200, 4))
 Y = np.sin(X @ random.normal(size=4))
@@ -27,6 +31,23 @@ PARAMS = {
     "steps": np.int32(3),
 }
 WEIGHTS = {name: PARAMS[name] for name in ("hidden", "out")}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compiler(tmp_path_factory):
+    """Every run compiles its loss, which would be most of these tests' time."""
+    quick = {
+        "jax_disable_most_optimizations": True,
+        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: jax.config.values[name] for name in quick}
+    for values in (quick, before):
+        for name, value in values.items():
+            jax.config.update(name, value)
+        reset_cache()
+        if values is quick:
+            yield
 
 
 def error_on(params, x, y):
@@ -54,7 +75,7 @@ def test_every_result_agrees_with_the_whole_datas_hessian():
     model = warmstart.from_jax(loss, PARAMS)
     r = warmstart.hessian(model=model, estimate={"samples": 200}, spectrum={"count": 2})
     assert (r.parameters, r.samples, r.precision, r.verdict) == (30, 200, "double", "nonconvex")
-    assert not r.warnings and r.rounding_floor < 1e-11 * values[-1]
+    assert not r.warnings and not r.autodiff_only and r.rounding_floor < 1e-11 * values[-1]
     assert abs(r.loss.value - value) < 4 * r.loss.stderr < 0.1 * value
     assert np.all(abs(r.gradient - gradient) < 5 * r.gradient_stderr)
     assert abs(r.trace.value - values.sum()) < 4 * r.trace.stderr < values.sum()
@@ -78,8 +99,8 @@ def test_a_loss_that_cannot_be_compiled_gives_the_hessian_of_its_own_batches():
 
     model = warmstart.from_jax(with_numpy, PARAMS, "out")
     r = warmstart.hessian(model=model, estimate={"samples": 16})
-    assert len(drawn) == 64  # 16 of them are fresh, and all are searched for kinks
-    rows = np.concatenate(list(drawn.values())[:16])
+    assert len(drawn) == 256  # all are searched for rare batches
+    rows = np.concatenate(list(drawn.values())[: r.samples])
     values = np.linalg.eigvalsh(exact(X[rows], Y[rows])[2][25:, 25:])
     assert [r.smallest.value, r.largest.value] == pytest.approx(values[[0, -1]], rel=1e-6)
 
@@ -108,6 +129,7 @@ def test_the_measured_floor_holds_the_rounding_of_coarser_types(kind, least):
     assert r.smallest.low <= values[0] <= r.smallest.high
     assert r.largest.low <= values[-1] <= r.largest.high
     assert least < r.rounding_floor / values[-1] < 200 * least and r.precision == "mixed"
+    assert r.verdict == {"float32": "nonconvex", "bfloat16": "unresolved"}[kind]
 
 
 def neuron_runs(error, kind):
@@ -139,18 +161,85 @@ def test_a_kink_withholds_convexity_and_a_jump_in_curvature_does_not(kind):
         assert all(r.verdict == "convex" and not r.warnings for r in neuron_runs(error, kind))
 
 
-@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
-def test_a_confident_classifier_keeps_float64s_floor_and_warns_of_rare_samples():
+@pytest.mark.parametrize("batch", [32, 2**14])
+def test_a_kink_withholds_nonconvexity_too(batch):
+    def error(w, key):  # its expectation has the curvature 0.8 - 0.2
+        return (
+            jnp.mean(abs(w - jax.random.uniform(key, (batch,), "float32", -1.25, 1.25)))
+            - w * w / 10
+        )
+
+    with pytest.warns(warmstart.RunWarning, match="kinks.*eigenvalues are autodiff's"):
+        r = warmstart.hessian(model=warmstart.from_jax(error, np.float32(0)))
+    assert r.smallest.value == pytest.approx(-0.2) and r.autodiff_only and r.verdict == "unresolved"
+
+
+def test_a_confident_classifier_keeps_float64s_floor_and_takes_more_batches():
     def confident(w, key):
         x = jax.random.normal(key, (32,))
         chances = jax.nn.log_softmax(jnp.stack([w[0] * x, w[1] * x + w[2]]), 0)
         return -jnp.where(x > 2.5, chances[1], chances[0]).mean()
 
     model = warmstart.from_jax(confident, np.array([0.0, 100, -250]))
-    for seed in range(6):
+    for seed in range(3):
         r = warmstart.hessian(model=model, estimate={"samples": 64, "seed": seed})
         assert r.precision == "double" and r.rounding_floor < 1e-9 * r.largest.value
-        assert any("a few batches carry" in sentence for sentence in r.warnings)
+        assert r.samples > 64
+    with pytest.raises(ValueError, match="one batch in .* carries the loss.*larger batches"):
+        warmstart.hessian(model=model, estimate={"samples": 32}, stop={"relative": 0.5})
+
+
+def test_odeint_which_has_no_forward_mode():
+    def error(k, key):  # z' = k z from z(0) = 1, so the loss is (exp(k) - 0.5)^2
+        end = odeint(lambda z, t, k: k * z, 1.0, jnp.array([0.0, 1.0]), k)[1]
+        return (end - 0.5) ** 2
+
+    with pytest.warns(warmstart.RunWarning, match="every batch"):
+        r = warmstart.hessian(model=warmstart.from_jax(error, np.array(0.3)), **FEW)
+    assert r.largest.value == pytest.approx(4 * np.exp(0.6) - np.exp(0.3), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:every batch")
+def test_python_floats_are_settings():
+    layers = [eqx.nn.Dropout(0.2, inference=True), eqx.nn.Linear(4, 1, key=jax.random.key(0))]
+    model = warmstart.from_jax(
+        lambda net, key: jnp.mean((jax.vmap(net)(X)[:, 0] - Y) ** 2), eqx.nn.Sequential(layers)
+    )
+    assert list(model.shapes) == ["layers.1.weight", "layers.1.bias"]
+    r, design = warmstart.hessian(model=model, **FEW), np.c_[X, np.ones(len(X))]
+    values = np.linalg.eigvalsh(2 * design.T @ design / len(X))
+    assert [r.smallest.value, r.largest.value] == pytest.approx(values[[0, -1]], rel=1e-6)
+    with pytest.raises(ValueError, match="Python float is a setting.*jnp.array"):
+        warmstart.from_jax(loss, {"k": 0.3})
+
+
+def test_a_hessian_that_a_stopped_gradient_spoils_is_refused():
+    def error(w, key):
+        return jnp.sum((w - jax.lax.stop_gradient(w) / 2 - 1) ** 2)
+
+    with pytest.raises(ValueError, match="Hessian of this loss is wrong.* 50% off.*stop_gradient"):
+        warmstart.hessian(model=warmstart.from_jax(error, np.ones(3)), **FEW)
+
+
+@pytest.mark.filterwarnings("ignore:every batch")
+def test_a_run_asks_for_whole_float32_and_for_deterministic_kernels_if_there_are_any(monkeypatch):
+    jit, precisions, asked = jax.jit, set(), []
+
+    def as_on_a_gpu(function, compiler_options=None, **options):
+        def fail(*given):
+            raise jax.errors.JaxRuntimeError("UNIMPLEMENTED: no deterministic implementation")
+
+        asked.append(compiler_options)
+        return fail if compiler_options else jit(function, **options)
+
+    def quartic(w, key):
+        precisions.add(jax.config.jax_default_matmul_precision)
+        return jnp.sum(w**4)
+
+    monkeypatch.setattr(jax, "jit", as_on_a_gpu)
+    r = warmstart.hessian(model=warmstart.from_jax(quartic, np.ones(1)), **FEW)
+    assert r.largest.value == pytest.approx(12) and asked[0] == {"xla_gpu_deterministic_ops": True}
+    assert precisions == {"highest"} and jax.config.jax_default_matmul_precision is None
 
 
 def test_flaxs_running_statistics_are_picked_only_by_name():

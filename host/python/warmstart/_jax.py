@@ -1,7 +1,7 @@
 """A JAX loss, batch by batch."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -12,7 +12,8 @@ from warmstart._network import Batches, Floats, Names, pick, require_function, r
 
 
 def _is_real(leaf: Any) -> bool:
-    arrays = jax.Array | np.ndarray | np.generic | float
+    """A Python float is a setting, as Equinox's dropout rate is."""
+    arrays = jax.Array | np.ndarray | np.generic
     return isinstance(leaf, arrays) and bool(jnp.issubdtype(jnp.result_type(leaf), jnp.floating))
 
 
@@ -31,6 +32,10 @@ def _learned(params: Any) -> Callable[[str], bool]:
     return lambda name: not ("batch_stats" in name.split(".") or name.startswith(statistics))
 
 
+def _added(total: list[Any], parts: list[Any], afresh: Any) -> list[Any]:
+    return [jnp.where(afresh, 0, held) + part for held, part in zip(total, parts, strict=True)]
+
+
 class JaxBatches(Batches):
     framework = "JAX"
 
@@ -47,6 +52,11 @@ class JaxBatches(Batches):
             raise ValueError("params has a complex array; give its two parts as real arrays")
         self._real = [i for i, leaf in enumerate(self._leaves) if _is_real(leaf)]
         places = {names[i] or "params": i for i in self._real if np.size(self._leaves[i])}
+        if not places:
+            raise ValueError(
+                "params has no floating-point array; a Python float is a setting, so put each "
+                "parameter in jnp.array()"
+            )
         if len({names[i] for i in self._real}) < len(self._real):
             raise ValueError("two arrays of params have the same dotted name; rename one")
         self._picked = [places[name] for name in pick(list(places), wanted)]
@@ -58,18 +68,40 @@ class JaxBatches(Batches):
             raise ValueError("the arrays of params have other names or shapes; call from_jax again")
         self._arrays = {i: jnp.asarray(self._leaves[i]) for i in self._real}
         self._weights = [self._arrays.pop(i) for i in self._picked]
-        self._clear()
-        if new_run:
-            self._steps: dict[bool, Callable[..., tuple[list[Any], Any]]] = {
-                False: jax.jit(lambda *given: self._gradient_step(*given), donate_argnums=0),
-                True: jax.jit(lambda *given: self._product_step(*given), donate_argnums=0),
-            }
-        return nullcontext()
-
-    def _clear(self) -> None:
         self._sum = [
             jnp.zeros_like(w, jnp.promote_types(w.dtype, "float32")) for w in self._weights
         ]
+        self._taken = False  # the next step then clears the sum, which costs it nothing
+        if new_run:
+            self._compiled = self._deterministic = self._forward_mode = True
+            self._make_steps()
+        # By default a GPU multiplies float32 in TF32, whose ten bits would blind the checks.
+        whole_float32: AbstractContextManager[None] = jax.default_matmul_precision("highest")
+        return whole_float32
+
+    def _make_steps(self) -> None:
+        self._steps: list[Callable[..., tuple[list[Any], Any]]] = [
+            lambda *given: self._gradient_step(*given),
+            lambda *given: self._product_step(*given),
+        ]
+        if self._compiled:
+            options = {"xla_gpu_deterministic_ops": True} if self._deterministic else None
+            self._steps = [
+                jax.jit(step, donate_argnums=0, compiler_options=options) for step in self._steps
+            ]
+
+    def _adapts_to(self, error: Exception) -> bool:
+        """Gives up what the error shows that this loss cannot have, and tells if it did."""
+        if self._compiled and isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+            self._compiled = False  # it needs the values of its draws, as to index a NumPy array
+        elif self._forward_mode and isinstance(error, TypeError) and "forward-mode" in str(error):
+            self._forward_mode = False  # as with odeint, and other uses of custom_vjp
+        elif self._deterministic and "determinis" in str(error).lower():
+            self._deterministic = False  # XLA has no such kernel for max pooling's gradient
+        else:
+            return False
+        self._make_steps()
+        return True
 
     def _value(self, weights: list[Any], frozen: dict[int, Any], words: Any) -> Any:
         given = frozen | dict(zip(self._picked, weights, strict=True))
@@ -78,30 +110,39 @@ class JaxBatches(Batches):
         require_one_number(getattr(value, "shape", None), value)
         return value.reshape(())
 
-    def _gradient_step(self, total: list[Any], *point: Any) -> tuple[list[Any], Any]:
-        loss, gradient = jax.value_and_grad(self._value)(*point)
-        return jax.tree.map(jnp.add, total, gradient), [loss]
+    def _gradient_step(
+        self, total: list[Any], weights: list[Any], frozen: Any, words: Any
+    ) -> tuple[list[Any], Any]:
+        loss, gradient = jax.value_and_grad(self._value)(weights, frozen, words)
+        return _added(total, gradient, words[2]), [loss]
 
     def _product_step(
         self, total: list[Any], weights: list[Any], frozen: Any, words: Any, v: list[Any]
     ) -> tuple[list[Any], Any]:
-        (loss, _), (_, product) = jax.jvp(
-            lambda w: jax.value_and_grad(self._value)(w, frozen, words), [weights], [v]
-        )
+        def gradient(at: list[Any]) -> tuple[list[Any], Any]:
+            loss, slopes = jax.value_and_grad(self._value)(at, frozen, words)
+            return slopes, loss
+
+        if self._forward_mode:
+            _, product, loss = jax.jvp(gradient, [weights], [v], has_aux=True)
+        else:
+            _, pull_back, loss = jax.vjp(gradient, weights, has_aux=True)
+            (product,) = pull_back(v)
         parts = zip(total, product, v, strict=True)
         quotient = sum(jnp.sum(p.astype(t.dtype) * u) for t, p, u in parts)
-        return jax.tree.map(jnp.add, total, product), [loss, quotient]
+        return _added(total, product, words[2]), [loss, quotient]
 
     def _add(self, key: int, *direction: Any) -> list[float]:
-        words = np.array(divmod(key, 2**32), np.uint32)
+        words = np.array([*divmod(key, 2**32), self._taken], np.uint32)
+        self._taken = False
         given = self._sum, self._weights, self._arrays, words, *direction
-        try:
-            self._sum, numbers = self._steps[bool(direction)](*given)
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-            # The loss needs the values of its draws, as indexing a NumPy array does.
-            self._steps = {False: self._gradient_step, True: self._product_step}
-            self._sum, numbers = self._steps[bool(direction)](*given)
-        return [float(number) for number in numbers]
+        while True:
+            try:
+                self._sum, numbers = self._steps[bool(direction)](*given)
+                return [float(np.asarray(number)) for number in numbers]
+            except (TypeError, IndexError, jax.errors.JaxRuntimeError) as error:
+                if not self._adapts_to(error):
+                    raise
 
     def _on_device(self, vector: Floats) -> list[Any]:
         parts = zip(self.split(vector), self._weights, strict=True)
@@ -138,4 +179,4 @@ class JaxBatches(Batches):
     def take(self, total: Floats, factor: float) -> None:
         for part, held in zip(self.split(total), self._sum, strict=True):
             np.multiply(np.asarray(held), factor, out=part, dtype=np.float64)
-        self._clear()
+        self._taken = True
