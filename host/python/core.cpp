@@ -129,7 +129,7 @@ Finished run_file(const std::string& command, const std::optional<fs::path>& fil
   toml::table before = config.root;
   add_settings(config, settings, arrays);
   refuse_ambiguous_paths(std::move(before), config, command_named(command).keys);
-  if (network) attach_network(config, network);
+  if (network) attach_network(config, network, resume ? out.value_or("") : "");
   Watcher watcher{.see = [&](const Json& state, const Model& model, const Vector& center) {
     const nb::gil_scoped_acquire gil;
     return static_cast<Watcher::Answer>((*see)(json_text(state), model_dict({model, center})));

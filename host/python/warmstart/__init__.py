@@ -145,7 +145,7 @@ def from_jax(loss: Callable[[Any, Any], Any], params: Any, parameters: Names = N
 
     `loss(params, key)` is the mean loss on one fresh batch, which it draws from `key` alone.
     `parameters` picks arrays by their dotted names, and by default all the floating-point ones but
-    Flax's batch statistics.
+    Flax's batch statistics. A Python float is a setting.
     """
     optional("jax", "from_jax")
     from warmstart._jax import JaxBatches
