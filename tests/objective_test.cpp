@@ -87,6 +87,28 @@ TEST(OwnModel, BothEndsAndTheGradientAreCovered) {
   }
 }
 
+TEST(OwnModel, ACurvatureThatRareSamplesCarryIsCovered) {
+  // One sample in 500 has the curvature 501, and the others 1.
+  struct Rare : BatchObjective {
+    [[nodiscard]] std::vector<Block> blocks() const override { return {{"x", 1}}; }
+    double batch_loss(const Vector& x, const Draws& batch, Vector& gradient) override {
+      gradient = batch_product(x, x, batch);
+      return x.dot(gradient) / 2;
+    }
+    Vector batch_product(const Vector& /*x*/, const Vector& v, const Draws& batch) override {
+      std::mt19937_64 random(batch.key());
+      const auto count = static_cast<int>(batch.count);
+      return (1 + 500.0 * std::binomial_distribution(count, 0.002)(random) / count) * v;
+    }
+  } model;
+  int covered = 0;
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    const HessianResult at = hessian(model, Vector::Ones(1), {.samples = 256, .seed = seed});
+    covered += contains(at.largest, 2) ? 1 : 0;
+  }
+  EXPECT_GE(covered, 0.93 * 200);
+}
+
 TEST(OwnModel, LanczosFindsTheEndsOfManyParametersWithoutNoise) {
   NoisyQuadratic model(Vector::LinSpaced(70, 1, 8));
   model.a = 0;
@@ -134,10 +156,11 @@ TEST(OwnModel, WrongDerivativesAndSeedsAreCaught) {
   const auto warnings = [&] { return hessian(model, Vector::Zero(2), {.samples = 4096}).warnings; };
   EXPECT_THAT(warnings(), IsEmpty());
   model.product_factor = 0.5;
-  EXPECT_THAT(warnings(), Contains(HasSubstr("check the product")));
+  EXPECT_THAT(warnings, testing::ThrowsMessage<std::invalid_argument>(
+                            HasSubstr("correct the Hessian product")));
   model.gradient_factor = 0;
-  EXPECT_THAT(descend(model, Vector::Zero(2), {}, {.samples = 64}).warnings,
-              Contains(HasSubstr("check the gradient")));
+  EXPECT_THAT([&] { descend(model, Vector::Zero(2), {}, {.samples = 64}); },
+              testing::ThrowsMessage<std::invalid_argument>(HasSubstr("correct the gradient")));
   model = {};
   model.draws = [](const Draws& batch) { return Draws{.count = batch.count}; };
   EXPECT_THAT(warnings(), Contains(HasSubstr("every batch gave the same")));

@@ -1,9 +1,12 @@
 #include "host/estimate/own_model.hpp"
 
+#include <bit>
+
 #include "host/bad_input.hpp"
 #include "host/estimate/end_search.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/radius.hpp"
+#include "host/estimate/skew.hpp"
 #include "host/estimate/spectrum.hpp"
 #include "host/numerics/random.hpp"
 #include "host/runtime/machine.hpp"
@@ -62,6 +65,33 @@ void compare_with_differences(Objective& objective, const Vector& point, const D
   throw bad_input("the model's {0} disagrees with differences of its {1}; correct the {0}",
                   gradient_agrees ? "Hessian product" : "gradient",
                   gradient_agrees ? "gradient" : "loss");
+}
+
+/// At least `least`, and so many that no few samples carry a batch's curvature.
+std::uint64_t samples_for_intervals(Objective& objective, const Vector& point, std::uint64_t least,
+                                    std::uint64_t seed) {
+  constexpr double kMostSquaredSkewness = 1;
+  constexpr std::uint64_t kMostGrowth = 1024;
+  const Vector v = without(objective.normals(point),
+                           random_normal(point.size(), 1, 0, kernels::Purpose::kDirections));
+  for (std::uint64_t count = least;;) {
+    std::vector<double> quotients;
+    for (std::uint64_t first = 0; quotients.size() < kFewestSurveyed; first += count) {
+      const Draws draws{.seed = Draws{.seed = seed}.key(), .first = first, .count = count};
+      const Vector more = objective.products(point, draws)(v).quotients;
+      if (more.size() != kBatches) return count;  // the run itself says so
+      quotients.insert(quotients.end(), more.begin(), more.end());
+    }
+    const double rarity = squared_skewness(quotients, 1e-5 * std::abs(quotients[0]));
+    if (!(rarity > kMostSquaredSkewness)) return count;
+    count *= std::bit_ceil(static_cast<std::uint64_t>(std::ceil(rarity / kMostSquaredSkewness)));
+    if (count / kMostGrowth > least) {
+      throw bad_input(
+          "a few samples carry the model's curvature, so no interval from {} would hold; set "
+          "estimate.samples to {} or more",
+          least, count);
+    }
+  }
 }
 
 }  // namespace
@@ -157,9 +187,15 @@ HessianResult hessian(Objective& objective, const Vector& point, const EstimateO
                       const RunOptions& run) {
   require_memory_for_ends(point.size(), estimate.spectrum);
   const kernels::SerialBlas serial;
-  // Nothing tells of such a model's rare samples, so no short look may end its run.
-  return analyze_own_model(objective, point, with_count(estimate), run, {.one_search = true},
-                           prepare_own_model(objective, point, estimate));
+  std::vector<std::string> warnings = prepare_own_model(objective, point, estimate);
+  // Only a survey tells of such a model's rare samples, so no shorter look may end its run.
+  EstimateOptions sound = with_count(estimate);
+  const std::uint64_t least =
+      sound.stop.any() ? std::min(sound.samples, kFirstLook) : sound.samples;
+  const std::uint64_t needed = samples_for_intervals(objective, point, least, sound.seed);
+  sound.samples = std::max(sound.samples, needed);
+  return analyze_own_model(objective, point, sound, run, {.one_search = true, .first_look = needed},
+                           std::move(warnings));
 }
 
 }  // namespace warmstart

@@ -15,16 +15,6 @@ constexpr std::uint64_t kSurveyedForEach = 4;
 /// A mean of n batches is then no more skewed than one of 16 exponential draws.
 constexpr double kBatchesForRarity = 4;
 
-/// A scatter within `rounding` counts for nothing.
-double squared_skewness(const std::vector<double>& values, double rounding) {
-  Eigen::ArrayXd offsets = Eigen::ArrayXd::Map(values.data(), std::ssize(values));
-  offsets -= offsets.mean();
-  const double widest = offsets.abs().maxCoeff();
-  if (widest <= rounding) return 0;
-  offsets /= widest;
-  return std::pow(offsets.cube().mean(), 2) / std::pow(offsets.square().mean(), 3);
-}
-
 }  // namespace
 
 void Survey::extend_to(std::uint64_t batches) {

@@ -2,12 +2,10 @@
 // curvature. It costs as much as four of the run's hundred or more products.
 #pragma once
 
+#include "host/estimate/skew.hpp"
 #include "host/models/network/trial.hpp"
 
 namespace warmstart {
-
-/// So many batches miss a kind that comes once in 50 less than 1% of the time.
-inline constexpr std::uint64_t kFewestSurveyed = 256;
 
 class Survey {
  public:
