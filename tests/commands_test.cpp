@@ -204,10 +204,9 @@ TEST_F(Program, TheSearchCopesWithAnyKindOfPoint) {
   }
 }
 
-TEST_F(Program, AReverseProcessThatStartsTooEarlyIsWarnedOf) {
+TEST_F(Program, TheReverseProcessStartsLateEnoughForFarMeans) {
   write("my.toml", "model = { basis = [1, 0], means = [[3000], [0]] }\nsample.count = 4000");
-  EXPECT_THAT(json_of("sample my.toml")["warnings"].dump(), testing::HasSubstr("sample.t to 13"));
-  EXPECT_TRUE(json_of("sample my.toml --set sample.t=[.001,13] --out a")["warnings"].empty());
+  EXPECT_GT(json_of("sample my.toml --out a")["t"][1], 12);
   const auto far = static_cast<double>((saved("a/samples.npy").col(0).array() > 1500).count());
   EXPECT_NEAR(far / 4000, 0.5, 0.03);
 }

@@ -127,7 +127,7 @@ TEST_F(Program, BadFeaturesAreRefusedByName) {
                    {"--set model.width=0", "model.width", "1"},
                    {"--set model.activation=gelu", "model.activation", "tanh"},
                    {"--set model.projection=[[1,2],[3,4]]", "model.projection", "agree"},
-                   {"--set model.readout=[[1,2],[3,4]]", "model.readout", "agree"},
+                   {"--set model.readout=[[1,2],[3,4]]", "model.readout", "model.projection"},
                    {"--set model.embedding=3", "model.embedding", "none"},
                    {"--set estimate.method=exact", "quadrature", "random features"},
                    {"--set estimate.control=true", "estimate.control", "random features"},

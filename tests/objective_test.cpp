@@ -212,9 +212,8 @@ TEST(OwnModel, BadInputIsRefusedAndTheModelsOwnErrorsComeBack) {
       if (x(0) > 0.5) throw std::invalid_argument("mine");
       return NoisyQuadratic::batch_loss(x, batch, gradient);
     }
-    Vector batch_product(const Vector& /*x*/, const Vector& /*v*/,
-                         const Draws& /*batch*/) override {
-      return Vector::Zero(length);
+    Vector batch_product(const Vector& x, const Vector& v, const Draws& batch) override {
+      return length == 2 ? NoisyQuadratic::batch_product(x, v, batch) : Vector::Zero(length);
     }
     Eigen::Index length = 3;
   } model(Vector{{1, 2}});

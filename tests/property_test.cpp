@@ -37,8 +37,8 @@ Problem any_problem(int most_dim, int most_latent, int most_modes) {
     data.weights = weights(data.means.rows());
     if (source == 1) data.latents = gaussian(between(1, 4), latent, random);
   }
-  problem.loss.kind = source == 0 || coin() ? LossKind::kDenoising : LossKind::kScore;
-  if (problem.loss.kind == LossKind::kScore && coin()) data.law = Law::kSubspace;
+  problem.loss.kind = source == 0 || coin() ? LossKind::kDenoising : LossKind::kTeacher;
+  if (problem.loss.kind == LossKind::kTeacher && coin()) data.law = Law::kSubspace;
   problem.loss.t_low = 0.1 * between(2, 12);
   problem.loss.t_high = problem.loss.t_low + (between(0, 2) == 0 ? 0.7 : 0);
   return problem;

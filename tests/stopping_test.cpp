@@ -81,13 +81,14 @@ TEST(Stopping, ARuleMayNameTheLargestEigenvalue) {
 TEST(Stopping, TargetsBelowRoundingEndWithThatExplanation) {
   for (const auto& [scale, rules] :
        {std::pair<double, Stopping>{1, {.relative = 0.01, .quantity = Quantity::kLoss}},
-        {1, {.sign = true}},
         {0.5, {.absolute = 1e-18}}}) {
     const HessianResult result = until(one_gaussian(scale), rules);
     EXPECT_EQ(result.stopped.value().reason, StopReason::kRounding);
     EXPECT_EQ(result.precision, Precision::kDouble);
     EXPECT_TRUE(warns(result, "more than rounding allows"));
   }
+  EXPECT_EQ(until(one_gaussian(1), {.sign = true}).stopped.value().reason, StopReason::kSign)
+      << "its zeros are the symmetries'";
   EXPECT_TRUE(warns(until(one_gaussian(0.5), {.relative = 1e-7}, 0, 1e12, Precision::kMixed),
                     "\"double\""));
 }

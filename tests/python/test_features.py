@@ -153,9 +153,9 @@ def test_the_memorised_share_counts_the_saved_samples():
     r = warmstart.train(
         target={"points": points},
         model={"family": "features", "width": 256},
-        loss={"t": [0.02, 4], "times": "log-uniform", "weighting": "noise"},
+        loss={"t": [0.005, 4], "times": "log-uniform", "weighting": "noise"},
         estimate={"samples": 5e4},
-        fewshot={"steps": 1e6},
+        fewshot={"steps": 1e8},
         sample={"count": 400, "steps": 50},
     )
     distances = np.sort(np.linalg.norm(r.arrays["samples"][:, None] - points, axis=2), axis=1)

@@ -183,7 +183,7 @@ def test_a_saved_model_of_centred_points_generates_where_they_are(tmp_path):
     noisy = warmstart.sample(model=saved.model, sample={"count": 2000, "t": [0.5, 8]}).samples
     rest = {"start": noisy, "t": [0.001, 0.5]}
     drawn = warmstart.sample(model=saved.model, sample=rest, estimate={"seed": 1}).samples
-    assert_allclose(drawn.mean(axis=0), points.mean(axis=0), atol=0.1, equal_nan=False)
+    assert_allclose(drawn.mean(axis=0), np.exp(-0.001) * saved.center, atol=0.1, equal_nan=False)
 
     plain = {"basis": saved.basis, "means": saved.means}
     few = {"estimate": {"samples": 500}}
