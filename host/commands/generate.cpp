@@ -102,7 +102,7 @@ Reverse reverse_for(const Model& model, const Training& training, const SampleOp
   if (options.start || options.start_from_data || (!knows_start && has_data(training))) {
     reverse.start = starting_points(training, options, reverse.t_high, seed, run);
   } else if (knows_start) {
-    reverse.t_high = latest;
+    if (features || latest > reverse.t_low) reverse.t_high = latest;
   } else {
     require_pure_noise(model, reverse.t_high);
   }

@@ -64,7 +64,8 @@ SampleOptions read_sample_options(Section& table, Config& config, const SampleOp
   read_start(table, config, dim, options);
   options.own_times = table.ensure("t", "auto").value_or(std::string()) != "auto";
   if (options.own_times) std::tie(reverse.t_low, reverse.t_high) = read_times(table);
-  reverse.steps = table.size("steps", reverse.steps);
+  if (table.ensure("steps", "auto").value_or(std::string()) != "auto")
+    reverse.steps = table.size("steps", 0);
   if (options.denoise) table.ensure("denoise", *options.denoise);
   options.denoise = flag_or_auto(table, "denoise");
   validate_reverse(reverse);

@@ -76,6 +76,7 @@ Matrix sample_model(const Model& model, const Reverse& reverse, std::int64_t cou
   require_finite(start, "sample.start");
   Reverse sound = reverse;
   if (start.size() == 0) sound.t_high = starting_time(model, reverse.t_high);
+  if (!model.features && sound.t_high <= sound.t_low) sound.t_high = reverse.t_high;
   if (sound.t_high <= sound.t_low)
     throw bad_input("the model was trained up to t = {}; end sample.t before that", sound.t_high);
   return model.features ? sample_features(*model.features, sound, count, seed, run)
@@ -84,7 +85,8 @@ Matrix sample_model(const Model& model, const Reverse& reverse, std::int64_t cou
 
 double starting_time(const Model& model, double asked) {
   validate_alone(model);
-  if (!model.features) return std::max(asked, time_of_pure_noise(model));
+  if (!model.features)
+    return std::max(std::min(asked, Reverse().t_high), time_of_pure_noise(model));
   return model.features->noisy_data.size() > 0 ? model.features->t_high : asked;
 }
 

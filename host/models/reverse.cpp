@@ -59,27 +59,52 @@ kernels::Choices draw_column(std::uint64_t seed, kernels::Purpose purpose, Index
       seed, purpose, index, {normals.col(column).data(), static_cast<std::size_t>(normals.rows())});
 }
 
+/// The steps are even in ln(a / sigma), so they shrink with sigma^2. A point between two distant
+/// modes chooses one far sooner than that, so the first steps are short and grow.
+std::vector<double> reverse_levels(const Reverse& reverse, double gap) {
+  constexpr double kUsualSteps = 200;
+  constexpr double kLogitVariance = 0.05;  // that the first step adds to the modes' log-odds
+  constexpr double kGrowth = 1.03;
+  const double start = Level::log_ratio(reverse.t_high);
+  const double end = Level::log_ratio(reverse.t_low);
+  const double usual = Level::log_ratio(Reverse().t_low) - Level::log_ratio(Reverse().t_high);
+  const double steps = reverse.steps > 0 ? static_cast<double>(reverse.steps)
+                                         : kUsualSteps * std::max(1.0, (end - start) / usual);
+  const double even = (end - start) / steps;
+  std::vector<double> levels{start};
+  for (double h = std::max(kLogitVariance / (2 * std::pow(gap * std::exp(start), 2)), 1e-12 * even);
+       h < even && levels.back() + h + even < end; h *= kGrowth)
+    levels.push_back(levels.back() + h);
+  const double from = levels.back();
+  const auto rest = std::max<Index>(std::llround((end - from) / even), 1);
+  for (Index i = 1; i <= rest; ++i)
+    levels.push_back(std::lerp(from, end, static_cast<double>(i) / static_cast<double>(rest)));
+  return levels;
+}
+
 /// The reverse process dy = (y + 2 s) dtau + sqrt(2) dB. Its stiff part, -y / sigma^2, is
 /// integrated exactly; the model enters through its estimate of the clean point, extrapolated from
-/// the last two steps. The steps are even in ln(a / sigma), so they shrink with sigma^2.
-Level run_reverse(const ReverseModel& model, const Reverse& reverse, const Attend& attend,
-                  Matrix& y) {
-  const auto steps = static_cast<double>(reverse.steps);
-  const double start = Level::log_ratio(reverse.t_high);
-  const double h = (Level::log_ratio(reverse.t_low) - start) / steps;
-  const double fresh = -std::expm1(-2 * h);
-
+/// the last two steps.
+Level run_reverse(const ReverseModel& model, const std::vector<double>& levels,
+                  const Attend& attend, Matrix& y) {
   Matrix previous;
-  Level now = Level::at(reverse.t_high);
-  for (Index step = 1; step <= reverse.steps; ++step) {
-    if (step % model.attend_every == 0 && !attend(static_cast<double>(step) / steps)) break;
-    const Level next = Level::from_log_ratio(start + static_cast<double>(step) * h);
+  double before = 0;  // the last step's length
+  Level now = Level::from_log_ratio(levels[0]);
+  for (Index step = 1; step < std::ssize(levels); ++step) {
+    if (step % model.attend_every == 0 &&
+        !attend(static_cast<double>(step) / static_cast<double>(levels.size())))
+      break;
+    const double h = levels[step] - levels[step - 1];
+    const double fresh = -std::expm1(-2 * h);
+    const Level next = Level::from_log_ratio(levels[step]);
     const Matrix clean = model.clean(y, now);
     if (step == 1) previous = clean;
+    const double ahead = before > 0 ? h / (2 * before) : 0;
     y = next.sigma / now.sigma * std::exp(-h) * y +
-        next.decay * fresh * (1.5 * clean - 0.5 * previous) +
+        next.decay * fresh * (clean + ahead * (clean - previous)) +
         next.sigma * std::sqrt(fresh) * model.noise(step);
     previous = clean;
+    before = h;
     now = next;
   }
   return now;

@@ -28,8 +28,12 @@ struct ReverseModel {
   Index attend_every = 1024;                                         // steps
 };
 
+/// ln(a / sigma) at the start and after each step. `gap` is the distance between the model's
+/// furthest modes at time 0, if the process may begin between them.
+std::vector<double> reverse_levels(const Reverse& reverse, double gap = 0);
+
 /// Moves y through the process, and returns the level at its end. It does not denoise.
-Level run_reverse(const ReverseModel& model, const Reverse& reverse, const Attend& attend,
-                  Matrix& y);
+Level run_reverse(const ReverseModel& model, const std::vector<double>& levels,
+                  const Attend& attend, Matrix& y);
 
 }  // namespace warmstart

@@ -37,6 +37,21 @@ def test_uneven_modes_keep_their_shares():
     assert first_share(r) == pytest.approx(0.9, abs=4 * np.sqrt(0.09 / COUNT))
 
 
+@pytest.mark.parametrize("start", [None, "data"])
+def test_a_very_long_range_gives_the_same_distribution(start):
+    sample = {"from": "model", "t": [0.5, 100], "count": COUNT, "start": start}
+    r = warmstart.sample(data={"dim": 2, "means": [[2], [-2]]}, sample=sample)
+    squares = (r.samples**2).sum(1)
+    assert abs(squares.mean() - (2 + 3 * np.exp(-1))) < 4 * squares.std() / np.sqrt(COUNT)
+
+
+@pytest.mark.parametrize("mean", [3, 30, 1000])
+def test_paths_from_between_two_modes_follow_the_weights(mean):
+    sample = {"start": [0, 0], "paths": COUNT, "t": [0.001, 0.5]}
+    r = warmstart.sample(model=UNEVEN | {"means": [[mean], [-mean]]}, sample=sample)
+    assert first_share(r) == pytest.approx(0.9, abs=4 * np.sqrt(0.09 / COUNT))
+
+
 def test_features_that_know_only_early_times_keep_the_shares_too():
     sample = {"count": COUNT, "steps": 50}
     r = warmstart.train(

@@ -116,6 +116,7 @@ Matrix sample_features(const Features& features, const Reverse& reverse, std::in
                        std::uint64_t seed, const RunOptions& run) {
   const Index dim = features.readout.rows();
   const Index each = std::min<Index>(dim + features.readout.cols(), 8192);
+  const std::vector<double> levels = reverse_levels(reverse);
   return in_blocks(count, dim, each, run, [&](Index first, Index n, const Attend& attend) {
     const ReverseModel model{
         .clean = [&](const Matrix& y, const Level& level) -> Matrix {
@@ -132,7 +133,7 @@ Matrix sample_features(const Features& features, const Reverse& reverse, std::in
       const auto offset = static_cast<Index>(Draws{.seed = seed}.key() % noisy.rows());
       for (Index i = 0; i < n; ++i) y.col(i) = noisy.row((offset + first + i) % noisy.rows());
     }
-    const Level last = run_reverse(model, reverse, attend, y);
+    const Level last = run_reverse(model, levels, attend, y);
     return reverse.denoise ? model.clean(y, last) : y;
   });
 }

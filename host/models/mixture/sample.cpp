@@ -19,10 +19,14 @@ class Generator {
       : reverse_(reverse),
         frame_(svd(model.basis).u),
         basis_(inner(frame_, model.basis)),
-        posterior_(model) {}
+        posterior_(model),
+        levels_(
+            reverse_levels(reverse, reverse.start.size() > 0
+                                        ? 2 * outer(model.means, basis_).rowwise().norm().maxCoeff()
+                                        : 0)) {}
 
   [[nodiscard]] Index normals() const {
-    return frame_.rows() + frame_.cols() * (reverse_.steps + 1);
+    return frame_.rows() + frame_.cols() * std::ssize(levels_);
   }
 
   /// `start` has a column for each of the noise's, or none.
@@ -36,7 +40,7 @@ class Generator {
                                return noise.middleRows(frame_.rows() + step * d, d);
                              }};
     Matrix y = start.size() > 0 ? inner(frame_, start) : model.noise(0);
-    const Level last = run_reverse(model, reverse_, attend, y);
+    const Level last = run_reverse(model, levels_, attend, y);
     if (reverse_.denoise) return times(frame_, model.clean(y, last));
 
     // From N(0, I), the variance starts a^2 above sigma^2, and that excess decays.
@@ -57,6 +61,7 @@ class Generator {
   Matrix frame_;  // orthonormal columns that hold V
   Matrix basis_;  // V in that frame
   Posterior posterior_;
+  std::vector<double> levels_;
 };
 
 }  // namespace

@@ -216,7 +216,7 @@ void validate_reverse(const Reverse& reverse) {
     throw bad_input("sample.t is [{}, {}]; give a range above 0 and up to 300, such as [0.001, 8]",
                     reverse.t_low, reverse.t_high);
   }
-  if (reverse.steps < 1 || reverse.steps > 1'000'000) {
+  if (reverse.steps < 0 || reverse.steps > 1'000'000) {
     throw bad_input("sample.steps is {}; give 1 to 1e6", reverse.steps);
   }
 }
