@@ -72,8 +72,8 @@ std::pair<double, double> usual_times(const Model& model, const Reverse& usual) 
   }
   if (model.features->t_low == model.features->t_high) {
     throw bad_input(
-        "random features hold only over the range of times that they were trained on, and this "
-        "model has none; load it with model.run, or give that range as model.t");
+        "random features generate only over a range of times that they were trained on, and this "
+        "model knows of none; train it over a range of loss.t, or give that range as model.t");
   }
   return {model.features->t_low, model.features->t_high};
 }

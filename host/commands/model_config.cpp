@@ -87,6 +87,8 @@ DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
       throw bad_input("{} replaces the mixture, so {} cannot be used; remove one",
                       table.path("points"), table.path(key));
     }
+    centred_on_reading = !config.began_in_format_1 &&
+                         toml::node_view(table.find("points"))["center"].value_or(false);
     points = read_matrix(table, "points", config);
     dimensions.dim.state(points->cols(),
                          fmt::format("the columns of {}.points (one point a row)", name));
@@ -100,6 +102,13 @@ DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
        .seed = seed,
        .lender = lends ? &source_mixture : nullptr});
   count = count_of_parts(mixture, table).value_or(count);
+}
+
+void DataRecipe::refuse_second_centre(const char* key) const {
+  if (centred_on_reading)
+    throw bad_input(
+        "{0}.points.center and {1} would both move these points; remove {0}.points.center", name,
+        key);
 }
 
 Data DataRecipe::make(const Dimensions& dimensions, std::uint64_t start) const {
@@ -139,6 +148,7 @@ ModelRecipe::ModelRecipe(Section& root, Config& config, Dimensions& dimensions,
   if (table.has("center")) {
     center = read_vector(table, "center", config);
     dimensions.dim.state(center.size(), "the length of model.center");
+    if (data != nullptr) data->refuse_second_centre("model.center");
   }
   if (table.has("family") &&
       table.choice("family", ModelFamily::kMixture) == ModelFamily::kFeatures) {

@@ -21,6 +21,9 @@ struct DataRecipe {
   /// Each start has the same mixture, and a finite draw of its own.
   [[nodiscard]] Data make(const Dimensions& dimensions, std::uint64_t start = 0) const;
 
+  /// For a run that subtracts the centre of this key from all its points.
+  void refuse_second_centre(const char* key) const;
+
   std::string name;
   std::uint64_t seed;
   Index count;  // in all
@@ -29,6 +32,7 @@ struct DataRecipe {
   MixtureRecipe mixture;
   MixtureRecipe source_mixture;  // of a target
   std::shared_ptr<const Matrix> points;
+  bool centred_on_reading = false;
 };
 
 struct ModelRecipe {

@@ -75,6 +75,7 @@ def test_features_keep_their_activation_embedding_and_times(tmp_path):
         assert warmstart.sample(model=model, sample={"count": 2}).t == [0.1, 2]
     untouched = warmstart.train(target=PLANE, model=r.model, fewshot={"steps": 0}, estimate=FEW)
     assert untouched.model["t"] == [0.1, 2]
+    assert warmstart.train(target=PLANE, model=r.model, estimate=FEW).model["t"] == [0.1, 2]
     for key in ("projection", "activation", "embedding"):
         with pytest.raises(ValueError, match=f"without the model.{key}"):
             warmstart.hessian(data=PLANE, model=r.model | {key: None}, loss={"t": [0.1, 2]})
@@ -99,6 +100,15 @@ def test_features_of_an_earlier_release_generate_their_data():
         r = warmstart.sample(model=model, sample={"count": 2000, "steps": 50})
         assert r.t == [0.01, 1]
         assert np.mean(r.samples[:, 0] > 0) == pytest.approx(0.9, abs=4 * np.sqrt(0.09 / 2000))
+
+
+def test_points_are_not_centred_twice(tmp_path):
+    np.save(tmp_path / "x.npy", X + 10)
+    centred = {"points": {"file": tmp_path / "x.npy", "center": True}}
+    with pytest.raises(ValueError, match=r"target\.points\.center and source\.center"):
+        warmstart.train(source={"points": X + 10, "center": True}, target=centred, model=PLANE)
+    with pytest.raises(ValueError, match=r"data\.points\.center and model\.center"):
+        warmstart.hessian(data=centred, model=PLANE | {"center": [10] * 4})
 
 
 @pytest.mark.parametrize("center", [False, True])

@@ -79,6 +79,10 @@ class TrainReader {
 
   TrainExperiment read() {
     load_saved_model(config_);
+    // Trained features go on at their own times.
+    if (const toml::node* t = config_.root.at_path("model.t").node();
+        t != nullptr && has_features(root_) && !config_.root["loss"]["times"].is_array())
+      root_.child("loss").ensure("t", *t);
     experiment_.estimate =
         read_estimate(root_, has_features(root_) ? kAutoSamples : kSamplesPerStep);
     experiment_.estimate.spectrum = read_spectrum(root_);
@@ -113,6 +117,10 @@ class TrainReader {
       throw bad_input("{}.center would move the origin that model.center gives; remove one",
                       first.recipe.name);
     }
+    if (source_ && target_ && model.center.size() > 0)
+      target_->recipe.refuse_second_centre("model.center");
+    if (source_ && target_ && source_->center && !source_->recipe.centred_on_reading)
+      target_->recipe.refuse_second_centre("source.center");
     experiment_.offset = model.center;
     if (first.center) experiment_.offset = first.recipe.points->colwise().mean();
     if (pretrain) make_data(*source_, model.settings, *experiment_.pretrain);
