@@ -232,3 +232,19 @@ def test_a_sweep_keeps_its_accuracy_bands_within_one(repeats, seeds):
     ours = warmstart.finetune(task=task, sweep={"task.noise": [0, 0.3, 0.6]} | seeds)
     assert 0.99 < ours.figures["accuracy"].plot().dataLim.ymax <= 1
     assert "test accuracy" in ours.latex["main"]
+
+
+def test_wild_draws_at_the_threshold_do_not_widen_the_medians_interval():
+    random = np.random.default_rng(0)
+    x, teacher = random.normal(size=(500, 20)), random.normal(size=20) / np.sqrt(20)
+    y = x @ teacher + 0.3 * random.normal(size=500)
+    task = {"inputs": x[:300], "labels": y[:300], "held_out": x[300:], "held_out_labels": y[300:]}
+    r = warmstart.finetune(task=task | {"source": 0, "count": 20, "repeats": 400})
+    errors = []
+    for _ in range(2000):
+        rows = random.choice(300, 20, replace=False)
+        errors.append(np.mean((x[300:] @ np.linalg.solve(x[rows], y[rows]) - y[300:]) ** 2))
+    found = r["curve"][0].simulated.test_error.median
+    assert (
+        np.median(errors) / 2 < found.low < np.median(errors) < found.high < 2 * np.median(errors)
+    )

@@ -3,12 +3,14 @@
 namespace warmstart {
 namespace {
 
-Json summary_json(const finetune::Draws& draws, const finetune::Quantity& quantity, Index repeats) {
+Json summary_json(const finetune::Draws& draws, finetune::Quantity quantity,
+                  double median_row_error, Index repeats) {
   Json json = {{"value", nullptr}, {"stderr", nullptr},      {"low", nullptr},
                {"high", nullptr},  {"draws", draws.count()}, {"median", nullptr}};
   if (draws.count() < repeats) return json;
   json.update(to_json(draws.mean_interval(quantity)));
   json["stderr"] = finite_json(draws.standard_error(quantity));
+  if (std::isfinite(quantity.row_error)) quantity.row_error = median_row_error;
   if (const auto median = draws.median_interval(quantity)) json["median"] = to_json(*median);
   return json;
 }
@@ -47,7 +49,12 @@ Json Curve::json(Index repeats, bool same_rows) const {
         continue;
       finetune::Quantity quantity = quantity_of(means, name);
       if (!same_rows) quantity.row_error = NAN;
-      make_at(point, name) = summary_json(draws, quantity, repeats);
+      // A few wild draws carry the mean error of the rows, as they do the mean itself.
+      const auto errors = figures.find(name + "_stderr");
+      const auto typical =
+          errors == figures.end() ? std::nullopt : errors->second.median_interval({});
+      make_at(point, name) =
+          summary_json(draws, quantity, typical ? typical->value : quantity.row_error, repeats);
     }
     points.push_back(std::move(point));
   }

@@ -15,8 +15,11 @@ Vector read_labels(Section& table, const char* key, const char* inputs, Index ro
   Vector labels = read_vector(table, key, config);
   check_magnitude(labels, table.path(key));
   if (labels.size() != rows) {
-    throw bad_input("{} has {} entries; give one for each of the {} rows of {}", table.path(key),
-                    labels.size(), rows, table.path(inputs));
+    throw bad_input("{} has {} entries; give one for each of the {} rows of {}{}", table.path(key),
+                    labels.size(), rows, table.path(inputs),
+                    labels.size() == rows + 1 && labels(0) == 0
+                        ? ", or set header = true if the first 0 is the column's name"
+                        : "");
   }
   if (!table.has("classes")) return labels;
   const std::vector<double> classes = table.numbers("classes");

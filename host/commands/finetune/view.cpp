@@ -106,7 +106,7 @@ void add_learning_curve(const Json& result, const Measure& measure, Page& page) 
       table.rows[i].push_back(cell(curve[i], risk.name));
     }
   }
-  if (plot.empty() && measure.name != "risk") return;
+  if (plot.empty()) return;
   if (curve.size() > 1)
     page.add(
         measure.figure,
