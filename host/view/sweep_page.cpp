@@ -154,10 +154,12 @@ Json SweepPage::over_seeds() const {
   if (std::ranges::none_of(
           keys, [](const SweptKey& key) { return key.is_seed() && key.values.size() > 1; }))
     return points_;
-  std::map<std::string, double> lowest_of;
+  std::map<std::string, Bounds> bounds_of;
   for (const Field& field : fields) {
-    lowest_of[field.name] = field.sweep.may_be_negative ? -INFINITY : least;
-    for (const Companion& other : field.sweep.companions) lowest_of[other.name] = least;
+    Bounds& bounds =
+        bounds_of[field.name] = {field.sweep.may_be_negative ? -INFINITY : least, INFINITY};
+    if (field.sweep.is_share) bounds = {0, 1};
+    for (const Companion& other : field.sweep.companions) bounds_of[other.name] = {least, INFINITY};
   }
   Json means = Json::array();
   for (const auto& [others, members] : groups) {
@@ -165,8 +167,8 @@ Json SweepPage::over_seeds() const {
     for (const SweptKey& key : keys) {
       if (!key.is_seed()) point["settings"][key.name] = key.values[key.of[members[0]]];
     }
-    for (const auto& [name, floor] : lowest_of) {
-      if (const auto mean = mean_over(members, name, floor)) make_at(point, name) = to_json(*mean);
+    for (const auto& [name, bounds] : bounds_of) {
+      if (const auto mean = mean_over(members, name, bounds)) make_at(point, name) = to_json(*mean);
     }
     means.push_back(std::move(point));
   }
@@ -176,7 +178,7 @@ Json SweepPage::over_seeds() const {
 /// Points that share one of two swept seeds are not independent. So each seed gives an interval
 /// from its means over the other, and the two add as squares.
 std::optional<Interval> SweepPage::mean_over(const std::vector<std::size_t>& members,
-                                             const std::string& name, double floor) const {
+                                             const std::string& name, const Bounds& bounds) const {
   double centre = 0, below = 0, above = 0;
   for (const SweptKey& key : keys) {
     if (!key.is_seed() || key.values.size() == 1) continue;
@@ -188,14 +190,15 @@ std::optional<Interval> SweepPage::mean_over(const std::vector<std::size_t>& mem
     for (const RunningMean& each : by_seed) mean.add(values.emplace_back(each.mean()));
     if (!std::isfinite(mean.mean())) return std::nullopt;
     const std::optional<Interval> own =
-        mean_of != nullptr ? mean_of(points_[members[0]], name, values) : mean.interval_from(floor);
+        mean_of != nullptr ? mean_of(points_[members[0]], name, values) : mean.interval();
     if (!own) return std::nullopt;
     centre = own->value;
     below = std::hypot(below, centre - own->low.value_or(-INFINITY));
     above = std::hypot(above, own->high.value_or(INFINITY) - centre);
   }
   const auto end = [](double at) { return std::isfinite(at) ? std::optional(at) : std::nullopt; };
-  return Interval{centre, end(std::max(centre - below, floor)), end(centre + above)};
+  return Interval{centre, end(std::max(centre - below, bounds.first)),
+                  end(std::min(centre + above, bounds.second))};
 }
 
 bool SweepPage::has_map() const { return keys.size() > 1 && keys[1].values.size() > 2; }

@@ -69,11 +69,14 @@ class SweepPage {
                                      const std::vector<double>& values) = nullptr;
 
  private:
+  using Bounds = std::pair<double, double>;  // of what a field can be
+
   [[nodiscard]] double value(std::size_t i, const std::string& name) const;
   [[nodiscard]] std::string lowest(const Field* field) const;
   [[nodiscard]] Json over_seeds() const;
   [[nodiscard]] std::optional<Interval> mean_over(const std::vector<std::size_t>& members,
-                                                  const std::string& name, double floor) const;
+                                                  const std::string& name,
+                                                  const Bounds& bounds) const;
   [[nodiscard]] bool has_map() const;
   void add_curves(const Field& field);
   void add_map(const Field& field);

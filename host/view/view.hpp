@@ -34,6 +34,7 @@ struct InSweeps {
   bool has_verdict = false;  // its figures mark zero, and the convex region
   std::string spread = {};   // what its bands do, if not what the sweep's do
   bool may_be_negative = false;
+  bool is_share = false;
 };
 
 /// One name of a result. Each place shows it under its own label, and only if it has one.

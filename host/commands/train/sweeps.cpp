@@ -142,6 +142,8 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
   for (const char* phase : {"fewshot", "pretrain"}) lead_with_target(points, phase, fields, brief);
   for (Field& field : fields) {
     field.sweep.may_be_negative = field.name.ends_with(".smallest_at_start");
+    field.sweep.is_share =
+        field.name.ends_with(".memorized") || field.name.find(".share_") != std::string::npos;
     const auto has = [&](const Json& point) { return !at(point, field.name).is_null(); };
     const bool leads = field.name.ends_with("ization_step") || field.name.ends_with(".memorized") ||
                        field.name.ends_with(".smallest_at_start");
