@@ -87,7 +87,7 @@ void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianRes
   }
   if (const Interval smallest = smallest_without_symmetry(result);
       verdict_of(smallest) == Verdict::kUnresolved && smallest.low &&
-      result.method != Method::kExact && !doubts.sign) {
+      result.method != Method::kExact && !doubts.sign && !doubts.residual) {
     add("sampling error, not rounding, leaves the sign of the smallest eigenvalue open; raise "
         "estimate.samples");
   }

@@ -13,6 +13,7 @@ struct RoundingDoubts {
   bool sign = false;  // of the smallest eigenvalue
   bool loss = false;
   bool smallest = false;  // its digits
+  bool residual = false;  // Lanczos's hides the sign, which no other precision would mend
 
   [[nodiscard]] bool any() const { return sign || loss || smallest; }
 };

@@ -168,12 +168,12 @@ HessianResult analyze_own_model(Objective& objective, const Vector& point,
   RoundingDoubts doubts = found->doubts;
   doubts.sign = doubts.sign || (std::abs(smallest.value) <= result.rounding_floor &&
                                 smallest.high && *smallest.high <= 2 * result.rounding_floor);
-  add_estimate_warnings(doubts, true, result, to_double);
   const double residual = result.hessian.eigenvalues.front().residual.value_or(0);
-  const bool hides_sign = verdict_of(smallest) == Verdict::kUnresolved && smallest.low &&
-                          !doubts.sign && residual > (smallest.value - *smallest.low) / 2;
+  doubts.residual = verdict_of(smallest) == Verdict::kUnresolved && smallest.low && !doubts.sign &&
+                    residual > (smallest.value - *smallest.low) / 2;
+  add_estimate_warnings(doubts, true, result, to_double);
   if (const auto& stopped = result.stopped;
-      hides_sign ||
+      doubts.residual ||
       (stopped && stopped->reason >= StopReason::kSeconds &&
        estimate.stop.quantity == Quantity::kSmallest && residual > stopped->error / 4)) {
     result.warnings.emplace_back(
