@@ -1,4 +1,5 @@
 // Inputs of the kinds that broke other Hessian, mixture and Monte Carlo tools.
+#include "host/estimate/radius.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/given.hpp"
 #include "tests/support/problems.hpp"
@@ -44,7 +45,7 @@ TEST_P(EveryDevice, BracketCoversAnEigenvalueRepeatedFifteenTimes) {
 }
 
 TEST_P(EveryBackend, LossAtTheTruthIsZero) {
-  const HessianResult result = estimate(one_gaussian(1), 2000);
+  const HessianResult result = estimate(one_gaussian(1), 2000, Precision::kDouble);
   EXPECT_LE(result.loss.value, result.loss.rounding);
   EXPECT_LT(result.loss.rounding, 1e-20);
   EXPECT_LE(result.loss.standard_error.value(), result.loss.rounding);
@@ -117,7 +118,8 @@ TEST_P(EveryDevice, ExtremeTimesGiveTheRightSignOrNameTheCause) {
     for (const double scale : {0.5, 1.0, 1.5}) {
       Problem problem = at_time(mixture(8, 5, 2), t);
       problem.model.basis = scale * problem.data.basis;
-      const Curvature truth = exact(problem).hessian;
+      const HessianResult known = exact(problem);
+      const Curvature& truth = known.hessian;
       for (const Precision precision : {Precision::kMixed, Precision::kAuto}) {
         SCOPED_TRACE(testing::Message() << "t = " << t << ", scale = " << scale);
         const HessianResult result = estimate(problem, 50'000, precision);
@@ -125,7 +127,9 @@ TEST_P(EveryDevice, ExtremeTimesGiveTheRightSignOrNameTheCause) {
         EXPECT_NEAR(smallest.value, truth.smallest.value, width(smallest));
         if (result.hessian.verdict != Verdict::kUnresolved) {
           EXPECT_EQ(result.hessian.verdict, truth.verdict);
-        } else if (width(smallest) < 3 * result.rounding_floor) {
+        } else if (verdict_without_symmetry(result) != Verdict::kUnresolved) {
+          EXPECT_EQ(verdict_without_symmetry(result), verdict_without_symmetry(known));
+        } else if (width(smallest_without_symmetry(result)) < 3 * result.rounding_floor) {
           EXPECT_TRUE(warns(result, "rounding ("));
         } else {
           EXPECT_TRUE(warns(result, "sampling error"));

@@ -28,7 +28,7 @@ Descent fixed_steps(std::int64_t steps, double step_size) {
 Problem two_modes_on_a_line(double model_mean) {
   return {{Matrix::Constant(2, 1, 0.12), Matrix{{4}, {-4}}, {}, Law::kSubspace, {}, {}},
           {Matrix::Constant(2, 1, 0.07), Matrix{{model_mean}}, {}, true},
-          {LossKind::kScore, 2, 2}};
+          {LossKind::kTeacher, 2, 2}};
 }
 
 TEST_P(EveryBackend, StepsFollowTheReferenceGradient) {

@@ -12,8 +12,8 @@ Matrix sample_data(const Data& data, const Loss& loss, std::int64_t count, std::
                    const RunOptions& run = {});
 
 /// The reverse process, from t_high down to t_low. Without `start`, it begins where the model's
-/// distribution is known: a mixture's where that is N(0, I), and that of
-/// trained features at their noisy_data.
+/// distribution is known: a mixture's where that is N(0, I), and that of trained features at their
+/// noisy_data.
 struct Reverse {
   double t_low = 1e-3;
   double t_high = 8;
