@@ -152,10 +152,10 @@ def test_the_memorised_share_counts_the_saved_samples():
     points = 3 * random.normal(size=(4, 4))
     r = warmstart.train(
         target={"points": points},
-        model={"family": "features", "width": 256},
-        loss={"t": [0.005, 4], "times": "log-uniform", "weighting": "noise"},
+        model={"family": "features"},
+        loss={"t": [0.02, 4], "times": "log-uniform", "weighting": "noise"},
         estimate={"samples": 5e4},
-        fewshot={"steps": 1e8},
+        fewshot={"steps": 1e6},
         sample={"count": 400, "steps": 50},
     )
     distances = np.sort(np.linalg.norm(r.arrays["samples"][:, None] - points, axis=2), axis=1)

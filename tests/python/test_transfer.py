@@ -244,7 +244,7 @@ def test_wild_draws_at_the_threshold_do_not_widen_the_medians_interval():
     for _ in range(2000):
         rows = random.choice(300, 20, replace=False)
         errors.append(np.mean((x[300:] @ np.linalg.solve(x[rows], y[rows]) - y[300:]) ** 2))
-    found = r["curve"][0].simulated.test_error.median
+    found = r["curve"][0].theory.test_error.median
     assert (
         np.median(errors) / 2 < found.low < np.median(errors) < found.high < 2 * np.median(errors)
     )
