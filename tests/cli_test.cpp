@@ -48,8 +48,10 @@ TEST_F(Program, ANumberKnownToItsUnitsIsPrintedWithoutTenths) {
 
 TEST_F(Program, LandscapeAndSampleTakeASavedHessiansFile) {
   const json point = json_of("hessian --samples 1e3 --out a");
-  EXPECT_EQ(json_of("landscape a/config.toml --set radius.directions=1")["verdict"],
-            point["verdict"]);
+  EXPECT_EQ(
+      json_of(
+          "landscape a/config.toml --set radius.directions=1 --set radius.search=false")["verdict"],
+      point["verdict"]);
   EXPECT_THAT(run("sample a/config.toml --samples 50").err, HasSubstr("sample.count"));
 }
 

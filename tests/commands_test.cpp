@@ -168,7 +168,7 @@ TEST_F(Program, OtherCommandsRefuseBadInputByName) {
       });
 }
 
-TEST_F(Program, TheRadiusSearchesForItsWorstDirection) {
+TEST_F(Program, SlowTheRadiusSearchesForItsWorstDirection) {
   write("my.toml", "data = { dim = 100, latent_dim = 4, means = { modes = 8, spread = 2 } }");
   const nlohmann::json radius =
       json_of("landscape my.toml --set radius.directions=1 --out a")["radius"];

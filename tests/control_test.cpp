@@ -262,7 +262,7 @@ TEST(Control, MovesToFloat64WhereRoundingWouldUndoItsGain) {
   EXPECT_TRUE(warns(on_cpu(problem, options), "rounding"));
 }
 
-TEST(Control, LowersTheNoiseFloorOfTraining) {
+TEST(Control, SlowLowersTheNoiseFloorOfTraining) {
   const Problem problem = on_range(with_wrong_means(mixture(6, 2, 3, 1, 2), 0.5));
   const auto end = [&](std::uint64_t samples, std::uint64_t seed, bool control) {
     Descent descent;

@@ -86,7 +86,7 @@ TEST(Convergence, EasyProblemsTakeFewSteps) {
   EXPECT_LE(steps.back(), 100);
 }
 
-TEST(Convergence, TheNoiseOfTheBasisDoesNotHideTheMeans) {
+TEST(Convergence, SlowTheNoiseOfTheBasisDoesNotHideTheMeans) {
   for (const char* seed : {"estimate.seed=0", "estimate.seed=1", "estimate.seed=2"}) {
     const Json result = trained({"loss.t=[0.01,2]", "pretrain.steps=600", "pretrain.tolerance=auto",
                                  "fewshot.steps=0", seed},
@@ -125,7 +125,7 @@ TEST(Convergence, SlowAShoulderIsNoMinimum) {
   EXPECT_GE(std::ranges::count(converged, 1), seeds / 2);
 }
 
-TEST(Convergence, AGivenToleranceIsNeverOverridden) {
+TEST(Convergence, SlowAGivenToleranceIsNeverOverridden) {
   const Json hard =
       trained({"target.dim=100", "target.latent_dim=4", "target.means={modes=8,spread=2}",
                "model.basis.noise=0.7", "loss.t=[0.001,5]", "fewshot.tolerance=1e-3"});

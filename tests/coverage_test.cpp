@@ -128,7 +128,7 @@ Problem opposite_modes(double mean, double t_low, double t_high) {
   return problem;
 }
 
-TEST(TrainingCoverage, TheLastLossAllowsForWhatItDidNotMeet) {
+TEST(TrainingCoverage, SlowTheLastLossAllowsForWhatItDidNotMeet) {
   constexpr int kSeeds = 30;
   Problem switches = opposite_modes(4, 0.05, 0.05);
   switches.model.means = Matrix{{4.3}, {-3.5}};

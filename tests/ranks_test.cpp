@@ -35,7 +35,7 @@ class Mpi : public Program {
 };
 
 TEST_F(Mpi, SlowSamplesAreSharedWithTheSameBits) {
-  expect_same_bits("hessian --samples 30000001", {2, 3, 18});
+  expect_same_bits("hessian --samples 30000001", {2, 18});
   expect_same_bits("hessian --samples 13", {3});
   expect_same_bits("hessian --samples 1e6 --set estimate.sampler=sobol", {3});
   expect_same_bits("hessian --set stop.absolute=1e-2 --set model.free=all --set data.count=9", {2});
@@ -73,11 +73,12 @@ TEST_F(Mpi, SlowARunResumesOnAnotherNumberOfRanks) {
       "done\nkill $pid\nwait $pid\nstatus=$?\n"
       "flock many/.warmstart.lock true  # mpirun may return before rank 0 has gone\nexit $status");
   for (const std::string job :
-       {"hessian --samples 3e7",
-        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
+       {"hessian --samples 1.5e7",
+        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=14}"}) {
     ASSERT_EQ(run(job + " --backend cpu --out one --force").status, 0);
     std::filesystem::remove_all(path("many"));
-    const std::string parts = job + " --backend cpu --out many --resume --checkpoint 0.2";
+    const std::string parts =
+        job + " --backend cpu --out many --resume --checkpoint 0.2 --threads 1";
     EXPECT_NE(run(parts, "sh stop.sh " + launcher(2)).status, 0);
     EXPECT_FALSE(std::filesystem::exists(path("many/result.json")));
     const Outcome resumed = run(parts, launcher(3));

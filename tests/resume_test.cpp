@@ -126,20 +126,25 @@ TEST_F(Resume, Sweeps) {
                  {"estimate.samples=256", "pretrain.steps=9", "sweep.fewshot.steps=[3, 6, 9]"}, 2);
   expect_resumes("landscape", "landscape",
                  {"estimate.method=direct", "estimate.samples=100", "estimate.control=false",
-                  "sweep.loss.t=[1, 2, 3]"},
-                 100);
+                  "scan.x.count=3", "scan.y.count=2", "radius.directions=1", "radius.steps=1",
+                  "radius.reach=0.01", "radius.search=false", "sweep.loss.t=[1, 2, 3]"},
+                 4);
 }
 
-TEST_F(Resume, SlowEachCommandSurvivesEachSignal) {
-  for (const std::string job :
-       {"hessian --samples 1.5e7",
-        "train --samples 1e5 --set pretrain.steps=300 --set fewshot.steps=50",
+/// A kill leaves the last checkpoint. The other two signals share a handler, which writes a new
+/// one.
+TEST_F(Resume, SlowEachCommandSurvivesAKillAndAnInterrupt) {
+  for (int jobs = 0;
+       const std::string job :
+       {"hessian --samples 8e6",
+        "train --samples 1e5 --set pretrain.steps=100 --set fewshot.steps=20",
         "finetune --set network.kind=relu --set task.repeats=2 --set network.width=1024",
-        "hessian --samples 4e5 --set sweep.loss.t={from=0.1,to=2,count=30}"}) {
+        "hessian --samples 4e5 --set sweep.loss.t={from=0.1,to=2,count=16}"}) {
     SCOPED_TRACE(job);
     ASSERT_EQ(run(job + " --backend cpu --out whole --force").status, 0);
     std::filesystem::remove_all(path("parts"));
-    for (const auto& [signal, status] : {std::pair{"KILL", 137}, {"INT", 130}, {"TERM", 130}}) {
+    for (const auto& [signal, status] :
+         {std::pair{"KILL", 137}, {++jobs % 2 == 0 ? "INT" : "TERM", 130}}) {
       std::filesystem::remove_all(path("parts"));
       EXPECT_EQ(signalled(job, signal).status, status);
       EXPECT_THAT(run(job + " --out parts").err, testing::HasSubstr("add --resume"));

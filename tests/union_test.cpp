@@ -69,7 +69,7 @@ TEST_P(EveryBackend, AUnionsProductIsThatOfItsWholeHessian) {
                    1e-12 * whole.gradient.norm()));
 }
 
-TEST(Unions, TheReductionEstimatesWhatTheDirectMethodDoes) {
+TEST(Unions, SlowTheReductionEstimatesWhatTheDirectMethodDoes) {
   const Problem problem = example_problem("union", {"data.dim=16", "model.basis.noise=0.3"});
   const auto whole = [&](Method method, std::uint64_t seed) {
     return dense(on_cpu(problem, {.method = method, .samples = 400'000, .seed = seed}));

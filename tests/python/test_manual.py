@@ -23,7 +23,8 @@ def test_the_page_runs(page, tmp_path):
     commands = []
     for kind, body in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.S):
         if kind == "python":
-            commands.append([sys.executable, "-c", body])
+            few_starts = body.replace('starts={"count": 8', 'starts={"count": 2')
+            commands.append([sys.executable, "-c", few_starts])
         elif kind == "toml":
             (tmp_path / body.split("\n")[0].removeprefix("# ")).write_text(body)
         else:
@@ -92,6 +93,7 @@ def small_runs(folder):
     task = {"inputs": {"distribution": "gaussian", "dim": 4}, "count": 3, "repeats": 2}
     task |= {"source": {"fit": np.eye(4), "labels": np.ones(4)}, "target": {"noise": 0.3}}
     deep = {"kind": "deep-linear", "init": "gaussian"}
+    axis = {"from": 0, "to": 1, "count": 2}
     steps = {"pretrain": {"steps": 12}}
     union = line["data"] | {"subspaces": {"count": 2}, "factors": {"rank": 1}, "count": 5}
     features = {"family": "features", "width": 8}
@@ -100,7 +102,7 @@ def small_runs(folder):
         ("hessian", line | {"estimate": {"samples": 64, "method": "matrix-free"}}),
         ("hessian", line | {"sweep": {"loss.t": [1, -1]}}),
         ("hessian", line | {"spectrum": {}, "estimate": {"samples": 500, "control": True}}),
-        ("landscape", warmstart.example("landscape") | few),
+        ("landscape", warmstart.example("landscape") | few | {"scan": {"x": axis, "y": axis}}),
         (
             "train",
             {"target": line["data"], "starts": {"count": 2}, "spectrum": {}}

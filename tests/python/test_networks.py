@@ -37,7 +37,6 @@ WEIGHTS = {name: PARAMS[name] for name in ("hidden", "out")}
 def quick_compiler(tmp_path_factory):
     """Every run compiles its loss, which would be most of these tests' time."""
     quick = {
-        "jax_disable_most_optimizations": True,
         "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
         "jax_persistent_cache_min_compile_time_secs": 0,
     }

@@ -1,5 +1,7 @@
 """Unions of subspaces against automatic differentiation of their log-density."""
 
+import os
+
 import jax
 import numpy as np
 import optax
@@ -50,7 +52,7 @@ def assert_near(found, wanted, share):
     assert_allclose(found, wanted, rtol=0, atol=share * np.abs(wanted).max(), equal_nan=False)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(8 if "WARMSTART_LONG_COVERAGE" in os.environ else 4))
 def test_every_choice_of_blocks_has_the_derivatives_of_jax_on_the_same_samples(seed):
     tables = random_tables(seed)
     point, loss = loss_in_jax(tables, BLOCKS, seed)
