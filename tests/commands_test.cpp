@@ -158,7 +158,7 @@ TEST_F(Program, OtherCommandsRefuseBadInputByName) {
           {"train --samples 10", "estimate.samples", "64"},
           {"sample --set sample.count=1e14", "memory", "sample.count"},
           {"sample --set sample.t=[2,1]", "sample.t", "range"},
-          {"sample --set sample.from=data", "sample.t", "loss.t"},
+          {"sample --set sample.from=data --set sample.t=[1,2]", "sample.t", "loss.t"},
           {"sample --set sample.image=[3,3]", "sample.image", "dim = 8"},
           {"landscape --set radius.directions=[[0,0]]", "radius.directions", "non-zero"},
           {"landscape --set radius.reach=0", "radius.reach", "above 0"},
