@@ -134,6 +134,7 @@ std::string curve_text(const Json& result, bool relu, const std::string& name, c
     });
   });
   std::vector<std::string> names;
+  names.reserve(shown.size());
   for (const auto& column : shown) names.push_back(column.second);
   const Centres centres(result["curve"], names);
   std::string out =
