@@ -186,7 +186,7 @@ TEST_F(Program, SlowTheRadiusSearchesForItsWorstDirection) {
   EXPECT_EQ(scan[0]["score"]["verdict"], "nonconvex");
 }
 
-TEST_F(Program, TheSearchCopesWithAnyKindOfPoint) {
+TEST_F(Program, SlowTheSearchCopesWithAnyKindOfPoint) {
   write("my.toml",
         "data = { dim = 70, means = [[2], [-2]] }\nestimate.samples = 2000\nradius.directions = 1");
   for (const std::string settings :

@@ -151,7 +151,7 @@ TEST(MatrixFree, AHessianOfZerosGivesZeros) {
   EXPECT_EQ(result.hessian.verdict, Verdict::kUnresolved);
 }
 
-TEST(MatrixFree, ASmallResidualDoesNotMakeAnEigenvalueTheLowest) {
+TEST(MatrixFree, SlowASmallResidualDoesNotMakeAnEigenvalueTheLowest) {
   Config config =
       with_settings({}, {"data.dim=40", "data.latent_dim=6", "data.means={modes=2,spread=3}",
                          "data.seed=5", "model.basis.noise=0.01", "loss.t=3"});
