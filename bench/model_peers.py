@@ -19,8 +19,8 @@ from peers import CHUNKS, DECAY, SIGMA, Array, Estimator, median_seconds
 
 DIM, SUBSPACES, LATENT, MODES, RANK = 48, 2, 6, 4, 3  # as in workloads.hpp
 UNIONS = ("union", "union-all")
-CURVE = "train examples/features-memorization.toml --set target.count=192"
-FEATURES = {"dim": 24, "width": 1536, "samples": 200_000}  # as in that file
+CURVE = "train examples/features-memorization.toml --set target.count=192 --samples 2e5"
+FEATURES = {"dim": 24, "width": 1536, "samples": 200_000}  # as in that run
 
 
 def union_hessian(chunk: int, all_free: bool) -> Estimator:
