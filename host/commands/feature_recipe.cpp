@@ -106,7 +106,8 @@ Features FeatureRecipe::make(Index dim, const Data& data, std::uint64_t start) c
   };
   // e(t) has a squared length of 4, so both terms of a feature's input have a variance near 1.
   // Noise has entries of size 1, so smaller data need no scaling; nor do data of about that size.
-  const double scale = scales_projection_ ? std::max(1.0, entry_size(data) / 2) : 1;
+  const double scale =
+      scales_projection_ && !projection_.given ? std::max(1.0, entry_size(data) / 2) : 1;
   Features features = known_;
   features.projection =
       matrix(projection_, dim, 1 / (scale * scale * real(dim)), kernels::Purpose::kProjection);

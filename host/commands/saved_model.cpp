@@ -5,6 +5,7 @@
 #include "host/io/array.hpp"
 #include "host/models/features/model.hpp"
 #include "host/models/mixture/frames.hpp"
+#include "host/run/paths.hpp"
 #include "host/view/report.hpp"
 
 namespace warmstart {
@@ -89,21 +90,14 @@ class ModelReader {
     return model;
   }
 
-  void hold_inputs(const toml::node& node) {
-    if (const toml::table* table = node.as_table()) {
-      for (const auto& entry : *table) hold_inputs(entry.second);
-    } else if (const toml::array* list = node.as_array()) {
-      for (const toml::node& entry : *list) hold_inputs(entry);
-    } else if (const auto name = node.value_or(std::string()); name.starts_with("input.")) {
-      config_.arrays[name] = std::make_shared<Matrix>(required(name));
-    }
-  }
-
   /// Earlier releases saved some parts in the settings alone.
   void complete(WholeModel& whole) {
-    config_ = parse_config(run_.file(kConfigFile).value_or(""), kConfigFile);
     config_.began_in_format_1 = true;
-    hold_inputs(config_.root);
+    for_each_path(config_.root, train_keys(),
+                  [&](const std::string& /*key*/, const std::string& name) {
+                    if (name.starts_with("input."))
+                      config_.arrays[name] = std::make_shared<Matrix>(required(name));
+                  });
     const TrainExperiment experiment = load_train_experiment(config_, 1);
     const Phase& phase = experiment.phase(phase_);
     whole.center = experiment.offset;

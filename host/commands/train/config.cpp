@@ -225,9 +225,11 @@ class TrainReader {
   void make_data(const Side& side, const Model& settings, Phase& phase) const {
     phase.data = made(side);
     keep_resumed_loss(config_, phase.data, phase.loss);
-    with_data_called(phase.table, [&] {
-      require_true_score({phase.data, settings, phase.loss}, experiment_.estimate);
-    });
+    if (!side.recipe.points) {  // a Problem would copy them
+      with_data_called(phase.table, [&] {
+        require_true_score({phase.data, settings, phase.loss}, experiment_.estimate);
+      });
+    }
     if (side.recipe.count > 0 && experiment_.starts && experiment_.starts->data)
       phase.redraw = [recipe = side.recipe, dimensions = dimensions_](Index start) {
         return recipe.make(dimensions, start);
