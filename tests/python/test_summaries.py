@@ -124,6 +124,16 @@ def test_features_are_not_held_back_by_the_noise_of_their_samples():
         assert r.fewshot.excess.value < 1.2 * most.fewshot.excess.value
 
 
+def test_features_that_would_need_too_many_samples_are_refused():
+    with pytest.raises(ValueError, match=r"fit the noise.*estimate\.samples"):
+        warmstart.train(
+            target={"dim": 2, "latent_dim": 2, "means": [[0, 0]], "count": 100_000},
+            model={"family": "features", "width": 32},
+            loss={"t": 1e-5},
+            fewshot={"steps": 1e9},
+        )
+
+
 def test_too_many_starts_are_refused():
     with pytest.raises(ValueError, match=r"starts\.count"):
         warmstart.train(target=PLANE, starts={"count": 1e9})

@@ -107,8 +107,7 @@ class FeatureTraining {
   std::uint64_t samples_to_take() {
     const double most = std::clamp(kMostWork / std::pow(real(objective_.width()), 2),
                                    real(kFeatureSamples), real(kDefaultSamples));
-    if (estimate_.samples != kAutoSamples || real(samples_) >= std::floor(most) ||
-        path_->step_size() >= path_->stable_below())
+    if (estimate_.samples != kAutoSamples || path_->step_size() >= path_->stable_below())
       return samples_;
     std::vector<HistoryRow> rows;
     for (std::int64_t step = descent_.steps; step > 0; step /= 10) {
@@ -118,6 +117,12 @@ class FeatureTraining {
       rows.insert(rows.begin(), std::move(row[0]));
     }
     const double needed = rows.empty() ? 0 : samples_needed(rows);
+    if (needed > most) {
+      throw bad_input(
+          "so many steps would fit the noise of {:.0f} samples, the most that a run takes unasked; "
+          "take fewer steps, or set estimate.samples to {:.0e} or more",
+          most, 2 * needed);
+    }
     return needed > real(samples_) ? static_cast<std::uint64_t>(std::min(most, 2 * needed))
                                    : samples_;
   }
