@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp *_test.cpp)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS support/*.cpp *_test.cpp)
 add_executable(warmstart-tests ${test_sources})
 target_link_libraries(warmstart-tests PRIVATE warmstart_commands GTest::gmock_main rapidcheck
                       ZLIB::ZLIB OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
@@ -39,16 +39,21 @@ if(WARMSTART_HAS_CUDA)
 endif()
 
 # Listed when the tests run, because the instruction sets depend on the machine.
-gtest_discover_tests(warmstart-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS slow.txt)
+file(STRINGS slow.txt slow REGEX "^[^#]")
+list(JOIN slow : slow)
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+gtest_discover_tests(warmstart-tests ${discovery} TEST_FILTER "-${slow}")
+gtest_discover_tests(warmstart-tests ${discovery} TEST_FILTER "${slow}" PROPERTIES LABELS slow)
 
 if(WARMSTART_PYTHON)
   file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
-    add_test(NAME Python.Slow.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    add_test(NAME Python.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
              COMMAND ${Python_EXECUTABLE} -m pytest -q -o pythonpath=${PROJECT_BINARY_DIR}/python ${file})
     # The longest tests start first, so that none runs on alone at the end.
-    set_tests_properties(Python.Slow.${name} PROPERTIES COST 1000)
+    set_tests_properties(Python.${name} PROPERTIES LABELS "python;slow" COST 1000)
   endforeach()
 endif()
 

@@ -24,7 +24,7 @@ DEFAULT_EXAMPLES = ("hessian", "hessian-range", "fashion-mnist", "union")
 # The tests that are small enough for a sanitizer. Those for racecheck reach every kernel that has
 # shared memory.
 SANITIZED = {
-    "memcheck": "*EveryBackend*/{0}:-*Slow*",
+    "memcheck": "*EveryBackend*/{0}",
     "racecheck": "*EveryLeftFactor*/{0}:*EveryKernelSums*/{0}:*ReluStepsFollow*/{0}",
 }
 

@@ -35,9 +35,6 @@ void EveryDevice::SetUp() {
       GTEST_SKIP() << "the emulator needs the CUDA Toolkit's headers";
     backend_ = load_cuda_module(emulator_module());
   } else {
-    const std::string test = testing::UnitTest::GetInstance()->current_test_info()->name();
-    if (test.starts_with("Slow") && GetParam() != kernels::cpu_instruction_sets().front())
-      GTEST_SKIP() << "a slow test takes the best instruction set alone";
     backend_ = kernels::make_cpu_backend(2, GetParam());
   }
 }
@@ -63,6 +60,13 @@ INSTANTIATE_TEST_SUITE_P(On, EveryDevice, testing::ValuesIn(instruction_sets_and
                          parameter_name);
 INSTANTIATE_TEST_SUITE_P(On, EveryBackend,
                          testing::ValuesIn(instruction_sets_and({"cuda", "emulated"})),
+                         parameter_name);
+INSTANTIATE_TEST_SUITE_P(On, BestDevice,
+                         testing::Values(kernels::cpu_instruction_sets().front(), "cuda"),
+                         parameter_name);
+INSTANTIATE_TEST_SUITE_P(On, BestBackend,
+                         testing::Values(kernels::cpu_instruction_sets().front(), "cuda",
+                                         "emulated"),
                          parameter_name);
 
 }  // namespace warmstart::test

@@ -33,6 +33,10 @@ class EveryDevice : public testing::TestWithParam<std::string> {
 /// The same, and "emulated": the CUDA source on the CPU, which is too slow for many samples.
 class EveryBackend : public EveryDevice {};
 
+/// For slow tests: the same two, with only the best of the instruction sets.
+class BestDevice : public EveryDevice {};
+class BestBackend : public EveryDevice {};
+
 /// "emulated" alone.
 class Emulator : public EveryDevice {};
 std::filesystem::path emulator_module();

@@ -6,7 +6,7 @@
 
 namespace warmstart {
 
-/// The error model of docs/methods.md, which tests/rounding_test.cpp checks by measurement.
+/// The error model of docs/methods.md, which rounding_test.cpp checks by measurement.
 Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments, double hessian_norm);
 
 /// The same, where the moments hold the whole Hessian. What a control takes away before the sums is

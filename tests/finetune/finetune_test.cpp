@@ -76,7 +76,7 @@ TEST(FinetuneProperty, TheRecursionIsLayerwiseDescent) {
   }));
 }
 
-TEST(FinetuneProperty, SlowFlowEndsAtItsLimit) {
+TEST(FinetuneProperty, FlowEndsAtItsLimit) {
   EXPECT_TRUE(holds([] {
     const RandomTask task;
     const int depth = between(2, 4);
@@ -89,7 +89,7 @@ TEST(FinetuneProperty, SlowFlowEndsAtItsLimit) {
   }));
 }
 
-TEST(FinetuneProperty, SlowAWideNetworkFollowsItsKernel) {
+TEST(FinetuneProperty, AWideNetworkFollowsItsKernel) {
   EXPECT_TRUE(holds([] {
     const Json result =
         finetuned({"network.kind=relu", "network.width=30000", "network.init_scale=1",
@@ -111,7 +111,7 @@ void expect_mean(const Json& mean, double wanted, double slack = 0) {
   EXPECT_NEAR(mean.at("value"), wanted, 4 * mean.at("stderr").get<double>() + slack);
 }
 
-TEST(Finetune, SlowIntervalsCoverTheExactMeanRisk) {
+TEST(Finetune, IntervalsCoverTheExactMeanRisk) {
   // For isotropic inputs the mean risk is (1 - n/d) |target - source|^2, and 1/d of that on the
   // sphere.
   int covered = 0;
@@ -246,7 +246,7 @@ TEST(Finetune, AStalledFlowIsNamed) {
   EXPECT_THAT(result["warnings"].dump(), testing::HasSubstr("stalls"));
 }
 
-TEST(FinetuneExamples, SlowAlignment) {
+TEST(FinetuneExamples, Alignment) {
   const std::map<std::string, std::array<double, 3>> wanted{{"top", {0.21, 0.0022, 0.00005}},
                                                             {"bottom", {0.017, 0.0099, 0.0028}}};
   for (const auto& [along, risks] : wanted) {
@@ -266,7 +266,7 @@ TEST(FinetuneExamples, DepthAndScale) {
   }
 }
 
-TEST(FinetuneExamples, SlowTheFashionMnistTable) {
+TEST(FinetuneExamples, TheFashionMnistTable) {
   const Config config = example_config("finetune-fashion-mnist");
   if (!std::filesystem::exists(config.root["pairs"]["file"].value_or("")))
     GTEST_SKIP() << "dataset-fashion-mnist is not installed";

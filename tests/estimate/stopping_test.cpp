@@ -14,7 +14,7 @@ HessianResult until(const Problem& problem, const Stopping& rules, std::uint64_t
   return on_cpu(problem, plain({Method::kAuto, precision, most, seed, false, false, rules}));
 }
 
-TEST(Stopping, SlowIntervalsKeepTheirCoverageUnderRepeatedLooks) {
+TEST(Stopping, IntervalsKeepTheirCoverageUnderRepeatedLooks) {
   // The eigenvalue is 3, fifteen times, and the target takes several looks.
   int covered = 0;
   for (int seed = 0; seed < 300; ++seed) {

@@ -165,7 +165,7 @@ TEST_F(Program, ARunFinishesWithoutItsStandardError) {
 }
 
 /// A run that is still going ten seconds after the signal is killed, and exits with 137.
-TEST_F(Program, SlowASignalEndsLongStepsWithACheckpoint) {
+TEST_F(Program, ASignalEndsLongStepsWithACheckpoint) {
   for (const std::string job :
        {"train --samples 1e11", "landscape --samples 1e11",
         "sample --set sample.from=model --set sample.steps=1e6 --set sample.count=1e4",
@@ -179,21 +179,21 @@ TEST_F(Program, SlowASignalEndsLongStepsWithACheckpoint) {
   }
 }
 
-TEST_F(Program, SlowALogGetsAForecastForTheWholeJob) {
+TEST_F(Program, ALogGetsAForecastForTheWholeJob) {
   const Outcome outcome =
       run("train --set starts.count=1e6 --set pretrain.steps=1e6 --threads 1 --backend cpu",
           "timeout 7");
   EXPECT_THAT(outcome.err, testing::ContainsRegex("after 5 s: training: start .* years left"));
 }
 
-TEST_F(Program, SlowALimitOnAddressSpaceIsRefusedAndDoesNotHang) {
+TEST_F(Program, ALimitOnAddressSpaceIsRefusedAndDoesNotHang) {
   const Outcome outcome =
       run("hessian --samples 1e4", "ulimit -v 130000 && OPENBLAS_NUM_THREADS=1 timeout -s KILL 60");
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, HasSubstr("ulimit -v"));
 }
 
-TEST_F(Program, SlowTightMemoryGivesTheSameResultOnAnyThreads) {
+TEST_F(Program, TightMemoryGivesTheSameResultOnAnyThreads) {
   const auto on = [&](const std::string& threads) {
     const Outcome outcome =
         run("hessian --samples 64 --set data.dim=36 --set data.latent_dim=24 --backend cpu --json "

@@ -44,7 +44,7 @@ Problem random_problem(std::uint64_t seed) {
   return problem;
 }
 
-TEST(Convergence, SlowThreeThousandMoreStepsDoNotHelp) {
+TEST(Convergence, ThreeThousandMoreStepsDoNotHelp) {
   const int problems = long_count() ? 75 : 27;
   const EstimateOptions estimate{.method = Method::kDirect, .samples = 1024};
   std::vector<int> converged(problems);
@@ -86,7 +86,7 @@ TEST(Convergence, EasyProblemsTakeFewSteps) {
   EXPECT_LE(steps.back(), 100);
 }
 
-TEST(Convergence, SlowTheNoiseOfTheBasisDoesNotHideTheMeans) {
+TEST(Convergence, TheNoiseOfTheBasisDoesNotHideTheMeans) {
   for (const char* seed : {"estimate.seed=0", "estimate.seed=1", "estimate.seed=2"}) {
     const Json result = trained({"loss.t=[0.01,2]", "pretrain.steps=600", "pretrain.tolerance=auto",
                                  "fewshot.steps=0", seed},
@@ -103,7 +103,7 @@ TEST(Convergence, APlateauNearASaddleIsCrossed) {
 }
 
 /// A poor pretraining leaves shoulders, along which the loss falls far slower than it fluctuates.
-TEST(Convergence, SlowAShoulderIsNoMinimum) {
+TEST(Convergence, AShoulderIsNoMinimum) {
   const int seeds = long_count() ? 24 : 8;
   std::vector<int> converged(seeds);
   parallel_for(seeds, 2, [&](int seed) {
@@ -125,7 +125,7 @@ TEST(Convergence, SlowAShoulderIsNoMinimum) {
   EXPECT_GE(std::ranges::count(converged, 1), seeds / 2);
 }
 
-TEST(Convergence, SlowAGivenToleranceIsNeverOverridden) {
+TEST(Convergence, AGivenToleranceIsNeverOverridden) {
   const Json hard =
       trained({"target.dim=100", "target.latent_dim=4", "target.means={modes=8,spread=2}",
                "model.basis.noise=0.7", "loss.t=[0.001,5]", "fewshot.tolerance=1e-3"});

@@ -46,7 +46,7 @@ TEST(Start, PathsOfOneGaussianForgetItAtTheKnownRate) {
                    variance, 4 * std::sqrt(2.0 / kCount)));
 }
 
-TEST(Start, SlowTwinPathsEndInTheSameModeAsOftenAsThePosteriorSays) {
+TEST(Start, TwinPathsEndInTheSameModeAsOftenAsThePosteriorSays) {
   // A path from x ends in the first mode with its posterior probability, 1 / (1 + exp(-2 m x)).
   for (const double t : {2.5, 3.46622, 4.5}) {
     const double m = 32 * std::exp(-t);

@@ -95,7 +95,7 @@ TEST_P(EveryBackend, SobolPointsAreThoseOfTheCpu) {
   }
 }
 
-TEST(Sobol, SlowTheBracketKeepsItsCoverageAndIsNarrower) {
+TEST(Sobol, TheBracketKeepsItsCoverageAndIsNarrower) {
   Problem timed = with_free_means(mixture(3, 1, 2));
   timed.loss.t_high = 1.5;
   // The second has an eigenvalue repeated 15 times; the last has more normals than Sobol
@@ -142,7 +142,7 @@ TEST_F(Program, SobolIsRecordedAndRefusedPastItsLength) {
   expect_refusals("hessian" + sobol, {{"--samples 7e10", "estimate.samples", "philox"}});
 }
 
-TEST(Sobol, SlowAShareThatEveryBatchRoundsAlikeIsStillCovered) {
+TEST(Sobol, AShareThatEveryBatchRoundsAlikeIsStillCovered) {
   // A batch of 1,024 points holds 20.07 of the second mode.
   Problem problem = one_gaussian(1.1, 2, 1);
   problem.data.means = problem.model.means = Matrix{{0}, {20}};

@@ -74,7 +74,7 @@ bool covers_loss(const Measured& loss, double truth) {
 
 class Coverage : public testing::TestWithParam<Hard> {};
 
-TEST_P(Coverage, SlowEveryEstimatorHoldsTheTruth) {
+TEST_P(Coverage, EveryEstimatorHoldsTheTruth) {
   const Problem problem = GetParam().problem();
   const HessianResult truth = truth_of(problem);
   const int seeds = seeds_of(200);
@@ -128,7 +128,7 @@ Problem opposite_modes(double mean, double t_low, double t_high) {
   return problem;
 }
 
-TEST(TrainingCoverage, SlowTheLastLossAllowsForWhatItDidNotMeet) {
+TEST(TrainingCoverage, TheLastLossAllowsForWhatItDidNotMeet) {
   constexpr int kSeeds = 30;
   Problem switches = opposite_modes(4, 0.05, 0.05);
   switches.model.means = Matrix{{4.3}, {-3.5}};
@@ -186,7 +186,7 @@ Eigen::Array4d variances(const std::vector<HessianResult>& results) {
 }
 
 /// From t = 1 on, the whole control would raise the variance.
-TEST(ControlCoverage, SlowItNeverAddsATenthToAVariance) {
+TEST(ControlCoverage, ItNeverAddsATenthToAVariance) {
   constexpr int kSeeds = 200;
   for (const double t : long_count() ? std::vector{0.7, 1.0, 1.5, 3.0} : std::vector{1.5}) {
     for (Problem problem :

@@ -38,7 +38,7 @@ TEST(Claims, TheSmallGradientNeedsTheSubspaceLaw) {
   EXPECT_EQ(claim.verdict, "holds under the subspace law only");
 }
 
-TEST(Claims, SlowTheConvexSegmentAndTheStepsAcrossIt) {
+TEST(Claims, TheConvexSegmentAndTheStepsAcrossIt) {
   expect_figures(claims::convex_segment(kLab), {0.06927, 0.06893}, 4, 0, 2);
   const Claim descent = claims::linear_convergence(kLab);
   expect_figures(descent, {26, 127}, 3, 0, 2);
@@ -55,7 +55,7 @@ TEST(Claims, TableThree) {
 }
 
 // Each reading has 16 figures. The values are from jax.hessian on Gauss-Hermite nodes.
-TEST(Claims, SlowTableFourUnderBothReadings) {
+TEST(Claims, TableFourUnderBothReadings) {
   const Claim claim = claims::table_4(kLab);
   expect_figures(claim, {-0.069, -0.12, -0.26, -0.57}, 2, 0, 4);
   expect_figures(claim, {-0.0048}, 2, 2);
@@ -65,7 +65,7 @@ TEST(Claims, SlowTableFourUnderBothReadings) {
               testing::MatchesRegex("holds for a full-rank .* 8 of .*; fails .* 5 do"));
 }
 
-TEST(Claims, SlowTableTwoUnderBothReadings) {
+TEST(Claims, TableTwoUnderBothReadings) {
   const Claim claim = claims::table_2(kLab);
   expect_figures(claim, {-0.069, -0.10, -0.24, -0.54}, 2, 0, 4);
   expect_figures(claim, {-0.0057}, 2, 2);
@@ -75,14 +75,14 @@ TEST(Claims, SlowTableTwoUnderBothReadings) {
               testing::MatchesRegex("fails for a full-rank .* 7 of .*; fails .* 4 do"));
 }
 
-TEST(Claims, SlowTheErrorIsLinearInTheMeansAndFallsAsTheRootOfThePoints) {
+TEST(Claims, TheErrorIsLinearInTheMeansAndFallsAsTheRootOfThePoints) {
   const Claim claim = claims::error_from_means_and_points(kLab);
   expect_figures(claim, {1.35e-5, 1.35e-4, 1.31e-3, 0.993}, 3);
   EXPECT_NEAR(claim.figures.back().value, -0.5, 0.05);
   EXPECT_EQ(claim.verdict, "holds");
 }
 
-TEST(Claims, SlowTheRadiusOfTheoremG3) {
+TEST(Claims, TheRadiusOfTheoremG3) {
   const Claim claim = claims::convex_radius_for_many_modes(kLab);
   // The convex segment of Example 6.4 ends at 0.06927.
   EXPECT_NEAR(claim.figures[1].value, (0.12 - 0.06927) * std::sqrt(2.0), 1e-4);
@@ -90,7 +90,7 @@ TEST(Claims, SlowTheRadiusOfTheoremG3) {
   EXPECT_THAT(claim.verdict, testing::StartsWith("holds"));
 }
 
-TEST(Claims, SlowJointDescentStopsInAValley) {
+TEST(Claims, JointDescentStopsInAValley) {
   // The other value, 0.11696, comes from longer steps; the place moves in its fifth digit with
   // them.
   const Claim claim = claims::joint_descent_stops_short(kLab);
@@ -100,7 +100,7 @@ TEST(Claims, SlowJointDescentStopsInAValley) {
   EXPECT_THAT(claim.verdict, HasSubstr("flat valley"));
 }
 
-TEST(Claims, SlowAlphaIsTheLeastEigenvalueWhenSamplesLieAlongTheBasis) {
+TEST(Claims, AlphaIsTheLeastEigenvalueWhenSamplesLieAlongTheBasis) {
   // Two separate computations: a Riemann sum of the paper's formula, and the kernels.
   const Claim claim = claims::squared_and_cross_terms(kLab);
   EXPECT_NEAR(claim.figures[0].value, claim.figures[1].value, 1e-12);

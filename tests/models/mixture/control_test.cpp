@@ -120,7 +120,7 @@ TEST(Control, LeavesNoErrorForOneGaussian) {
   }
 }
 
-TEST(Control, SlowAnyCoefficientsModesAndLawsKeepTheMeanOfQuadrature) {
+TEST(Control, AnyCoefficientsModesAndLawsKeepTheMeanOfQuadrature) {
   const auto cpu = kernels::make_cpu_backend(2);
   for (const auto& [name, problem] : every_kind_of(mixture(3, 2, 2, 1, 1))) {
     SCOPED_TRACE(name);
@@ -143,7 +143,7 @@ TEST(Control, SlowAnyCoefficientsModesAndLawsKeepTheMeanOfQuadrature) {
 }
 
 /// A union has no quadrature, so the truth is a run without the control on other samples.
-TEST(Control, SlowAUnionKeepsItsMean) {
+TEST(Control, AUnionKeepsItsMean) {
   const auto cpu = kernels::make_cpu_backend(2);
   const auto by_batch = [&](SampledProblem sampled, std::uint64_t seed) {
     choose_samples(sampled.job, Sampler::kSobol, seed);
@@ -262,7 +262,7 @@ TEST(Control, MovesToFloat64WhereRoundingWouldUndoItsGain) {
   EXPECT_TRUE(warns(on_cpu(problem, options), "rounding"));
 }
 
-TEST(Control, SlowLowersTheNoiseFloorOfTraining) {
+TEST(Control, LowersTheNoiseFloorOfTraining) {
   const Problem problem = on_range(with_wrong_means(mixture(6, 2, 3, 1, 2), 0.5));
   const auto end = [&](std::uint64_t samples, std::uint64_t seed, bool control) {
     Descent descent;

@@ -163,7 +163,7 @@ TEST_F(Program, EveryPointWarnsOfAnEmptyRow) {
     EXPECT_THAT(point["warnings"].dump(), testing::HasSubstr("mu.csv, line 2"));
 }
 
-TEST_F(Program, SlowASweepWhoseResultsCannotFitIsRefusedAtOnce) {
+TEST_F(Program, ASweepWhoseResultsCannotFitIsRefusedAtOnce) {
   const Outcome outcome =
       run("hessian --samples 100 --threads 1 --set 'sweep.loss.t={from=1,to=2,count=1e6}'",
           "ulimit -v 4000000 && OPENBLAS_NUM_THREADS=1 timeout 60");

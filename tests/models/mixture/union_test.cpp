@@ -69,7 +69,7 @@ TEST_P(EveryBackend, AUnionsProductIsThatOfItsWholeHessian) {
                    1e-12 * whole.gradient.norm()));
 }
 
-TEST(Unions, SlowTheReductionEstimatesWhatTheDirectMethodDoes) {
+TEST(Unions, TheReductionEstimatesWhatTheDirectMethodDoes) {
   const Problem problem = example_problem("union", {"data.dim=16", "model.basis.noise=0.3"});
   const auto whole = [&](Method method, std::uint64_t seed) {
     return dense(on_cpu(problem, {.method = method, .samples = 400'000, .seed = seed}));
@@ -124,7 +124,7 @@ TEST(Unions, MatrixFreeEndsAreThoseOfTheWholeHessian) {
   EXPECT_NEAR(ends.largest.value, whole.largest.value, 1e-5 * whole.largest.value);
 }
 
-TEST(Unions, SlowIntervalsCoverALongRun) {
+TEST(Unions, IntervalsCoverALongRun) {
   const int seeds = seeds_of(100);
   int covered = 0;
   int runs = 0;
@@ -174,7 +174,7 @@ class UnionProgram : public Program {
   }
 };
 
-TEST_F(UnionProgram, SlowTrainingFindsEveryBlockAgain) {
+TEST_F(UnionProgram, TrainingFindsEveryBlockAgain) {
   write("t.toml", R"(
     estimate.samples = 1024
     fewshot = { free = ["basis", "means", "factors", "weights"], steps = 3000, optimizer = "momentum" }

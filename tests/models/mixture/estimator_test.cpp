@@ -95,7 +95,7 @@ TEST(Estimator, ItTakesTheControlOnlyWhereThatPays) {
       on_cpu(at_time(mixture(4, 2, 3), 0.05), {.samples = 1 << 16, .control = false}).control);
 }
 
-TEST(Estimator, SlowOnARangeItCutsTheVarianceOfEveryKindOfModel) {
+TEST(Estimator, OnARangeItCutsTheVarianceOfEveryKindOfModel) {
   constexpr int kSeeds = 12;
   const Settings range{"loss.t=[0.001, 5]", "data.dim=6"};
   for (const Problem& problem : {as_trained(mixture(6, 2, 3)), example_problem("union", range)}) {

@@ -26,7 +26,7 @@ PointExperiment load_example(const std::string& name) {
   return load_hessian_experiment(config, 2);
 }
 
-TEST(Scale, SlowManySamplesTakeNoMoreMemory) {
+TEST(Scale, ManySamplesTakeNoMoreMemory) {
   const Problem problem = one_gaussian(0.5, 1, 1);
   on_cpu(problem, {.precision = Precision::kMixed, .samples = 10'000});
   const double few = peak_megabytes();
@@ -88,7 +88,7 @@ TEST(Scale, MoreThanTwoToThe32SamplesAreEachCountedOnce) {
   }
 }
 
-TEST_P(EveryDevice, SlowATrillionSamplesAgreeWithQuadrature) {
+TEST_P(BestDevice, ATrillionSamplesAgreeWithQuadrature) {
   if (backend().name() == "cpu") GTEST_SKIP() << "this takes hours on a CPU";
   const Problem problem = mixture(2, 1, 2);
   const HessianResult result = estimate(problem, 1'000'000'000'000);
@@ -98,7 +98,7 @@ TEST_P(EveryDevice, SlowATrillionSamplesAgreeWithQuadrature) {
               5 * result.loss.standard_error.value() + result.loss.rounding);
 }
 
-TEST(Scale, SlowAMillionNeuronsFitTwoGigabytes) {
+TEST(Scale, AMillionNeuronsFitTwoGigabytes) {
   peak_megabytes();
   const Json result = finetuned({"network.width=1048576", "task.count=1024", "task.inputs.dim=32",
                                  "task.repeats=1", "network.scratch=false", "network.init_scale=1",
@@ -110,7 +110,7 @@ TEST(Scale, SlowAMillionNeuronsFitTwoGigabytes) {
       2e-3);
 }
 
-TEST(Scale, SlowAMillionDimensionsFitTwoGigabytes) {
+TEST(Scale, AMillionDimensionsFitTwoGigabytes) {
   peak_megabytes();
   const PointExperiment experiment = load_example("million-dimensions");
   const HessianResult result = on_cpu(experiment.problem, experiment.estimate);
@@ -146,13 +146,13 @@ void expect_curvature_matches_reference(const Problem& problem, const HessianRes
   EXPECT_NEAR(v.dot(times(dense(result), v).col(0)), bend, 1e-5 * std::abs(bend));
 }
 
-TEST_P(EveryDevice, SlowTheMostModesMatchTheReference) {
+TEST_P(BestDevice, TheMostModesMatchTheReference) {
   const Problem problem = mixture(5, 3, 1024);
   expect_curvature_matches_reference(problem,
                                      estimate(problem, 37, Precision::kDouble, Method::kDirect));
 }
 
-TEST(Scale, SlowTheLargestLatentMatchesTheReference) {
+TEST(Scale, TheLargestLatentMatchesTheReference) {
   const Problem problem = mixture(64, 64, 65, 0, 0.3);
   expect_curvature_matches_reference(problem,
                                      on_cpu(problem, plain({.method = Method::kDirect,

@@ -55,7 +55,7 @@ TEST_P(EveryBackend, WeightedLossesMatchTheReferenceOnTheSameSamples) {
   }
 }
 
-TEST(Weights, SlowEveryMethodAndSamplerAgreesWithQuadrature) {
+TEST(Weights, EveryMethodAndSamplerAgreesWithQuadrature) {
   Problem problem = mixture(4, 1, 2);
   for (const Loss& loss : weighted_losses()) {
     problem.loss = loss;

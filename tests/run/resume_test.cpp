@@ -50,7 +50,7 @@ class Resume : public Program {
   }
 };
 
-TEST_F(Resume, SlowHessians) {
+TEST_F(Resume, Hessians) {
   expect_resumes("hessian", "hessian",
                  {"estimate.samples=2e7", "estimate.terms=true", "estimate.closed_form=false"}, 1);
   expect_resumes("hessian", "two-modes", {"stop.relative=2e-3"}, 1);
@@ -69,7 +69,7 @@ TEST_F(Resume, Training) {
                  3);
 }
 
-TEST_F(Resume, SlowUnionsAndFeatures) {
+TEST_F(Resume, UnionsAndFeatures) {
   expect_resumes("hessian", "union", {"estimate.samples=1e6", "model.free=['basis', 'weights']"},
                  1);
   expect_resumes(
@@ -133,7 +133,7 @@ TEST_F(Resume, Sweeps) {
 
 /// A kill leaves the last checkpoint. The other two signals share a handler, which writes a new
 /// one.
-TEST_F(Resume, SlowEachCommandSurvivesAKillAndAnInterrupt) {
+TEST_F(Resume, EachCommandSurvivesAKillAndAnInterrupt) {
   for (int jobs = 0;
        const std::string job :
        {"hessian --samples 8e6",

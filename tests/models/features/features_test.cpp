@@ -65,7 +65,7 @@ TEST_P(EveryBackend, FeatureTrainingAgreesWithTheCpu) {
   }
 }
 
-TEST(Features, SlowIntervalsCoverTheArcCosineForm) {
+TEST(Features, IntervalsCoverTheArcCosineForm) {
   constexpr int kSeeds = 200;
   for (const Index width : {6, 40}) {
     const Problem problem = with_features(one_gaussian(1, 5, 2), width, Activation::kRelu);
@@ -104,7 +104,7 @@ TEST(Features, OnsetsAreWhereTheHeldOutLossCrossesItsTwoLevels) {
   EXPECT_FALSE(onsets_of(history).generalization || onsets_of(history).memorization);
 }
 
-TEST(Features, SlowMemorisingTakesLongerWithMorePointsAndGeneralisingDoesNot) {
+TEST(Features, MemorisingTakesLongerWithMorePointsAndGeneralisingDoesNot) {
   const auto with = [](int count) {
     return example_result(
         "train", "features-memorization",

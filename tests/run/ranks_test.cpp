@@ -34,7 +34,7 @@ class Mpi : public Program {
   }
 };
 
-TEST_F(Mpi, SlowSamplesAreSharedWithTheSameBits) {
+TEST_F(Mpi, SamplesAreSharedWithTheSameBits) {
   expect_same_bits("hessian --samples 30000001", {2, 18});
   expect_same_bits("hessian --samples 13", {3});
   expect_same_bits("hessian --samples 1e6 --set estimate.sampler=sobol", {3});
@@ -46,7 +46,7 @@ TEST_F(Mpi, SlowSamplesAreSharedWithTheSameBits) {
   expect_same_bits("train --set pretrain.steps=30 --set fewshot.steps=10" + control, {2});
 }
 
-TEST_F(Mpi, SlowUnionsAndFeaturesAreSharedWithTheSameBits) {
+TEST_F(Mpi, UnionsAndFeaturesAreSharedWithTheSameBits) {
   write("union.toml", run("example union").out);
   write("features.toml", run("example features-spectrum").out);
   expect_same_bits("hessian union.toml --samples 1e5", {3});
@@ -57,7 +57,7 @@ TEST_F(Mpi, SlowUnionsAndFeaturesAreSharedWithTheSameBits) {
                    {3});
 }
 
-TEST_F(Mpi, SlowSweepPointsAreSharedWithTheSameBits) {
+TEST_F(Mpi, SweepPointsAreSharedWithTheSameBits) {
   write("mu.csv", "1,0,0,0,0\n0,1,0,0,0\n");
   expect_same_bits(
       "hessian --samples 1e5 --set data.means=mu.csv --set sweep.loss.t=[0.1,-1,0.3,1,2,3,4]",
@@ -66,7 +66,7 @@ TEST_F(Mpi, SlowSweepPointsAreSharedWithTheSameBits) {
   expect_same_bits("finetune --set sweep.network.kind=[\\\"linear\\\",\\\"deep-linear\\\"]", {2});
 }
 
-TEST_F(Mpi, SlowARunResumesOnAnotherNumberOfRanks) {
+TEST_F(Mpi, ARunResumesOnAnotherNumberOfRanks) {
   write(
       "stop.sh",
       "\"$@\" & pid=$!\nwhile [ ! -e many/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
@@ -87,7 +87,7 @@ TEST_F(Mpi, SlowARunResumesOnAnotherNumberOfRanks) {
   }
 }
 
-TEST_F(Mpi, SlowAnErrorOnAnyRankEndsThemAll) {
+TEST_F(Mpi, AnErrorOnAnyRankEndsThemAll) {
   const Outcome refused = run("hessian --set loss.t=-1", launcher(3));
   EXPECT_EQ(refused.status, 2);
   EXPECT_EQ(refused.err.find("error: loss.t"), refused.err.rfind("error: loss.t"));

@@ -49,7 +49,7 @@ TEST_F(Program, DivergenceExitsWithOneAndSavesTheLastState) {
   EXPECT_EQ(json::parse(contents(path("a/result.json")))["fewshot"]["stop"], "diverged");
 }
 
-TEST_F(Program, SlowTrainingExamplesConvergeWithoutTuning) {
+TEST_F(Program, TrainingExamplesConvergeWithoutTuning) {
   const json plain = json_of("train");
   EXPECT_EQ(plain["pretrain"]["converged"], true);
   EXPECT_EQ(plain["fewshot"]["converged"], true);
@@ -69,7 +69,7 @@ TEST_F(Program, SlowTrainingExamplesConvergeWithoutTuning) {
   EXPECT_LT(good["loss"]["median"], starts[5]["loss"]["median"]);  // overfit
 }
 
-TEST_F(Program, SlowAnOverfitModelRedrawsItsImages) {
+TEST_F(Program, AnOverfitModelRedrawsItsImages) {
   if (!std::filesystem::exists("/usr/share/datasets/fashion-mnist")) {
     GTEST_SKIP() << "needs Debian's dataset-fashion-mnist";
   }
@@ -126,7 +126,7 @@ TEST_F(Program, LandscapeFindsTheRadiusThatAFormulaGives) {
   EXPECT_THAT(table, testing::StartsWith("x,score.loss.value,"));
 }
 
-TEST_F(Program, SlowLandscapeExampleAndClaimsPrint) {
+TEST_F(Program, LandscapeExampleAndClaimsPrint) {
   EXPECT_THAT(run("landscape --samples 1e4").out,
               testing::AllOf(HasSubstr("denoising loss"), HasSubstr("- + +")));
   const Outcome outcome = run("claims diffusion --out a");
@@ -168,7 +168,7 @@ TEST_F(Program, OtherCommandsRefuseBadInputByName) {
       });
 }
 
-TEST_F(Program, SlowTheRadiusSearchesForItsWorstDirection) {
+TEST_F(Program, TheRadiusSearchesForItsWorstDirection) {
   write("my.toml", "data = { dim = 100, latent_dim = 4, means = { modes = 8, spread = 2 } }");
   const nlohmann::json radius =
       json_of("landscape my.toml --set radius.directions=1 --out a")["radius"];
@@ -186,7 +186,7 @@ TEST_F(Program, SlowTheRadiusSearchesForItsWorstDirection) {
   EXPECT_EQ(scan[0]["score"]["verdict"], "nonconvex");
 }
 
-TEST_F(Program, SlowTheSearchCopesWithAnyKindOfPoint) {
+TEST_F(Program, TheSearchCopesWithAnyKindOfPoint) {
   write("my.toml",
         "data = { dim = 70, means = [[2], [-2]] }\nestimate.samples = 2000\nradius.directions = 1");
   for (const std::string settings :

@@ -22,7 +22,7 @@ TEST(Sample, DataDrawsAreTheReferences) {
   }
 }
 
-TEST(Sample, SlowTheTrueModelGeneratesTheMixture) {
+TEST(Sample, TheTrueModelGeneratesTheMixture) {
   constexpr Index kCount = 100'000;
   const Matrix basis = mixture(5, 2, 1).data.basis;
   const Model model{basis, Matrix{{8, 0}, {-6, 6}, {-4, -8}}, Vector{{0.5, 0.3, 0.2}}};

@@ -96,7 +96,7 @@ TEST_P(EveryDevice, LanczosFindsTheKnownEndsOfOneGaussian) {
   }
 }
 
-TEST(MatrixFree, SlowTheBracketKeepsItsCoverage) {
+TEST(MatrixFree, TheBracketKeepsItsCoverage) {
   const Problem problem = at_time(mixture(26, 2, 2), 1);
   const double truth = exact(problem).hessian.smallest.value;
   const int seeds = seeds_of(200);
@@ -130,7 +130,7 @@ TEST(MatrixFree, WithoutAConvergedLowerEndTheVerdictIsNeverConvex) {
   EXPECT_TRUE(warns(result, "did not converge"));
 }
 
-TEST(MatrixFree, SlowAutoChoosesItWhenTheHessianWouldTakeTerabytes) {
+TEST(MatrixFree, AutoChoosesItWhenTheHessianWouldTakeTerabytes) {
   std::mt19937_64 random(0);
   Problem problem;
   problem.data.points = gaussian(2600, 2000, random);
@@ -151,7 +151,7 @@ TEST(MatrixFree, AHessianOfZerosGivesZeros) {
   EXPECT_EQ(result.hessian.verdict, Verdict::kUnresolved);
 }
 
-TEST(MatrixFree, SlowASmallResidualDoesNotMakeAnEigenvalueTheLowest) {
+TEST(MatrixFree, ASmallResidualDoesNotMakeAnEigenvalueTheLowest) {
   Config config =
       with_settings({}, {"data.dim=40", "data.latent_dim=6", "data.means={modes=2,spread=3}",
                          "data.seed=5", "model.basis.noise=0.01", "loss.t=3"});

@@ -269,7 +269,7 @@ TEST(Measures, NearestDistanceIsAMeanOverRows) {
               1e-12);
 }
 
-TEST(Train, SlowADescentOutlivesAHessianThatQuadratureCannotAfford) {
+TEST(Train, ADescentOutlivesAHessianThatQuadratureCannotAfford) {
   Problem problem = one_gaussian(0.9, 1, 1);
   problem.data.latents = Vector::LinSpaced(4000, -1, 1);
   problem.model = {Matrix{{0.9}}, Vector::LinSpaced(1000, -0.5, 0.5), {}, false, Free::kAll};

@@ -165,7 +165,7 @@ TEST_P(EveryBackend, TheResidualAtTheTruthIsExactlyZero) {
   }
 }
 
-TEST_P(EveryBackend, SlowARangeLongerThanAChunkLosesNothing) {
+TEST_P(BestBackend, ARangeLongerThanAChunkLosesNothing) {
   const SampledProblem sampled = Sized{3, 1, 2}.problem();
   const std::vector<kernels::Range> ranges{{0, 5000}, {9, (1 << 20) + 4099}, {77, 5000}};
   const Matrix sums = sum_ranges(backend(), sampled, ranges);
@@ -176,7 +176,7 @@ TEST_P(EveryBackend, SlowARangeLongerThanAChunkLosesNothing) {
 }
 
 /// On a GPU, sixteen ranges of two slabs overfill the buffer that receives the slabs.
-TEST_P(EveryBackend, SlowSumsLargerThanABufferPassThroughItInParts) {
+TEST_P(BestBackend, SumsLargerThanABufferPassThroughItInParts) {
   const SampledProblem sampled = Sized{130, 11, 2}.problem();
   std::vector<kernels::Range> ranges;
   for (std::uint64_t b = 0; b < 16; ++b) ranges.push_back({100 * b, b == 9 ? 2100 : 3 + b});

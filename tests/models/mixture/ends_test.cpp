@@ -66,21 +66,21 @@ void expect_ends_cover(const Problem& problem, EstimateOptions options, int seed
   EXPECT_THAT(covered, testing::Each(testing::Ge(least_of_many(runs)))) << "of " << runs;
 }
 
-TEST(Ends, SlowEachIntervalCoversAlsoInsideARepeatedEigenvalue) {
+TEST(Ends, EachIntervalCoversAlsoInsideARepeatedEigenvalue) {
   for (const Problem& problem : problems_with_ends()) {
     for (const Method method : {Method::kReduced, Method::kDirect})
       expect_ends_cover(problem, plain({.method = method, .samples = 20'000}), 1500);
   }
 }
 
-TEST(Ends, SlowEachIntervalCoversByDefaultAndOverARangeOfTime) {
+TEST(Ends, EachIntervalCoversByDefaultAndOverARangeOfTime) {
   Problem problem = mixture(4, 2, 2, 1);
   expect_ends_cover(problem, {.samples = 1 << 14}, 1500);
   problem.loss = {.t_low = 0.05, .t_high = 2, .weighting = Weighting::kNoise};
   expect_ends_cover(problem, {.samples = 50'000}, 1500);
 }
 
-TEST(Ends, SlowEachMatrixFreeIntervalCovers) {
+TEST(Ends, EachMatrixFreeIntervalCovers) {
   for (const Problem& problem : {mixture(4, 2, 2, 1), one_gaussian(0.7, 4, 3)})
     expect_ends_cover(problem, plain({.method = Method::kMatrixFree, .samples = 4096}), 600);
 }

@@ -108,7 +108,7 @@ TEST_F(Program, FinetuneRefusesBadInputWithARemedy) {
        {"--set network.init_scale=0", "init_scale", "above 0"}});
 }
 
-TEST_F(Program, SlowTheFinetuningClaimsGetTheirKnownVerdicts) {
+TEST_F(Program, TheFinetuningClaimsGetTheirKnownVerdicts) {
   const Outcome outcome = run("claims finetuning --json");
   const nlohmann::json claims = nlohmann::json::parse(outcome.out)["claims"];
   const std::vector<std::string> verdicts{"holds",

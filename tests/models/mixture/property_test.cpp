@@ -132,7 +132,7 @@ TEST(Property, RotationsChangeNeitherLossNorSpectrum) {
   }));
 }
 
-TEST(Property, SlowIntervalsCoverTheTruthNinetyFiveTimesInAHundred) {
+TEST(Property, IntervalsCoverTheTruthNinetyFiveTimesInAHundred) {
   int runs = 0;
   int eigenvalue = 0;
   int loss = 0;
