@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numbers>
 #include <numeric>
 
 #include "host/models/mixture/control.hpp"
 #include "host/models/mixture/importance.hpp"
 #include "host/models/mixture/score.hpp"
+#include "host/models/mixture/tilt.hpp"
 #include "host/numerics/random.hpp"
 
 namespace warmstart {
@@ -29,9 +31,7 @@ constexpr double kProbeWork = 4e6;  // in entries of the basis, over all the ord
 constexpr Index kProbedModes = 32;
 
 constexpr std::size_t kProbedTimes = 24;
-constexpr int kCurvedRounds = 2;
-constexpr Index kScouts = 24;
-constexpr double kScoutWidth = 2;
+constexpr double kSameAxis = 1e-8;
 
 double density(double s) { return std::exp(-s * s / 2) / std::sqrt(2 * std::numbers::pi); }
 
@@ -111,7 +111,12 @@ class Diffusion {
 struct Side {
   const Matrix& basis;
   Posterior posterior;
+  const std::vector<Part>& parts;
   Index slot;  // in kernels::Control::modes
+
+  [[nodiscard]] const Part& part_of(Index mode) const {
+    return *std::prev(std::ranges::upper_bound(parts, mode, {}, &Part::row));
+  }
 };
 
 /// An ordinary sample. The guide is another one of its centre, which chooses its lines: a line
@@ -121,7 +126,6 @@ struct Slot {
   double mass;
   Diffusion diffusion;
   Vector normals, guide;
-  Matrix scouts = {}, scouted = {};  // in a union: the normals of some wide samples, and their x
 };
 
 class Prober {
@@ -132,9 +136,9 @@ class Prober {
         modes_(job_.control.any() ? job_.control.modes : nearest_modes(sampled)),
         weights_(centre_weights(job_)),
         times_(probe_times(job_)) {
-    sides_.push_back({sampled.basis, Posterior(sampled.model), 0});
+    sides_.push_back({sampled.basis, Posterior(sampled.model), sampled.parts, 0});
     if (job_.shape.teacher_modes > 0)
-      sides_.push_back({sampled.data_basis, Posterior(sampled.truth), 1});
+      sides_.push_back({sampled.data_basis, Posterior(sampled.truth), sampled.data_parts, 1});
     const double affordable =
         std::min(kSlots, kProbeWork / static_cast<double>(sampled.basis.size()));
     slots_ =
@@ -195,14 +199,7 @@ class Prober {
         const Diffusion diffusion(sampled_, j);
         const Matrix normals = random_normal(2, diffusion.normals(), 0, kernels::Purpose::kProbe,
                                              2 * (time * (slots_ + 1) + std::ssize(slots)));
-        Slot& slot = slots.emplace_back(Slot{j, mass, diffusion, normals.row(0), normals.row(1)});
-        if (!sampled_.general()) continue;
-        slot.scouts =
-            kScoutWidth * random_normal(kScouts, diffusion.normals(), 1, kernels::Purpose::kProbe,
-                                        kScouts * (time * (slots_ + 1) + std::ssize(slots)))
-                              .transpose();
-        slot.scouted.resize(job_.shape.dim, kScouts);
-        for (Index k = 0; k < kScouts; ++k) slot.scouted.col(k) = x_of(slot, slot.scouts.col(k));
+        slots.push_back({j, mass, diffusion, normals.row(0), normals.row(1)});
       }
     }
     return slots;
@@ -221,9 +218,11 @@ class Prober {
                        slot.diffusion.mean() + slot.diffusion.clean(normals)});
   }
 
-  /// From each slot to its two nearest rivals. A free mode's curvature comes from the samples that
-  /// it explains, so each of the least visited also gets a line from its nearest slot.
+  /// From each slot to its two nearest rivals, and to the next one in another subspace, which may
+  /// be far from most samples and still take a few. A free mode's curvature comes from the samples
+  /// that it explains, so each of the least visited also gets a line from its nearest slot.
   void add_lines(const Side& side, const std::vector<Slot>& slots) {
+    tilts_.clear();
     Matrix guides(side.basis.rows(), std::ssize(slots));
     for (Index i = 0; const Slot& slot : slots) guides.col(i++) = x_of(slot, slot.guide);
     const Matrix z = inner(side.basis, guides);
@@ -242,6 +241,12 @@ class Prober {
       gaps.col(i / 2).maxCoeff(&rival);
       take(rival, i / 2);
     }
+    for (Index i = 0; side.parts.size() > 1 && i < gaps.cols(); ++i) {
+      const Part& own = side.part_of(own_mode(side, slots[i]));
+      Vector others = gaps.col(i);
+      others.segment(own.row, own.modes).setConstant(-INFINITY);
+      if (Index rival = 0; std::isfinite(others.maxCoeff(&rival))) take(rival, i);
+    }
     if (side.slot != 0 || sampled_.mode_parameters == 0) return;
     std::vector<Index> order(nearest.size());
     std::iota(order.begin(), order.end(), 0);
@@ -254,39 +259,57 @@ class Prober {
     }
   }
 
-  /// A union may switch only in a narrow cone, far out. Of some wide samples, this is the most
-  /// probable one that switches, or else the one that comes closest.
-  [[nodiscard]] Vector nearest_scout(const Side& side, const Slot& slot, Index rival) const {
-    const Matrix logits = side.posterior.logits(inner(side.basis, slot.scouted), level_);
-    const Eigen::ArrayXd u = logits.row(rival) - logits.row(own_mode(side, slot));
-    Index best = 0;
-    (u.min(0) - slot.scouts.colwise().squaredNorm().transpose().array() / 2).maxCoeff(&best);
-    return slot.scouts.col(best);
+  /// The gradient of u by z = B'x, at each column of z.
+  [[nodiscard]] Matrix slopes(const Side& side, const Slot& slot, Index rival,
+                              const Matrix& z) const {
+    const auto clean = [&](Index mode) {
+      return side.posterior.clean(z, level_, std::vector<Index>(z.cols(), mode));
+    };
+    return level_.decay / (level_.sigma * level_.sigma) *
+           (clean(rival) - clean(own_mode(side, slot)));
   }
 
-  /// The direction of the normals in which u rises fastest. A union's boundary is curved, so the
-  /// guide first moves towards the boundary's most probable point (Hasofer and Lind's iteration).
-  [[nodiscard]] Vector axis_towards(const Side& side, const Slot& slot, Index rival) const {
+  /// In a union u is a quadratic, in the few normals that move the two modes' subspaces.
+  [[nodiscard]] Tilt tilt_towards(const Side& side, const Slot& slot, Index rival) const {
     const Index own = own_mode(side, slot);
-    Vector normals = sampled_.general() ? nearest_scout(side, slot, rival) : slot.guide;
-    for (int round = sampled_.general() ? kCurvedRounds : 0;; --round) {
-      const Matrix z = inner(side.basis, x_of(slot, normals));
-      const Matrix cleans = side.posterior.clean(z.replicate(1, 2), level_, {rival, own});
-      const Vector slope =
-          level_.decay / (level_.sigma * level_.sigma) *
-          slot.diffusion.pulled(side.basis * (cleans.col(0) - cleans.col(1)), level_);
-      if (round == 0 || !(slope.squaredNorm() > 0)) return slope.stableNormalized();
-      const Vector logits = side.posterior.logits(z, level_);
-      const Vector nearest =
-          (slope.dot(normals) - logits(rival) + logits(own)) / slope.squaredNorm() * slope;
-      normals = (normals + nearest) / 2;  // whole steps may go round in circles
+    const auto columns_of = [&](Index mode) {
+      return side.basis.middleCols(side.part_of(mode).column, side.part_of(mode).width);
+    };
+    const Matrix columns = beside(columns_of(own), columns_of(rival));
+    Matrix pulled(slot.diffusion.normals(), columns.cols());
+    for (Index c = 0; c < columns.cols(); ++c)
+      pulled.col(c) = slot.diffusion.pulled(columns.col(c), level_);
+    const Matrix axes = column_space(std::move(pulled), kSameAxis);
+    if (axes.cols() == 0)
+      return {Vector::Unit(axes.rows(), 0), 0, Vector::Zero(1), Matrix::Zero(1, 1)};
+    Matrix moves(side.basis.cols(), axes.cols());
+    for (Index c = 0; c < axes.cols(); ++c)
+      moves.col(c) = inner(side.basis, slot.diffusion.noisy(axes.col(c), level_));
+    const Vector centre = inner(side.basis, level_.decay * slot.diffusion.mean());
+    const Vector logits = side.posterior.logits(centre, level_);
+    const Vector slope = slopes(side, slot, rival, centre);
+    const Matrix turned = slopes(side, slot, rival, moves.colwise() + centre).colwise() - slope;
+    return {axes, logits(rival) - logits(own), inner(moves, slope), inner(moves, turned)};
+  }
+
+  /// One subspace has flat boundaries, which every line along their normal crosses. A union may
+  /// switch only in a narrow cone or on a small island, which an ordinary sample's line would miss.
+  ProbeLine line_towards(const Side& side, const Slot& slot, Index rival) {
+    if (!sampled_.general()) {
+      const Vector slope = slopes(side, slot, rival, Vector::Zero(side.basis.cols()));
+      return {slot.normals, slot.diffusion.pulled(side.basis * slope, level_).stableNormalized()};
     }
+    const std::pair key(slot.centre, rival);
+    if (!tilts_.contains(key)) tilts_.emplace(key, tilt_towards(side, slot, rival));
+    return tilts_.at(key).line(slot.normals, slot.guide);
   }
 
   void add_line(const Side& side, const Slot& slot, Index rival) {
     const Index own = own_mode(side, slot);
-    const Vector axis = axis_towards(side, slot, rival);
-    const Vector base = slot.normals - axis * axis.dot(slot.normals);
+    const ProbeLine line = line_towards(side, slot, rival);
+    if (!(line.weight > 0)) return;
+    const Vector& axis = line.axis;
+    const Vector base = line.through - axis * axis.dot(line.through);
     const Vector z = inner(side.basis, x_of(slot, base));
     const Vector dz = inner(side.basis, slot.diffusion.noisy(axis, level_));
     const Matrix logits =
@@ -306,7 +329,7 @@ class Prober {
           to < 0 ? mass_above(-to) - mass_above(-from) : mass_above(from) - mass_above(to);
       if (!(mass > 0)) return;
       const double mean = std::clamp((density(from) - density(to)) / mass, from, to);
-      if (std::isfinite(mean)) add(slot, base + way * mean * axis, slot.mass * mass);
+      if (std::isfinite(mean)) add(slot, base + way * mean * axis, slot.mass * line.weight * mass);
     };
     // Where u bends, its other branch is the mirror image of this one.
     const bool bends = std::abs(bend) > 1e-6 * std::abs(slope);
@@ -361,6 +384,7 @@ class Prober {
   Index slots_ = 0;  // at each time
   Level level_{};
   std::vector<Point> points_;
+  std::map<std::pair<Index, Index>, Tilt> tilts_;  // by centre and rival, for one side and time
 };
 
 }  // namespace
