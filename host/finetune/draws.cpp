@@ -17,8 +17,12 @@ constexpr double kMissAtOneEnd = 0.025;
 constexpr double kFewDraws = 8;
 constexpr double kSkew = 4;
 
-/// Draws whose mean is this many times their geometric mean span orders of magnitude.
+/// Draws whose mean is this many times their geometric mean span orders of magnitude. For fewer
+/// draws the limit is their number.
 constexpr double kScattered = 20;
+
+/// Such draws still settle a mean, once its standard error is below this share of it.
+constexpr double kSettled = 0.1;
 
 /// Adjusted for the sample's size. Zero for fewer than three values.
 double skewness(const Eigen::ArrayXd& values) {
@@ -80,7 +84,11 @@ Interval Draws::mean_interval(const Quantity& quantity) const {
   const auto n = static_cast<double>(count());
   const Eigen::ArrayXd kept = Eigen::ArrayXd::Map(kept_.data(), std::ssize(kept_));
   const double half = student_quantile(count() - 1) * error;
-  const double skew = skew_allowance(kept, count());
+  double skew = skew_allowance(kept, count());
+  // A few draws hide most of their skew, so a positive figure gets at least that of a gamma law,
+  // which is twice its deviation over its mean.
+  if (quantity.range == Range::kPositive && value > 0)
+    skew = std::max(skew, kSkew * 2 * error / value);
   const auto reach = [&](double side, double tail) -> std::optional<double> {
     if (tail <= 1) return std::nullopt;
     // Beyond the furthest draw, a power law has a mean of tail / (tail - 1) times that draw.
@@ -95,7 +103,9 @@ Interval Draws::mean_interval(const Quantity& quantity) const {
     const double least = geometric * std::pow(kMissAtOneEnd, 1 / static_cast<double>(kept.size()));
     interval.low = std::max(*interval.low, std::min(least, value));
     // A few such draws carry the mean, and a larger one may be yet to come.
-    if (value > kScattered * geometric && error > 0.1 * value) interval.high.reset();
+    if (quantity.unbounded && value > std::min(kScattered, n) * geometric &&
+        error > kSettled * value)
+      interval.high.reset();
   }
   return with_rows(interval, quantity);
 }

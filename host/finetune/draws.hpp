@@ -15,6 +15,10 @@ struct Quantity {
   /// P(figure > x) falls as x^-tail. The variance is finite only above 2, and the mean above 1.
   double tail = INFINITY;
 
+  /// Whether draws that span orders of magnitude may be followed by a far larger one. A descent's
+  /// figures cannot, since it begins above them.
+  bool unbounded = true;
+
   /// If every draw is a mean over the same held-out rows: their number, and its standard error.
   Index rows = 0;
   double row_error = NAN;

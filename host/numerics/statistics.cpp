@@ -36,16 +36,4 @@ double RunningMean::standard_error() const {
   return count_ > 1 ? std::sqrt(squares_ / (n * (n - 1))) : NAN;
 }
 
-Interval RunningMean::interval() const {
-  if (count_ < 2) return {mean_, {}, {}};
-  const double half = student_quantile(count_ - 1) * standard_error();
-  return {mean_, mean_ - half, mean_ + half};
-}
-
-Interval RunningMean::interval_from(double least) const {
-  Interval cut = interval();
-  if (cut.low) cut.low = std::max(*cut.low, std::min(least, mean_));
-  return cut;
-}
-
 }  // namespace warmstart

@@ -28,12 +28,6 @@ class RunningMean {
   /// NaN for fewer than two values.
   [[nodiscard]] double standard_error() const;
 
-  /// Student's 95% interval, without ends for fewer than two values.
-  [[nodiscard]] Interval interval() const;
-
-  /// The same, for a mean that cannot be below `least`. It always holds the estimate.
-  [[nodiscard]] Interval interval_from(double least) const;
-
   template <class Archive>
   void keep(Archive& archive) {
     archive("count", count_);

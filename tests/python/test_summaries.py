@@ -37,8 +37,25 @@ def test_a_band_over_two_crossed_seeds_counts_each_seed_once():
     # Nearly all the scatter comes from the four starting models.
     losses = np.reshape([point.fewshot.loss.value for point in r.points], (6, 4)).mean(0)
     low, high = map(float, re.search(r"\[([\d.]+), ([\d.]+)\]", repr(r)).groups())
-    assert high - low == pytest.approx(2 * stats.t.ppf(0.975, 3) * stats.sem(losses), rel=0.1)
+    student = stats.t.interval(0.95, 3, losses.mean(), stats.sem(losses))
+    assert low < student[0] < student[1] < high
+    assert high - low < 3 * (student[1] - student[0])
     assert "values of estimate.seed and target.seed" in repr(r)
+
+
+def test_bands_hold_a_mean_that_rare_bad_starts_carry():
+    """One start in twenty ends five times as high as the rest. The truth is the mean of them all."""
+    tables = {"target": PLANE, "model": {"basis": "random"}, "fewshot": {"steps": 20}}
+    tables |= {"estimate": {"samples": 1000}, "starts": {"count": 8}}
+    r = warmstart.train(**tables, sweep={"estimate.seed": range(40)})
+    bands = [point.starts[0].loss for point in r.points]
+    truth = np.mean([band["values"] for band in bands])
+    assert stats.skew(np.ravel([band["values"] for band in bands])) > 2
+    assert sum(band.low <= truth <= band.high for band in bands) >= 36
+
+    over_seeds = warmstart.train(**tables, sweep={"estimate.seed": range(8)})
+    low, high = map(float, re.search(r"\[([\d.]+), ([\d.]+)\]", repr(over_seeds)).groups())
+    assert low < truth < high < 3 * truth
 
 
 def test_steps_are_not_averaged_over_the_starts_that_converged():

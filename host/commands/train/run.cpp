@@ -5,8 +5,8 @@
 #include "host/commands/train/command.hpp"
 #include "host/commands/train/files.hpp"
 #include "host/commands/train/phases.hpp"
+#include "host/finetune/draws.hpp"
 #include "host/models/features/train.hpp"
-#include "host/numerics/statistics.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -78,17 +78,18 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
   return json;
 }
 
-/// `least` is the lowest that a value can be.
-Json spread_json(const std::vector<double>& values, double least = 0) {
+Json spread_json(const std::vector<double>& values,
+                 finetune::Quantity::Range range = finetune::Quantity::Range::kPositive) {
   if (values.empty()) return nullptr;
-  RunningMean mean;
+  finetune::Draws mean;
   for (const double value : values) mean.add(value);
-  const Interval interval = mean.interval_from(least);
+  const finetune::Quantity quantity{.range = range, .unbounded = false};
+  const Interval interval = mean.mean_interval(quantity);
   return {{"median", median(Vector::Map(values.data(), std::ssize(values)))},
           {"min", std::ranges::min(values)},
           {"max", std::ranges::max(values)},
           {"mean", mean.mean()},
-          {"stderr", finite_json(mean.standard_error())},
+          {"stderr", finite_json(mean.standard_error(quantity))},
           {"low", to_json(interval.low)},
           {"high", to_json(interval.high)},
           {"values", values}};
@@ -141,7 +142,8 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
       if (first.result.model.features) over_all(name);
     }
     if (share("smallest_at_start") == 1)
-      entry["smallest_at_start"] = spread_json(values["smallest_at_start"], -INFINITY);
+      entry["smallest_at_start"] =
+          spread_json(values["smallest_at_start"], finetune::Quantity::Range::kAny);
     entry["first"] = phase_json(first, experiment);
     entries.push_back(std::move(entry));
   }
