@@ -12,7 +12,6 @@ dependencies:
   - ninja
   - python>=3.11
   - eigen=3.4
-  - spectralib
   - openblas
   - libhwy
   - libboost-headers

@@ -30,7 +30,7 @@ target_compile_definitions(warmstart PUBLIC EIGEN_MAX_ALIGN_BYTES=64 EIGEN_DONT_
                                    WARMSTART_MODULE_FOLDER="../lib/warmstart")
 target_link_libraries(warmstart PUBLIC Eigen3::Eigen
                       PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX
-                              $<BUILD_INTERFACE:Spectra::Spectra> ${CMAKE_DL_LIBS})
+                              ${CMAKE_DL_LIBS})
 
 sources_in(command_sources io render claims run view commands)
 add_library(warmstart_commands STATIC ${command_sources} ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)

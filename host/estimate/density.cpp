@@ -6,6 +6,38 @@
 #include "host/numerics/statistics.hpp"
 
 namespace warmstart {
+namespace {
+
+/// Stands for the weights of a unit vector along the eigenvectors, and matches their first
+/// 2 steps - 1 moments.
+struct GaussRule {
+  Vector nodes;
+  Vector weights;
+};
+
+GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps) {
+  // The rule survives the loss of orthogonality, so three vectors are enough.
+  constexpr double kBreakdown = 1e-6;
+  Matrix jacobi = Matrix::Zero(steps, steps);
+  Vector previous = Vector::Zero(start.size());
+  Vector current = start;
+  Index taken = 0;
+  for (double beta = 0; taken < steps;) {
+    const Vector product = apply(current);
+    jacobi(taken, taken) = current.dot(product);
+    previous = product - jacobi(taken, taken) * current - beta * previous;
+    const double known = std::hypot(jacobi(taken, taken), beta);
+    beta = previous.blueNorm();
+    if (++taken == steps || beta <= kBreakdown * known) break;
+    jacobi(taken, taken - 1) = jacobi(taken - 1, taken) = beta;
+    previous /= beta;
+    previous.swap(current);
+  }
+  const Eigenpairs pairs = eigenpairs(jacobi.topLeftCorner(taken, taken));
+  return {pairs.values, pairs.vectors.row(0).cwiseAbs2()};
+}
+
+}  // namespace
 
 void add_trace_and_density(const DensityTask& task, const SpectrumOptions& options,
                            MatrixFree& extra) {

@@ -1,8 +1,8 @@
 #include "host/estimate/doubts.hpp"
 
 #include <fmt/format.h>
+#include "host/estimate/bracket.hpp"
 #include "host/estimate/radius.hpp"
-#include "host/estimate/spectrum.hpp"
 #include "host/estimate/stopping.hpp"
 
 namespace warmstart {

@@ -2,28 +2,51 @@
 // Its basis is small enough for ten million parameters, and restarts from both ends when full.
 #pragma once
 
-#include "host/estimate/lanczos.hpp"
+#include <functional>
+
+#include "host/numerics/linalg.hpp"
 
 namespace warmstart {
+
+/// Numbered vectors, wherever they are kept, and the matrix H that acts on them. A search sees only
+/// their inner products.
+class VectorSpace {
+ public:
+  virtual ~VectorSpace() = default;
+
+  [[nodiscard]] virtual Index dimension() const = 0;
+
+  /// How many vectors it holds.
+  [[nodiscard]] virtual Index capacity() const = 0;
+
+  /// Makes vector k a new random one.
+  virtual void draw(Index k) = 0;
+
+  /// Makes vector k + 1 the product of H and vector k, and returns the inner product of the two.
+  virtual double multiply(Index k) = 0;
+
+  /// Makes vector k the combination of vectors 0 to k with these k + 1 weights. Returns its inner
+  /// products with the last `products` of those vectors, itself included.
+  virtual Vector combine(const Vector& weights, Index products) = 0;
+
+  /// Replaces the first vectors at once, each by the combination in a column of `weights`.
+  virtual void turn(const Matrix& weights) = 0;
+};
 
 /// In every function, `sign` is 1 for the lowest eigenvalues and -1 for the highest, and values are
 /// those of sign * H.
 class EndSearch {
  public:
   struct Task {
-    Operator apply;
-    double norm;             // of H, roughly
-    const Matrix& excluded;  // orthonormal columns to stay at right angles to
-    Index count;             // eigenpairs wanted at an end
-    std::function<Vector()> random_vector;
-    std::function<void(double)> progress;
+    double norm;      // of H, roughly
+    Index count = 1;  // eigenpairs wanted at an end
+    std::function<void(double)> progress = {};
     double slack = 0;  // how far from right angles the basis may be; well below any tolerance
-    int threads = 1;
   };
 
-  explicit EndSearch(Task task);
+  EndSearch(VectorSpace& space, Task task);
 
-  /// The columns of the basis.
+  /// The vectors that a search is best given, if each has `size` entries.
   static Index capacity(Index size, Index count);
 
   /// Goes on until the wanted residuals are within `tolerance`, or for `most_products`.
@@ -36,33 +59,29 @@ class EndSearch {
   [[nodiscard]] Index found() const { return used_; }
   [[nodiscard]] double outermost(double sign) const;
 
-  /// The unit Ritz vectors from an end inwards, leaving out the `first`.
-  [[nodiscard]] Matrix vectors(double sign, Index first, Index count) const;
+  /// The weights of the Ritz vectors from an end inwards, one a column, leaving out the `first`.
+  [[nodiscard]] Matrix weights(double sign, Index first, Index count) const;
 
  private:
-  [[nodiscard]] bool exhausted() const { return used_ == dimension_; }
+  [[nodiscard]] bool exhausted() const { return used_ == space_.dimension(); }
   [[nodiscard]] Index place(double sign, Index rank) const {
     return sign > 0 ? rank : used_ - 1 - rank;
   }
   [[nodiscard]] double evidence(double x) const;
-  template <class Visit>
-  Vector over_strips(Index sums, const Visit& visit);
-  template <class Fill>
-  double set_next(const Fill& fill);
+  void report(double share) const;
+  double orthonormalize_next(Vector weights);
   void start_afresh();
   void step();
   void restart();
 
+  VectorSpace& space_;  // holds the used_ vectors whose products are known, and then the next
   Task task_;
-  Index dimension_;
-  Matrix basis_;    // the used_ vectors whose products are known, and then the next
-  Matrix within_;   // H / norm in that basis; the lower triangle
-  Vector current_;  // a copy of the next
+  Matrix within_;  // H / norm in that basis; the lower triangle
   Index used_ = 0;
   Eigenpairs ritz_;
   Vector residuals_;             // of each Ritz vector, along the next vector
   std::vector<double> dropped_;  // the Ritz values that restarts left out
-  double log_links_ = 0;         // the sum of ln |residual| over all steps
+  double log_betas_ = 0;         // the sum of ln |residual| over all steps
 };
 
 }  // namespace warmstart

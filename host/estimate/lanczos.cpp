@@ -1,155 +1,140 @@
 #include "host/estimate/lanczos.hpp"
 
-#include <Spectra/SymEigsSolver.h>
-
-#include "host/runtime/machine.hpp"
+#include "host/numerics/random.hpp"
+#include "host/runtime/parallel.hpp"
 
 namespace warmstart {
 namespace {
 
-/// Spectra's tests of convergence and breakdown are absolute, so it gets a matrix of size near 1.
-struct ScaledOperator {
-  using Scalar = double;
+/// Once both ends are known to this residual, one that is below kRival of the other is not the
+/// norm.
+constexpr double kRoughResidual = 1e-2;
+constexpr double kRival = 0.8;
 
-  [[nodiscard]] Index rows() const { return size; }
-  [[nodiscard]] Index cols() const { return size; }
-  void perform_op(const double* in, double* out) const {
-    Vector::Map(out, size) = apply(Vector::Map(in, size)) / scale;
-  }
-
-  Index size;
-  const Operator& apply;
-  double scale;
-};
-
-/// Spectra hands out converged pairs alone. Any Ritz vector bounds the minimum from above.
-class RitzSolver : public Spectra::SymEigsSolver<ScaledOperator> {
- public:
-  using SymEigsSolver::SymEigsSolver;
-
-  [[nodiscard]] Eigen::MatrixXd lowest(Eigen::Index count) const {
-    return times(m_fac.matrix_V(), eigenpairs(m_fac.matrix_H()).vectors.leftCols(count));
-  }
-};
-
-/// A matrix of low rank can break Spectra down. It then throws or, before 1.1, reports success on
-/// garbage, so the result is checked.
-std::optional<double> norm_by_lanczos(Index size, const Operator& apply) try {
-  const Vector probe = Vector::LinSpaced(size, 1, static_cast<double>(size)).array().sin();
-  ScaledOperator scaled{size, apply, apply(probe.normalized()).blueNorm()};
-  if (!(scaled.scale > 0)) return std::nullopt;
-  Spectra::SymEigsSolver<ScaledOperator> solver(scaled, 1, 24);
-  solver.init();
-  solver.compute(Spectra::SortRule::LargestMagn, 300, 1e-11);
-  if (solver.info() != Spectra::CompInfo::Successful) return std::nullopt;
-  const double value = scaled.scale * solver.eigenvalues()(0);
-  const Vector v = solver.eigenvectors().col(0).normalized();
-  if (v.norm() > 0 && (apply(v) - value * v).blueNorm() <= 1e-8 * std::abs(value))
-    return std::abs(value);
-  return std::nullopt;
-} catch (const std::runtime_error&) {
-  return std::nullopt;
-}
+constexpr Index kMostSolvedWhole = 128;
 
 }  // namespace
 
-double symmetric_norm(Index size, const Operator& apply, const std::function<Matrix()>& dense) {
-  if (size > 128) {
-    if (const std::optional<double> norm = norm_by_lanczos(size, apply)) return *norm;
+HostSpace::HostSpace(Operator apply, const Matrix& excluded, Index count,
+                     std::function<Vector()> random_vector, int threads)
+    : apply_(std::move(apply)),
+      excluded_(excluded),
+      random_vector_(std::move(random_vector)),
+      threads_(threads),
+      basis_(excluded.rows(), std::min(EndSearch::capacity(excluded.rows(), count),
+                                       excluded.rows() - excluded.cols() + 1)) {}
+
+/// Calls visit(rows of the basis, first row, sums) on strips that fit the cache. The sums are added
+/// in an order that no thread count changes.
+Vector HostSpace::over_strips(Index sums, const std::function<void(Strip, Index, Vector&)>& visit) {
+  constexpr Index kStripRows = 4096;
+  constexpr Index kTaskRows = 16 * kStripRows;
+  const Index size = basis_.rows();
+  Matrix parts = Matrix::Zero(sums, (size + kTaskRows - 1) / kTaskRows);
+  parallel_for(static_cast<int>(parts.cols()), threads_, [&](int task) {
+    Vector own = Vector::Zero(sums);
+    for (Index row = task * kTaskRows; row < std::min(size, (task + 1) * kTaskRows);
+         row += kStripRows)
+      visit(basis_.middleRows(row, std::min(kStripRows, size - row)), row, own);
+    parts.col(task) = own;
+  });
+  return parts.rowwise().sum();
+}
+
+void HostSpace::draw(Index k) { basis_.col(k) = random_vector_(); }
+
+double HostSpace::multiply(Index k) {
+  argument_.resize(basis_.rows());
+  over_strips(0, [&](const Strip& strip, Index row, Vector& /*sums*/) {
+    argument_.segment(row, strip.rows()) = strip.col(k);
+  });
+  const Vector product = apply_(argument_);
+  return over_strips(1, [&](Strip strip, Index row, Vector& sums) {
+    strip.col(k + 1) = product.segment(row, strip.rows());
+    sums(0) += strip.col(k).dot(strip.col(k + 1));
+  })(0);
+}
+
+Vector HostSpace::combine(const Vector& weights, Index products) {
+  const Index k = weights.size() - 1;
+  const auto add_up = [&](Strip strip, Index /*row*/, Vector& /*sums*/) {
+    strip.col(k) *= weights(k);
+    for (Index j = 0; j < k; ++j) {
+      if (weights(j) != 0) strip.col(k) += weights(j) * strip.col(j);
+    }
+  };
+  // Rounding would bring the excluded directions back, so they are taken out each time.
+  const bool confined = excluded_.cols() > 0 && products > 0;
+  if (confined) {
+    over_strips(0, add_up);
+    basis_.col(k) = without(excluded_, basis_.col(k));
   }
-  require_memory(16.0 * static_cast<double>(size * size), "lower the dimension");
-  return eigenvalues(dense()).cwiseAbs().maxCoeff();
+  return over_strips(products, [&](const Strip& strip, Index row, Vector& sums) {
+    if (!confined) add_up(strip, row, sums);
+    for (Index j = 0; j < products; ++j)
+      sums(j) += strip.col(k + 1 - products + j).dot(strip.col(k));
+  });
+}
+
+void HostSpace::turn(const Matrix& weights) {
+  over_strips(0, [&](Strip strip, Index /*row*/, Vector& /*sums*/) {
+    strip.leftCols(weights.cols()) = times(strip.leftCols(weights.rows()), weights);
+  });
+}
+
+Matrix HostSpace::vectors(const Matrix& weights) const {
+  Matrix found = times(basis_.leftCols(weights.rows()), weights);
+  found.colwise().normalize();  // the basis is orthonormal only to within the search's slack
+  return found;
+}
+
+Eigenpairs both_ends(const Operator& apply, const Matrix& excluded, double sign, double tolerance,
+                     Index most_products) {
+  const Operator finite = [&](const Vector& v) {
+    Vector product = apply(v);
+    if (!product.allFinite()) product.setZero();
+    return product;
+  };
+  if (excluded.cols() >= excluded.rows())
+    return {Vector::Zero(2), Matrix::Zero(excluded.rows(), 2)};
+  std::uint64_t drawn = 0;
+  const auto random_vector = [&]() -> Vector {
+    return random_normal(1, excluded.rows(), 0, kernels::Purpose::kDirections, ++drawn).transpose();
+  };
+  const double scale = finite(without(excluded, random_vector()).normalized()).blueNorm();
+  HostSpace space(finite, excluded, 1, random_vector);
+  EndSearch search(space, {.norm = scale > 0 ? scale : 1});
+  search.settle(1, INFINITY, 0);
+  const auto norm = [&] { return -std::min(search.outermost(1), search.outermost(-1)); };
+  for (const double share : {std::max(tolerance, kRoughResidual), tolerance}) {
+    for (const double end : {1.0, -1.0}) {
+      const bool may_be_norm = share > tolerance || -search.outermost(end) > kRival * norm();
+      if (sign == 0 ? may_be_norm : end == sign && share == tolerance)
+        search.settle(end, share * norm(), most_products);
+    }
+    if (share == tolerance) break;
+  }
+  return {Vector{{search.outermost(1), -search.outermost(-1)}},
+          space.vectors(beside(search.weights(1, 0, 1), search.weights(-1, 0, 1)))};
+}
+
+double symmetric_norm(Index size, const Operator& apply) {
+  // A Ritz value's error goes as the square of its residual.
+  constexpr double kResidual = 1e-7;
+  constexpr Index kMostProducts = 600;
+  if (size <= kMostSolvedWhole) {
+    Matrix whole(size, size);
+    for (Index j = 0; j < size; ++j) whole.col(j) = apply(Vector::Unit(size, j));
+    return symmetric_norm(whole);
+  }
+  return both_ends(apply, Matrix(size, 0), 0, kResidual, kMostProducts)
+      .values.cwiseAbs()
+      .maxCoeff();
 }
 
 double symmetric_norm(const Matrix& m) {
-  return symmetric_norm(
-      m.rows(), [&](const Vector& v) -> Vector { return m * v; }, [&] { return m; });
-}
-
-Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index count,
-                           double tolerance, Index most_products) {
-  const Index size = start.size();
-  const Index basis = std::max(2 * count + 1, std::min<Index>(48, most_products));
-  if (size <= basis) {
-    Matrix whole(size, size);
-    for (Index j = 0; j < size; ++j) whole.col(j) = apply(Vector::Unit(size, j));
-    return eigenpairs((whole + whole.transpose()) / 2).vectors.leftCols(count);
-  }
-  ScaledOperator scaled{size, apply, 1};
-
-  RitzSolver solver(scaled, count, basis);
-  solver.init(start.data());
-  solver.compute(Spectra::SortRule::SmallestAlge,
-                 std::max<Index>(most_products - basis, 0) / (basis - count), tolerance);
-  return solver.lowest(count);
-}
-
-std::array<Vector, 2> rough_ends(const Operator& apply, const Vector& start, Index products) {
-  Matrix basis(start.size(), std::min(products, start.size()));
-  Matrix within = Matrix::Zero(basis.cols(), basis.cols());
-  Index taken = 0;
-  for (Vector next = start.normalized(); taken < basis.cols();) {
-    basis.col(taken++) = next;
-    const auto known = basis.leftCols(taken);
-    const Vector product = apply(next);
-    if (!product.allFinite()) return {next, next};
-    const Vector along = inner(known, product);
-    within.row(taken - 1).head(taken) = along;
-    next = product - times(known, along);
-    next -= times(known, inner(known, next));
-    if (!(next.blueNorm() > 1e-6 * product.blueNorm())) break;
-    next /= next.blueNorm();
-  }
-  const Matrix vectors = eigenpairs(within.topLeftCorner(taken, taken)).vectors;
-  return {times(basis.leftCols(taken), vectors.leftCols(1)),
-          times(basis.leftCols(taken), vectors.rightCols(1))};
-}
-
-bool none_below(const Operator& apply, const Vector& start, double bound, Index most_products) {
-  // Lanczos builds polynomials p_j that are orthonormal under the start's weights along the
-  // eigenvectors. If all have alternating signs at `bound`, the weight below it is at most
-  // 1 / sum p_j(bound)^2.
-  const double least = rare_weight(start.size());
-  Vector previous = Vector::Zero(start.size());
-  Vector current = start;
-  double before = 0;
-  double now = 1;  // p_j(bound), with its sign turned for odd j
-  double squares = 1;
-  double link = 0;
-  for (Index j = 0; j < most_products && squares * least < 1; ++j) {
-    const Vector product = apply(current);
-    const double diagonal = current.dot(product);
-    const Vector rest = product - diagonal * current - link * previous;
-    const double next = (diagonal - bound) * now - link * before;
-    if (!(next > 0)) return false;
-    link = rest.blueNorm();
-    if (link == 0) return true;
-    before = std::exchange(now, next / link);
-    squares += now * now;
-    previous = std::exchange(current, rest / link);
-  }
-  return squares * least >= 1;
-}
-
-GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps) {
-  // The rule survives the loss of orthogonality, so three vectors are enough.
-  Matrix jacobi = Matrix::Zero(steps, steps);
-  Vector previous = Vector::Zero(start.size());
-  Vector current = start;
-  Index taken = 0;
-  for (double link = 0; taken < steps;) {
-    const Vector product = apply(current);
-    jacobi(taken, taken) = current.dot(product);
-    previous = product - jacobi(taken, taken) * current - link * previous;
-    const double known = std::hypot(jacobi(taken, taken), link);
-    link = previous.blueNorm();
-    if (++taken == steps || link <= 1e-6 * known) break;
-    jacobi(taken, taken - 1) = jacobi(taken - 1, taken) = link;
-    previous /= link;
-    previous.swap(current);
-  }
-  const Eigenpairs pairs = eigenpairs(jacobi.topLeftCorner(taken, taken));
-  return {pairs.values, pairs.vectors.row(0).cwiseAbs2()};
+  if (m.rows() <= kMostSolvedWhole) return eigenvalues(m).cwiseAbs().maxCoeff();
+  return symmetric_norm(m.rows(), [&](const Vector& v) -> Vector { return m * v; });
 }
 
 }  // namespace warmstart

@@ -1,42 +1,49 @@
-// Extreme eigenvalues from products with a matrix, through Spectra.
+// EndSearch over vectors in the host's memory, and the short jobs that it does there.
 #pragma once
 
-#include <functional>
-
-#include "host/numerics/linalg.hpp"
+#include "host/estimate/end_search.hpp"
 
 namespace warmstart {
 
 using Operator = std::function<Vector(const Vector&)>;
 
-/// The spectral norm of a symmetric matrix with `size` rows. `dense` gives the whole matrix, and is
-/// called if that is small or if Lanczos does not converge.
-double symmetric_norm(Index size, const Operator& apply, const std::function<Matrix()>& dense);
-double symmetric_norm(const Matrix& m);
+class HostSpace final : public VectorSpace {
+ public:
+  /// The vectors stay at right angles to the orthonormal columns of `excluded`, which may be none.
+  /// `count` is the search's.
+  HostSpace(Operator apply, const Matrix& excluded, Index count,
+            std::function<Vector()> random_vector, int threads = 1);
 
-/// Vectors for the `count` lowest eigenvalues, which must lie well below zero. They are the best
-/// found in about `most_products`, whether or not each residual is within `tolerance` of its
-/// eigenvalue.
-Matrix lowest_ritz_vectors(const Operator& apply, const Vector& start, Index count,
-                           double tolerance, Index most_products);
+  [[nodiscard]] Index dimension() const override { return excluded_.rows() - excluded_.cols(); }
+  [[nodiscard]] Index capacity() const override { return basis_.cols(); }
+  void draw(Index k) override;
+  double multiply(Index k) override;
+  Vector combine(const Vector& weights, Index products) override;
+  void turn(const Matrix& weights) override;
 
-/// Unit vectors of least and of most curvature among what so many products reach from `start`.
-std::array<Vector, 2> rough_ends(const Operator& apply, const Vector& start, Index products);
+  /// The unit vectors with these weights, one a column.
+  [[nodiscard]] Matrix vectors(const Matrix& weights) const;
 
-/// A random unit vector has less than this squared length along a given direction one time in 200.
-inline double rare_weight(Index dimension) { return 4e-5 / static_cast<double>(dimension); }
+ private:
+  using Strip = Eigen::Ref<Matrix>;
+  Vector over_strips(Index sums, const std::function<void(Strip, Index, Vector&)>& visit);
 
-/// A small residual shows that a Ritz value is near some eigenvalue, and not that it is near the
-/// lowest. This returns whether Lanczos, from a random unit vector, rules out any eigenvalue below
-/// `bound`. It does so wrongly for at most one start in 200.
-bool none_below(const Operator& apply, const Vector& start, double bound, Index most_products);
-
-/// Stands for the weights of a unit vector along the eigenvectors, and matches their first
-/// 2 steps - 1 moments.
-struct GaussRule {
-  Vector nodes;
-  Vector weights;
+  Operator apply_;
+  const Matrix& excluded_;
+  std::function<Vector()> random_vector_;
+  int threads_;
+  Matrix basis_;
+  Vector argument_;  // of a product; kept, since a long vector is slow to allocate
 };
-GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps);
+
+/// The lowest and the highest eigenpair beside `excluded`, as far as about `most_products` find
+/// them. The search ends sooner if the residual at the end `sign`, or with 0 at the larger, is
+/// within `tolerance` of the norm. A product that is not finite counts as zero.
+Eigenpairs both_ends(const Operator& apply, const Matrix& excluded, double sign, double tolerance,
+                     Index most_products);
+
+/// The spectral norm of a symmetric matrix with `size` rows.
+double symmetric_norm(Index size, const Operator& apply);
+double symmetric_norm(const Matrix& m);
 
 }  // namespace warmstart

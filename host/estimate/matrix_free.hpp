@@ -7,9 +7,7 @@
 
 namespace warmstart {
 
-/// The defaults are the score models', whose saved checkpoints replay the products in that order.
 struct MatrixFreePlan {
-  bool one_search = false;  // an EndSearch, in place of two Lanczos runs for each end
   std::uint64_t fewest_samples = kFewestSamples;  // for intervals
   std::uint64_t first_look = kFirstLook;
   std::int64_t trace_probes = 0;               // if more than the density has

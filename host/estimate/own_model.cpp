@@ -3,11 +3,11 @@
 #include <bit>
 
 #include "host/bad_input.hpp"
+#include "host/estimate/bracket.hpp"
 #include "host/estimate/end_search.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/radius.hpp"
 #include "host/estimate/skew.hpp"
-#include "host/estimate/spectrum.hpp"
 #include "host/numerics/random.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -194,7 +194,7 @@ HessianResult hessian(Objective& objective, const Vector& point, const EstimateO
       sound.stop.any() ? std::min(sound.samples, kFirstLook) : sound.samples;
   const std::uint64_t needed = samples_for_intervals(objective, point, least, sound.seed);
   sound.samples = std::max(sound.samples, needed);
-  return analyze_own_model(objective, point, sound, run, {.one_search = true, .first_look = needed},
+  return analyze_own_model(objective, point, sound, run, {.first_look = needed},
                            std::move(warnings));
 }
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "host/estimate/spectrum.hpp"
+#include "host/estimate/bracket.hpp"
 
 namespace warmstart {
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "host/estimate/batches.hpp"
-#include "warmstart/estimate.hpp"
+#include "host/estimate/bracket.hpp"
 
 namespace warmstart {
 
@@ -46,16 +46,5 @@ struct SpectrumRequest {
 /// Some eigenvalue must remain in the subspace. Without `batch_mean` there are no brackets.
 Spectrum analyze_spectrum(const Blocks& mean, const BatchMean& batch_mean,
                           const SpectrumRequest& request);
-
-/// The lower end for the eigenvalue at `place` among ascending estimates, each with its margin of
-/// error.
-double lower_end(const Vector& values, const Vector& margins, Index place);
-
-/// Moves both ends, where they exist, outwards.
-Interval widen(Interval interval, double margin);
-
-Interval negated(const Interval& interval);
-
-Verdict verdict_of(const Interval& interval);
 
 }  // namespace warmstart

@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "host/estimate/batches.hpp"
+#include "host/estimate/bracket.hpp"
 #include "host/estimate/radius.hpp"
-#include "host/estimate/spectrum.hpp"
 #include "host/numerics/statistics.hpp"
 
 namespace warmstart {

@@ -73,10 +73,9 @@ Vector Covariance::along_bottom(const Vector& v, Index rank) const {
 
 double Covariance::distance_to(const Matrix& x) const {
   const Matrix z = to_eigenbasis(x.transpose()) / std::sqrt(static_cast<double>(x.rows()));
-  return symmetric_norm(
-      z.rows(),
-      [&](const Vector& v) -> Vector { return values_.cwiseProduct(v) - z * (z.transpose() * v); },
-      [&]() -> Matrix { return Matrix(values_.asDiagonal()) - outer(z, z); });
+  return symmetric_norm(z.rows(), [&](const Vector& v) -> Vector {
+    return values_.cwiseProduct(v) - z * (z.transpose() * v);
+  });
 }
 
 }  // namespace warmstart::finetune

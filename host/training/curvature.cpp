@@ -2,7 +2,6 @@
 
 #include "host/estimate/batches.hpp"
 #include "host/estimate/lanczos.hpp"
-#include "host/numerics/random.hpp"
 
 namespace warmstart {
 namespace {
@@ -30,6 +29,8 @@ std::optional<MovingHessian> moving_hessian(Objective& objective, const Vector& 
 
 bool has_negative_curvature(const DescentContext& context, const Vector& point) {
   constexpr double kResolution = 1e-6;  // of the largest curvature
+  constexpr double kResidual = 1e-3;
+  constexpr Index kRoughProducts = 26;
   Objective& objective = context.objective;
   Vector direction;
   double norm = 0;
@@ -43,19 +44,12 @@ bool has_negative_curvature(const DescentContext& context, const Vector& point) 
   } else {
     const Objective::Products hessian = objective.products(point, context.draws(kUnseen));
     const Matrix fixed = fixed_directions_at(objective, point);
-    const Operator product = [&](const Vector& v) {
-      return without(fixed, hessian(without(fixed, v)).mean);
-    };
-    const Vector start =
-        without(fixed, random_normal(point.size(), 1, 0, kernels::Purpose::kDirections))
-            .normalized();
-    norm = lanczos_quadrature(product, start, 6).nodes.cwiseAbs().maxCoeff();
-    if (!(norm > 0 && std::isfinite(norm))) return false;
-    const Operator shifted = [&](const Vector& v) -> Vector {
-      return product(v) / norm - 2 * without(fixed, v);
-    };
-    direction =
-        without(fixed, lowest_ritz_vectors(shifted, start, 1, 1e-3, 24).col(0)).normalized();
+    if (fixed.cols() >= point.size()) return false;
+    const Eigenpairs ends = both_ends([&](const Vector& v) { return hessian(v).mean; }, fixed, 1,
+                                      kResidual, kRoughProducts);
+    norm = ends.values.cwiseAbs().maxCoeff();
+    if (!(norm > 0)) return false;
+    direction = ends.vectors.col(0);
   }
 
   const Precision before = objective.precision();

@@ -1,5 +1,5 @@
 // The one Lanczos run for both ends, on diagonal matrices, whose answers are their entries.
-#include "host/estimate/end_search.hpp"
+#include "host/estimate/lanczos.hpp"
 
 #include "tests/support/problems.hpp"
 
@@ -13,20 +13,19 @@ struct DiagonalSearch {
       : values(std::move(entries)),
         excluded(left_out.size() > 0 ? left_out : Matrix(values.size(), 0)),
         random(seed),
-        search({.apply = [this](const Vector& v) -> Vector {
-                  ++products;
-                  return values.cwiseProduct(v);
-                },
-                .norm = values.lpNorm<Eigen::Infinity>(),
-                .excluded = excluded,
-                .count = count,
-                .random_vector = [this]() -> Vector { return gaussian(values.size(), 1, random); },
-                .progress = [](double /*share*/) {}}) {}
+        space(
+            [this](const Vector& v) -> Vector {
+              ++products;
+              return values.cwiseProduct(v);
+            },
+            excluded, count, [this]() -> Vector { return gaussian(values.size(), 1, random); }),
+        search(space, {.norm = values.lpNorm<Eigen::Infinity>(), .count = count}) {}
 
   Vector values;
   Matrix excluded;
   std::mt19937_64 random;
   int products = 0;
+  HostSpace space;
   EndSearch search;
 };
 
@@ -35,7 +34,7 @@ TEST(EndSearch, FindsBothEndsThroughRestartsAndAtAnyScale) {
     DiagonalSearch on(scale * Vector::LinSpaced(1001, -1, 3), 3, 1);
     for (const double sign : {1.0, -1.0}) {
       on.search.settle(sign, 1e-9 * scale, 5000);
-      const Matrix vectors = on.search.vectors(sign, 0, 3);
+      const Matrix vectors = on.space.vectors(on.search.weights(sign, 0, 3));
       for (Index j = 0; j < 3; ++j)
         EXPECT_NEAR(std::abs(vectors(sign > 0 ? j : 1000 - j, j)), 1, 1e-10) << scale;
     }
@@ -65,12 +64,9 @@ TEST(EndSearch, AnEigenvalueThatTheStartBarelyHoldsIsNeverRuledOut) {
   const auto ruled_out = [&](double weight) {
     Vector start = Vector::Ones(kSize);
     start(0) = std::sqrt(weight);
-    EndSearch search({.apply = [&](const Vector& v) -> Vector { return values.cwiseProduct(v); },
-                      .norm = 1,
-                      .excluded = none,
-                      .count = 1,
-                      .random_vector = [&] { return start; },
-                      .progress = [](double /*share*/) {}});
+    HostSpace space([&](const Vector& v) -> Vector { return values.cwiseProduct(v); }, none, 1,
+                    [&] { return start; });
+    EndSearch search(space, {.norm = 1});
     search.settle(1, 0.01, 10);
     return search.rules_out(1, -0.999e-3, 2000);
   };
@@ -83,15 +79,11 @@ TEST(EndSearch, RitzVectorsHaveUnitLengthWhateverTheSlack) {
   values << Vector::LinSpaced(190, -0.05, 0.1), Vector::LinSpaced(10, 0.9, 1);
   const Matrix none(200, 0);
   std::mt19937_64 random(0);
-  EndSearch search({.apply = [&](const Vector& v) -> Vector { return values.cwiseProduct(v); },
-                    .norm = 1,
-                    .excluded = none,
-                    .count = 1,
-                    .random_vector = [&]() -> Vector { return gaussian(200, 1, random); },
-                    .progress = [](double /*share*/) {},
-                    .slack = 1e-5});
+  HostSpace space([&](const Vector& v) -> Vector { return values.cwiseProduct(v); }, none, 1,
+                  [&]() -> Vector { return gaussian(200, 1, random); });
+  EndSearch search(space, {.norm = 1, .slack = 1e-5});
   search.settle(1, 1e-4, 1000);
-  const Vector top = search.vectors(-1, 0, 1);
+  const Vector top = space.vectors(search.weights(-1, 0, 1));
   EXPECT_NEAR(top.norm(), 1, 1e-14);
   EXPECT_NEAR(top.dot(values.cwiseProduct(top)), 1, 1e-8);
 }

@@ -166,20 +166,8 @@ TEST(MatrixFree, ASmallResidualDoesNotMakeAnEigenvalueTheLowest) {
   }
 }
 
-TEST(Lanczos, RulesOutLowerEigenvaluesOnlyWhereThereAreNone) {
-  const Vector values = Vector::LinSpaced(500, 0, 1).array().square();
-  const Operator diagonal = [&](const Vector& v) -> Vector { return values.cwiseProduct(v); };
-  std::mt19937_64 random(0);
-  for (int trial = 0; trial < 20; ++trial) {
-    const Vector start = gaussian(500, 1, random).normalized();
-    EXPECT_TRUE(none_below(diagonal, start, -0.01, 200));
-    EXPECT_FALSE(none_below(diagonal, start, -0.01, 5));
-    EXPECT_FALSE(none_below(diagonal, start, 1e-6, 5000));
-  }
-}
-
 TEST(Lanczos, TheNormOfAMatrixOfRankOneIsRight) {
-  for (const Index size : {129, 140, 200, 333}) {
+  for (const Index size : {140, 257, 333, 600}) {
     EXPECT_NEAR(symmetric_norm(Matrix::Constant(size, size, 0.5)), 0.5 * static_cast<double>(size),
                 1e-9);
     Matrix spike = 1e-16 * Matrix::Identity(size, size);

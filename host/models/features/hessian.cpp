@@ -1,13 +1,13 @@
 // The Hessian is I (x) 2 E[phi phi'], so its spectrum is that of one m x m block, D times over.
 //
-// Sixteen batches of that block would not fit at large widths. The brackets of spectrum.cpp are
-// therefore made with one mean, whose eigenvectors near each end are judged on fresh samples.
+// Sixteen batches of that block would not fit at large widths. So there is one mean, and fresh
+// samples judge its eigenvectors near each end.
 #include "host/models/features/hessian.hpp"
 
 #include <mutex>
 
+#include "host/estimate/bracket.hpp"
 #include "host/estimate/matrix_free.hpp"
-#include "host/estimate/spectrum.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/models/features/closed_form.hpp"
 #include "host/models/features/model.hpp"
@@ -36,23 +36,17 @@ std::vector<Interval> end_brackets(const Vector& values, const std::vector<Matri
   for (const double value : values) brackets.push_back({value, {}, {}});
   if (batches.empty()) return brackets;
 
-  const auto quotients = [&](const Vector& along) -> Matrix {
-    return Matrix::NullaryExpr(1, kBatches, [&](Index /*row*/, Index b) {
-      return sign * along.dot(batches[b].block(first, first, along.size(), along.size()) * along);
-    });
-  };
-  const Vector margins = Vector::NullaryExpr(values.size(), [&](Index j) {
-    return student * standard_errors(quotients(Vector::Unit(j + 1, j)))(0);
-  });
-  Matrix total = Matrix::Zero(values.size(), values.size());
-  for (const Matrix& batch : batches)
-    total += sign * batch.block(first, first, total.rows(), total.rows());
-  for (Index j = 0; j < values.size(); ++j) {
-    const Matrix worst = quotients(eigenpairs(total.topLeftCorner(j + 1, j + 1)).vectors.col(j));
-    const double value = sign * values(j);
-    const Interval own{value, lower_end(sign * values, margins, j),
-                       std::max(value, worst.mean() + student * standard_errors(worst)(0))};
-    brackets[j] = sign > 0 ? own : negated(own);
+  const Index count = values.size();
+  std::vector<Matrix> own;
+  Matrix quotients(count, kBatches);
+  for (Index b = 0; const Matrix& batch : batches)
+    quotients.col(b++) =
+        own.emplace_back(sign * batch.block(first, first, count, count)).diagonal();
+  const Vector margins = student * standard_errors(quotients);
+  const std::vector<HeldOut> held_out{held_out_of(std::move(own))};
+  for (Index j = 0; j < count; ++j) {
+    const Interval found = bracket(sign * values, margins, j, j, held_out, student);
+    brackets[j] = sign > 0 ? found : negated(found);
   }
   return brackets;
 }

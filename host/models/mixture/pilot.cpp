@@ -16,7 +16,8 @@ namespace {
 constexpr std::uint64_t kPilotStart = 3ULL << 61;
 
 constexpr Index kPilotPasses = 4;  // of kBatches batches each; and at least one in each stratum
-constexpr Index kPilotProducts = 32;
+constexpr Index kPilotProducts = 28;
+constexpr double kPilotResidual = 1e-6;
 
 }  // namespace
 
@@ -82,17 +83,15 @@ std::vector<Probed> Pilot::curvatures() const {
       without(excluded, random_normal(rough.core_size(), 1, 0, kernels::Purpose::kDirections));
   const std::uint64_t measured = passes_ * count_ * (strata_ != nullptr ? strata_->size() : 1);
   HessianOperator hessian(workers_, std::move(rough), {kPilotStart + measured, 2 * count_});
-  const auto apply = [&](const Vector& v) {
-    return without(excluded, hessian.apply(without(excluded, v)).col(kBatches));
-  };
   const auto products = [&](const Vector& v, bool along) {
     return probe([&](const SampledProblem& sampled, kernels::Range range) -> Matrix {
       const Matrix columns = HessianOperator(workers_, sampled, range).apply(v).leftCols(kBatches);
       return along ? inner(v, columns) : columns;
     });
   };
-  const auto [low, high] = rough_ends(apply, random, kPilotProducts);
-  return {products(low, true), products(high, true), products(random, false)};
+  const Operator apply = [&](const Vector& v) -> Vector { return hessian.apply(v).col(kBatches); };
+  const Matrix ends = both_ends(apply, excluded, 1, kPilotResidual, kPilotProducts).vectors;
+  return {products(ends.col(0), true), products(ends.col(1), true), products(random, false)};
 }
 
 }  // namespace warmstart

@@ -5,13 +5,14 @@
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/numerics/random.hpp"
 
 namespace warmstart {
 namespace {
 
 constexpr int kRounds = 2;
 constexpr int kTurns = 4;  // in a round
+constexpr double kEigenvectorResidual = 1e-6;
+constexpr Index kEigenvectorProducts = 200;
 
 class Search {
  public:
@@ -26,16 +27,10 @@ class Search {
   [[nodiscard]] Vector eigenvector(const Model& model, HessianResult result, double sign) const {
     const Problem here{problem_.data, model, problem_.loss};
     const Matrix excluded = fixed_directions(SampledProblem(here, Matrix()));
-    const std::vector<Eigenvalue>& values = result.hessian.eigenvalues;
-    const double norm = std::max({-values.front().value, values.back().value, 1e-300});
     const auto product =
         product_of(std::make_shared<HessianResult>(std::move(result)), here, estimate_, threads_);
-    const Operator shifted = [&](const Vector& v) -> Vector {
-      const Vector inside = without(excluded, v);
-      return sign / norm * without(excluded, product(inside)) - 2 * inside;
-    };
-    const Vector start = random_normal(excluded.rows(), 1, 0, kernels::Purpose::kDirections);
-    return lowest_ritz_vectors(shifted, without(excluded, start), 1, 1e-6, 200).col(0);
+    return both_ends(product, excluded, sign, kEigenvectorResidual, kEigenvectorProducts)
+        .vectors.col(sign > 0 ? 0 : 1);
   }
 
   /// The gradient of v'Hv, from a second difference of gradients on the same samples.

@@ -235,7 +235,6 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
   objective->checkpoints = checkpoints_of(run);
   // A batch's mean is nearer to normal than one sample is, so one in each of the 16 groups will do.
   const MatrixFreePlan plan{
-      .one_search = true,
       .fewest_samples = kBatches,
       .first_look = trial.batches,
       .trace_probes = kTraceProbes,

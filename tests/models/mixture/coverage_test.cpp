@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "host/estimate/spectrum.hpp"
+#include "host/estimate/bracket.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"
