@@ -22,7 +22,7 @@
 #include "host/estimate/batches.hpp"
 #include "host/estimate/options.hpp"
 #include "host/finetune/relu.hpp"
-#include "host/models/mixture/control.hpp"
+#include "host/models/mixture/control/control.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"

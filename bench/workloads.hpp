@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "host/models/mixture/generate.hpp"
-#include "host/models/mixture/subspaces.hpp"
+#include "host/models/score/data.hpp"
+#include "host/models/score/subspaces.hpp"
 #include "warmstart/problem.hpp"
 
 namespace warmstart::bench {

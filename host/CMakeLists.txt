@@ -5,7 +5,7 @@ foreach(file IN LISTS example_files)
   file(READ ${file} text)
   string(APPEND EXAMPLE_ENTRIES "\n{\"${name}\", R\"toml(${text})toml\"},")
 endforeach()
-configure_file(run/examples.cpp.in examples.cpp @ONLY)
+configure_file(config/examples.cpp.in examples.cpp @ONLY)
 
 # Every source file in a folder is built, so a new command or model needs no line here.
 function(sources_in variable)
@@ -16,6 +16,10 @@ function(sources_in variable)
 endfunction()
 
 sources_in(library_sources numerics runtime estimate training finetune models)
+# What reads a model from a file stands in its family's folder, and is no part of the C++ library.
+set(model_keys_sources ${library_sources})
+list(FILTER model_keys_sources INCLUDE REGEX /keys/[^/]*$)
+list(REMOVE_ITEM library_sources ${model_keys_sources})
 add_library(warmstart STATIC ${library_sources})
 add_library(warmstart::warmstart ALIAS warmstart)
 target_include_directories(warmstart PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
@@ -32,8 +36,9 @@ target_link_libraries(warmstart PUBLIC Eigen3::Eigen
                       PRIVATE warmstart_cpu warmstart_blas fmt::fmt OpenMP::OpenMP_CXX
                               ${CMAKE_DL_LIBS})
 
-sources_in(command_sources io render claims run view commands)
-add_library(warmstart_commands STATIC ${command_sources} ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
+sources_in(command_sources io render config claims run view commands)
+add_library(warmstart_commands STATIC ${command_sources} ${model_keys_sources}
+            ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
 target_compile_definitions(warmstart_commands PRIVATE
   WARMSTART_BUILD="$<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(warmstart_commands

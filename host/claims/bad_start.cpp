@@ -1,6 +1,6 @@
 // What the paper says about wrong means, few points, and training the means too.
 #include "host/claims/lab.hpp"
-#include "host/models/mixture/generate.hpp"
+#include "host/models/score/data.hpp"
 
 namespace warmstart::claims {
 namespace {

@@ -8,7 +8,7 @@
 #include "host/cli/signals.hpp"
 #include "host/commands/doctor/doctor.hpp"
 #include "host/commands/table.hpp"
-#include "host/run/examples.hpp"
+#include "host/config/examples.hpp"
 #include "host/run/job.hpp"
 #include "host/run/paths.hpp"
 #include "host/runtime/machine.hpp"

@@ -2,8 +2,8 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/problem_config.hpp"
+#include "host/config/matrix_config.hpp"
 #include "host/numerics/random.hpp"
-#include "host/run/matrix_config.hpp"
 #include "kernels/mixture.hpp"
 
 namespace warmstart {

@@ -1,7 +1,7 @@
 // The keys of [model] for random features.
 #pragma once
 
-#include "host/commands/recipe.hpp"
+#include "host/models/score/keys/recipe.hpp"
 
 namespace warmstart {
 

@@ -2,10 +2,10 @@
 
 #include "host/bad_input.hpp"
 #include "host/models/families.hpp"
-#include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/sample.hpp"
 #include "host/models/mixture/score.hpp"
-#include "host/models/nearest.hpp"
+#include "host/models/score/data.hpp"
+#include "host/models/score/nearest.hpp"
 #include "host/numerics/statistics.hpp"
 #include "host/runtime/machine.hpp"
 

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
+#include "host/config/matrix_config.hpp"
 #include "host/models/features/model.hpp"
-#include "host/models/mixture/generate.hpp"
-#include "host/run/matrix_config.hpp"
+#include "host/models/score/data.hpp"
 
 namespace warmstart {
 namespace {

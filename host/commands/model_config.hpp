@@ -2,8 +2,8 @@
 #pragma once
 
 #include "host/commands/feature_recipe.hpp"
-#include "host/commands/mixture_recipe.hpp"
 #include "host/models/mixture/validate.hpp"
+#include "host/models/score/keys/mixture_recipe.hpp"
 
 namespace warmstart {
 

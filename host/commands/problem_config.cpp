@@ -3,7 +3,7 @@
 #include "host/commands/saved_model.hpp"
 #include "host/models/features/model.hpp"
 #include "host/models/mixture/integrand.hpp"
-#include "host/models/mixture/times.hpp"
+#include "host/models/score/times.hpp"
 
 namespace warmstart {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/commands/model_config.hpp"
-#include "host/run/json.hpp"
+#include "host/config/json.hpp"
 
 namespace warmstart {
 

@@ -6,8 +6,8 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/problem_config.hpp"
+#include "host/config/matrix_config.hpp"
 #include "host/io/png.hpp"
-#include "host/run/matrix_config.hpp"
 
 namespace warmstart {
 

@@ -4,7 +4,7 @@
 #include "host/commands/train/config.hpp"
 #include "host/io/array.hpp"
 #include "host/models/features/model.hpp"
-#include "host/models/mixture/frames.hpp"
+#include "host/models/score/frames.hpp"
 #include "host/run/paths.hpp"
 #include "host/view/report.hpp"
 

@@ -2,7 +2,7 @@
 // too.
 #pragma once
 
-#include "host/models/parameters.hpp"
+#include "host/models/mixture/parameters.hpp"
 #include "host/runtime/backends.hpp"
 #include "warmstart/train.hpp"
 

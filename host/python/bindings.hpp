@@ -11,8 +11,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "host/commands/saved_model.hpp"
+#include "host/config/config.hpp"
 #include "host/numerics/linalg.hpp"
-#include "host/run/config.hpp"
 
 namespace warmstart::python {
 

@@ -1,7 +1,7 @@
 // A report's page, and the content of its figures as JSON, from which matplotlib draws them again.
+#include "host/config/json.hpp"
 #include "host/python/bindings.hpp"
 #include "host/render/page.hpp"
-#include "host/run/json.hpp"
 
 namespace warmstart::python {
 namespace {

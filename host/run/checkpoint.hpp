@@ -1,7 +1,7 @@
 // The checkpoint file, and the settings that a resumed run must share with it.
 #pragma once
 
-#include "host/run/config.hpp"
+#include "host/config/config.hpp"
 #include "host/runtime/archive.hpp"
 
 namespace warmstart {

@@ -1,8 +1,8 @@
 // The points of a [sweep] table. Keys go in alphabetical order, and the last changes fastest.
 #pragma once
 
-#include "host/run/config.hpp"
-#include "host/run/json.hpp"
+#include "host/config/config.hpp"
+#include "host/config/json.hpp"
 
 namespace warmstart {
 

@@ -1,10 +1,10 @@
 #include "host/run/job.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/config/examples.hpp"
 #include "host/models/mixture/integrand.hpp"
 #include "host/render/page.hpp"
 #include "host/run/checkpoint.hpp"
-#include "host/run/examples.hpp"
 #include "host/run/older_runs.hpp"
 #include "host/run/sweep.hpp"
 #include "host/runtime/backends.hpp"

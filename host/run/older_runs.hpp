@@ -3,8 +3,8 @@
 #pragma once
 
 #include <set>
+#include "host/config/json.hpp"
 #include "host/run/command.hpp"
-#include "host/run/json.hpp"
 
 namespace warmstart {
 

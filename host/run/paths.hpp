@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "host/run/config.hpp"
+#include "host/config/config.hpp"
 
 namespace warmstart {
 

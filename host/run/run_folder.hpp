@@ -2,9 +2,9 @@
 #pragma once
 
 #include <set>
+#include "host/config/config.hpp"
+#include "host/config/json.hpp"
 #include "host/io/files.hpp"
-#include "host/run/config.hpp"
-#include "host/run/json.hpp"
 
 namespace warmstart {
 

@@ -1,7 +1,7 @@
 // A caller's function that sees every step of training.
 #pragma once
 
-#include "host/run/json.hpp"
+#include "host/config/json.hpp"
 #include "warmstart/problem.hpp"
 
 namespace warmstart {

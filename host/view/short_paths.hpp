@@ -1,8 +1,8 @@
 // A report is for sharing, and the folders above a run's input files are no part of its result.
 #pragma once
 
-#include "host/run/json.hpp"
-#include "host/run/keys.hpp"
+#include "host/config/json.hpp"
+#include "host/config/keys.hpp"
 
 namespace warmstart::view {
 

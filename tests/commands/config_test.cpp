@@ -1,6 +1,6 @@
 // What the keys of an experiment file mean.
 #include "host/commands/hessian/command.hpp"
-#include "host/run/examples.hpp"
+#include "host/config/examples.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/scratch.hpp"

@@ -1,7 +1,7 @@
 // `converged` means that more steps would not help, and easy problems still get there soon.
 #include <gmock/gmock.h>
 
-#include "host/models/mixture/generate.hpp"
+#include "host/models/score/data.hpp"
 #include "host/runtime/parallel.hpp"
 #include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"

@@ -4,7 +4,7 @@
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/train.hpp"
-#include "host/models/nearest.hpp"
+#include "host/models/score/nearest.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/reference.hpp"

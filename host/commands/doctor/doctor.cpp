@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/config/json.hpp"
+#include "host/config/names.hpp"
 #include "host/estimate/options.hpp"
 #include "host/finetune/relu.hpp"
 #include "host/models/families.hpp"
 #include "host/models/mixture/assembly.hpp"
-#include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/run/json.hpp"
-#include "host/run/names.hpp"
+#include "host/models/score/data.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 

@@ -1,7 +1,7 @@
 // What a page or a summary shows of a learning curve: means, or medians where a mean has no bound.
 #pragma once
 
-#include "host/run/json.hpp"
+#include "host/config/json.hpp"
 
 namespace warmstart::view {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/run/matrix_config.hpp"
+#include "host/config/matrix_config.hpp"
 
 namespace warmstart {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/task_config.hpp"
+#include "host/config/matrix_config.hpp"
 #include "host/numerics/statistics.hpp"
-#include "host/run/matrix_config.hpp"
 
 namespace warmstart {
 

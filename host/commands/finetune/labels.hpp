@@ -1,8 +1,8 @@
 // Real labels, and how well a network predicts those that it never saw.
 #pragma once
 
-#include "host/run/config.hpp"
-#include "host/run/json.hpp"
+#include "host/config/config.hpp"
+#include "host/config/json.hpp"
 
 namespace warmstart {
 

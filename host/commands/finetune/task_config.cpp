@@ -2,11 +2,11 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/labels.hpp"
-#include "host/commands/held_out_config.hpp"
 #include "host/commands/problem_config.hpp"
+#include "host/config/held_out.hpp"
+#include "host/config/matrix_config.hpp"
 #include "host/finetune/teacher_fit.hpp"
 #include "host/numerics/random.hpp"
-#include "host/run/matrix_config.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {

@@ -1,9 +1,9 @@
 // [task] of a `finetune` file: the inputs, the teachers and the labels.
 #pragma once
 
+#include "host/config/config.hpp"
 #include "host/finetune/held_out.hpp"
 #include "host/finetune/task.hpp"
-#include "host/run/config.hpp"
 
 namespace warmstart {
 

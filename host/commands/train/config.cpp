@@ -2,12 +2,12 @@
 
 #include "host/bad_input.hpp"
 #include "host/commands/generate.hpp"
-#include "host/commands/held_out_config.hpp"
 #include "host/commands/saved_model.hpp"
 #include "host/commands/spectrum.hpp"
+#include "host/config/held_out.hpp"
+#include "host/config/matrix_config.hpp"
 #include "host/models/features/train.hpp"
 #include "host/models/mixture/train.hpp"
-#include "host/run/matrix_config.hpp"
 
 namespace warmstart {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "host/models/families.hpp"
 #include "host/models/features/model.hpp"
-#include "host/models/mixture/generate.hpp"
 #include "host/models/saved.hpp"
+#include "host/models/score/data.hpp"
 #include "host/run/watcher.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"

@@ -2,9 +2,9 @@
 
 #include <numbers>
 
-#include "host/models/level.hpp"
-#include "host/models/mixture/subspaces.hpp"
-#include "host/models/mixture/times.hpp"
+#include "host/models/score/level.hpp"
+#include "host/models/score/subspaces.hpp"
+#include "host/models/score/times.hpp"
 
 namespace warmstart {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
-#include "host/models/mixture/times.hpp"
 #include "host/models/mixture/validate.hpp"
-#include "host/models/reverse.hpp"
+#include "host/models/score/reverse.hpp"
+#include "host/models/score/times.hpp"
 #include "kernels/mixture.hpp"
 
 namespace warmstart {

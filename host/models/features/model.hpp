@@ -1,7 +1,7 @@
 // Random features on the host: their checks, their score and their sampler.
 #pragma once
 
-#include "host/models/level.hpp"
+#include "host/models/score/level.hpp"
 #include "host/numerics/linalg.hpp"
 #include "warmstart/sample.hpp"
 

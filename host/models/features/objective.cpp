@@ -1,8 +1,8 @@
 #include "host/models/features/objective.hpp"
 
 #include "host/estimate/options.hpp"
-#include "host/models/mixture/importance.hpp"
 #include "host/models/mixture/warnings.hpp"
+#include "host/models/score/importance.hpp"
 
 namespace warmstart {
 

@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "host/estimate/doubts.hpp"
+#include "host/models/mixture/estimator/unseen.hpp"
 #include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/rounding.hpp"
-#include "host/models/mixture/unseen.hpp"
 
 namespace warmstart {
 

@@ -1,7 +1,7 @@
 // The formulas are in docs/methods.md; the layout of the moments is kernels::SumLayout.
 #include "host/models/mixture/assembly.hpp"
 
-#include "host/models/mixture/union_assembly.hpp"
+#include "host/models/mixture/union/assembly.hpp"
 
 namespace warmstart {
 namespace {

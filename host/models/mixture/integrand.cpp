@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 #include "host/estimate/shared_sums.hpp"
-#include "host/models/mixture/control.hpp"
+#include "host/models/mixture/control/control.hpp"
 
 namespace warmstart {
 namespace {

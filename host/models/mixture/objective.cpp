@@ -2,10 +2,10 @@
 
 #include "host/estimate/options.hpp"
 #include "host/models/mixture/assembly.hpp"
-#include "host/models/mixture/control.hpp"
+#include "host/models/mixture/control/control.hpp"
 #include "host/models/mixture/directions.hpp"
+#include "host/models/mixture/exact/quadrature.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/models/mixture/quadrature.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {

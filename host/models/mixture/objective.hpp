@@ -3,7 +3,7 @@
 
 #include "host/estimate/spectrum.hpp"
 #include "host/models/mixture/analysis.hpp"
-#include "host/models/mixture/estimator.hpp"
+#include "host/models/mixture/estimator/estimator.hpp"
 #include "warmstart/objective.hpp"
 
 namespace warmstart {

@@ -3,10 +3,10 @@
 #include <mutex>
 
 #include "host/models/mixture/assembly.hpp"
-#include "host/models/mixture/control.hpp"
+#include "host/models/mixture/control/control.hpp"
 #include "host/models/mixture/directions.hpp"
-#include "host/models/mixture/estimator.hpp"
-#include "host/models/mixture/union_assembly.hpp"
+#include "host/models/mixture/estimator/estimator.hpp"
+#include "host/models/mixture/union/assembly.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "host/estimate/batches.hpp"
-#include "host/models/mixture/times.hpp"
+#include "host/models/score/times.hpp"
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart {

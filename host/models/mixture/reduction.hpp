@@ -1,8 +1,8 @@
 // The same problem in the few dimensions that matter, and the way back.
 #pragma once
 
-#include "host/models/mixture/frames.hpp"
-#include "host/models/parameters.hpp"
+#include "host/models/mixture/parameters.hpp"
+#include "host/models/score/frames.hpp"
 #include "warmstart/hessian.hpp"
 
 namespace warmstart {

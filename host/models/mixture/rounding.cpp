@@ -5,8 +5,8 @@
 
 #include "host/estimate/lanczos.hpp"
 #include "host/models/mixture/assembly.hpp"
-#include "host/models/mixture/control.hpp"
-#include "host/models/mixture/times.hpp"
+#include "host/models/mixture/control/control.hpp"
+#include "host/models/score/times.hpp"
 
 namespace warmstart {
 namespace {

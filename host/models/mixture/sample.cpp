@@ -1,10 +1,10 @@
 #include "host/models/mixture/sample.hpp"
 
-#include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/score.hpp"
-#include "host/models/mixture/times.hpp"
 #include "host/models/mixture/validate.hpp"
-#include "host/models/reverse.hpp"
+#include "host/models/score/data.hpp"
+#include "host/models/score/reverse.hpp"
+#include "host/models/score/times.hpp"
 
 namespace warmstart {
 namespace {

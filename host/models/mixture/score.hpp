@@ -1,8 +1,8 @@
 // A mixture's posterior and score at given points, on the CPU in float64.
 #pragma once
 
-#include "host/models/level.hpp"
-#include "host/models/mixture/frames.hpp"
+#include "host/models/score/frames.hpp"
+#include "host/models/score/level.hpp"
 
 namespace warmstart {
 

@@ -2,7 +2,7 @@
 // std::invalid_argument with a remedy.
 #pragma once
 
-#include "host/models/parameters.hpp"
+#include "host/models/mixture/parameters.hpp"
 #include "host/runtime/machine.hpp"
 #include "warmstart/hessian.hpp"
 

@@ -5,7 +5,7 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/options.hpp"
 #include "host/models/mixture/integrand.hpp"
-#include "host/models/mixture/times.hpp"
+#include "host/models/score/times.hpp"
 
 namespace warmstart {
 namespace {

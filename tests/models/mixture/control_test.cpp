@@ -1,15 +1,15 @@
 // The control variate and importance sampling: their means, their products and their rounding.
-#include "host/models/mixture/control.hpp"
+#include "host/models/mixture/control/control.hpp"
 
 #include <gmock/gmock.h>
 
+#include "host/config/names.hpp"
 #include "host/models/mixture/assembly.hpp"
-#include "host/models/mixture/importance.hpp"
+#include "host/models/mixture/exact/quadrature.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/models/mixture/quadrature.hpp"
 #include "host/models/mixture/train.hpp"
+#include "host/models/score/importance.hpp"
 #include "host/numerics/statistics.hpp"
-#include "host/run/names.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"

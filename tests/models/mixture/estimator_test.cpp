@@ -1,9 +1,9 @@
 // What a run chooses when it is given no keys.
 #include <gmock/gmock.h>
 
-#include "host/models/mixture/importance.hpp"
-#include "host/models/mixture/times.hpp"
 #include "host/models/open_loss.hpp"
+#include "host/models/score/importance.hpp"
+#include "host/models/score/times.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"

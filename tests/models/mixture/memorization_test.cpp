@@ -1,5 +1,5 @@
 // Reverse paths from given points, and the share of generated points that are memorised.
-#include "host/models/nearest.hpp"
+#include "host/models/score/nearest.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/program.hpp"

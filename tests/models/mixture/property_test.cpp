@@ -1,6 +1,6 @@
 // Properties that hold for every problem, on random ones.
 #include "host/models/mixture/assembly.hpp"
-#include "host/models/mixture/quadrature.hpp"
+#include "host/models/mixture/exact/quadrature.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/properties.hpp"

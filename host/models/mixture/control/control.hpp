@@ -1,0 +1,36 @@
+// The control variate on the host. The kernels subtract it from each sample, and its exact mean is
+// added back here.
+#pragma once
+
+#include "host/estimate/batches.hpp"
+#include "host/models/mixture/reduction.hpp"
+#include "host/models/score/times.hpp"
+
+namespace warmstart {
+
+/// kernels::Control::modes: for each centre, the model's and the teacher's nearest mode.
+std::vector<double> nearest_modes(const SampledProblem& sampled);
+
+/// What the mean needs of the data and the times. It holds at any point, for one estimator.
+class ControlMean {
+ public:
+  virtual ~ControlMean() = default;
+
+  /// The mean of what the job's kernels subtract, laid out as a job without a control sums.
+  [[nodiscard]] virtual Vector of(const kernels::Job& job) const = 0;
+
+  /// From the sums of a job with a control to those of the same job without it, with less noise.
+  [[nodiscard]] Batches restore(const kernels::Job& job, Batches sums) const;
+};
+
+/// A rule for the mean of w(t) f(t) times the control's share at t.
+std::vector<TimeNode> control_rule(const kernels::Job& job);
+
+/// Roughly the multiply-adds of one restore().
+double control_mean_work(const SampledProblem& sampled);
+
+/// Gives the problem these. A control whose coefficients are all 0 is none.
+void set_estimator(SampledProblem& sampled, kernels::Control control,
+                   kernels::Importance importance = {});
+
+}  // namespace warmstart
