@@ -24,8 +24,8 @@
 #include "host/finetune/relu.hpp"
 #include "host/models/mixture/control/control.hpp"
 #include "host/models/mixture/hessian.hpp"
-#include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
+#include "host/models/mixture/sums.hpp"
 #include "host/models/mixture/train.hpp"
 #include "host/models/open_loss.hpp"
 #include "host/numerics/random.hpp"
@@ -69,7 +69,7 @@ void whole_estimate(benchmark::State& state, kernels::Backend* backend, const Pr
 void sums_alone(benchmark::State& state, kernels::Backend* backend, const Workload& workload,
                 const std::string& variant) {
   Problem problem = workload.problem();
-  if (variant == "all") problem.model.free = Free::kAll;
+  if (variant == "all") problem.model.free.means = true;
   if (variant == "range" || variant == "control" || variant == "noise" || variant == "edm")
     problem.loss = kOnRange;
   if (variant == "noise") problem.loss.weighting = Weighting::kNoise;

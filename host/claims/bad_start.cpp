@@ -81,7 +81,7 @@ Claim gradient_is_small_near_zero(const Lab& lab) {
                    "<= 1e-5"};
     for (int i = 0; i <= 24; ++i) {  // the gradient is odd in m
       Problem problem = with_model_mean(paper(0.1, law), 0.005 * i * std::exp(kTime));
-      problem.model.free = Free::kAll;
+      problem.model.free.means = true;
       const Figure entry = gradient_entry("", lab.exact(problem), 2);
       largest.value = std::max(largest.value, std::abs(entry.value) * std::exp(kTime));
       largest.error = std::max(largest.error, entry.error * std::exp(kTime));
@@ -135,7 +135,7 @@ Claim joint_descent_stops_short(const Lab& lab) {
 
   // Where the path meets the valley depends on the step, so short steps follow the flow.
   Problem problem = paper(0.07);
-  problem.model.free = Free::kAll;
+  problem.model.free.means = true;
   const auto flow = [&](double step_size) {
     Descent descent;
     descent.steps = 5000;

@@ -1,9 +1,9 @@
 #include "host/commands/problem_config.hpp"
 
 #include "host/commands/saved_model.hpp"
-#include "host/models/features/model.hpp"
-#include "host/models/mixture/integrand.hpp"
+#include "host/models/score/integrand.hpp"
 #include "host/models/score/times.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -51,19 +51,6 @@ Keys point_tables() {
   return Keys{key::table("data", data_keys())} + model_tables({"terms", "closed_form"});
 }
 
-std::pair<double, double> read_times(const Section& table) {
-  const toml::node& t = *table.find("t");
-  const toml::array* range = t.as_array();
-  const bool pair = range != nullptr && range->size() == 2;
-  const std::optional<double> low = as_number(pair ? (*range)[0] : t);
-  const std::optional<double> high = as_number(pair ? (*range)[1] : t);
-  if (!low || !high)
-    throw table.wrong(
-        "t",
-        "a time such as 0.5, or a range such as [0.01, 2.0]; a list of times goes in loss.times");
-  return {*low, *high};
-}
-
 Loss read_loss(Section& root, Config& config, bool finite_data) {
   Section table = root.child("loss");
   Loss loss{finite_data ? LossKind::kDenoising : LossKind::kScore};
@@ -81,8 +68,7 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
     const std::vector<double> times =
         list->empty() ? std::vector<double>() : table.numbers("times");
     loss.listed = Vector::Map(times.data(), std::ssize(times));
-    if (table.has("t"))
-      config.warnings.emplace_back("loss.t has no effect beside a list of loss.times");
+    if (table.has("t")) warn(config.warnings, "loss.t has no effect beside a list of loss.times");
     table.erase("t");
   } else {
     if (table.has("times")) loss.times = table.choice("times", loss.times);
@@ -93,11 +79,10 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
        {std::pair{"log_mean", &loss.log_mean}, {"log_deviation", &loss.log_deviation}}) {
     if (loss.times == Times::kLogNormal || table.has(key)) *value = table.number(key, *value);
     if (loss.times != Times::kLogNormal && table.has(key))
-      config.warnings.push_back(
-          fmt::format(R"(loss.{} has no effect without loss.times = "log-normal")", key));
+      warn(config.warnings, R"(loss.{} has no effect without loss.times = "log-normal")", key);
   }
   if (loss.weighting != Weighting::kEdm && table.has("sigma_data"))
-    config.warnings.emplace_back(R"(loss.sigma_data has no effect without loss.weighting = "edm")");
+    warn(config.warnings, R"(loss.sigma_data has no effect without loss.weighting = "edm")");
   validate_times(loss);
   std::tie(loss.t_low, loss.t_high) = time_range(loss);
   return loss;
@@ -113,10 +98,7 @@ EstimateOptions read_estimate(Section& root, std::uint64_t samples) {
   options.method = table.choice("method", options.method);
   options.precision = table.choice("precision", options.precision);
   options.sampler = table.choice("sampler", options.sampler);
-  // Features keep one sampler through all their looks.
-  if (options.sampler == Sampler::kSobol ||
-      (options.sampler == Sampler::kAuto && has_features(root)))
-    samples = std::min(samples, kMostSobolSamples);
+  if (options.sampler == Sampler::kSobol) samples = std::min(samples, kMostSobolSamples);
   options.samples = read_samples(table, samples);
   options.seed = table.whole("seed", options.seed);
   options.control = flag_or_auto(table, "control");
@@ -129,28 +111,22 @@ PointExperiment read_point(Section& root, Config& config, std::uint64_t samples,
                            const Stopping& stop) {
   const kernels::SerialBlas serial;
   load_saved_model(config);
-  if (has_features(root) && !stop.any()) samples = kFeatureSamples;
-  PointExperiment experiment{{}, read_estimate(root, samples), {}};
+  PointExperiment experiment{
+      {}, read_estimate(root, keys_of(root).usual_samples(samples, false, stop.any()))};
   experiment.estimate.stop = stop;
   Problem& problem = experiment.problem;
   Dimensions dimensions;
   const DataRecipe data(root.child("data"), config, dimensions);
-  const ModelRecipe model(root, config, dimensions, &data);
+  const auto model = read_model(root, config, dimensions, &data);
   problem.loss = read_loss(root, config, data.finite());
   validate_settings(problem.loss, data.law, data.points != nullptr, experiment.estimate);
-  const ProblemSize size = checked_size(dimensions, &data, &model);
-  if (model.features) {
-    validate_feature_settings(experiment.estimate);
-  } else {
-    if (size.general) validate_general(model.settings.symmetric, experiment.estimate);
-    check_size(size, experiment.estimate, threads, false);
-  }
-  experiment.center = model.center;
-  problem.data = centred(data.make(dimensions), model.center);
+  model->check_estimate(model->checked_size(dimensions, &data), experiment.estimate, threads);
+  experiment.center = model->center;
+  problem.data = centred(data.make(dimensions), model->center);
   keep_resumed_loss(config, problem.data, problem.loss);
   root.child("loss").erase("kind");
   root.child("loss").ensure("kind", name_of(problem.loss.kind));
-  problem.model = model.make(dimensions, problem.data, 0, experiment.warnings);
+  problem.model = model->make(dimensions, problem.data, 0, config.warnings);
   return experiment;
 }
 

@@ -1,13 +1,10 @@
 // The tables that several commands share.
 #pragma once
 
-#include "host/commands/model_config.hpp"
 #include "host/config/json.hpp"
+#include "host/models/keys/families.hpp"
 
 namespace warmstart {
-
-/// The default of estimate.samples for one gradient.
-inline constexpr std::uint64_t kSamplesPerStep = 10'000;
 
 /// [model], [loss] and [estimate], to which a command adds.
 Keys model_tables(const Keys& more_estimate_keys);
@@ -17,9 +14,6 @@ Keys point_tables();
 
 /// Absent for "auto", which is the default.
 std::optional<bool> flag_or_auto(Section& table, std::string_view key);
-
-/// A time, or a range as its two ends.
-std::pair<double, double> read_times(const Section& table);
 
 /// [loss]. The default kind depends on the data, and is not stored.
 Loss read_loss(Section& root, Config& config, bool finite_data);
@@ -35,8 +29,7 @@ EstimateOptions read_estimate(Section& root, std::uint64_t samples);
 struct PointExperiment {
   Problem problem;
   EstimateOptions estimate;
-  std::vector<std::string> warnings;  // about what the file asked for
-  Vector center = {};                 // what model.center took from the points
+  Vector center = {};  // what model.center took from the points
 };
 
 PointExperiment read_point(Section& root, Config& config, std::uint64_t samples, int threads,

@@ -8,6 +8,7 @@
 #include "host/commands/problem_config.hpp"
 #include "host/config/matrix_config.hpp"
 #include "host/io/png.hpp"
+#include "host/numerics/statistics.hpp"
 
 namespace warmstart {
 
@@ -99,6 +100,20 @@ void add_picture(RunFolder& folder, const std::string& name, const MatrixView& s
     }
   }
   folder.add(name, [&](std::ostream& out) { io::write_png(out, pixels, across); });
+}
+
+/// Paths from one start are not independent, so each start counts as one trial. A single start has
+/// no others to vary over, and then its paths are the trials.
+void add_shares(Json& json, const Generated& generated, const SampleOptions& options) {
+  const Index starts = generated.starts > 0 ? generated.starts : options.count / options.paths;
+  if (generated.memorized) {
+    json["memorized"] =
+        to_json(share_interval(*generated.memorized, starts > 1 ? starts : options.count));
+    json["memorized"]["chance"] = to_json(generated.chance);
+  }
+  if (generated.same_mode)
+    json["same_mode"] =
+        to_json(share_interval(*generated.same_mode, starts > 1 ? starts : options.count / 2));
 }
 
 }  // namespace warmstart

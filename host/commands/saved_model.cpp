@@ -3,8 +3,6 @@
 #include "host/bad_input.hpp"
 #include "host/commands/train/config.hpp"
 #include "host/io/array.hpp"
-#include "host/models/features/model.hpp"
-#include "host/models/score/frames.hpp"
 #include "host/run/paths.hpp"
 #include "host/view/report.hpp"
 
@@ -21,20 +19,21 @@ class ModelReader {
         config_(parse_config(run.file(kConfigFile).value_or(""), kConfigFile)) {}
 
   WholeModel read() {
-    const bool features = files_.contains("readout.npy");
-    WholeModel whole{features ? read_features() : read_mixture(), matrix("center").reshaped()};
-    const bool older =
-        features ? whole.model.features->t_high == 0 : !run_.result.contains("files");
-    if (older) complete(whole);
+    Section root(config_.root, "", train_keys());
+    const FamilyKeys& keys = keys_of(root);
+    SavedArrays saved{prefix_,
+                      files_,
+                      [this](const std::string& name) { return required(name); },
+                      run_.result.at(phase_),
+                      root.child("model"),
+                      root.child(phase_ == "fewshot" ? "fewshot" : "model")};
+    WholeModel whole{keys.load(saved), saved.optional("center.npy").reshaped()};
+    if (!run_.result.contains("files") || keys.family().lacks_training(whole.model))
+      complete(keys.family(), whole);
     return whole;
   }
 
  private:
-  /// Empty if the run wrote no such file.
-  [[nodiscard]] Matrix matrix(const std::string& stem) const {
-    return files_.contains(stem + ".npy") ? required(stem + ".npy") : Matrix();
-  }
-
   [[nodiscard]] Matrix required(const std::string& name) const {
     std::optional<std::string> bytes = run_.file(name);
     if (!bytes) throw bad_input("{} has gone from the run's folder", name);
@@ -43,55 +42,8 @@ class ModelReader {
                                [&](Index i, Index j) { return array.at(i, j); });
   }
 
-  Section settings(const char* table) {
-    return Section(config_.root, "", train_keys()).child(table);
-  }
-
-  Model read_features() {
-    Model model;
-    Features& features = model.features.emplace(
-        Features{.projection = required("projection.npy"),
-                 .readout = required(prefix_ + "readout.npy"),
-                 .activation = settings("model").choice("activation", Activation::kRelu),
-                 .embedding = matrix("embedding"),
-                 .noisy_data = matrix(prefix_ + "noisy_data")});
-    if (const Json& t = at(run_.result, phase_ + ".t"); t.is_array())
-      std::tie(features.t_low, features.t_high) = t.get<std::pair<double, double>>();
-    return model;
-  }
-
-  [[nodiscard]] Piece read_piece(const std::string& suffix) const {
-    Piece piece{required(prefix_ + "basis" + suffix + ".npy"),
-                required(prefix_ + "means" + suffix + ".npy"),
-                matrix(prefix_ + "weights" + suffix).reshaped(),
-                {}};
-    const Matrix factors = matrix(prefix_ + "factors" + suffix);
-    const Index d = piece.basis.cols();
-    for (const auto row : factors.rowwise())
-      piece.factors.push_back(unflatten(Vector(row).data(), d, row.size() / d));
-    return piece;
-  }
-
-  /// Pretraining frees the basis and the means of any model, so only the later phase says what
-  /// this one has free.
-  Model read_mixture() {
-    std::vector<Piece> pieces;
-    while (files_.contains(fmt::format("basis_{}.npy", pieces.size())))
-      pieces.push_back(read_piece(fmt::format("_{}", pieces.size())));
-    const bool listed = !pieces.empty();
-    if (!listed) pieces.push_back(read_piece(""));
-    Model model;
-    assemble(std::move(pieces), listed, model);
-    Section table = settings("model");
-    model.symmetric = table.flag("symmetric", false);
-    model.constraint = table.choice("constraint", Constraint::kNone);
-    Section last = phase_ == "fewshot" ? settings("fewshot") : table;
-    set_free(model, read_free(last, {.basis = true}));
-    return model;
-  }
-
   /// Earlier releases saved some parts in the settings alone.
-  void complete(WholeModel& whole) {
+  void complete(const Family& family, WholeModel& whole) {
     config_.began_in_format_1 = true;
     for_each_path(config_.root, train_keys(),
                   [&](const std::string& /*key*/, const std::string& name) {
@@ -101,8 +53,8 @@ class ModelReader {
     const TrainExperiment experiment = load_train_experiment(config_, 1);
     const Phase& phase = experiment.phase(phase_);
     whole.center = experiment.offset;
-    if (std::optional<Features>& features = whole.model.features)
-      return note_training(*features, phase.data, phase.loss, experiment.estimate.seed);
+    if (family.lacks_training(whole.model))
+      return family.note_training(whole.model, phase.data, phase.loss, experiment.estimate.seed);
     whole.model.weights = experiment.model(0, 0, config_.warnings).weights;
   }
 
@@ -140,42 +92,11 @@ toml::table model_table(const WholeModel& whole, const std::string& mark, Config
     config.arrays[name] = std::make_shared<Matrix>(std::move(values));
     table.insert(key, name);
   };
-  const Model& model = whole.model;
+  const FamilyKeys& keys = keys_of(whole.model);
   toml::table table;
+  if (&keys != families_with_keys()[0]) table.insert("family", keys.name());
   add(table, "center", whole.center);
-  if (const std::optional<Features>& features = model.features) {
-    table.insert("family", "features");
-    table.insert("activation", name_of(features->activation));
-    add(table, "projection", features->projection);
-    add(table, "readout", features->readout);
-    add(table, "embedding", features->embedding);
-    table.insert("embedding", "none");
-    add(table, "noisy_data", features->noisy_data);
-    if (features->t_high > 0) table.insert("t", toml::array{features->t_low, features->t_high});
-    return table;
-  }
-  const auto add_piece = [&](toml::table& own, const Piece& piece) {
-    add(own, "basis", piece.basis);
-    add(own, "means", piece.means);
-    // Without weights, it would take those of its next data.
-    const Index modes = model.symmetric ? 2 : piece.means.rows();
-    add(own, "weights", piece.weights.size() > 0 ? piece.weights : Vector::Ones(modes));
-    if (!piece.factors.empty())
-      add(own, "factors",
-          unflatten(flatten(piece.factors).data(), modes * piece.basis.cols(),
-                    piece.factors[0].cols()));
-  };
-  if (model.subspaces.size() > 1) {
-    toml::array subspaces;
-    for (const Part& part : parts_of(model))
-      add_piece(subspaces.emplace_back<toml::table>(), piece_of(model, part));
-    table.insert("subspaces", std::move(subspaces));
-  } else {
-    add_piece(table, {model.basis, model.means, model.weights, model.factors});
-  }
-  if (model.symmetric) table.insert("symmetric", true);
-  table.insert("constraint", name_of(model.constraint));
-  ensure_free(table, free_blocks(model));
+  keys.write_table(whole.model, table, add);
   return table;
 }
 

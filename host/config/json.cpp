@@ -59,12 +59,6 @@ std::string csv_line(const Json& cells) {
   return line;
 }
 
-void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more) {
-  for (const std::string& warning : more) {
-    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
-  }
-}
-
 const Json& at(const Json& json, std::string_view name) {
   static const Json null;
   if (name.empty()) return json;

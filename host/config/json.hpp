@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 #include "host/runtime/archive.hpp"
+#include "host/warn.hpp"
 #include "warmstart/estimate.hpp"
 
 namespace warmstart {
@@ -34,9 +35,6 @@ void for_each_leaf(const Json& json,
 /// One line of a CSV file. Null is an empty cell. A string that a spreadsheet would take for a
 /// formula gets an apostrophe in front.
 std::string csv_line(const Json& cells);
-
-/// Appends those that are new.
-void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more);
 
 /// By dotted name. What is missing is null, NaN or empty.
 const Json& at(const Json& json, std::string_view name);

@@ -8,6 +8,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/runtime/machine.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -49,8 +50,7 @@ io::Array load(Config& config, const std::string& path, const std::string& key,
   }
   // Text can take five times its size while it is parsed.
   io::Array array = io::read_array(config.folder / path, layout, available_memory() / 5);
-  for (const std::string& warning : array.warnings)
-    config.warnings.push_back(fmt::format("{}: {}", key, warning));
+  for (const std::string& warning : array.warnings) warn(config.warnings, "{}: {}", key, warning);
   return array;
 } catch (const std::invalid_argument& error) {
   throw bad_input("{}: {}", key, error.what());

@@ -13,7 +13,6 @@ inline Names names_of(Stop /*tag*/) {
 }
 inline Names names_of(OptimizerKind /*tag*/) { return {"gd", "momentum", "adam"}; }
 inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }
-inline Names names_of(Free /*tag*/) { return {"basis", "all", "means"}; }
 inline Names names_of(Activation /*tag*/) { return {"relu", "tanh"}; }
 inline Names names_of(Constraint /*tag*/) { return {"none", "orthonormal"}; }
 inline Names names_of(LossKind /*tag*/) { return {"score", "denoising", "teacher"}; }

@@ -1,6 +1,7 @@
 #include "host/estimate/doubts.hpp"
 
 #include <fmt/format.h>
+#include "host/estimate/batches.hpp"
 #include "host/estimate/bracket.hpp"
 #include "host/estimate/radius.hpp"
 #include "host/estimate/stopping.hpp"
@@ -77,21 +78,30 @@ void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, Roundi
 
 void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result,
                            const char* to_double) {
-  const auto add = [&](const std::string& text) {
-    if (!text.empty()) result.warnings.push_back(text);
-  };
-  add(rounding_warning(doubts, result, enough, to_double));
+  Warnings& warnings = result.warnings;
+  warn(warnings, "{}", rounding_warning(doubts, result, enough, to_double));
   if (result.matrix_free && !result.matrix_free->converged) {
-    add("Lanczos did not converge at every end, which leaves an interval open on that side; raise "
-        "spectrum.products or spectrum.tolerance");
+    warn(warnings,
+         "Lanczos did not converge at every end, which leaves an interval open on that side; raise "
+         "spectrum.products or spectrum.tolerance");
   }
   if (const Interval smallest = smallest_without_symmetry(result);
       verdict_of(smallest) == Verdict::kUnresolved && smallest.low &&
-      result.method != Method::kExact && !doubts.sign && !doubts.residual) {
-    add("sampling error, not rounding, leaves the sign of the smallest eigenvalue open; raise "
-        "estimate.samples");
+      result.method != Method::kExact && !doubts.sign && !doubts.residual && !doubts.no_verdict) {
+    warn(warnings,
+         "sampling error, not rounding, leaves the sign of the smallest eigenvalue open; raise "
+         "estimate.samples");
   }
-  if (result.stopped) add(stopping_warning(*result.stopped, result.precision, to_double));
+  if (result.stopped)
+    warn(warnings, "{}", stopping_warning(*result.stopped, result.precision, to_double));
+}
+
+void warn_of_few_samples(std::uint64_t samples, Warnings& warnings) {
+  if (samples >= kFewestSamples) return;
+  warn(warnings,
+       "{} samples are too few for an interval or a standard error; raise estimate.samples to "
+       "1000 or more",
+       samples);
 }
 
 }  // namespace warmstart

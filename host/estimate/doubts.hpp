@@ -1,6 +1,7 @@
 // What rounding and sampling leave open in a Hessian's result, and the warnings that say so.
 #pragma once
 
+#include "host/warn.hpp"
 #include "warmstart/objective.hpp"
 
 namespace warmstart {
@@ -12,8 +13,9 @@ inline constexpr const char* kUseDouble = "use estimate.precision = \"double\"";
 struct RoundingDoubts {
   bool sign = false;  // of the smallest eigenvalue
   bool loss = false;
-  bool smallest = false;  // its digits
-  bool residual = false;  // Lanczos's hides the sign, which no other precision would mend
+  bool smallest = false;    // its digits
+  bool residual = false;    // Lanczos's hides the sign, which no other precision would mend
+  bool no_verdict = false;  // the model withholds it, whatever the interval
 
   [[nodiscard]] bool any() const { return sign || loss || smallest; }
 };
@@ -32,5 +34,8 @@ void add_modulo_symmetry(const Matrix& normals, const Matrix& symmetries, Roundi
 /// if the model has warned of too few samples. `to_double` is the remedy for float32.
 void add_estimate_warnings(const RoundingDoubts& doubts, bool enough, HessianResult& result,
                            const char* to_double = kUseDouble);
+
+/// Warns if they are too few for an interval.
+void warn_of_few_samples(std::uint64_t samples, Warnings& warnings);
 
 }  // namespace warmstart

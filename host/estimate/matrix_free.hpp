@@ -13,6 +13,8 @@ struct MatrixFreePlan {
   std::int64_t trace_probes = 0;               // if more than the density has
   Objective::Products without_quotients = {};  // on the draws last evaluated, if that is cheaper
 
+  bool no_verdict = false;  // the model's products lack some of its curvature
+
   /// Another value gives other random vectors, so that no checkpoint's products are replayed.
   std::uint64_t probe_stream = 0;
 

@@ -10,6 +10,7 @@
 #include "host/estimate/skew.hpp"
 #include "host/numerics/random.hpp"
 #include "host/runtime/machine.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -137,9 +138,9 @@ std::vector<std::string> prepare_own_model(Objective& objective, const Vector& p
         "key() in every call");
   }
   if (at.loss_error == 0 && at.gradient_error.isZero(0) && !at.gradient.isZero(0)) {
-    warnings.emplace_back(
-        "every batch gave the same values, so the errors allow for no sampling; unless the loss "
-        "has no noise, seed each batch with its key()");
+    warn(warnings,
+         "every batch gave the same values, so the errors allow for no sampling; unless the loss "
+         "has no noise, seed each batch with its key()");
   }
   compare_with_differences(objective, point, draws, at);
   return warnings;
@@ -171,14 +172,15 @@ HessianResult analyze_own_model(Objective& objective, const Vector& point,
   const double residual = result.hessian.eigenvalues.front().residual.value_or(0);
   doubts.residual = verdict_of(smallest) == Verdict::kUnresolved && smallest.low && !doubts.sign &&
                     residual > (smallest.value - *smallest.low) / 2;
+  doubts.no_verdict = plan.no_verdict;
   add_estimate_warnings(doubts, true, result, to_double);
   if (const auto& stopped = result.stopped;
       doubts.residual ||
       (stopped && stopped->reason >= StopReason::kSeconds &&
        estimate.stop.quantity == Quantity::kSmallest && residual > stopped->error / 4)) {
-    result.warnings.emplace_back(
-        "Lanczos's residual is much of the interval, and more samples do not shrink it; lower "
-        "spectrum.tolerance");
+    warn(result.warnings,
+         "Lanczos's residual is much of the interval, and more samples do not shrink it; lower "
+         "spectrum.tolerance");
   }
   return result;
 }

@@ -4,6 +4,7 @@
 #include "host/bad_input.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/text_table.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart::io {
 namespace {
@@ -91,9 +92,8 @@ Array parse_text(std::string bytes, const std::string& name, const TextLayout& l
     return row.number > table.rows[0].number && row.number < table.rows.back().number;
   });
   if (inside != table.hollow.end()) {
-    array.warnings.push_back(
-        fmt::format("{}, line {}: a row without values was left out; remove it, or fill it in",
-                    name, inside->number));
+    warn(array.warnings, "{}, line {}: a row without values was left out; remove it, or fill it in",
+         name, inside->number);
   }
   return array;
 }

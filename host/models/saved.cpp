@@ -1,36 +1,12 @@
 #include "host/models/saved.hpp"
 
+#include "host/models/families.hpp"
 #include "host/training/history.hpp"
 
 namespace warmstart {
 
-void keep(Archive& archive, Subspace& subspace) {
-  archive("latent_dim", subspace.latent_dim);
-  archive("modes", subspace.modes);
-}
-
-void keep(Archive& archive, Features& features) {
-  archive("projection", features.projection);
-  archive("readout", features.readout);
-  archive("activation", features.activation);
-  archive("embedding", features.embedding);
-  archive.if_present("t_low", features.t_low);
-  archive.if_present("t_high", features.t_high);
-  archive.if_present("noisy_data", features.noisy_data);
-}
-
 void keep(Archive& archive, Model& model) {
-  archive("basis", model.basis);
-  archive("means", model.means);
-  archive("weights", model.weights);
-  archive("symmetric", model.symmetric);
-  archive("free", model.free);
-  archive("constraint", model.constraint);
-  archive.if_present("subspaces", model.subspaces);
-  archive.if_present("factors", model.factors);
-  archive.if_present("free_factors", model.free_factors);
-  archive.if_present("free_weights", model.free_weights);
-  archive.if_present("features", model.features);
+  for (const Family* family : families()) family->keep(archive, model);
 }
 
 void keep(Archive& archive, Measured& measured) {

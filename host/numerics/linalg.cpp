@@ -217,4 +217,11 @@ Matrix principal_directions(Matrix points, Index count) {
   return directions;
 }
 
+Matrix squared_distances(const MatrixView& a, const MatrixView& b) {
+  Matrix result = -2 * outer(a, b);
+  result.colwise() += a.rowwise().squaredNorm();
+  result.rowwise() += b.rowwise().squaredNorm().transpose();
+  return result.cwiseMax(0);
+}
+
 }  // namespace warmstart

@@ -82,4 +82,7 @@ double orthonormality_error(const Matrix& m);
 /// Has fewer than `count` columns if the points vary in fewer directions.
 Matrix principal_directions(Matrix points, Index count);
 
+/// Between every row of a and every row of b.
+Matrix squared_distances(const MatrixView& a, const MatrixView& b);
+
 }  // namespace warmstart

@@ -5,7 +5,6 @@
 
 #include "host/commands/problem_config.hpp"
 #include "host/models/families.hpp"
-#include "host/models/open_loss.hpp"
 #include "host/python/bindings.hpp"
 #include "host/run/job.hpp"
 
@@ -30,11 +29,10 @@ class SharedLoss {
     samples = experiment.estimate.samples;
     seed = experiment.estimate.seed;
     center = experiment.center;
-    loss_.emplace(
+    loss_ = keys_of(root).family().open_loss(
         workers_for(experiment.estimate, {.backend = backend_choice(backend), .threads = threads}),
         experiment.problem, experiment.estimate, threads);
-    warnings = experiment.warnings;
-    merge_warnings(warnings, config.warnings);
+    warnings = config.warnings;
   }
 
   /// Runs call(loss, draws) without the GIL. A long one looks out for Ctrl-C.
@@ -60,7 +58,7 @@ class SharedLoss {
   std::vector<std::string> warnings;
 
  private:
-  std::optional<OpenLoss> loss_;
+  std::unique_ptr<OpenLoss> loss_;
   std::mutex mutex_;
   Stopwatch since_look_;
 };
@@ -75,9 +73,9 @@ Table score(const Settings& settings, const Arrays& arrays, const Array& x, cons
     load_saved_model(config);
     Section root(config.root, "", score_keys());
     Dimensions dimensions;
-    const ModelRecipe recipe(root, config, dimensions, nullptr);
-    checked_size(dimensions, nullptr, &recipe);
-    scores = model_score(recipe.make(dimensions, {}, 0, config.warnings), recipe.center,
+    const auto recipe = read_model(root, config, dimensions, nullptr);
+    recipe->checked_size(dimensions, nullptr);
+    scores = model_score(recipe->make(dimensions, {}, 0, config.warnings), recipe->center,
                          matrix_of(x), matrix_of(t));
   }
   return by_rows(scores);

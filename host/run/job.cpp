@@ -2,7 +2,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/config/examples.hpp"
-#include "host/models/mixture/integrand.hpp"
+#include "host/models/score/integrand.hpp"
 #include "host/render/page.hpp"
 #include "host/run/checkpoint.hpp"
 #include "host/run/older_runs.hpp"

@@ -8,6 +8,7 @@
 #include "host/training/curvature.hpp"
 #include "host/training/history.hpp"
 #include "host/training/stepper.hpp"
+#include "host/warn.hpp"
 #include "kernels/blas.hpp"
 
 namespace warmstart {
@@ -73,21 +74,21 @@ void add_ending_warnings(const DescentContext& context, const Stepper& stepper,
   const bool at_floor =
       state.stop == Stop::kNoise || (state.stop == Stop::kSteps && state.floor.reached());
   if (at_floor)
-    warnings.push_back(
-        noise_warning(state.at, context.estimate.samples, context.descent.tolerance));
+    warn(warnings, "{}",
+         noise_warning(state.at, context.estimate.samples, context.descent.tolerance));
   if (state.stop == Stop::kRounding && context.objective.precision() == Precision::kMixed) {
-    warnings.emplace_back(
-        "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
+    warn(warnings,
+         "rounding stopped the descent above its tolerance; use estimate.precision = \"double\"");
   } else if (state.stop == Stop::kRounding &&
              state.at.gradient.norm() > context.descent.tolerance.value_or(INFINITY)) {
-    warnings.emplace_back(
-        "the descent stopped above its tolerance, which is finer than float64 or quadrature "
-        "resolves");
+    warn(warnings,
+         "the descent stopped above its tolerance, which is finer than float64 or quadrature "
+         "resolves");
   }
   if (state.stop >= Stop::kSteps && !at_floor) return;
   if (std::string text = saddle_warning(context, state.point, state.at, stepper.scale());
       !text.empty())
-    warnings.push_back(std::move(text));
+    warn(warnings, "{}", text);
 }
 
 }  // namespace
@@ -193,7 +194,7 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
   }
   add_ending_warnings(context, stepper, result.warnings);
   if (std::string text = instability_warning(descent, stepper); !text.empty()) {
-    result.warnings.push_back(std::move(text));
+    warn(result.warnings, "{}", text);
     result.rate.fitted = result.rate.predicted = std::nullopt;
   }
   result.seconds = clock.seconds();

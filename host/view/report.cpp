@@ -8,6 +8,7 @@
 #include "host/view/parts.hpp"
 #include "host/view/short_paths.hpp"
 #include "host/view/sweep_page.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart::view {
 namespace {
@@ -50,9 +51,9 @@ Page make_page(const Command& command, const SavedRun& run) {
   page.command = fmt::format("warmstart {} {}", command.name, kConfigFile);
   // A settings file that an editor has saved in another encoding must not spoil the page.
   page.settings = Json::parse(json_text(paths.text(settings)));
-  if (run.result.contains("failure")) page.warnings.push_back(text(run.result, "failure"));
+  if (run.result.contains("failure")) warn(page.warnings, "{}", text(run.result, "failure"));
   for (const Json& warning : at(run.result, "warnings"))
-    page.warnings.push_back(paths.text(text(warning)));
+    warn(page.warnings, "{}", paths.text(text(warning)));
   if (points.empty()) {
     view.page(run, page);
   } else if (view.sweep_page != nullptr) {

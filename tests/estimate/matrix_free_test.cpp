@@ -14,7 +14,7 @@ namespace {
 
 std::vector<Problem> every_kind_of_hessian() {
   std::vector<Problem> problems(6, with_free_means(mixture(6, 3, 4)));
-  problems[0].model.free = Free::kBasis;
+  problems[0].model.free.means = false;
   problems[1].model.weights = Vector{{1, 0, 2, 3}};
   problems[1].data.law = Law::kSubspace;
   problems[2].model.symmetric = true;

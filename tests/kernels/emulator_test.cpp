@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "host/estimate/batches.hpp"
-#include "host/models/mixture/integrand.hpp"
+#include "host/models/mixture/sums.hpp"
 #include "tests/emulator/tensor_core.hpp"
 #include "tests/emulator/traffic.hpp"
 #include "tests/support/backends.hpp"

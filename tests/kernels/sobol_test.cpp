@@ -2,8 +2,8 @@
 #include <bit>
 
 #include "host/estimate/batches.hpp"
-#include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
+#include "host/models/mixture/sums.hpp"
 #include "kernels/math/plan.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/coverage.hpp"

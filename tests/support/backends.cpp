@@ -41,12 +41,14 @@ void EveryDevice::SetUp() {
 
 HessianResult EveryDevice::estimate(const Problem& problem, std::uint64_t samples,
                                     Precision precision, Method method, std::uint64_t seed) {
-  return hessian_any(*backend_, problem,
-                     plain({.method = method,
-                            .precision = precision,
-                            .samples = samples,
-                            .seed = seed,
-                            .closed_form = false}));
+  return family_of(problem.model)
+      .hessian(*backend_, problem,
+               plain({.method = method,
+                      .precision = precision,
+                      .samples = samples,
+                      .seed = seed,
+                      .closed_form = false}),
+               {});
 }
 
 HessianResult on_cpu(const Problem& problem, const EstimateOptions& options) {

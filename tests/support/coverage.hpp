@@ -23,7 +23,8 @@ inline std::vector<HessianResult> over_seeds(const Problem& problem, const Estim
   parallel_for(seeds, 2, [&](int seed) {
     EstimateOptions own = options;
     own.seed = seed;
-    results[seed] = hessian_any(*kernels::make_cpu_backend(1), problem, own, {.threads = 1});
+    results[seed] = family_of(problem.model)
+                        .hessian(*kernels::make_cpu_backend(1), problem, own, {.threads = 1});
   });
   return results;
 }

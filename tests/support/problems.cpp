@@ -33,7 +33,7 @@ Problem at_time(Problem problem, double t) {
 }
 
 Problem with_free_means(Problem problem) {
-  problem.model.free = Free::kAll;
+  problem.model.free.means = true;
   return problem;
 }
 

@@ -101,7 +101,7 @@ Number mean_loss(const Model& model, const std::vector<Number>& p,
 }
 
 Derivatives sized_for(const Model& model) {
-  const Index n = model.basis.size() + (model.free == Free::kAll ? model.means.size() : 0);
+  const Index n = model.basis.size() + (model.free.means ? model.means.size() : 0);
   return {0, Vector(n), Matrix(n, n), Matrix(n, n)};
 }
 

@@ -39,7 +39,7 @@ Problem random_problem(std::uint64_t seed) {
                      gaussian(modes, latent, random),
                      {},
                      false,
-                     Free::kAll};
+                     FreeBlocks{true, true}};
   }
   return problem;
 }

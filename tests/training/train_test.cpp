@@ -33,7 +33,7 @@ Problem two_modes_on_a_line(double model_mean) {
 
 TEST_P(EveryBackend, StepsFollowTheReferenceGradient) {
   for (const bool fresh : {true, false}) {
-    for (const Free free : {Free::kBasis, Free::kAll}) {
+    for (const FreeBlocks free : {FreeBlocks{true}, FreeBlocks{true, true}}) {
       Problem problem = mixture(5, 2, 3);
       problem.model.free = free;
       problem.loss = {LossKind::kDenoising, 0.3, 1};
@@ -52,8 +52,7 @@ TEST_P(EveryBackend, StepsFollowTheReferenceGradient) {
             problem, reference::draw(problem, 5, fresh ? 70 * step : 0, 70));
         EXPECT_NEAR(result.history[step].loss, at.loss, 1e-8);
         problem.model.basis -= 0.01 * unflatten(at.gradient.data(), 5, 2);
-        if (free == Free::kAll)
-          problem.model.means -= 0.03 * unflatten(at.gradient.data() + 10, 3, 2);
+        if (free.means) problem.model.means -= 0.03 * unflatten(at.gradient.data() + 10, 3, 2);
       }
       EXPECT_TRUE(near(result.model.basis, problem.model.basis, 1e-8));
       EXPECT_TRUE(near(result.model.means, problem.model.means, 1e-8));
@@ -272,7 +271,8 @@ TEST(Measures, NearestDistanceIsAMeanOverRows) {
 TEST(Train, ADescentOutlivesAHessianThatQuadratureCannotAfford) {
   Problem problem = one_gaussian(0.9, 1, 1);
   problem.data.latents = Vector::LinSpaced(4000, -1, 1);
-  problem.model = {Matrix{{0.9}}, Vector::LinSpaced(1000, -0.5, 0.5), {}, false, Free::kAll};
+  problem.model = {
+      Matrix{{0.9}}, Vector::LinSpaced(1000, -0.5, 0.5), {}, false, FreeBlocks{true, true}};
   const TrainResult result = train_exactly(at_time(problem, 0.5), fixed_steps(1, 0.01));
   EXPECT_EQ(result.steps(), 1);
   EXPECT_FALSE(result.rate.predicted.has_value());

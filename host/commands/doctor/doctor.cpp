@@ -46,7 +46,7 @@ double one_gaussian_error(kernels::Backend& backend, const EstimateOptions& opti
   return (eigenvalues(result.dense(result.hessian)) - wanted).cwiseAbs().maxCoeff() / 8;
 }
 
-Problem two_modes(Index dim, Index latent, Free free) {
+Problem two_modes(Index dim, Index latent, FreeBlocks free) {
   Problem problem;
   problem.data.basis = random_orthonormal(dim, latent, 0, Purpose::kDataBasis);
   problem.data.means = problem.model.means = random_normal(2, latent, 0, Purpose::kDataMeans);
@@ -58,11 +58,11 @@ Problem two_modes(Index dim, Index latent, Free free) {
 
 /// A line and a plane, with every block free.
 Problem small_union() {
-  Problem problem = two_modes(6, 3, Free::kAll);
+  Problem problem = two_modes(6, 3, FreeBlocks{true, true});
   problem.data.subspaces = problem.model.subspaces = {{1, 1}, {2, 1}};
   problem.data.means = problem.model.means = Matrix{{1, 0, 0}, {0, -1, 0.5}};
   problem.data.factors = problem.model.factors = {Matrix{{0.5}}, Matrix{{1}, {-0.5}}};
-  problem.model.free_factors = problem.model.free_weights = true;
+  problem.model.free.factors = problem.model.free.weights = true;
   return problem;
 }
 
@@ -78,15 +78,15 @@ Problem small_features() {
 /// Every fused kernel, each d that has its own stages, and every kind of model, data, loss and
 /// time.
 std::vector<Problem> one_of_each_path() {
-  std::vector<Problem> problems{two_modes(7, 3, Free::kAll),
-                                two_modes(1, 1, Free::kBasis),
-                                two_modes(2, 1, Free::kBasis),
-                                two_modes(2, 1, Free::kBasis),
-                                two_modes(4, 2, Free::kBasis),
-                                two_modes(8, 5, Free::kBasis),
-                                two_modes(20, 9, Free::kBasis),
-                                two_modes(16, 8, Free::kBasis),
-                                two_modes(18, 16, Free::kBasis),
+  std::vector<Problem> problems{two_modes(7, 3, FreeBlocks{true, true}),
+                                two_modes(1, 1, FreeBlocks{true}),
+                                two_modes(2, 1, FreeBlocks{true}),
+                                two_modes(2, 1, FreeBlocks{true}),
+                                two_modes(4, 2, FreeBlocks{true}),
+                                two_modes(8, 5, FreeBlocks{true}),
+                                two_modes(20, 9, FreeBlocks{true}),
+                                two_modes(16, 8, FreeBlocks{true}),
+                                two_modes(18, 16, FreeBlocks{true}),
                                 small_union(),
                                 small_features()};
   problems[1].data.law = Law::kSubspace;
@@ -131,7 +131,7 @@ double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precisio
   Vector errors(5);
   Index next = 0;
   for (const auto& size : {std::pair(1, 1), {2, 1}, {4, 2}, {8, 5}, {16, 8}}) {
-    SampledProblem sampled(two_modes(size.first, size.second, Free::kAll), Matrix());
+    SampledProblem sampled(two_modes(size.first, size.second, FreeBlocks{true, true}), Matrix());
     sampled.job.shape.hessian = false;
     const auto gradient = [&](kernels::Backend& on, bool wide) {
       sampled.job.double_precision = wide;
@@ -149,11 +149,13 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
                    std::vector<Check>& checks) {
   const auto dense = [&](kernels::Backend& on, const Problem& problem, Method method,
                          Precision precision) {
-    const HessianResult result = hessian_any(
-        on, problem,
-        plain(
-            {.method = method, .precision = precision, .samples = kSamples, .closed_form = false}),
-        run);
+    const HessianResult result = family_of(problem.model)
+                                     .hessian(on, problem,
+                                              plain({.method = method,
+                                                     .precision = precision,
+                                                     .samples = kSamples,
+                                                     .closed_form = false}),
+                                              run);
     return result.dense(result.hessian);
   };
   for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
@@ -169,14 +171,14 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
                                   .closed_form = false}),
                            run),
         kSamplingLimit);
-    const Problem all = two_modes(7, 3, Free::kAll);
+    const Problem all = two_modes(7, 3, FreeBlocks{true, true});
     add("two free modes against quadrature",
         distance(dense(backend, all, Method::kReduced, precision),
                  dense(backend, all, Method::kExact, Precision::kDouble)),
         kSamplingLimit);
-    Problem timed = two_modes(2, 1, Free::kBasis);
+    Problem timed = two_modes(2, 1, FreeBlocks{true});
     timed.loss = {.t_low = 0.02, .t_high = 2};
-    const HessianResult chosen = hessian_any(
+    const HessianResult chosen = hessian_on(
         backend, timed, {.precision = precision, .samples = kSamples, .closed_form = false}, run);
     add("the default estimator against quadrature",
         distance(chosen.dense(chosen.hessian),

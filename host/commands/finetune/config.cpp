@@ -5,6 +5,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/config/matrix_config.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -86,7 +87,7 @@ class Reader {
   void ignore(const Section& table, const Names& keys, const std::string& reason) {
     for (const std::string_view key : keys) {
       if (table.has(key))
-        experiment_.warnings.push_back(fmt::format("{} has no effect {}", table.path(key), reason));
+        warn(experiment_.warnings, "{} has no effect {}", table.path(key), reason);
     }
   }
 
@@ -229,9 +230,9 @@ class Reader {
     }
     experiment_.unit_inputs = unit_inputs();
     if (!experiment_.unit_inputs) {
-      experiment_.warnings.emplace_back(
-          "the bounds that assume inputs of unit length are null; task.normalize = true rescales "
-          "the inputs");
+      warn(experiment_.warnings,
+           "the bounds that assume inputs of unit length are null; task.normalize = true rescales "
+           "the inputs");
     }
     if (network_.has("weights") || network_.has("signs")) {
       read_neurons();
@@ -322,9 +323,9 @@ class Reader {
           "cannot stand for the inputs to pretrain on; give pretrain.inputs or task.covariance",
           experiment_.task.rows->rows(), experiment_.dim);
     }
-    experiment_.warnings.emplace_back(
-        "pretraining takes Gaussian inputs with the covariance of task.inputs; for real ones give "
-        "pretrain.inputs");
+    warn(experiment_.warnings,
+         "pretraining takes Gaussian inputs with the covariance of task.inputs; for real ones give "
+         "pretrain.inputs");
   }
 
   void read_held_out() {

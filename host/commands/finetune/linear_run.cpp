@@ -5,6 +5,7 @@
 #include "host/bad_input.hpp"
 #include "host/commands/finetune/repeat.hpp"
 #include "host/finetune/networks.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -66,9 +67,9 @@ Pretrained pretrain_layers(const FinetuneExperiment& experiment, const Repeat& r
                         {{"steps", schedule.steps}, {"step_size", end.step_size}, {"error", error}},
                         {}};
   if (error > 1e-3) {
-    pretrained.warnings.emplace_back(
-        "pretraining ended more than 0.1% from the source, where the theory starts; raise "
-        "pretrain.steps, network.init_scale or pretrain.count");
+    warn(pretrained.warnings,
+         "pretraining ended more than 0.1% from the source, where the theory starts; raise "
+         "pretrain.steps, network.init_scale or pretrain.count");
   }
   return pretrained;
 }
@@ -118,8 +119,8 @@ class LinearDraw {
               {"rank", fit_.basis.cols()},
               {"simulated", nullptr}};
     if (untrained_.empty() && (samples_risk() || experiment_.held_out_labels)) {
-      outcome_.warnings.push_back(std::string(kNoRowsLeft) +
-                                  (samples_risk() ? ", or give task.covariance" : ""));
+      warn(outcome_.warnings, "{}",
+           std::string(kNoRowsLeft) + (samples_risk() ? ", or give task.covariance" : ""));
     }
     const Vector limit = predict();
     if (!pretrained.result.is_null()) result["pretrain"] = pretrained.result;
@@ -203,10 +204,10 @@ class LinearDraw {
       theory["scale"] = scale;
       stalls_ = scale == 0 && free_layers > 1;
       if (stalls_) {
-        outcome_.warnings.emplace_back(
-            "the labels oppose the source, and two or more free layers stall at the zero "
-            "predictor; freeze all but the last layer to let the sign flip (a layer-wise run can "
-            "also escape through rounding)");
+        warn(outcome_.warnings,
+             "the labels oppose the source, and two or more free layers stall at the zero "
+             "predictor; freeze all but the last layer to let the sign flip (a layer-wise run can "
+             "also escape through rounding)");
       }
       return scale * source_;
     }
@@ -219,9 +220,9 @@ class LinearDraw {
     theory = describe(*limit);
     stalls_ = linear_.depth > 1 && finetune::stalls(fit_, source_);
     if (stalls_) {
-      outcome_.warnings.emplace_back(
-          "the labels oppose the source exactly, so the flow stalls at the zero predictor, a "
-          "saddle; any change in the source's direction avoids it");
+      warn(outcome_.warnings,
+           "the labels oppose the source exactly, so the flow stalls at the zero predictor, a "
+           "saddle; any change in the source's direction avoids it");
     }
     return *limit;
   }
@@ -259,11 +260,11 @@ class LinearDraw {
                       {"gap", (end.predictor - limit).norm() /
                                   std::max({limit.norm(), source_.norm(), 1e-300})}});
     if (converged || stalls_) return;
-    outcome_.warnings.emplace_back(
-        linear_.frozen > 0 && linear_.init == Init::kGaussian
-            ? "descent has not ended at the limit of frozen balanced layers; layers that are only "
-              "nearly balanced slowly leave it"
-            : "descent has not reached the limit that the theory describes; raise descent.steps");
+    warn(outcome_.warnings, "{}",
+         linear_.frozen > 0 && linear_.init == Init::kGaussian
+             ? "descent has not ended at the limit of frozen balanced layers; layers that are only "
+               "nearly balanced slowly leave it"
+             : "descent has not reached the limit that the theory describes; raise descent.steps");
   }
 
   /// Tells which risks are heavy-tailed over the draws of the sample, which few draws cannot show.

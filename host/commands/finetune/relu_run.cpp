@@ -7,6 +7,7 @@
 #include "host/commands/finetune/repeat.hpp"
 #include "host/estimate/lanczos.hpp"
 #include "host/finetune/ntk.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -151,8 +152,8 @@ class ReluRepeat {
     descent.run_to(schedule.steps, {}, reporter("pretraining", schedule));
     live_ = nullptr;
     if (descent.check_growth() || descent.residual() > 0.1 * descent.start) {
-      warnings_.emplace_back(
-          "pretraining has left more than a tenth of its residual; raise pretrain.steps");
+      warn(warnings_,
+           "pretraining has left more than a tenth of its residual; raise pretrain.steps");
     }
     network.add_moves(neurons_.weights);
     return {{"count", inputs.count},
@@ -297,7 +298,7 @@ class ReluRepeat {
           mean_over_rows("gain", bounded(stage.scratch_errors) - bounded(trained.errors)));
     }
     if (trained.errors.size() == 0 && (task_.target || experiment_.held_out_labels))
-      stage.outcome.warnings.emplace_back(kNoRowsLeft);
+      warn(stage.outcome.warnings, "{}", kNoRowsLeft);
     const finetune::Movement movement = network.movement();
     const Kernel& kernel = stage.kernel;
     const double end_gap = gap(network, stage);
@@ -319,13 +320,13 @@ class ReluRepeat {
           {"largest", movement.largest},
           {"largest_bound", if_unit_inputs(trained.forecast.move_bound(experiment_.width))}}}};
     if (end_gap > 0.1 * kernel.largest()) {
-      stage.outcome.warnings.emplace_back(
-          "H(t) is more than 10% from its infinite-width limit, so the forecast is rough; raise "
-          "network.width or network.init_scale");
+      warn(stage.outcome.warnings,
+           "H(t) is more than 10% from its infinite-width limit, so the forecast is rough; raise "
+           "network.width or network.init_scale");
     }
     if (!stage.shown) return;
     if (kernel.rank() < stage.sample.y.size())
-      stage.outcome.warnings.push_back(singular_warning(stage.sample.x));
+      warn(stage.outcome.warnings, "{}", singular_warning(stage.sample.x));
     network.add_moves(neurons_.weights);
     stage.outcome.vectors = {{"outputs.npy", network.outputs()}, {"signs.npy", neurons_.signs}};
     stage.outcome.matrices = {{"ntk.npy", kernel.matrix()}, {"ntk_final.npy", network.kernel()}};

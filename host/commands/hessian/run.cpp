@@ -3,7 +3,6 @@
 #include "host/commands/hessian/parts.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/commands/spectrum.hpp"
-#include "host/models/families.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -21,24 +20,10 @@ Json problem_json(const Problem& problem) {
       {"t", {problem.loss.t_low, problem.loss.t_high}},
       {"weighting", name_of(problem.loss.weighting)},
       {"times", problem.loss.times == Times::kListed ? "listed" : name_of(problem.loss.times)},
-      {"dim", dim_of(model)}};
-  if (model.features) {
-    json.update({{"family", "features"}, {"width", model.features->projection.rows()}});
-  } else {
-    json.update(
-        {{"latent_dim", model.basis.cols()}, {"modes", model.symmetric ? 2 : model.means.rows()}});
-  }
-  if (model.subspaces.size() > 1) json["subspaces"] = model.subspaces.size();
+      {"dim", keys_of(model).family().dim(model)}};
+  if (&keys_of(model) != families_with_keys()[0]) json["family"] = keys_of(model).name();
   json["points"] = problem.data.points.rows() + problem.data.latents.rows();
   return json;
-}
-
-/// The ends of the D highest eigenvalues of m E[phi phi'], in which form papers show them.
-Json upper_bulk_json(const Features& features, const std::vector<Eigenvalue>& eigenvalues) {
-  const Index width = features.projection.rows();
-  const Index first = std::max<Index>(width - features.projection.cols(), 0);
-  return {{"from", eigenvalues[first].value * real(width) / 2},
-          {"to", eigenvalues.back().value * real(width) / 2}};
 }
 
 Json hessian_json(const PointExperiment& experiment, const HessianResult& result) {
@@ -57,8 +42,7 @@ Json hessian_json(const PointExperiment& experiment, const HessianResult& result
                                {"verdict", name_of(rest->verdict)}};
   }
   json["largest"] = to_json(result.largest);
-  if (const auto& features = experiment.problem.model.features; features && !result.matrix_free)
-    json["upper_bulk"] = upper_bulk_json(*features, result.hessian.eigenvalues);
+  keys_of(experiment.problem.model).add_to_hessian(experiment.problem.model, result, json);
   add_ends(json, result.lowest, result.highest);
   if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
   if (result.stopped)
@@ -75,9 +59,7 @@ Json hessian_json(const PointExperiment& experiment, const HessianResult& result
     json["exact"] = {{"loss", exact->loss}, {"smallest", exact->smallest}, {"error", exact->error}};
     if (exact->eigenvalues.size() > 0) json["exact"]["largest"] = exact->eigenvalues.maxCoeff();
   }
-  std::vector<std::string> warnings = experiment.warnings;
-  merge_warnings(warnings, result.warnings);
-  json["warnings"] = warnings;
+  json["warnings"] = result.warnings;
   return json;
 }
 
@@ -87,12 +69,13 @@ FinishedRun run_hessian(Config config, const RunOptions& run) {
   PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
-  return {
-      .result = hessian_json(experiment, *result),
-      .config = std::move(config),
-      .files = [result](RunFolder& folder,
-                        const Json& /*result*/) { add_hessian_files(*result, folder); },
-      .product = any_product(result, std::move(experiment.problem), experiment.estimate, threads)};
+  const Family& family = keys_of(experiment.problem.model).family();
+  return {.result = hessian_json(experiment, *result),
+          .config = std::move(config),
+          .files = [result](RunFolder& folder,
+                            const Json& /*result*/) { add_hessian_files(*result, folder); },
+          .product =
+              family.product(result, std::move(experiment.problem), experiment.estimate, threads)};
 }
 
 }  // namespace

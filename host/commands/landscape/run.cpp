@@ -8,6 +8,7 @@
 #include "host/config/matrix_config.hpp"
 #include "host/estimate/radius.hpp"
 #include "host/models/mixture/directions.hpp"
+#include "host/models/mixture/family.hpp"
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/validate.hpp"
@@ -16,6 +17,7 @@
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -38,8 +40,8 @@ Names names_of(Vary /*tag*/) {
 /// the means.
 Matrix read_directions(Section& table, const char* key, Config& config, Model model) {
   const Index free = parameter_count(model);
-  const Index basis = free_blocks(model).basis ? model.basis.size() : free;
-  set_free(model, {.basis = true, .means = true});
+  const Index basis = model.free.basis ? model.basis.size() : free;
+  model.free = {.basis = true, .means = true};
   const Index both = parameter_count(model);
   Matrix given = *read_matrix(table, key, config);
   const auto fits = [&] {
@@ -104,10 +106,9 @@ class Explorer {
  public:
   Explorer(PointExperiment experiment, Section& root, Config& config)
       : experiment_(std::move(experiment)) {
-    if (experiment_.problem.model.features) {
-      throw bad_input(
-          R"(with model.family = "features" the loss is quadratic, so it has one Hessian and no landscape; run hessian)");
-    }
+    if (const FamilyKeys& keys = keys_of(root); &keys.family() != &mixture_family())
+      throw bad_input(R"(only a mixture has a landscape, and model.family is "{}"; run hessian)",
+                      keys.name());
     validate(experiment_.problem, experiment_.estimate);
     if (root.has("radius") || !root.has("scan")) read_radius(root, config);
     if (root.has("scan")) read_scan(root, config);
@@ -118,14 +119,14 @@ class Explorer {
     run_ = run;
     workers_ = workers_for(experiment_.estimate, run);
     const HessianResult centre = measure(experiment_.problem.model, experiment_.problem.loss.kind);
-    merge_warnings(experiment_.warnings, centre.warnings);
+    merge_warnings(warnings_, centre.warnings);
     Json result = run_json(centre, experiment_.estimate);
     result["smallest"] = to_json(smallest_without_symmetry(centre));
     result["verdict"] = name_of(verdict_without_symmetry(centre));
     if (directions.size() > 0) result["radius"] = radii(centre);
     if (!axes_.empty()) result["scan"] = scan();
     result["seconds"] = clock.seconds();
-    result["warnings"] = experiment_.warnings;
+    result["warnings"] = warnings_;
     return result;
   }
 
@@ -196,8 +197,7 @@ class Explorer {
     const Verdict start = verdict_without_symmetry(centre);
     const Problem& problem = experiment_.problem;
     if (start == Verdict::kUnresolved) {
-      experiment_.warnings.emplace_back(
-          "the verdict at the point itself is unresolved, so it has no radius");
+      warn(warnings_, "the verdict at the point itself is unresolved, so it has no radius");
     }
     Json each = Json::array();
     Radius least{search_.reach, {}};
@@ -265,6 +265,7 @@ class Explorer {
   }
 
   PointExperiment experiment_;
+  Warnings warnings_;
   RunOptions run_;
   std::optional<Workers> workers_;
   RadiusSearch search_;

@@ -1,13 +1,14 @@
 #include <cmath>
 
 #include "host/bad_input.hpp"
-#include "host/commands/generate.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/commands/sample/command.hpp"
 #include "host/commands/saved_model.hpp"
+#include "host/models/score/generate.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -33,15 +34,16 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
 
   Dimensions dimensions;
   std::optional<DataRecipe> data;
-  std::optional<ModelRecipe> model;
+  std::shared_ptr<const ModelRecipe> model;
   if (root.has("data") || from == Origin::kData) {
     data.emplace(root.child("data"), config, dimensions);
   }
   if (root.has("model") || from == Origin::kModel) {
-    model.emplace(root, config, dimensions, data ? &*data : nullptr);
+    model = read_model(root, config, dimensions, data ? &*data : nullptr);
   }
-  const ProblemSize size =
-      checked_size(dimensions, data ? &*data : nullptr, model ? &*model : nullptr);
+  const ProblemSize size = model ? model->checked_size(dimensions, data ? &*data : nullptr)
+                                 : data_size(dimensions, &data.value());
+  check_limits(size);
   require_memory(8.0 * static_cast<double>(size.latent * (4 * size.dim + size.latents)),
                  "lower data.dim or data.count");
 
@@ -59,13 +61,11 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   const Stopwatch clock;
   std::vector<std::string> warnings;
   if (estimate.sampler == Sampler::kSobol)
-    warnings.emplace_back(
-        "these samples are independent draws; estimate.sampler has no effect on them");
+    warn(warnings, "these samples are independent draws; estimate.sampler has no effect on them");
   for (const auto& [key, value] :
        {std::pair{"control", estimate.control}, {"importance", estimate.importance}}) {
     if (value == true)
-      warnings.push_back(
-          fmt::format("sample estimates no mean, so estimate.{} has no effect", key));
+      warn(warnings, "sample estimates no mean, so estimate.{} has no effect", key);
   }
   const Data truth = data ? data->make(dimensions) : Data();
   Generated generated;
@@ -73,10 +73,8 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
     generated.samples = sample_data(truth, loss, options.count, seed, run);
   } else {
     const Data training = size.points > 0 ? centred(truth, model->center) : truth;
-    Model made = model->make(dimensions, training, 0, warnings);
-    if (made.features && made.features->t_high == 0)
-      std::tie(made.features->t_low, made.features->t_high) = std::pair(loss.t_low, loss.t_high);
-    generated = generate(made, {training, std::nullopt, model->center}, options, seed, run);
+    generated = generate(keys_of(root).family(), model->make(dimensions, training, 0, warnings),
+                         {training, std::nullopt, loss, model->center}, options, seed, run);
     merge_warnings(warnings, generated.warnings);
   }
   const auto samples = std::make_shared<Matrix>(std::move(generated.samples));

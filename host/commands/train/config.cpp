@@ -1,13 +1,12 @@
 #include "host/commands/train/config.hpp"
 
 #include "host/bad_input.hpp"
-#include "host/commands/generate.hpp"
 #include "host/commands/saved_model.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/config/held_out.hpp"
 #include "host/config/matrix_config.hpp"
-#include "host/models/features/train.hpp"
-#include "host/models/mixture/train.hpp"
+#include "host/models/score/generate.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -47,9 +46,8 @@ Optimizer read_optimizer(Section& table, Config& config) {
   optimizer.kind = table.choice("optimizer", optimizer.kind);
   const auto wanted = [&](const char* key, OptimizerKind kind) {
     if (table.has(key) && optimizer.kind != kind) {
-      config.warnings.push_back(fmt::format(R"({} has no effect without {} = "{}")",
-                                            table.path(key), table.path("optimizer"),
-                                            name_of(kind)));
+      warn(config.warnings, R"({} has no effect without {} = "{}")", table.path(key),
+           table.path("optimizer"), name_of(kind));
     }
     return table.has(key) || optimizer.kind == kind;
   };
@@ -65,13 +63,6 @@ Optimizer read_optimizer(Section& table, Config& config) {
   return optimizer;
 }
 
-/// The basis and the means, with whatever else the model has free.
-FreeBlocks pretrained_blocks(const ModelRecipe& model) {
-  FreeBlocks free = free_blocks(model.settings);
-  free.basis = free.means = true;
-  return free;
-}
-
 class TrainReader {
  public:
   TrainReader(Config& config, int threads)
@@ -79,12 +70,13 @@ class TrainReader {
 
   TrainExperiment read() {
     load_saved_model(config_);
-    // Trained features go on at their own times.
+    const FamilyKeys& keys = *(experiment_.keys = &keys_of(root_));
+    // A model that knows its times goes on at them.
     if (const toml::node* t = config_.root.at_path("model.t").node();
-        t != nullptr && has_features(root_) && !config_.root["loss"]["times"].is_array())
+        t != nullptr && find_key(keys.model_keys(), "t") != nullptr &&
+        !config_.root["loss"]["times"].is_array())
       root_.child("loss").ensure("t", *t);
-    experiment_.estimate =
-        read_estimate(root_, has_features(root_) ? kAutoSamples : kSamplesPerStep);
+    experiment_.estimate = read_estimate(root_, keys.usual_samples(kSamplesPerStep, true, false));
     experiment_.estimate.spectrum = read_spectrum(root_);
     experiment_.watcher = config_.watcher;
     const bool pretrain = root_.has("pretrain");
@@ -100,15 +92,14 @@ class TrainReader {
                       source_ ? &source_->recipe : nullptr);
     }
     const Side& first = source_ ? *source_ : *target_;
-    const ModelRecipe model(root_, config_, dimensions_, &first.recipe);
+    const auto recipe = read_model(root_, config_, dimensions_, &first.recipe);
+    const ModelRecipe& model = *recipe;
 
-    if (pretrain)
-      experiment_.pretrain = read_phase("pretrain", *source_, model, pretrained_blocks(model));
-    if (fewshot)
-      experiment_.fewshot = read_phase("fewshot", *target_, model, free_blocks(model.settings));
-    if (source_ && !pretrain) checked_size(dimensions_, &source_->recipe, &model);
+    if (pretrain) experiment_.pretrain = read_phase("pretrain", *source_, model);
+    if (fewshot) experiment_.fewshot = read_phase("fewshot", *target_, model);
+    if (source_ && !pretrain) model.checked_size(dimensions_, &source_->recipe);
     if (root_.has("starts")) read_starts();
-    if (root_.has("sample")) read_sample(model);
+    if (root_.has("sample") && model.can_generate(config_)) read_sample();
 
     if (source_ && target_ && target_->center) {
       throw bad_input("both phases must share one origin; set source.center and not target.center");
@@ -123,33 +114,28 @@ class TrainReader {
       target_->recipe.refuse_second_centre("source.center");
     experiment_.offset = model.center;
     if (first.center) experiment_.offset = first.recipe.points->colwise().mean();
-    if (pretrain) make_data(*source_, model.settings, *experiment_.pretrain);
-    if (fewshot) make_data(*target_, model.settings, *experiment_.fewshot);
+    if (pretrain) make_data(*source_, model, *experiment_.pretrain);
+    if (fewshot) make_data(*target_, model, *experiment_.fewshot);
     const bool redraws = experiment_.starts && experiment_.starts->data && first.recipe.count > 0;
-    experiment_.model = [model, redraws, recipe = first.recipe, dimensions = dimensions_,
+    experiment_.model = [model = recipe, redraws, recipe = first.recipe, dimensions = dimensions_,
                          data = made(first)](Index start, std::uint64_t draw,
                                              std::vector<std::string>& warnings) {
-      if (redraws) return model.make(dimensions, recipe.make(dimensions, start), draw, warnings);
-      return model.make(dimensions, data, draw, warnings);
+      if (redraws) return model->make(dimensions, recipe.make(dimensions, start), draw, warnings);
+      return model->make(dimensions, data, draw, warnings);
     };
     return std::move(experiment_);
   }
 
  private:
-  Phase read_phase(const char* name, const Side& side, const ModelRecipe& model,
-                   const FreeBlocks& free) {
+  Phase read_phase(const char* name, const Side& side, const ModelRecipe& model) {
     Section table = root_.child(name);
     const DataRecipe& data = side.recipe;
     Phase phase{data.name, {}, read_loss(root_, config_, data.finite()), {}, {}};
     Descent& descent = phase.descent;
-    if (model.features) {
-      warn_of_other_family(table, config_, {"free", "means_rate"}, "mixture");
-      warn_of_other_family(root_.child("estimate"), config_, {"fresh"}, "mixture");
-    } else {
-      phase.free = read_free(table, free);
-      descent.means_rate = table.number("means_rate", 1);
-      descent.fresh_samples = root_.child("estimate").flag("fresh", true);
-    }
+    Section estimate_table = root_.child("estimate");
+    warn_of_other_families(*experiment_.keys, table, &FamilyKeys::phase_keys, config_);
+    warn_of_other_families(*experiment_.keys, estimate_table, &FamilyKeys::training_estimate_keys,
+                           config_);
     descent.steps = static_cast<std::int64_t>(table.whole("steps", descent.steps));
     descent.step_size = number_or_auto(table, "step_size");
     descent.tolerance = number_or_auto(table, "tolerance");
@@ -158,16 +144,11 @@ class TrainReader {
     descent.keep_every = static_cast<std::int64_t>(table.whole("keep_every", 0));
     if (table.has("target_error")) descent.target_error = table.number("target_error", 0);
 
-    const ProblemSize size = size_of(dimensions_, &data, &model, phase.free);
     const EstimateOptions& estimate = experiment_.estimate;
     with_data_called(data.name, [&] {
       validate_settings(phase.loss, data.law, data.points != nullptr, estimate);
-      check_limits(size);
-      if (model.features)
-        return check_feature_training(model.features->width, size.dim, size.points > 0, descent,
-                                      estimate, name);
-      if (size.general) validate_general(model.settings.symmetric, estimate);
-      check_training(size, descent, estimate, threads_, name);
+      phase.prepare = model.read_phase({table, estimate_table, table.name() == "pretrain",
+                                        dimensions_, data, estimate, threads_, descent});
     });
     return phase;
   }
@@ -201,13 +182,7 @@ class TrainReader {
   }
 
   /// Given starts are taken to be 8 after the loss's first time.
-  void read_sample(const ModelRecipe& model) {
-    if (model.features && !model.features->has_embedding() && config_.began_in_format_1) {
-      config_.warnings.emplace_back(
-          "features of one time cannot generate, so [sample] is left out");
-      return;
-    }
-    if (model.features) require_generative(model.features->has_embedding());
+  void read_sample() {
     Section table = root_.child("sample");
     const double latest = read_loss(root_, config_, false).t_low + Reverse().t_high;
     experiment_.sample = read_sample_options(
@@ -222,14 +197,11 @@ class TrainReader {
     return centred(std::move(data), experiment_.offset);
   }
 
-  void make_data(const Side& side, const Model& settings, Phase& phase) const {
+  void make_data(const Side& side, const ModelRecipe& model, Phase& phase) const {
     phase.data = made(side);
     keep_resumed_loss(config_, phase.data, phase.loss);
-    if (!side.recipe.points) {  // a Problem would copy them
-      with_data_called(phase.table, [&] {
-        require_true_score({phase.data, settings, phase.loss}, experiment_.estimate);
-      });
-    }
+    with_data_called(phase.table,
+                     [&] { model.check_data(phase.data, phase.loss, experiment_.estimate); });
     if (side.recipe.count > 0 && experiment_.starts && experiment_.starts->data)
       phase.redraw = [recipe = side.recipe, dimensions = dimensions_](Index start) {
         return recipe.make(dimensions, start);
@@ -254,11 +226,13 @@ Keys train_keys() {
   using key::table;
   using key::whole;
   const Keys data = data_keys() + Keys{key::matrix("held_out"), "center"};
-  const Keys phase{whole("steps"), "step_size",    "free",
-                   "tolerance",    "means_rate",   whole("eigenvalues_every"),
-                   "optimizer",    "momentum",     "betas",
-                   "weight_decay", "target_error", whole("keep_every")};
-  return Keys{table("source", data), table("target", data)} + model_tables({"fresh"}) +
+  const Keys phase =
+      Keys{whole("steps"), "step_size",        "tolerance", whole("eigenvalues_every"),
+           "optimizer",    "momentum",         "betas",     "weight_decay",
+           "target_error", whole("keep_every")} +
+      keys_of_all(&FamilyKeys::phase_keys);
+  return Keys{table("source", data), table("target", data)} +
+         model_tables(keys_of_all(&FamilyKeys::training_estimate_keys)) +
          Keys{key::called(table("pretrain", phase), "pretraining"),
               key::called(table("fewshot", phase), "few-shot"),
               table("starts", {key::called(whole("count"), "number of starts"),

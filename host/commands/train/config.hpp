@@ -13,7 +13,7 @@ struct Phase {
   std::string table;  // of its data
   Data data;
   Loss loss;
-  FreeBlocks free;
+  std::function<void(Model&)> prepare;  // changes a model for this phase; may be empty
   Descent descent;
   std::function<Data(Index start)> redraw = {};  // if each start has its own data
 };
@@ -30,6 +30,7 @@ struct TrainExperiment {
   std::optional<Phase> pretrain;
   std::optional<Phase> fewshot;
   EstimateOptions estimate;
+  const FamilyKeys* keys = nullptr;
   std::optional<Starts> starts;
   std::optional<SampleOptions> sample;
   Vector offset;  // what `center` took from every point; empty if nothing

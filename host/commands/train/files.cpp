@@ -1,6 +1,6 @@
 #include "host/commands/train/files.hpp"
 
-#include "host/commands/train/model_files.hpp"
+#include "host/io/array.hpp"
 
 namespace warmstart {
 namespace {
@@ -54,6 +54,15 @@ void add_path(RunFolder& folder, const TrainRun& run) {
   for (const auto& [name, blocks] : files) folder.add_matrix(run.phase + name, stacked(blocks));
 }
 
+void add_model_files(RunFolder& folder, const std::string& prefix, const Model& model) {
+  keys_of(model).save(
+      model, prefix,
+      [&](const std::string& name, const Matrix& values, const std::vector<Index>& shape) {
+        if (shape.empty()) return folder.add_matrix(name, values);
+        folder.add(name, [&](std::ostream& out) { io::write_npy(out, flatten(values), shape); });
+      });
+}
+
 std::string picture_name(const std::string& model, const std::string& phase) {
   return "samples_" + model + "_" + phase + ".png";
 }
@@ -81,8 +90,10 @@ void add_generated(RunFolder& folder, const Runs& runs, const SampleOptions& opt
 std::vector<std::string> train_file_names() {
   std::vector<std::string> names{"center.npy", "history.csv", "spectrum.csv", "samples.npy",
                                  "samples.png"};
-  for (const char* prefix : {"", "pretrained_"})
-    std::ranges::move(model_file_names(prefix), std::back_inserter(names));
+  for (const FamilyKeys* family : families_with_keys()) {
+    for (const char* prefix : {"", "pretrained_"})
+      std::ranges::move(family->file_names(prefix), std::back_inserter(names));
+  }
   for (const std::string phase : {"pretrain", "fewshot"}) {
     for (const char* name : {"_path.npy", "_lowest_vectors.npy", "_highest_vectors.npy"})
       names.push_back(phase + name);

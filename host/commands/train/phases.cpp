@@ -4,14 +4,13 @@
 
 #include <set>
 
-#include "host/models/families.hpp"
-#include "host/models/features/model.hpp"
 #include "host/models/saved.hpp"
 #include "host/models/score/data.hpp"
 #include "host/run/watcher.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 
@@ -74,9 +73,7 @@ class Runner {
 
   /// Returns false after a failure.
   bool run_start(Index start) {
-    std::vector<std::string> warnings;
-    const Model model = experiment_.model(start, experiment_.draw_of(start), warnings);
-    merge_warnings(warnings_, warnings);
+    const Model model = experiment_.model(start, experiment_.draw_of(start), warnings_);
     const std::optional<Phase> pretrain = of_start(experiment_.pretrain, start);
     fewshot_ = of_start(experiment_.fewshot, start);
     if (!both_phases(start, "good", pretrain ? &*pretrain : nullptr, model)) return false;
@@ -132,13 +129,14 @@ class Runner {
     for (const std::string& warning : warnings) {
       if (!told_.emplace(done.phase, warning).second) continue;
       const std::string model_name = done.model == "good" ? "" : done.model + " ";
-      warnings_.push_back(fmt::format("in {}{}, {}", model_name, done.phase, warning));
+      warn(warnings_, "in {}{}, {}", model_name, done.phase, warning);
     }
   }
 
   /// Moves `model` on, and returns whether it stayed sound.
   bool descend(TrainRun entry, const Phase& phase, Model& model) {
-    if (!model.features) set_free(model, phase.free);
+    if (phase.prepare) phase.prepare(model);
+    const Family& family = experiment_.keys->family();
     EstimateOptions estimate = experiment_.estimate;
     estimate.seed = seed_of_start(estimate.seed, entry.start);
     Descent descent = phase.descent;
@@ -167,7 +165,8 @@ class Runner {
       if (!std::exchange(hashed_starts_, true) && experiment_.draw_of(entry.start) != 0)
         checkpoints_of(run_)->restore({});
       with_data_called(phase.table, [&] {
-        entry.result = train_any(workers_, {phase.data, model, phase.loss}, descent, estimate, run);
+        entry.result =
+            family.train(workers_, {phase.data, model, phase.loss}, descent, estimate, run);
       });
       latest_ = entry.result.model;
       if (entry.start > 0 && entry.result.stop != Stop::kDiverged) drop_matrices(entry.result);
@@ -178,13 +177,13 @@ class Runner {
     tell(done, done.result.warnings);
     const bool sound = done.result.stop != Stop::kDiverged && !experiment_.abandoned();
     if (done.start == 0 && sound && experiment_.sample && !done.generated) {
-      // A checkpoint of format 1 has features that lack their times.
-      if (model.features && model.features->t_high == 0)
-        note_training(*model.features, phase.data, phase.loss, estimate.seed);
-      const Training training{phase.data, phase.descent.held_out,
+      // A checkpoint of format 1 has models that lack it.
+      if (family.lacks_training(model))
+        family.note_training(model, phase.data, phase.loss, estimate.seed);
+      const Training training{phase.data, phase.descent.held_out, phase.loss,
                               phase.data.points.size() > 0 ? experiment_.offset : Vector()};
       done.generated =
-          generate(model, training, *experiment_.sample, experiment_.estimate.seed, run);
+          generate(family, model, training, *experiment_.sample, experiment_.estimate.seed, run);
     }
     if (done.generated) tell(done, done.generated->warnings);
     return sound;

@@ -1,8 +1,8 @@
 // Every descent that a `train` file asks for.
 #pragma once
 
-#include "host/commands/generate.hpp"
 #include "host/commands/train/config.hpp"
+#include "host/models/score/generate.hpp"
 
 namespace warmstart {
 

@@ -6,7 +6,6 @@
 #include "host/commands/train/files.hpp"
 #include "host/commands/train/phases.hpp"
 #include "host/finetune/draws.hpp"
-#include "host/models/features/train.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -37,19 +36,7 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
     json["target_error"] = *target;
     json["steps_to_target"] = result.steps_to_target ? Json(*result.steps_to_target) : Json();
   }
-  if (result.model.features)
-    json["samples"] = std::max(result.samples, experiment.estimate.samples);
-  if (const auto& features = result.model.features; features && features->t_high > 0)
-    json["t"] = {features->t_low, features->t_high};
-  if (result.model.features && result.held_out) {
-    const Onsets onsets = onsets_of(result.history);
-    json["generalization_step"] = to_json(onsets.generalization);
-    json["memorization_step"] = to_json(onsets.memorization);
-    const HistoryRow& best = std::ranges::min(result.history, {}, &HistoryRow::held_out);
-    json["best"] = {{"step", best.step},
-                    {"held_out", to_json(best.held_out)},
-                    {"excess", to_json(best.excess)}};
-  }
+  experiment.keys->add_to_phase(result, json);
   add_ends(json, last.lowest, last.highest);
   if (const auto& first = result.history[0].smallest_interval)
     json["smallest_at_start"] = to_json(*first);
@@ -110,10 +97,10 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
       if (const auto error = result.history.back().subspace_error)
         values["subspace_error"].push_back(*error);
       if (result.excess) values["excess"].push_back(result.excess->value);
-      if (first.result.model.features) {
-        const auto [learnt, memorised] = onsets_of(result.history);
-        if (learnt) values["generalization_step"].push_back(*learnt);
-        if (memorised) values["memorization_step"].push_back(*memorised);
+      Json own = Json::object();
+      experiment.keys->add_to_phase(result, own);
+      for (const std::string_view name : experiment.keys->summarised_over_starts()) {
+        if (own[name].is_number()) values[std::string(name)].push_back(own[name]);
       }
       if (const auto& smallest = result.history[0].smallest_interval)
         values["smallest_at_start"].push_back(smallest->value);
@@ -121,7 +108,7 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
         values["steps_to_target"].push_back(static_cast<double>(*result.steps_to_target));
     }
     const std::size_t count = values["loss"].size();
-    const auto share = [&](const char* name) {
+    const auto share = [&](const std::string& name) {
       return static_cast<double>(values[name].size()) / static_cast<double>(count);
     };
     Json entry = {{"model", first.model},
@@ -129,7 +116,7 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
                   {"count", count},
                   {"share_converged", share("steps")}};
     // A mean over the starts that got there would flatter the settings at which others did not.
-    const auto over_all = [&](const char* name) {
+    const auto over_all = [&](const std::string& name) {
       entry[name] = share(name) == 1 ? spread_json(values[name]) : Json();
     };
     for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess"})
@@ -138,9 +125,8 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
       entry["share_reached"] = share("steps_to_target");
       over_all("steps_to_target");
     }
-    for (const char* name : {"generalization_step", "memorization_step"}) {
-      if (first.result.model.features) over_all(name);
-    }
+    for (const std::string_view name : experiment.keys->summarised_over_starts())
+      over_all(std::string(name));
     if (share("smallest_at_start") == 1)
       entry["smallest_at_start"] =
           spread_json(values["smallest_at_start"], finetune::Quantity::Range::kAny);
@@ -174,7 +160,7 @@ FinishedRun run_train(Config config, const RunOptions& run) {
       {first.backend, first.device, first.method, first.precision,
        std::max(first.samples, experiment.estimate.samples), first.controlled, first.importance},
       experiment.estimate);
-  if (first.model.features) result["family"] = "features";
+  if (experiment.keys != families_with_keys()[0]) result["family"] = experiment.keys->name();
   double seconds = 0;
   for (const TrainRun& entry : *runs) {
     seconds += entry.result.seconds;

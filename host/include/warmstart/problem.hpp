@@ -9,7 +9,6 @@
 namespace warmstart {
 
 enum class Law { kForward, kSubspace };
-enum class Free { kBasis, kAll, kMeans, kNeither };  ///< of the basis and the means
 enum class Activation { kRelu, kTanh };
 enum class Constraint { kNone, kOrthonormal };
 enum class LossKind { kScore, kDenoising, kTeacher };
@@ -46,17 +45,20 @@ struct Features {
   Matrix noisy_data = {};  ///< draws of its data at t_high, one a row, from which it generates
 };
 
+/// The parts of a mixture that are parameters. The weights are so by their logarithms.
+struct FreeBlocks {
+  bool basis = false, means = false, factors = false, weights = false;
+};
+
 struct Model {
   Matrix basis;            ///< V, D x d
   Matrix means;            ///< one mode a row
   Vector weights;          ///< empty means equal; normalised on use
   bool symmetric = false;  ///< `means` is one row, which stands for itself and its negative
-  Free free = Free::kBasis;
+  FreeBlocks free = {.basis = true};
   Constraint constraint = Constraint::kNone;
   std::vector<Subspace> subspaces = {};  ///< as in Data
   std::vector<Matrix> factors = {};
-  bool free_factors = false;
-  bool free_weights = false;              ///< their logarithms are then parameters
   std::optional<Features> features = {};  ///< in place of all the above
 };
 

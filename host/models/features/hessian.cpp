@@ -4,14 +4,14 @@
 // samples judge its eigenvectors near each end.
 #include "host/models/features/hessian.hpp"
 
-#include <mutex>
-
 #include "host/estimate/bracket.hpp"
-#include "host/estimate/matrix_free.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/models/features/closed_form.hpp"
 #include "host/models/features/model.hpp"
 #include "host/models/features/objective.hpp"
+#include "host/models/score/family.hpp"
+#include "host/models/score/size.hpp"
+#include "host/runtime/aside.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/parallel.hpp"
 #include "host/training/context.hpp"
@@ -201,61 +201,25 @@ HessianResult feature_hessian(const Workers& workers, const Problem& problem,
                               const EstimateOptions& estimate, const RunOptions& run) {
   Stopwatch clock;
   const kernels::SerialBlas serial;
-  const bool whole = estimate.method != Method::kMatrixFree;
-  validate_feature_problem(problem, estimate, whole);
+  validate_feature_problem(problem, estimate, true);
   FeatureObjective objective(workers, problem, estimate);
-  const Vector point = parameters_of(problem.model);
+  const Vector point = readout_of(problem.model);
   EstimateOptions options = estimate;
   options.precision = objective.precision();
 
-  HessianResult result;
-  result.backend = workers.backend->name();
-  result.device = workers.backend->device();
-  result.seed = estimate.seed;
-  result.sampler = sampler_for(estimate.sampler, estimate.samples);
+  HessianResult result = begun_on(workers, estimate);
   result.importance = objective.importance();
-  result.method = whole ? Method::kDirect : Method::kMatrixFree;
+  result.method = Method::kDirect;
   result.precision = options.precision;
   result.parameters = point.size();
-  RoundingDoubts doubts;
-  if (whole) {
-    doubts = FeatureRun(objective, point, options, run).sample_into(result, clock);
-    result.seconds = clock.seconds();
-    if (estimate.closed_form) result.exact = closed_form_aside(problem, run);
-  } else {
-    const auto found = analyze_matrix_free(objective, point, options, run, result);
-    if (!found) throw std::runtime_error("the sums overflow; scale the points or the model down");
-    doubts = found->doubts;
-  }
-  result.warnings = objective.warnings(result.samples);
-  const bool singular = result.samples < static_cast<std::uint64_t>(objective.width());
-  if (singular)
-    result.warnings.emplace_back(
-        "there are fewer samples than features, so the lowest eigenvalues come out as 0; raise "
-        "estimate.samples");
-  add_estimate_warnings(doubts, !singular, result);
+  const RoundingDoubts doubts =
+      FeatureRun(objective, point, options, run).sample_into(result, clock);
+  result.seconds = clock.seconds();
+  if (estimate.closed_form) result.exact = closed_form_aside(problem, run);
+  warn_of_few_samples(result.samples, result.warnings);
+  add_estimate_warnings(doubts, result.samples >= static_cast<std::uint64_t>(objective.width()),
+                        result);
   return result;
-}
-
-std::function<Vector(const Vector&)> replayed_feature_product(const HessianResult& result,
-                                                              Problem problem,
-                                                              const EstimateOptions& estimate,
-                                                              int threads) {
-  struct Replay {
-    std::mutex mutex;
-    std::optional<FeatureObjective> objective;
-  };
-  return [replay = std::make_shared<Replay>(), problem = std::move(problem), estimate,
-          run = RunOptions{.backend = result.backend == "cuda" ? BackendChoice::kCuda
-                                                               : BackendChoice::kCpu,
-                           .threads = threads},
-          draws = Draws{result.seed, result.matrix_free.value().first_sample, result.samples}](
-             const Vector& v) {
-    const std::scoped_lock lock(replay->mutex);
-    if (!replay->objective)
-      replay->objective.emplace(workers_for(estimate, run), problem, estimate);
-    return replay->objective->products(v, draws)(v).mean;
-  };
 }
 
 }  // namespace warmstart

@@ -2,10 +2,10 @@
 
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
-#include "host/models/mixture/validate.hpp"
-#include "host/models/score/reverse.hpp"
 #include "host/models/score/times.hpp"
+#include "host/models/score/validate.hpp"
 #include "kernels/mixture.hpp"
+#include "warmstart/objective.hpp"
 
 namespace warmstart {
 namespace {
@@ -83,7 +83,7 @@ void validate_feature_problem(const Problem& problem, const EstimateOptions& est
   check_feature_size(features.projection.rows(), features.projection.cols(), whole);
   validate_for_sampling(data, problem.loss);
   validate_data(data, features.projection.cols());
-  require_true_score(problem, estimate);
+  require_true_score(data, problem.loss, false, estimate);
 }
 
 Matrix feature_score(const Features& features, const Matrix& x, const Level& level) {
@@ -112,30 +112,21 @@ void note_training(Features& features, const Data& data, const Loss& loss, std::
                                     rows, Draws{.seed = seed}.key(), {.threads = 1});
 }
 
-Matrix sample_features(const Features& features, const Reverse& reverse, std::int64_t count,
-                       std::uint64_t seed, const RunOptions& run) {
-  const Index dim = features.readout.rows();
-  const Index each = std::min<Index>(dim + features.readout.cols(), 8192);
-  const std::vector<double> levels = reverse_levels(reverse);
-  return in_blocks(count, dim, each, run, [&](Index first, Index n, const Attend& attend) {
-    const ReverseModel model{
-        .clean = [&](const Matrix& y, const Level& level) -> Matrix {
-          return (y + level.sigma * level.sigma * feature_score(features, y, level)) / level.decay;
-        },
-        .noise = [&](Index step) -> Matrix {
-          const Draws stream{.seed = seed, .first = static_cast<std::uint64_t>(step)};
-          return random_normal(n, dim, stream.key(), kernels::Purpose::kReverse, first).transpose();
-        },
-        .attend_every = 1};
-    Matrix y =
-        reverse.start.size() > 0 ? reverse.start.middleRows(first, n).transpose() : model.noise(0);
-    if (const Matrix& noisy = features.noisy_data; reverse.start.size() == 0 && noisy.size() > 0) {
-      const auto offset = static_cast<Index>(Draws{.seed = seed}.key() % noisy.rows());
-      for (Index i = 0; i < n; ++i) y.col(i) = noisy.row((offset + first + i) % noisy.rows());
-    }
-    const Level last = run_reverse(model, levels, attend, y);
-    return reverse.denoise ? model.clean(y, last) : y;
-  });
+void require_generative(bool has_embedding) {
+  if (has_embedding) return;
+  throw bad_input(
+      "features without an embedding of the time have one score for all times, and cannot "
+      "generate; train them over a range of loss.t, with model.embedding");
+}
+
+Vector readout_of(const Model& model) {
+  return model.features.value().readout.transpose().reshaped();
+}
+
+Model with_readout(Model model, const Vector& parameters) {
+  Matrix& readout = model.features.value().readout;
+  readout = unflatten(parameters.data(), readout.rows(), readout.cols());
+  return model;
 }
 
 }  // namespace warmstart

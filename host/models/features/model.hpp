@@ -1,4 +1,4 @@
-// Random features on the host: their checks, their score and their sampler.
+// Random features on the host: their checks, their score and their parameters.
 #pragma once
 
 #include "host/models/score/level.hpp"
@@ -28,8 +28,11 @@ Matrix feature_score(const Features& features, const Matrix& x, const Level& lev
 /// Records on a trained model the times and the data that it was trained on.
 void note_training(Features& features, const Data& data, const Loss& loss, std::uint64_t seed);
 
-/// sample_model() for a valid model and a valid process.
-Matrix sample_features(const Features& features, const Reverse& reverse, std::int64_t count,
-                       std::uint64_t seed, const RunOptions& run);
+/// Throws std::invalid_argument for features that cannot follow the data through time.
+void require_generative(bool has_embedding);
+
+/// The parameters are the readout, row by row.
+Vector readout_of(const Model& model);
+Model with_readout(Model model, const Vector& parameters);
 
 }  // namespace warmstart

@@ -1,7 +1,7 @@
 #include "host/models/features/objective.hpp"
 
 #include "host/estimate/options.hpp"
-#include "host/models/mixture/warnings.hpp"
+#include "host/models/score/data.hpp"
 #include "host/models/score/importance.hpp"
 
 namespace warmstart {
@@ -41,7 +41,7 @@ kernels::Job FeatureObjective::job_at(const MatrixView& points, const Draws& dra
 }
 
 Batches FeatureObjective::sum(kernels::Job job, const Draws& draws) const {
-  MixtureIntegrand integrand(workers_, std::move(job), {draws.first, draws.count});
+  JobIntegrand integrand(workers_, std::move(job), {draws.first, draws.count});
   Summation sums;
   sums.run(integrand, {draws.first, draws.count}, progress_of(draws));
   return sums.take();
@@ -90,7 +90,7 @@ FeatureObjective::Quadratic FeatureObjective::expand(const Vector& point, const 
   job.shape.hessian = true;
   const kernels::SumLayout layout(job.shape);
   const kernels::Range range{draws.first, draws.count};
-  MixtureIntegrand integrand(workers_, std::move(job), range, layout.size - layout.pairs);
+  JobIntegrand integrand(workers_, std::move(job), range, layout.size - layout.pairs);
   const Batches& batches = sums.run(integrand, range, progress_of(draws), enough);
 
   const Index m = width();
@@ -148,11 +148,6 @@ Rounding FeatureObjective::rounding(const Vector& point, const FirstOrder& at,
 
 Precision FeatureObjective::precision() const {
   return job_.double_precision ? Precision::kDouble : Precision::kMixed;
-}
-
-std::vector<std::string> FeatureObjective::warnings(std::uint64_t samples) {
-  if (samples >= kFewestSamples) return {};
-  return {few_samples_warning(samples)};
 }
 
 }  // namespace warmstart

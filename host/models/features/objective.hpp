@@ -1,7 +1,7 @@
 // The loss of random features as a function of their readout, and the moments behind it.
 #pragma once
 
-#include "host/models/mixture/integrand.hpp"
+#include "host/models/score/integrand.hpp"
 
 namespace warmstart {
 
@@ -39,9 +39,6 @@ class FeatureObjective final : public Objective {
 
   [[nodiscard]] Index dim() const { return job_.shape.dim; }
   [[nodiscard]] Index width() const { return job_.shape.features.width; }
-
-  /// Of a run of so many samples.
-  static std::vector<std::string> warnings(std::uint64_t samples);
 
  private:
   /// For the readouts in the columns of `points`.

@@ -3,13 +3,15 @@
 #include "host/models/features/train.hpp"
 
 #include "host/bad_input.hpp"
+#include "host/estimate/doubts.hpp"
 #include "host/estimate/options.hpp"
 #include "host/models/features/model.hpp"
 #include "host/models/features/path.hpp"
-#include "host/models/mixture/train.hpp"
+#include "host/models/score/validate.hpp"
 #include "host/runtime/aside.hpp"
 #include "host/training/descent.hpp"
 #include "host/training/history.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 namespace {
@@ -83,7 +85,7 @@ class FeatureTraining {
     result.samples = samples_;
     result.precision = objective_.precision();
     result.tolerance = descent_.tolerance.value_or(0);
-    result.warnings = FeatureObjective::warnings(samples_);
+    warn_of_few_samples(samples_, result.warnings);
     record(result);
     finish(result);
     result.seconds = clock.seconds();
@@ -92,7 +94,7 @@ class FeatureTraining {
  private:
   void fit(Summation& sums) {
     path_.reset();
-    const Vector start = parameters_of(problem_.model);
+    const Vector start = readout_of(problem_.model);
     auto [at, block, taken] = fitted_->expand(start, draws("moments", 0, samples_), sums);
     if (checkpoints_of(run_) == nullptr) sums = {};
     if (!at.finite() || !block.allFinite())
@@ -231,7 +233,7 @@ class FeatureTraining {
         return Stop::kDiverged;
       }
       if (descent_.callback &&
-          descent_.callback(rows[i], with_parameters(problem_.model, points.col(i)))) {
+          descent_.callback(rows[i], with_readout(problem_.model, points.col(i)))) {
         rows.resize(i + 1);
         return Stop::kCallback;
       }
@@ -280,7 +282,7 @@ class FeatureTraining {
   void finish(TrainResult& result) {
     HistoryRow& last = result.history.back();
     const Vector point = path_->point(last.step);
-    result.model = with_parameters(problem_.model, point);
+    result.model = with_readout(problem_.model, point);
     if (Features& features = result.model.features.value(); last.step > 0 || features.t_high == 0)
       note_training(features, problem_.data, problem_.loss, estimate_.seed);
     if (descent_.keep_every > 0) last.parameters = point;
@@ -317,11 +319,11 @@ class FeatureTraining {
   void warn_of_noise(TrainResult& result) const {
     const double needed = samples_needed(result.history);
     if (!(needed > real(samples_))) return;
-    result.warnings.push_back(fmt::format(
-        "the readout has also fitted the noise of its {} samples, which makes up about "
-        "{:.0f}% of the {} at its least or at the end; raise estimate.samples to {:.0e}",
-        samples_, 100 * std::min(noise_allowed() * needed / real(samples_), 1.0),
-        truth_ != nullptr ? "excess loss" : "loss", 2 * needed));
+    warn(result.warnings,
+         "the readout has also fitted the noise of its {} samples, which makes up about "
+         "{:.0f}% of the {} at its least or at the end; raise estimate.samples to {:.0e}",
+         samples_, 100 * std::min(noise_allowed() * needed / real(samples_), 1.0),
+         truth_ != nullptr ? "excess loss" : "loss", 2 * needed);
   }
 
   const Problem& problem_;

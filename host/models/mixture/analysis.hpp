@@ -5,9 +5,9 @@
 
 #include "host/estimate/doubts.hpp"
 #include "host/models/mixture/estimator/unseen.hpp"
-#include "host/models/mixture/integrand.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/rounding.hpp"
+#include "host/models/mixture/sums.hpp"
 
 namespace warmstart {
 

@@ -197,13 +197,13 @@ bool has_equal_modes(const SampledProblem& sampled) {
 }
 
 Model displaced(Model model, const Vector& move) {
-  const FreeBlocks free = free_blocks(model);
+  const FreeBlocks free = model.free;
   if (move.size() != parameter_count(model))
-    set_free(model, {.basis = true, .means = move.size() > model.basis.size()});
+    model.free = {.basis = true, .means = move.size() > model.basis.size()};
   model = with_parameters(model, parameters_of(model) + move);
-  if (free_blocks(model).basis && model.constraint == Constraint::kOrthonormal)
+  if (model.free.basis && model.constraint == Constraint::kOrthonormal)
     model.basis = orthonormal_parts(model.basis, parts_of(model));
-  set_free(model, free);
+  model.free = free;
   return model;
 }
 

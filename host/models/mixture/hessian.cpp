@@ -14,10 +14,12 @@
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/warnings.hpp"
+#include "host/models/score/family.hpp"
 #include "host/runtime/aside.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
+#include "host/warn.hpp"
 
 namespace warmstart {
 
@@ -139,10 +141,10 @@ class Run {
     const RoundingDoubts doubts = analyze_into(moments, result);
     add_warnings(sampled_, doubts, result);
     if (!rules.converged) {
-      result.warnings.push_back(fmt::format(
-          "quadrature stopped before two rules agreed to {:g} of the Hessian's norm; the errors "
-          "shown are their difference",
-          kQuadratureTolerance));
+      warn(result.warnings,
+           "quadrature stopped before two rules agreed to {:g} of the Hessian's norm; the errors "
+           "shown are their difference",
+           kQuadratureTolerance);
     }
     if (estimate_.terms) {
       sampled_.job.drop_residual = true;
@@ -181,7 +183,7 @@ class Run {
     const auto report = stage(name);
     const kernels::Range range = looks_.range();
     report(0);
-    MixtureIntegrand integrand(workers_, sampled_.job, range);
+    JobIntegrand integrand(workers_, sampled_.job, range);
     const Batches& batches = sums.run(
         integrand, range,
         [&](std::uint64_t done) {
@@ -320,11 +322,7 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
                              const EstimateOptions& estimate, const RunOptions& run, int threads) {
   Stopwatch clock;
   if (estimate.method == Method::kExact) workers = {kernels::make_cpu_backend(threads), nullptr};
-  HessianResult result;
-  result.backend = workers.backend->name();
-  result.device = workers.backend->device();
-  result.seed = estimate.seed;
-  result.sampler = sampler_for(estimate.sampler, estimate.samples);
+  HessianResult result = begun_on(workers, estimate);
   result.method = estimate.method;
   const ProblemSize size = size_of(problem);
   const bool automatic = estimate.method == Method::kAuto;

@@ -97,13 +97,6 @@ double means_error(const Matrix& means, const Matrix& truth, const Matrix& overl
   return best / std::sqrt(static_cast<double>(means.rows()));
 }
 
-Matrix squared_distances(const MatrixView& a, const MatrixView& b) {
-  Matrix result = -2 * outer(a, b);
-  result.colwise() += a.rowwise().squaredNorm();
-  result.rowwise() += b.rowwise().squaredNorm().transpose();
-  return result.cwiseMax(0);
-}
-
 double subspace_error(const Matrix& basis, const SampledProblem& sampled) {
   const auto columns = [](const Matrix& whole, const std::vector<Part>& parts, Index j) -> Matrix {
     if (j >= std::ssize(parts)) return Matrix::Zero(whole.rows(), 1);

@@ -17,7 +17,4 @@ double subspace_error(const Matrix& basis, const SampledProblem& sampled);
 /// from.
 double means_error(const Matrix& means, const Matrix& truth, const Matrix& overlap);
 
-/// Between every row of a and every row of b.
-Matrix squared_distances(const MatrixView& a, const MatrixView& b);
-
 }  // namespace warmstart

@@ -7,8 +7,7 @@ namespace {
 /// out, and the weights replaced by their logarithms.
 template <class Visit>
 void for_each_free(Model& model, const Visit& visit) {
-  if (model.features) return visit("readout", model.features->readout);
-  const FreeBlocks free = free_blocks(model);
+  const FreeBlocks free = model.free;
   if (free.basis) visit("basis", model.basis);
   for (const Part& part : free.means ? parts_of(model) : std::vector<Part>())
     visit("means", model.means.block(part.row, part.column, part.modes, part.width));
@@ -18,38 +17,19 @@ void for_each_free(Model& model, const Visit& visit) {
 }
 
 Model written_out(Model model) {
-  if (model.free_factors && model.factors.empty()) {
+  if (model.free.factors && model.factors.empty()) {
     for_each_mode(parts_of(model), [&](Index /*k*/, const Part& part) {
       model.factors.emplace_back(Matrix::Identity(part.width, part.width));
     });
   }
-  if (model.free_weights && model.weights.size() == 0) model.weights.setOnes(model.means.rows());
-  if (model.free_weights) model.weights = model.weights.array().log();
+  if (model.free.weights && model.weights.size() == 0) model.weights.setOnes(model.means.rows());
+  if (model.free.weights) model.weights = model.weights.array().log();
   return model;
 }
 
 using MatrixPart = Eigen::Ref<Matrix>;
 
 }  // namespace
-
-FreeBlocks free_blocks(const Model& model) {
-  return {.basis = model.free == Free::kBasis || model.free == Free::kAll,
-          .means = model.free == Free::kMeans || model.free == Free::kAll,
-          .factors = model.free_factors,
-          .weights = model.free_weights};
-}
-
-void set_free(Model& model, const FreeBlocks& free) {
-  const Free with_basis = free.means ? Free::kAll : Free::kBasis;
-  const Free without_basis = free.means ? Free::kMeans : Free::kNeither;
-  model.free = free.basis ? with_basis : without_basis;
-  model.free_factors = free.factors;
-  model.free_weights = free.weights;
-}
-
-Index dim_of(const Model& model) {
-  return model.features ? model.features->projection.cols() : model.basis.rows();
-}
 
 std::vector<Block> blocks_of(const Model& model) {
   std::vector<Block> blocks;
@@ -85,7 +65,7 @@ Model with_parameters(Model model, const Vector& parameters) {
     values = RowMatrix::Map(next, values.rows(), values.cols());
     next += values.size();
   });
-  if (model.free_weights) model.weights = model.weights.array().exp();
+  if (model.free.weights) model.weights = model.weights.array().exp();
   return model;
 }
 

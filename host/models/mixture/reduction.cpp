@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "host/estimate/batches.hpp"
-#include "host/models/score/times.hpp"
+#include "host/models/mixture/size.hpp"
+#include "host/models/score/data.hpp"
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart {
@@ -11,10 +12,6 @@ namespace {
 
 /// A direction that the columns leave by less than this changes no result beyond rounding.
 constexpr double kRankTolerance = 1e-13;
-
-kernels::Mixture to_mixture(const Matrix& means, const Vector& weights) {
-  return {flatten(means), flatten(normalized_weights(weights, means.rows()))};
-}
 
 /// Applies some rows of Q to the basis part of each column of `small`.
 Matrix lift_rows(const MatrixView& span_rows, Index latent, const MatrixView& sampled) {
@@ -58,53 +55,16 @@ Matrix with_both_signs(const Matrix& means, bool symmetric) {
   return both;
 }
 
-Matrix set_data(kernels::Job& job, const Data& data, const Loss& loss, const Matrix& span) {
-  kernels::Shape& shape = job.shape;
-  const bool reduced = span.size() > 0;
-  shape.points = data.points.size() > 0;
-  job.finite = shape.points || data.latents.size() > 0;
-  job.subspace_law = data.law == Law::kSubspace;
-  set_times(job, loss);
-  if (shape.points) {
-    job.centres = std::make_shared<kernels::Centres>(
-        kernels::Centres{reduced ? flatten(times(data.points, span)) : flatten(data.points), {}});
-    return {};
-  }
-
-  const Index modes = data.means.rows();
-  kernels::Centres centres{flatten(data.latents), {}};
-  if (!job.finite) {
-    const Matrix numbers = Vector::LinSpaced(modes, 0, static_cast<double>(modes - 1));
-    centres = {flatten(shape.simple() ? data.means : numbers),
-               flatten(normalized_weights(data.weights, modes))};
-  }
-  job.centres = std::make_shared<kernels::Centres>(std::move(centres));
-  if (loss.kind != LossKind::kDenoising) shape.teacher_modes = static_cast<int>(modes);
-  if (!shape.simple()) {
-    const std::vector<Frame> frames = frames_of(data);
-    job.teacher = packed(frames, data.weights);
-    shape.data = {.latent = static_cast<int>(data.basis.cols()),
-                  .modes = static_cast<int>(modes),
-                  .width = widest(frames),
-                  .by_mode = !job.finite};
-  } else if (loss.kind != LossKind::kDenoising) {
-    job.teacher = to_mixture(data.means, data.weights);
-  }
-  Matrix basis = reduced ? inner(span, data.basis) : data.basis;
-  job.data_basis = flatten(basis);
-  return basis;
-}
-
 SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
     : symmetric(problem.model.symmetric),
-      free_basis(free_blocks(problem.model).basis),
+      free_basis(problem.model.free.basis),
       orthonormal(free_basis && problem.model.constraint == Constraint::kOrthonormal),
       outside(free_basis ? span.rows() - span.cols() : 0),
       parts(parts_of(problem.model)),
       data_parts(parts_of(problem.data)) {
   model = problem.model;
   if (span.size() > 0) model.basis = inner(span, model.basis);
-  const FreeBlocks free = free_blocks(model);
+  const FreeBlocks free = model.free;
   mode_parameters = parameter_count(model) - (free.basis ? model.basis.size() : 0);
   if (is_general(problem)) job.shape.family = kernels::Family::kUnion;
   move_to(model);
@@ -138,7 +98,7 @@ void SampledProblem::move_to(Model point) {
   model = std::move(point);
   means = with_both_signs(model.means, symmetric);
   if (general()) frames = frames_of(model);
-  job.model = general() ? packed(frames, model.weights) : to_mixture(means, model.weights);
+  job.model = general() ? packed(frames, model.weights) : packed(means, model.weights);
   basis = model.basis;
   job.basis = flatten(basis);
 }
@@ -200,22 +160,6 @@ Vector lifted_standard_errors(const Matrix& span, Index latent, const Matrix& sa
   return errors;
 }
 
-Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vector& v) {
-  const Index latent = curvature.spare.rows();
-  if (curvature.core.size() == 0)
-    return times(curvature.spare, Matrix::Map(v.data(), latent, v.size() / latent)).reshaped();
-  if (span.size() == 0) return curvature.core * v;
-  const Index means = v.size() - span.rows() * latent;
-  const Eigen::Map<const Matrix> transposed(v.data(), latent, span.rows());
-  const Matrix inside = times(transposed, span);
-  Vector sampled(inside.size() + means);
-  sampled << inside.reshaped(), v.tail(means);
-  Vector product = lift(span, latent, curvature.core * sampled);
-  product.head(transposed.size()) +=
-      times(curvature.spare, transposed - outer(inside, span)).reshaped();
-  return product;
-}
-
 Matrix HessianResult::dense(const Curvature& curvature) const {
   if (matrix_free)
     throw std::invalid_argument(
@@ -237,6 +181,22 @@ Matrix HessianResult::dense(const Curvature& curvature) const {
   }
   mirror_lower(whole);
   return whole;
+}
+
+Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vector& v) {
+  const Index latent = curvature.spare.rows();
+  if (curvature.core.size() == 0)
+    return times(curvature.spare, Matrix::Map(v.data(), latent, v.size() / latent)).reshaped();
+  if (span.size() == 0) return curvature.core * v;
+  const Index means = v.size() - span.rows() * latent;
+  const Eigen::Map<const Matrix> transposed(v.data(), latent, span.rows());
+  const Matrix inside = times(transposed, span);
+  Vector sampled(inside.size() + means);
+  sampled << inside.reshaped(), v.tail(means);
+  Vector product = lift(span, latent, curvature.core * sampled);
+  product.head(transposed.size()) +=
+      times(curvature.spare, transposed - outer(inside, span)).reshaped();
+  return product;
 }
 
 }  // namespace warmstart

@@ -13,10 +13,6 @@ Matrix relevant_span(const Matrix& basis, const Data& data);
 /// A model's means, with both signs if it is symmetric.
 Matrix with_both_signs(const Matrix& means, bool symmetric);
 
-/// Gives a job of a known family its data, already restated_for_score(), and its times. Returns the
-/// data's basis in the coordinates of `span`, which is empty for points.
-Matrix set_data(kernels::Job& job, const Data& data, const Loss& loss, const Matrix& span);
-
 class ControlMean;
 
 /// A valid problem in the coordinates that are sampled.

@@ -1,10 +1,7 @@
 #include "host/models/mixture/sample.hpp"
 
 #include "host/models/mixture/score.hpp"
-#include "host/models/mixture/validate.hpp"
-#include "host/models/score/data.hpp"
 #include "host/models/score/reverse.hpp"
-#include "host/models/score/times.hpp"
 
 namespace warmstart {
 namespace {
@@ -66,41 +63,6 @@ class Generator {
 
 }  // namespace
 
-Matrix sample_data(const Data& data, const Loss& loss, std::int64_t count, std::uint64_t seed,
-                   const RunOptions& run) {
-  const kernels::SerialBlas serial;
-  validate_for_sampling(data, loss);
-  const bool points = data.points.size() > 0;
-  const bool finite = points || data.latents.size() > 0;
-  const Matrix& centres = points ? data.points : (finite ? data.latents : data.means);
-  const Index dim = points ? data.points.cols() : data.basis.rows();
-  const Index d = data.basis.cols();
-  const ModePicker pick(finite ? Vector() : data.weights, centres.rows());
-  const LatentLaw law(data);
-  kernels::Job timing;
-  set_times(timing, loss);
-  const bool forward = data.law == Law::kForward;
-
-  return in_blocks(count, dim, d + dim, run, [&](Index first, Index n, const Attend& /*attend*/) {
-    Matrix noise(d + dim, n);
-    Matrix signal(centres.cols(), n);
-    for (Index i = 0; i < n; ++i) {
-      const kernels::Choices choices = draw_column(seed, Purpose::kSamples, first + i, noise, i);
-      const Level level = Level::at(time_at(timing, choices.time));
-      const Index centre = pick(choices.mode);
-      const double within = forward ? 0 : level.sigma;
-      if (finite) {
-        signal.col(i) = level.decay * centres.row(centre).transpose();
-        if (!points) signal.col(i) += within * noise.col(i).head(d);
-      } else {
-        signal.col(i) = law.draw(centre, noise.col(i).head(d), level.decay, within);
-      }
-      noise.col(i) *= forward ? level.sigma : 0;
-    }
-    return Matrix((points ? signal : times(data.basis, signal)) + noise.bottomRows(dim));
-  });
-}
-
 double time_of_pure_noise(const Model& model) {
   constexpr double kSignalLeft = 0.01;
   const Matrix gram = inner(model.basis, model.basis);
@@ -140,6 +102,20 @@ Matrix sample_mixture(const Model& model, const Reverse& reverse, std::int64_t c
                        start = reverse.start.middleRows(first, n).transpose();
                      return generator.run(start, noise, attend);
                    });
+}
+
+double share_in_same_mode(const Model& model, const Matrix& samples, double t, Index paths) {
+  const Posterior posterior(model);
+  double pairs = 0;
+  for (Index first = 0; first < samples.rows(); first += paths) {
+    const Matrix weights = posterior.weights(
+        times(samples.middleRows(first, paths), model.basis).transpose(), Level::at(t));
+    Vector counts = Vector::Zero(weights.rows());
+    for (const auto column : weights.colwise())
+      ++counts(std::max_element(column.begin(), column.end()) - column.begin());
+    pairs += counts.squaredNorm() - static_cast<double>(paths);
+  }
+  return pairs / static_cast<double>(samples.rows() * (paths - 1));
 }
 
 }  // namespace warmstart

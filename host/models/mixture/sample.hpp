@@ -16,4 +16,8 @@ double time_of_pure_noise(const Model& model);
 /// outwards at early times, and the reverse process spreads its samples by about sigma^(-2k).
 double overshoot(const Model& model);
 
+/// The share of the pairs of samples from one start that have the same mode, the one that explains
+/// them best at time t. `paths` rows in a row share each start.
+double share_in_same_mode(const Model& model, const Matrix& samples, double t, Eigen::Index paths);
+
 }  // namespace warmstart

@@ -68,7 +68,7 @@ Index mode_parameters(const FreeBlocks& free, Index modes, Index widest, Index f
 
 ProblemSize size_of(const Problem& problem) {
   const Model& model = problem.model;
-  const FreeBlocks free = free_blocks(model);
+  const FreeBlocks free = model.free;
   ProblemSize size{.dim = model.basis.rows(),
                    .latent = model.basis.cols(),
                    .data_modes = problem.data.means.rows(),
@@ -86,28 +86,6 @@ ProblemSize size_of(const Problem& problem) {
   size.general = {
       .data_latent = problem.data.basis.cols(), .widest = widest, .mode_parameters = others};
   return size;
-}
-
-void check_limits(const ProblemSize& size) {
-  const auto require = [](Index value, Index least, Index most, const char* name) {
-    if (value >= least && value <= most) return;
-    throw bad_input("{} is {}; keep it between {} and the limit of {}", name, value, least, most);
-  };
-  require(size.dim, 1, kMostDim, "dim (the rows of a basis)");
-  require(size.latent, 1, kMostLatent,
-          size.general ? "latent_dim, summed over model.subspaces,"
-                       : "latent_dim (the columns of a basis)");
-  require(size.data_latent(), 0, kMostLatent, "latent_dim, summed over data.subspaces,");
-  require(size.data_modes, size.points > 0 ? 0 : 1, kMostModes, "the number of data.means");
-  require(size.model_modes, 1, kMostModes, "the number of model.means");
-  require(size.latents, 0, kMostPoints, "data.count");
-  require(size.points, 0, kMostPoints, "the number of data.points");
-  if (const Index widest = size.general ? size.general->widest : size.latent; widest > size.dim) {
-    throw bad_input(
-        "latent_dim = {} exceeds dim = {}; lower latent_dim so that the subspace fits (a basis has "
-        "dim rows and latent_dim columns)",
-        widest, size.dim);
-  }
 }
 
 bool needs_matrix_free(const ProblemSize& size, Index rank, const EstimateOptions& estimate) {
@@ -165,6 +143,14 @@ void check_memory(const ProblemSize& size, Index rank, const EstimateOptions& es
   require_sampled_dim(rank);
   require_estimate_memory(backend_bytes + estimate_bytes(size, rank, estimate, threads), size, rank,
                           estimate.method);
+}
+
+bool is_general(const Problem& problem) {
+  const auto& [data, model, loss] = problem;
+  const bool listed = !data.subspaces.empty() || !model.subspaces.empty();
+  return !is_simple(data) || !is_simple(model) || model.free.factors || model.free.weights ||
+         (listed && data.points.size() == 0 && data.basis.cols() != model.basis.cols()) ||
+         (loss.kind == LossKind::kScore && score_needs_factors(data));
 }
 
 }  // namespace warmstart

@@ -60,22 +60,6 @@ void check_record_sizes(const ProblemSize& size, const Descent& descent,
 
 }  // namespace
 
-void check_records(const Descent& descent, bool points, const std::string& table) {
-  if (descent.eigenvalues_every < 0)
-    throw bad_input("{}.eigenvalues_every cannot be used; give 0 or more", table);
-  if (descent.keep_every < 0)
-    throw bad_input("{}.keep_every cannot be used; give 0 or more", table);
-  if (const auto& target = descent.target_error) {
-    if (!(*target > 0 && std::isfinite(*target)))
-      throw bad_input("{}.target_error is {}; give a number above 0", table, *target);
-    if (points)
-      throw bad_input(
-          "{}.target_error needs the true mixture, which data.points lacks; remove it, and read "
-          "the held-out loss",
-          table);
-  }
-}
-
 void check_training(const ProblemSize& size, const Descent& descent,
                     const EstimateOptions& estimate, int threads, const std::string& table) {
   check_limits(size);
@@ -98,7 +82,7 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
   validate(problem, estimate);
   check_training(size_of(problem), descent, estimate, threads, "descent");
 
-  const bool direct = leaves_span(descent, free_blocks(problem.model).basis);
+  const bool direct = leaves_span(descent, problem.model.free.basis);
   MixtureObjective objective = objective_within(direct ? Matrix() : problem.model.basis, workers,
                                                 problem, estimate, descent.means_rate, threads);
   if (descent.eigenvalues_every > 0 && !estimate.spectrum.list_ends)
@@ -114,7 +98,7 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
   const auto steps_to_target =
       reached == end.history.end() ? std::nullopt : std::optional(reached->step);
   Model model = objective.model_at(end.point);
-  if (model.free_weights) model.weights = normalized_weights(model.weights, model.weights.size());
+  if (model.free.weights) model.weights = normalized_weights(model.weights, model.weights.size());
   const Method taken = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
   return {.backend = workers.backend->name(),
           .device = workers.backend->device(),

@@ -7,9 +7,6 @@
 
 namespace warmstart {
 
-/// What a descent of any family is to record. `table` names the options in messages.
-void check_records(const Descent& descent, bool points, const std::string& table);
-
 /// All the checks that need no matrix.
 void check_training(const ProblemSize& size, const Descent& descent,
                     const EstimateOptions& estimate, int threads, const std::string& table);

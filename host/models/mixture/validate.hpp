@@ -1,40 +1,14 @@
-// Checks input at the door. Everything here throws std::invalid_argument with a key and a remedy.
+// Checks a mixture at the door. Both throw std::invalid_argument with a key and a remedy.
 #pragma once
 
 #include "host/models/mixture/size.hpp"
-#include "warmstart/sample.hpp"
+#include "host/models/score/validate.hpp"
 
 namespace warmstart {
 
-/// The checks that need no matrix, so that a file can fail before its matrices are made.
-void validate_settings(const Loss& loss, Law law, bool points, const EstimateOptions& estimate);
-
-/// Those of one subspace are not the `whole`, and may all be 0.
-void validate_weights(const Vector& weights, Index modes, const char* table, bool whole = true);
-
-void require_finite(const Matrix& m, const std::string& key);
-
-/// For `subject`, which is another kind of model than a simple mixture.
-void refuse_quadrature(const EstimateOptions& estimate, const char* subject);
-
-/// The settings of a problem that is_general().
-void validate_general(bool symmetric, const EstimateOptions& estimate);
-
-/// Why the loss against the true score of this mixture is out of reach, or nothing if it is not.
-std::string score_obstacle(const Data& data, bool symmetric, const EstimateOptions& estimate);
-void require_true_score(const Problem& problem, const EstimateOptions& estimate);
-
-/// The shapes and values of data of this dimension.
-void validate_data(const Data& data, Index dim);
-
 void validate_model(const Model& model);
-void validate_for_sampling(const Data& data, const Loss& loss);
-void validate_reverse(const Reverse& reverse);
 
 /// Settings, limits, and the matrices' shapes and values; not memory.
 void validate(const Problem& problem, const EstimateOptions& estimate);
-
-/// Runs checks whose messages speak of [data] for a table of another name.
-void with_data_called(const std::string& table, const std::function<void()>& check);
 
 }  // namespace warmstart

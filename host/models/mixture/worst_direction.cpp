@@ -38,7 +38,7 @@ class Search {
     const double length = 1e-3 * std::max(model.basis.norm(), 1e-2);
     const Model ahead = displaced(model, length * v);
     const Model behind = displaced(model, -length * v);
-    const bool moves = free_blocks(model).basis;
+    const bool moves = model.free.basis;
     const Matrix reach =
         moves ? beside(model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols()))
               : model.basis;
@@ -100,7 +100,7 @@ WorstDirection find_worst_direction(const Workers& workers, const Problem& probl
 
   const Vector stiffest = helper.eigenvector(problem.model, centre, -1);
   Vector own = parameters_of(problem.model);
-  if (free_blocks(problem.model).basis) own.tail(own.size() - problem.model.basis.size()).setZero();
+  if (problem.model.free.basis) own.tail(own.size() - problem.model.basis.size()).setZero();
   for (const Vector& direction : {stiffest, own.normalized()}) {
     if (direction.norm() == 0) continue;
     judge(direction);

@@ -8,6 +8,7 @@
 #include "host/models/network/survey.hpp"
 #include "host/models/network/trial.hpp"
 #include "host/runtime/session.hpp"
+#include "host/warn.hpp"
 #include "kernels/blas.hpp"
 
 namespace warmstart {
@@ -163,19 +164,16 @@ void add_idle_blocks(const Network& network, const std::vector<bool>& used, Hess
   }
   if (idle.empty()) return;
   const std::size_t shown = std::min<std::size_t>(idle.size(), 3);
-  result.warnings.push_back(fmt::format(
-      "the loss does not depend on {}{}, which adds eigenvalues of zero; leave that out of "
-      "`parameters`, unless a detach or reentrant checkpointing hides its use",
-      fmt::join(std::span(idle).first(shown), ", "),
-      idle.size() > shown ? fmt::format(" and {} more", idle.size() - shown) : ""));
+  warn(result.warnings,
+       "the loss does not depend on {}{}, which adds eigenvalues of zero; leave that out of "
+       "`parameters`, unless a detach or reentrant checkpointing hides its use",
+       fmt::join(std::span(idle).first(shown), ", "),
+       idle.size() > shown ? fmt::format(" and {} more", idle.size() - shown) : "");
 }
 
 void withhold_verdict(Unchecked unchecked, HessianResult& result) {
   if (unchecked == Unchecked::kNo) return;
   result.hessian.verdict = Verdict::kUnresolved;
-  std::erase_if(result.warnings, [](const std::string& warning) {
-    return warning.starts_with("sampling error, not rounding");  // more would give no verdict
-  });
   const char* cause =
       "differences of the gradient do not bear out autodiff's Hessian, as among many kinks or "
       "near an exact fit in float32";
@@ -183,10 +181,10 @@ void withhold_verdict(Unchecked unchecked, HessianResult& result) {
     cause = "the gradient jumps near these weights, as at the kinks of ReLU, abs or max";
   if (unchecked == Unchecked::kCoarse)
     cause = "arithmetic that is coarser than float32 would hide kinks and wrong derivatives";
-  result.warnings.push_back(fmt::format(
-      "{}; the eigenvalues are autodiff's and lack the curvature of any kinks, so there is no "
-      "verdict",
-      cause));
+  warn(result.warnings,
+       "{}; the eigenvalues are autodiff's and lack the curvature of any kinks, so there is no "
+       "verdict",
+       cause);
 }
 
 /// An eigenvalue x adds about 2 x^2 to the variance of a probe. If the probes miss its vector, the
@@ -201,12 +199,14 @@ void widen_trace(std::int64_t probes, HessianResult& result) {
 void add_poor_batches(const NetworkObjective& objective, const Network& network, const Trial& trial,
                       HessianResult& result) {
   if (objective.noiseless()) {
-    result.warnings.push_back(fmt::format(
+    warn(
+        result.warnings,
         "every batch gave the same values, so the intervals are those of that one batch; unless it "
         "is all your data, draw each batch from the {}",
-        network.framework == "JAX" ? "key" : "generator"));
+        network.framework == "JAX" ? "key" : "generator");
   } else if (trial.same_inputs) {
-    result.warnings.emplace_back(
+    warn(
+        result.warnings,
         "the first 16 batches gave the module the same inputs, so the intervals allow only for "
         "noise such as dropout; unless those inputs are all your data, draw each batch's rows from "
         "the generator");
@@ -239,6 +239,7 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
       .first_look = trial.batches,
       .trace_probes = kTraceProbes,
       .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); },
+      .no_verdict = trial.unchecked != Unchecked::kNo,
       .probe_stream = drew_on ? trial.batches : 0};
   HessianResult result = analyze_own_model(*objective, network->point, estimate, run, plan, {},
                                            "convert the network and its data to float64");

@@ -57,4 +57,8 @@ Vector normalized_weights(const Vector& weights, Index modes) {
   return scaled / scaled.sum();
 }
 
+kernels::Mixture packed(const Matrix& means, const Vector& weights) {
+  return {flatten(means), flatten(normalized_weights(weights, means.rows()))};
+}
+
 }  // namespace warmstart

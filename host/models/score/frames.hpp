@@ -33,6 +33,7 @@ int highest_rank(const std::vector<Frame>& frames);
 
 /// As the kernels take them. Empty weights are equal.
 kernels::Mixture packed(const std::vector<Frame>& frames, const Vector& weights);
+kernels::Mixture packed(const Matrix& means, const Vector& weights);  // with unit covariances
 
 /// Weights that add up to 1; equal ones for an empty vector.
 Vector normalized_weights(const Vector& weights, Index modes);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "host/models/mixture/measures.hpp"
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart {

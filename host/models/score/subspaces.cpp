@@ -42,14 +42,6 @@ std::optional<Data> restated_for_score(const Data& data, const Loss& loss) {
   return restated;
 }
 
-bool is_general(const Problem& problem) {
-  const auto& [data, model, loss] = problem;
-  const bool listed = !data.subspaces.empty() || !model.subspaces.empty();
-  return !is_simple(data) || !is_simple(model) || model.free_factors || model.free_weights ||
-         (listed && data.points.size() == 0 && data.basis.cols() != model.basis.cols()) ||
-         (loss.kind == LossKind::kScore && score_needs_factors(data));
-}
-
 std::pair<Piece, std::vector<Subspace>> joined(std::vector<Piece> pieces) {
   std::vector<Subspace> subspaces;
   Part all{};

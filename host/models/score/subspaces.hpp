@@ -45,9 +45,6 @@ bool is_simple(const Mixture& mixture) {
   return mixture.subspaces.size() <= 1 && mixture.factors.empty();
 }
 
-/// Whether the problem needs the kernels for unions.
-bool is_general(const Problem& problem);
-
 /// A mixture of one subspace.
 struct Piece {
   Matrix basis, means;

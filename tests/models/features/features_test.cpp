@@ -55,7 +55,9 @@ TEST_P(EveryBackend, FeatureTrainingAgreesWithTheCpu) {
       example_problem("features-spectrum",
                       {"data.dim=4", "data.latent_dim=4", "model.width=20", "loss.t=[0.1, 2]"});
   const auto trained = [&](kernels::Backend& on) {
-    return train_any(on, problem, {.steps = 1000}, {.samples = 600}).history;
+    return family_of(problem.model)
+        .train(on, problem, {.steps = 1000}, {.samples = 600}, {})
+        .history;
   };
   const std::vector<HistoryRow> found = trained(backend());
   const std::vector<HistoryRow> wanted = trained(*kernels::make_cpu_backend(1));

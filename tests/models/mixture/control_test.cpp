@@ -41,7 +41,7 @@ NamedProblems every_kind_of(const Problem& given) {
   const auto add = [&](const std::string& name) -> Problem& {
     return kinds.emplace_back(name, base).second;
   };
-  add("frozen means").model.free = Free::kBasis;
+  add("frozen means").model.free.means = false;
   add("subspace law").data.law = Law::kSubspace;
   add("denoising").loss.kind = LossKind::kDenoising;
   add("listed times").loss = {.times = Times::kListed, .listed = Vector{{0.1, 0.4, 1.5}}};

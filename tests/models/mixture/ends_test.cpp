@@ -91,7 +91,7 @@ TEST_P(EveryBackend, FreeMeansAloneGiveTheirBlockOfTheReference) {
   problem.loss = {.t_low = 0.2, .t_high = 1, .weighting = Weighting::kV};
   const auto wanted = reference::by_dual_numbers(problem, reference::draw(problem, 5, 0, 70));
   const Matrix block = wanted.hessian.bottomRightCorner(6, 6);
-  problem.model.free = Free::kMeans;
+  problem.model.free = {.means = true};
   const HessianResult found = estimate(problem, 70, Precision::kDouble, Method::kDirect, 5);
   EXPECT_EQ(found.parameters, 6);
   EXPECT_TRUE(near(found.gradient, wanted.gradient.tail(6), 1e-11 * norm(wanted.gradient)));
@@ -102,7 +102,7 @@ TEST(FreeMeans, EveryMethodAgreesWithTheBlockOfQuadrature) {
   Problem problem = with_free_means(mixture(7, 1, 2));
   problem.model.means.array() += 0.3;
   const Vector truth = eigenvalues(dense(exact(problem)).bottomRightCorner(2, 2));
-  problem.model.free = Free::kMeans;
+  problem.model.free = {.means = true};
   EXPECT_TRUE(near(all_eigenvalues(exact(problem)), truth, 1e-8));
   for (const Method method : {Method::kReduced, Method::kDirect, Method::kMatrixFree}) {
     const HessianResult found = on_cpu(problem, {.method = method, .samples = 100'000});

@@ -32,7 +32,7 @@ std::vector<Golden> golden_cases(bool given_samples) {
                      {},
                      {}},
                     {at("model_basis"), at("model_means"), at("model_weights"), entry["symmetric"],
-                     entry["free"] == "all" ? Free::kAll : Free::kBasis},
+                     entry["free"] == "all" ? FreeBlocks{true, true} : FreeBlocks{true}},
                     {LossKind::kTeacher, entry["t"], entry["t"]}};
     if (entry.contains("x0")) {
       problem.data = {};

@@ -25,7 +25,7 @@ Problem any_problem(int most_dim, int most_latent, int most_modes) {
   model.symmetric = between(0, 3) == 0;
   model.means = gaussian(model.symmetric ? 1 : between(1, most_modes), latent, random);
   model.weights = weights(model.symmetric ? 2 : model.means.rows());
-  model.free = coin() ? Free::kAll : Free::kBasis;
+  model.free = coin() ? FreeBlocks{true, true} : FreeBlocks{true};
 
   Data& data = problem.data;
   const int source = between(0, 3);

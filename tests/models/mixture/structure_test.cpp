@@ -83,7 +83,7 @@ TEST(Symmetry, AtAMinimumTheRestStartsAfterTheZeros) {
 }
 
 TEST(Constraint, DerivativesAreThoseAlongThePolarRetraction) {
-  for (const Free free : {Free::kBasis, Free::kAll}) {
+  for (const FreeBlocks free : {FreeBlocks{true}, FreeBlocks{true, true}}) {
     Problem problem = mixture(6, 2, 2);
     problem.model.basis = polar_factor(problem.model.basis);
     problem.model.free = free;
@@ -96,7 +96,7 @@ TEST(Constraint, DerivativesAreThoseAlongThePolarRetraction) {
     const Matrix& v = problem.model.basis;
     const Matrix any = gaussian(6, 2, random);
     const Matrix tangent = any - times(v, inner(v, any) + inner(any, v)) / 2;
-    const Matrix shift = (free == Free::kAll ? 1 : 0) * gaussian(2, 2, random);
+    const Matrix shift = (free.means ? 1 : 0) * gaussian(2, 2, random);
     const auto loss_at = [&](double step) {
       Problem moved = problem;
       moved.model.basis = polar_factor(v + step * tangent);

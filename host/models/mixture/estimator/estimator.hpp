@@ -2,7 +2,7 @@
 // clock has no part in it, so a seed always gives the same choice.
 #pragma once
 
-#include "host/models/mixture/integrand.hpp"
+#include "host/models/mixture/sums.hpp"
 
 namespace warmstart {
 

@@ -2,7 +2,7 @@
 // It takes samples that nothing else uses.
 #pragma once
 
-#include "host/models/mixture/integrand.hpp"
+#include "host/models/mixture/sums.hpp"
 #include "host/models/score/importance.hpp"
 
 namespace warmstart {

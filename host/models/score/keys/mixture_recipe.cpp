@@ -2,7 +2,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/config/matrix_config.hpp"
-#include "host/models/mixture/validate.hpp"
+#include "host/models/score/validate.hpp"
 
 namespace warmstart {
 namespace {
@@ -271,6 +271,12 @@ Index MixtureRecipe::latent(const Dimensions& dimensions) const {
   Index sum = 0;
   for (const PartRecipe& part : parts) sum += width(part, dimensions);
   return sum;
+}
+
+Index MixtureRecipe::widest(const Dimensions& dimensions) const {
+  Index most = 0;
+  for (const PartRecipe& part : parts) most = std::max(most, width(part, dimensions));
+  return most;
 }
 
 Index MixtureRecipe::modes() const {

@@ -40,6 +40,7 @@ class MixtureRecipe {
 
   [[nodiscard]] Index width(const PartRecipe& part, const Dimensions& dimensions) const;
   [[nodiscard]] Index latent(const Dimensions& dimensions) const;  // of all parts together
+  [[nodiscard]] Index widest(const Dimensions& dimensions) const;
   [[nodiscard]] Index modes() const;
   [[nodiscard]] bool simple() const;
 

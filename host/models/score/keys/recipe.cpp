@@ -4,8 +4,9 @@
 
 #include "host/bad_input.hpp"
 #include "host/config/matrix_config.hpp"
-#include "host/models/mixture/size.hpp"
+#include "host/models/score/size.hpp"
 #include "host/numerics/random.hpp"
+#include "warmstart/objective.hpp"
 
 namespace warmstart {
 namespace {
@@ -182,6 +183,19 @@ std::uint64_t seed_of_start(std::uint64_t seed, std::uint64_t start) {
 
 std::uint64_t seed_of_subspace(std::uint64_t seed, std::uint64_t number) {
   return seed_of_start(seed, number << 40);
+}
+
+std::pair<double, double> read_times(const Section& table) {
+  const toml::node& t = *table.find("t");
+  const toml::array* range = t.as_array();
+  const bool pair = range != nullptr && range->size() == 2;
+  const std::optional<double> low = as_number(pair ? (*range)[0] : t);
+  const std::optional<double> high = as_number(pair ? (*range)[1] : t);
+  if (!low || !high)
+    throw table.wrong(
+        "t",
+        "a time such as 0.5, or a range such as [0.01, 2.0]; a list of times goes in loss.times");
+  return {*low, *high};
 }
 
 }  // namespace warmstart

@@ -63,4 +63,7 @@ std::vector<Matrix> make_factors(const Recipe& recipe, Index modes, Index latent
 std::uint64_t seed_of_start(std::uint64_t seed, std::uint64_t start);
 std::uint64_t seed_of_subspace(std::uint64_t seed, std::uint64_t number);
 
+/// A time, or a range as its two ends.
+std::pair<double, double> read_times(const Section& table);
+
 }  // namespace warmstart

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "host/estimate/batches.hpp"
-#include "host/models/mixture/reduction.hpp"
 #include "host/runtime/backends.hpp"
+#include "kernels/mixture.hpp"
+#include "warmstart/objective.hpp"
 
 namespace warmstart {
 
@@ -15,11 +16,11 @@ Sampler sampler_for(Sampler asked, std::uint64_t samples);
 /// Sets the job's seed and any Sobol tables.
 void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed);
 
-class MixtureIntegrand final : public Integrand {
+class JobIntegrand final : public Integrand {
  public:
   /// With Sobol tables, the job is scrambled anew to suit the samples that will be summed.
-  MixtureIntegrand(Workers workers, kernels::Job job, kernels::Range samples = {},
-                   std::int64_t pooled = 0);
+  JobIntegrand(Workers workers, kernels::Job job, kernels::Range samples = {},
+               std::int64_t pooled = 0);
 
   [[nodiscard]] Cost cost() const override;
   void add(std::span<const kernels::Range> ranges, std::span<double> sums,
@@ -39,12 +40,6 @@ void keep(Archive& archive, kernels::Control& control);
 
 /// Passes samples done on to the draws' own progress, as a share.
 kernels::Progress progress_of(const Draws& draws);
-
-/// An integrand's sums, with the mean of any control added back.
-Batches restored(const SampledProblem& sampled, Batches sums);
-
-Batches sum_batches(const Workers& workers, const SampledProblem& sampled, kernels::Range samples,
-                    const kernels::Progress& progress = {});
 
 /// The host's memory for summing a job of this shape.
 double summing_bytes(const Workers& workers, const kernels::Shape& shape, bool double_precision);

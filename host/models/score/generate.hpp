@@ -1,9 +1,21 @@
 // Points that a model generates, and what they say of it. `sample` and `train` share this.
 #pragma once
 
-#include "host/commands/sample_config.hpp"
+#include "host/models/score/family.hpp"
 
 namespace warmstart {
+
+struct SampleOptions {
+  Index count = 0;
+  Reverse reverse;
+  bool own_times = false;            // else generate() chooses them
+  std::optional<bool> denoise = {};  // absent: only if it chooses to end early
+  Index height = 0;                  // of a sample as an image; 0 for no picture
+  Index width = 0;
+  std::shared_ptr<const Matrix> start = {};  // one point a row
+  bool start_from_data = false;
+  Index paths = 1;  // from each start, one after another
+};
 
 struct Generated {
   Matrix samples;
@@ -23,16 +35,15 @@ void keep(Archive& archive, Generated& generated);
 struct Training {
   const Data& data;  // may be empty; its points are centred
   const std::optional<Data>& held_out;
+  const Loss& loss;
   Vector center;  // what was taken from them; may be empty
 };
 
-Generated generate(const Model& model, const Training& training, const SampleOptions& options,
-                   std::uint64_t seed, const RunOptions& run);
+/// As the public function.
+Matrix sample_model(const Family& family, const Model& model, const Reverse& reverse,
+                    std::int64_t count, std::uint64_t seed, const RunOptions& run);
 
-/// Adds `memorized` and `same_mode` with their intervals, where they exist.
-void add_shares(Json& json, const Generated& generated, const SampleOptions& options);
-
-/// Throws std::invalid_argument for features that cannot follow the data through time.
-void require_generative(bool has_embedding);
+Generated generate(const Family& family, const Model& model, const Training& training,
+                   const SampleOptions& options, std::uint64_t seed, const RunOptions& run);
 
 }  // namespace warmstart

@@ -1,9 +1,8 @@
-#include "host/models/mixture/integrand.hpp"
+#include "host/models/score/integrand.hpp"
 
 #include <bit>
 #include <cmath>
 #include "host/estimate/shared_sums.hpp"
-#include "host/models/mixture/control/control.hpp"
 
 namespace warmstart {
 namespace {
@@ -125,8 +124,8 @@ void choose_samples(kernels::Job& job, Sampler sampler, std::uint64_t seed) {
                                          : std::vector<std::uint32_t>();
 }
 
-MixtureIntegrand::MixtureIntegrand(Workers workers, kernels::Job job, kernels::Range samples,
-                                   std::int64_t pooled)
+JobIntegrand::JobIntegrand(Workers workers, kernels::Job job, kernels::Range samples,
+                           std::int64_t pooled)
     : workers_(std::move(workers)), job_(std::move(job)), pooled_(pooled) {
   job_.shape.control = job_.control.any();
   if (job_.sobol.empty()) return;
@@ -137,25 +136,25 @@ MixtureIntegrand::MixtureIntegrand(Workers workers, kernels::Job job, kernels::R
     job_.sobol_shift = shift_for_hidden_counts(job_, samples.count / kBatches);
 }
 
-Integrand::Cost MixtureIntegrand::cost() const {
+Integrand::Cost JobIntegrand::cost() const {
   return {.sums = kernels::SumLayout(job_.shape).size,
           .work = kernels::work_per_sample(job_.shape),
           .pace = workers_.backend->pace(),
           .pooled = pooled_};
 }
 
-void MixtureIntegrand::add(std::span<const kernels::Range> ranges, std::span<double> sums,
-                           const kernels::Progress& progress) {
+void JobIntegrand::add(std::span<const kernels::Range> ranges, std::span<double> sums,
+                       const kernels::Progress& progress) {
   workers_.backend->add_samples(job_, ranges, sums, progress);
 }
 
-kernels::Range MixtureIntegrand::batch(kernels::Range samples, int number) const {
+kernels::Range JobIntegrand::batch(kernels::Range samples, int number) const {
   kernels::Range range = Integrand::batch(samples, number);
   if (!job_.sobol.empty()) range.first = static_cast<std::uint64_t>(number) << 32;
   return range;
 }
 
-void MixtureIntegrand::send(int rank, Entries& request) const {
+void JobIntegrand::send(int rank, Entries& request) const {
   request["backend"] = workers_.backend->name();
   kernels::Job job = job_;
   std::optional<kernels::Centres> centres;
@@ -170,19 +169,6 @@ kernels::Progress progress_of(const Draws& draws) {
   };
 }
 
-Batches restored(const SampledProblem& sampled, Batches sums) {
-  if (!sampled.control_mean) return sums;
-  return sampled.control_mean->restore(sampled.job, std::move(sums));
-}
-
-Batches sum_batches(const Workers& workers, const SampledProblem& sampled, kernels::Range samples,
-                    const kernels::Progress& progress) {
-  MixtureIntegrand integrand(workers, sampled.job, samples);
-  Summation summation;
-  summation.run(integrand, samples, progress);
-  return restored(sampled, summation.take());
-}
-
 double summing_bytes(const Workers& workers, const kernels::Shape& shape, bool double_precision) {
   const int answers = workers.team != nullptr ? workers.team->place().size : 0;
   return workers.backend->host_bytes(shape, double_precision) +
@@ -193,7 +179,7 @@ Entries SumsServer::answer(kernels::Backend& backend, const Entries& request) {
   std::optional<kernels::Centres> centres;
   Archive::from(request).in_order(job_, centres);
   if (centres) job_.centres = std::make_shared<kernels::Centres>(std::move(*centres));
-  MixtureIntegrand integrand(backend, job_);
+  JobIntegrand integrand(backend, job_);
   return answer_sums(integrand, request);
 }
 

@@ -1,8 +1,10 @@
-#include "host/commands/feature_recipe.hpp"
+#include "host/models/features/keys/recipe.hpp"
 
 #include "host/bad_input.hpp"
-#include "host/commands/problem_config.hpp"
 #include "host/config/matrix_config.hpp"
+#include "host/models/features/model.hpp"
+#include "host/models/features/train.hpp"
+#include "host/models/score/frames.hpp"
 #include "host/numerics/random.hpp"
 #include "kernels/mixture.hpp"
 
@@ -44,21 +46,48 @@ void require_whole_model(const Section& root, const Section& table) {
   }
 }
 
-}  // namespace
+class FeatureRecipe final : public ModelRecipe {
+ public:
+  FeatureRecipe(Section& root, Config& config, Dimensions& dimensions, std::uint64_t seed);
 
-Keys feature_keys() {
-  return {key::called(key::whole("width"), "width m"),
-          key::called("activation", "activation"),
-          key::matrix("projection", {}, {"random"}),
-          key::matrix("readout"),
-          key::matrix("embedding", {}, {"random", "none"}),
-          "t",
-          key::matrix("noisy_data")};
-}
+  /// A random projection is scaled to the data.
+  [[nodiscard]] Model make(const Dimensions& dimensions, const Data& data, std::uint64_t start,
+                           Warnings& warnings) const override;
 
-bool has_features(const Section& root) {
-  return toml::node_view(root.find("model"))["family"].value_or(std::string()) == "features";
-}
+  ProblemSize checked_size(const Dimensions& dimensions, const DataRecipe* data) const override {
+    const ProblemSize size = ModelRecipe::checked_size(dimensions, data);
+    check_feature_size(width_, size.dim, false);
+    return size;
+  }
+
+  void check_estimate(const ProblemSize& /*size*/, const EstimateOptions& estimate,
+                      int /*threads*/) const override {
+    validate_feature_settings(estimate);
+  }
+
+  [[nodiscard]] std::function<void(Model&)> read_phase(const PhaseReading& phase) const override {
+    const ProblemSize size = ModelRecipe::checked_size(phase.dimensions, &phase.data);
+    check_feature_training(width_, size.dim, size.points > 0, phase.descent, phase.estimate,
+                           phase.table.name());
+    return {};
+  }
+
+  bool can_generate(Config& config) const override {
+    if (!config.began_in_format_1) require_generative(has_embedding());
+    if (!has_embedding())
+      warn(config.warnings, "features of one time cannot generate, so [sample] is left out");
+    return has_embedding();
+  }
+
+ private:
+  [[nodiscard]] bool has_embedding() const { return embedding_.kind != Recipe::kNone; }
+
+  Index width_ = 0;
+  std::uint64_t seed_;
+  bool scales_projection_;
+  Features known_;  // all but the three matrices below
+  Recipe projection_, readout_, embedding_;
+};
 
 FeatureRecipe::FeatureRecipe(Section& root, Config& config, Dimensions& dimensions,
                              std::uint64_t seed)
@@ -94,28 +123,38 @@ FeatureRecipe::FeatureRecipe(Section& root, Config& config, Dimensions& dimensio
       throw table.wrong("embedding", R"(a matrix of width x 8, "random" or "none")");
     if (table.text("embedding") == "random") embedding_.kind = Recipe::kRandom;
   }
-  width = features.known() > 0 ? features.known() : table.size("width", 512);
+  width_ = features.known() > 0 ? features.known() : table.size("width", 512);
 }
 
-Features FeatureRecipe::make(Index dim, const Data& data, std::uint64_t start) const {
+Model FeatureRecipe::make(const Dimensions& dimensions, const Data& data, std::uint64_t start,
+                          Warnings& /*warnings*/) const {
+  const Index dim = dimensions.dim.known();
   const auto matrix = [&](const Recipe& recipe, Index columns, double variance,
                           kernels::Purpose purpose) -> Matrix {
     if (recipe.given) return *recipe.given;
     return std::sqrt(variance) *
-           random_normal(width, columns, seed_of_start(seed_, start), purpose);
+           random_normal(width_, columns, seed_of_start(seed_, start), purpose);
   };
   // e(t) has a squared length of 4, so both terms of a feature's input have a variance near 1.
   // Noise has entries of size 1, so smaller data need no scaling; nor do data of about that size.
   const double scale =
       scales_projection_ && !projection_.given ? std::max(1.0, entry_size(data) / 2) : 1;
-  Features features = known_;
+  Model model;
+  Features& features = model.features.emplace(known_);
   features.projection =
       matrix(projection_, dim, 1 / (scale * scale * real(dim)), kernels::Purpose::kProjection);
   features.readout =
-      readout_.given ? *readout_.given : Matrix::Constant(dim, width, readout_.scale);
+      readout_.given ? *readout_.given : Matrix::Constant(dim, width_, readout_.scale);
   if (has_embedding())
     features.embedding = matrix(embedding_, kEmbeddingColumns, 0.25, kernels::Purpose::kEmbedding);
-  return features;
+  return model;
+}
+
+}  // namespace
+
+std::unique_ptr<ModelRecipe> read_features(Section& root, Config& config, Dimensions& dimensions,
+                                           std::uint64_t seed) {
+  return std::make_unique<FeatureRecipe>(root, config, dimensions, seed);
 }
 
 }  // namespace warmstart

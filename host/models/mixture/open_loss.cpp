@@ -1,8 +1,7 @@
-#include "host/models/open_loss.hpp"
+#include "host/models/mixture/open_loss.hpp"
 
 #include "host/bad_input.hpp"
-#include "host/models/features/model.hpp"
-#include "host/models/features/objective.hpp"
+#include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/numerics/random.hpp"
 
@@ -17,7 +16,7 @@ constexpr Index kMostCore = 4096;
 
 Matrix span_to_keep(const Problem& problem, const EstimateOptions& estimate) {
   const Model& model = problem.model;
-  if (!free_blocks(model).basis) return {};
+  if (!model.free.basis) return {};
   if (model.constraint != Constraint::kNone)
     throw bad_input("an objective's points are free to go anywhere; remove model.constraint");
   const Index d = model.basis.cols();
@@ -42,54 +41,43 @@ MixtureObjective objective_for(const Workers& workers, const Problem& problem, c
   if (span.size() > 0)
     return {workers,  problem, beside(span, random_beside(span, problem.model.basis.cols())),
             estimate, 1,       threads};
-  return objective_within(free_blocks(problem.model).basis ? Matrix() : problem.model.basis,
-                          workers, problem, estimate, 1, threads);
+  return objective_within(problem.model.free.basis ? Matrix() : problem.model.basis, workers,
+                          problem, estimate, 1, threads);
 }
 
-}  // namespace
-
-OpenLoss::OpenLoss(const Workers& workers, const Problem& problem, const EstimateOptions& estimate,
-                   int threads)
-    : model_(problem.model), estimate_(estimate) {
-  if (model_.features) {
-    validate_feature_problem(problem, estimate, false);
-    objective_ = std::make_unique<FeatureObjective>(workers, problem, estimate);
-    start_ = parameters_of(model_);
-    return;
+class OpenMixture final : public OpenLoss {
+ public:
+  OpenMixture(MixtureObjective& mixture, std::unique_ptr<Objective> owner, const Model& model,
+              Matrix span, const EstimateOptions& estimate)
+      : OpenLoss(
+            std::move(owner), parameters_of(model),
+            [model](const Vector& point) { return with_parameters(model, point); }, estimate),
+        mixture_(mixture),
+        span_(std::move(span)),
+        latent_(model.basis.cols()),
+        exact_(estimate.method == Method::kExact) {
+    mixture_.choose_estimator(split(start()).small, Use::kOneFunction);
   }
-  validate(problem, estimate);
-  start_ = parameters_of(model_);
-  span_ = span_to_keep(problem, estimate);
-  auto mixture =
-      std::make_unique<MixtureObjective>(objective_for(workers, problem, span_, estimate, threads));
-  mixture_ = mixture.get();
-  objective_ = std::move(mixture);
-  mixture_->choose_estimator(split(start_).small, Use::kOneFunction);
-}
 
-void OpenLoss::check(const Vector& values, const char* name) const {
-  if (values.size() != start_.size()) {
-    throw bad_input("{} has {} entries; give the {} free parameters, as `point` has them", name,
-                    values.size(), start_.size());
-  }
-  if (!values.allFinite()) throw bad_input("{} holds NaN or an infinity", name);
-}
+ private:
+  struct Split {
+    Vector small;  // the point of `mixture_`
+    Svd outside;   // of E, with no columns if that is within rounding of zero
+  };
 
-void OpenLoss::check(const Draws& draws) const {
-  const bool sobol = sampler_for(estimate_.sampler, estimate_.samples) == Sampler::kSobol;
-  if (draws.count < 1 || draws.count > (sobol ? kMostSobolSamples : std::uint64_t{1} << 59))
-    throw bad_input("samples is {}; give 1 or more{}", draws.count,
-                    sobol ? ", and no more than the Sobol sequences have" : "");
-}
+  [[nodiscard]] Split split(const Vector& point) const;
+  FirstOrder evaluate(const Vector& point, const Draws& draws) override;
+  std::function<Vector(const Vector&)> products(const Vector& point, const Draws& draws) override;
 
-Model OpenLoss::model_at(const Vector& point) const {
-  check(point, "the point");
-  return with_parameters(model_, point);
-}
+  MixtureObjective& mixture_;
+  Matrix span_;  // Q; empty if the points of `mixture_` are whole ones
+  Index latent_;
+  bool exact_;
+};
 
-OpenLoss::Split OpenLoss::split(const Vector& point) const {
-  const Model model = model_at(point);
+OpenMixture::Split OpenMixture::split(const Vector& point) const {
   if (span_.size() == 0) return {point, {}};
+  const Model model = model_at(point);
   const Index d = model.basis.cols();
   const Matrix inside = inner(span_, model.basis);
   Matrix rest = model.basis - times(span_, inside);
@@ -110,16 +98,12 @@ OpenLoss::Split OpenLoss::split(const Vector& point) const {
 
 /// With E = U diag(s) Z', a gradient G by S pulls back to U F Z', where F_ij is entry (i, j) of
 /// Z'(G + G')Z times s_i / (s_i + s_j). A direction that E lacks has s = 0.
-std::pair<double, Vector> OpenLoss::loss_and_gradient(const Vector& point, const Draws& draws) {
-  check(draws);
+FirstOrder OpenMixture::evaluate(const Vector& point, const Draws& draws) {
   const auto [small, outside] = split(point);
-  FirstOrder at = objective_->evaluate(small, draws);
-  if (!at.finite())
-    throw std::runtime_error(
-        "the loss overflows at this point; scale it down, or use estimate.precision = \"double\"");
-  if (span_.size() == 0) return {at.loss, std::move(at.gradient)};
+  FirstOrder at = mixture_.evaluate(small, draws);
+  if (span_.size() == 0 || !at.finite()) return at;
 
-  const Index d = model_.basis.cols();
+  const Index d = latent_;
   const Matrix by_small = unflatten(at.gradient.data(), span_.cols() + d, d);
   Matrix by_basis = times(span_, by_small.topRows(span_.cols()));
   if (const Index rank = outside.values.size(); rank > 0) {
@@ -133,22 +117,22 @@ std::pair<double, Vector> OpenLoss::loss_and_gradient(const Vector& point, const
   }
   Vector gradient(point.size());
   gradient << by_basis.transpose().reshaped(), at.gradient.tail(point.size() - by_basis.size());
-  return {at.loss, std::move(gradient)};
+  at.gradient = std::move(gradient);
+  return at;
 }
 
 /// The sampled rows of S lie along the columns of U Z'. Along the rest of Z, which S does not
 /// reach, the spare block stands for them.
-std::function<Vector(const Vector&)> OpenLoss::products(const Vector& point, const Draws& draws) {
+std::function<Vector(const Vector&)> OpenMixture::products(const Vector& point,
+                                                           const Draws& draws) {
   const auto [small, outside] = split(point);
-  if (span_.size() == 0 && estimate_.method == Method::kExact) {
-    return [whole = mixture_->hessian_blocks(small, draws)[0]](const Vector& v) -> Vector {
+  if (span_.size() == 0 && exact_) {
+    return [whole = mixture_.hessian_blocks(small, draws)[0]](const Vector& v) -> Vector {
       return whole * v;
     };
   }
-  if (span_.size() == 0) {
-    return [all = objective_->products(small, draws)](const Vector& v) { return all(v).mean; };
-  }
-  const Index d = model_.basis.cols();
+  if (span_.size() == 0) return OpenLoss::products(small, draws);
+  const Index d = latent_;
   const Index rank = outside.values.size();
   const Index inside = span_.cols() * d;
   const Index others = small.size() - inside - d * d;
@@ -159,7 +143,7 @@ std::function<Vector(const Vector&)> OpenLoss::products(const Vector& point, con
     for (Index i = 0; i < d; ++i)
       kept.block(inside + i * d, inside + k * d, d, d).diagonal().setConstant(outside.v(i, k));
   }
-  const Blocks blocks = mixture_->hessian_blocks(small, draws);
+  const Blocks blocks = mixture_.hessian_blocks(small, draws);
   return [frame = rank > 0 ? beside(span_, outside.u) : span_,
           hessian = Curvature{.core = inner(kept, times(blocks[0], kept)),
                               .spare = blocks[1],
@@ -169,18 +153,17 @@ std::function<Vector(const Vector&)> OpenLoss::products(const Vector& point, con
   };
 }
 
-Vector OpenLoss::product(const Vector& point, const Vector& v, const Draws& draws) {
-  check(point, "the point");
-  check(v, "the vector");
-  check(draws);
-  if (!product_ || prepared_ != std::tie(point, draws.seed, draws.count)) {
-    product_ = products(point, draws);
-    prepared_ = {point, draws.seed, draws.count};
-  }
-  Vector result = product_(v);
-  if (!result.allFinite())
-    throw std::runtime_error("the product overflows; scale the point or the vector down");
-  return result;
+}  // namespace
+
+std::unique_ptr<OpenLoss> open_mixture(const Workers& workers, const Problem& problem,
+                                       const EstimateOptions& estimate, int threads) {
+  validate(problem, estimate);
+  Matrix span = span_to_keep(problem, estimate);
+  auto owner =
+      std::make_unique<MixtureObjective>(objective_for(workers, problem, span, estimate, threads));
+  MixtureObjective& mixture = *owner;
+  return std::make_unique<OpenMixture>(mixture, std::move(owner), problem.model, std::move(span),
+                                       estimate);
 }
 
 }  // namespace warmstart

@@ -1,0 +1,126 @@
+#include "host/models/mixture/family.hpp"
+
+#include "host/estimate/options.hpp"
+#include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/open_loss.hpp"
+#include "host/models/mixture/operator.hpp"
+#include "host/models/mixture/sample.hpp"
+#include "host/models/mixture/score.hpp"
+#include "host/models/mixture/train.hpp"
+#include "host/models/score/generate.hpp"
+
+namespace warmstart {
+
+void keep(Archive& archive, Subspace& subspace) {
+  archive("latent_dim", subspace.latent_dim);
+  archive("modes", subspace.modes);
+}
+
+namespace {
+
+class MixtureFamily final : public Family {
+ public:
+  /// It comes last, and has every model that no other family has.
+  [[nodiscard]] bool holds(const Model& /*model*/) const override { return true; }
+
+  void validate(const Model& model) const override {
+    ProblemSize size = size_of({.data = {}, .model = model, .loss = {}});
+    size.data_modes = 1;
+    check_limits(size);
+    validate_model(model);
+    if (!is_simple(model)) validate_general(model.symmetric, {});
+  }
+  void validate(const Problem& problem, const EstimateOptions& estimate) const override {
+    warmstart::validate(problem, estimate);
+  }
+
+  [[nodiscard]] Index dim(const Model& model) const override { return model.basis.rows(); }
+
+  [[nodiscard]] Score score(const Model& model) const override {
+    return [&model, posterior = Posterior(model)](const Matrix& x, const Level& level) -> Matrix {
+      const Matrix clean = times(model.basis, posterior.clean(inner(model.basis, x), level));
+      return (level.decay * clean - x) / (level.sigma * level.sigma);
+    };
+  }
+
+  void keep(Archive& archive, Model& model) const override {
+    enum class SavedFree { kBasis, kBoth, kMeans, kNeither };
+    FreeBlocks& free = model.free;
+    SavedFree saved = free.means ? SavedFree::kMeans : SavedFree::kNeither;
+    if (free.basis) saved = free.means ? SavedFree::kBoth : SavedFree::kBasis;
+    archive("basis", model.basis);
+    archive("means", model.means);
+    archive("weights", model.weights);
+    archive("symmetric", model.symmetric);
+    archive("free", saved);
+    archive("constraint", model.constraint);
+    archive.if_present("subspaces", model.subspaces);
+    archive.if_present("factors", model.factors);
+    archive.if_present("free_factors", free.factors);
+    archive.if_present("free_weights", free.weights);
+    free.basis = saved == SavedFree::kBasis || saved == SavedFree::kBoth;
+    free.means = saved == SavedFree::kMeans || saved == SavedFree::kBoth;
+  }
+
+  [[nodiscard]] HessianResult hessian(const Workers& workers, const Problem& problem,
+                                      const EstimateOptions& estimate,
+                                      const RunOptions& run) const override {
+    return hessian_on(workers, problem, estimate, run);
+  }
+  [[nodiscard]] TrainResult train(const Workers& workers, const Problem& problem,
+                                  const Descent& descent, const EstimateOptions& estimate,
+                                  const RunOptions& run) const override {
+    return train_on(workers, problem, descent, with_count(estimate), run);
+  }
+  [[nodiscard]] HessianTimes product(const std::shared_ptr<const HessianResult>& result,
+                                     Problem problem, const EstimateOptions& estimate,
+                                     int threads) const override {
+    return product_of(result, std::move(problem), estimate, threads);
+  }
+  [[nodiscard]] std::unique_ptr<OpenLoss> open_loss(const Workers& workers, const Problem& problem,
+                                                    const EstimateOptions& estimate,
+                                                    int threads) const override {
+    return open_mixture(workers, problem, estimate, threads);
+  }
+  [[nodiscard]] Matrix sample(const Model& model, const Reverse& reverse, std::int64_t count,
+                              std::uint64_t seed, const RunOptions& run) const override {
+    return sample_mixture(model, reverse, count, seed, run);
+  }
+
+  [[nodiscard]] std::optional<double> starting_time(const Model& model,
+                                                    const Reverse& asked) const override {
+    const double t = std::max(std::min(asked.t_high, Reverse().t_high), time_of_pure_noise(model));
+    return t > asked.t_low ? t : asked.t_high;
+  }
+
+  /// It holds until its samples have spread to twice their width.
+  [[nodiscard]] std::pair<double, double> usual_times(const Model& model, const Loss& /*loss*/,
+                                                      double t_high) const override {
+    const double excess = overshoot(model);
+    const double noise = excess > 0 ? std::exp2(-1 / excess) : 0;
+    return {std::max(-std::log1p(-noise) / 2, Reverse().t_low), t_high};
+  }
+
+  void describe(const Model& model, const Reverse& reverse, Index paths,
+                Generated& generated) const override {
+    constexpr double kVisibleSpreading = 1.1;
+    if (paths > 1)
+      generated.same_mode = share_in_same_mode(model, generated.samples, reverse.t_low, paths);
+    if (std::pow(Level::at(reverse.t_low).sigma, -2 * overshoot(model)) <= kVisibleSpreading)
+      return;
+    warn(generated.warnings,
+         "the model's basis is longer than an orthonormal one, so its score is that of no "
+         "density, and its samples widen until the reverse process ends at t = {:.2g}; "
+         R"(model.constraint = "orthonormal" prevents that)",
+         reverse.t_low);
+  }
+};
+
+}  // namespace
+
+const Family& mixture_family() {
+  static const MixtureFamily family;
+  return family;
+}
+
+}  // namespace warmstart
