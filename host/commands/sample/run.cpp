@@ -3,6 +3,7 @@
 #include "host/bad_input.hpp"
 #include "host/commands/problem_config.hpp"
 #include "host/commands/sample/command.hpp"
+#include "host/commands/sample_config.hpp"
 #include "host/commands/saved_model.hpp"
 #include "host/models/score/generate.hpp"
 #include "host/runtime/backends.hpp"
