@@ -12,7 +12,8 @@ TEST_F(Program, AReluRunSavesWhatRepeatsAndContinuesIt) {
   write("x.csv", "1,0\n0,1\n1,0\n");
   write("a.toml",
         "[task]\ninputs='x.csv'\nsource=[1, 0.5]\ntarget=[1, "
-        "0.7]\n[network]\nkind='relu'\nwidth=500\n[descent]\nsteps=100");
+        "0.7]\n[network]\nkind='relu'\nwidth=500\n[descent]\nsteps=100\n"
+        "[pretrain]\ninputs='gaussian'");
   nlohmann::json first = json_of("finetune a.toml --out a");
   EXPECT_THAT(first["warnings"].dump(), HasSubstr("duplicate directions in rows 1 and 3"));
   EXPECT_TRUE(near(saved("a/outputs.npy"), Vector{{1, 0.7, 1}}, 1e-5));
@@ -31,6 +32,39 @@ TEST_F(Program, AReluRunSavesWhatRepeatsAndContinuesIt) {
   EXPECT_NEAR(next["theory"]["unfittable"], std::sqrt(0.5), 1e-12);
   EXPECT_TRUE(near(saved("b/outputs.npy"), Vector{{1.5, 0, 1.5}}, 1e-4));
   EXPECT_THAT(run("finetune b.toml").out, HasSubstr("residual at the end"));
+}
+
+TEST_F(Program, PretrainingTakesGaussianInputsOnlyIfAsked) {
+  write("a.toml",
+        "[task]\ninputs=[[2, 0], [2, 0], [2, 0], [2, 0]]\ncount=1\nsource=[1, 0]\ntarget=[1, 1]\n"
+        "[network]\nkind='relu'\nwidth=64");
+  expect_refusals(
+      "finetune a.toml",
+      {{"", "leaves 3 of the rows", "pretrain.inputs = \"gaussian\""},
+       {"--set task.covariance=[[1,0],[0,1]]", "leaves 3 of the rows", "pretrain.inputs"},
+       {"--set pretrain.count=4", "pretraining needs 4", "pretrain.count"},
+       {"--set network.kind=deep-linear --set network.init=gaussian --set pretrain.count=4",
+        "pretraining needs 4", "pretrain.inputs"}});
+  const nlohmann::json real = json_of("finetune a.toml --set pretrain.count=2 --out a");
+  EXPECT_EQ(real["pretrain"],
+            json_of("finetune a.toml --set pretrain.inputs=[[2,0],[2,0]]")["pretrain"]);
+  expect_refusals("finetune a/config.toml",
+                  {{"--set task.count=3", "leaves 1 of the rows", "gaussian"}});
+  EXPECT_NE(real["pretrain"],
+            json_of("finetune a/config.toml --set pretrain.inputs=gaussian")["pretrain"]);
+}
+
+TEST_F(Program, SettingsThatAnEarlierReleaseSavedKeepTheirGaussianInputs) {
+  write("config.toml",
+        "descent={step_size='auto', steps=10}\nestimate={precision='auto', samples=10000, seed=0}\n"
+        "network={init_scale=0.1, kind='relu', scratch=true, width=64}\n"
+        "pretrain={count=200, step_size='auto', steps=10}\n"
+        "[task]\ninputs=[[1, 0], [0, 1]]\nnoise=0.0\nnormalize=false\nrepeats=1\nseed=0\n"
+        "source=[1, 0]\ntarget=[1, 1]");
+  const nlohmann::json result = json_of("finetune config.toml --out a");
+  EXPECT_THAT(result["warnings"].dump(), HasSubstr("pretraining takes Gaussian inputs"));
+  EXPECT_THAT(contents(path("a/config.toml")), HasSubstr("inputs = 'gaussian'"));
+  EXPECT_EQ(json_of("finetune a/config.toml")["simulated"], result["simulated"]);
 }
 
 TEST_F(Program, AFigureAboveItsBoundIsMarked) {
@@ -100,7 +134,8 @@ TEST_F(Program, FinetuneRefusesBadInputWithARemedy) {
                    {"--set network.width=1e7", "GB of memory", "network.width"},
                    {"--set descent.step_size=9", "diverges", "\"auto\""}});
   expect_refusals(
-      "finetune a.toml --set network.kind=relu --set network.width=64",
+      "finetune a.toml --set network.kind=relu --set network.width=64 --set "
+      "pretrain.inputs=gaussian",
       {{"--set descent.step_size=1e4", "descent.step_size", "diverges; lower"},
        {"--set pretrain.step_size=1e4", "pretrain.step_size", "diverges; lower"},
        {"--set network.weights=[[1,2]]", "network.signs is missing", "+1 or -1"},

@@ -100,7 +100,7 @@ def test_a_relu_network_is_scored_on_its_own_outputs():
 @pytest.mark.parametrize("count", [9, 10])
 def test_rows_that_were_trained_on_give_no_risk(network, count):
     task = {"inputs": X[:10], "source": "random", "target": {"noise": 1}, "count": count}
-    ours = warmstart.finetune(task=task, network=network)
+    ours = warmstart.finetune(task=task, network=network, pretrain={"inputs": "gaussian"})
     assert ours.simulated.risk is ours.scratch.risk is ours.scratch.gain is None
     assert ours.to_dict().get("bounds") is None
     assert any("not trained on" in warning for warning in ours.warnings)
@@ -154,7 +154,11 @@ def test_rows_that_cannot_be_kept_apart_are_refused():
     with pytest.raises(ValueError, match="fitted to rows of task.held_out"):
         warmstart.finetune(task=TABLES["task"] | {"source": {"fit": X, "labels": SOURCE}})
     with pytest.raises(ValueError, match="do not span the 30 dimensions"):
-        warmstart.finetune(task=TABLES["task"] | {"source": 1}, network={"kind": "relu"})
+        warmstart.finetune(
+            task=TABLES["task"] | {"source": 1},
+            network={"kind": "relu"},
+            pretrain={"inputs": "gaussian"},
+        )
 
 
 def test_two_classes_of_a_labelled_file_become_plus_and_minus_one(tmp_path):

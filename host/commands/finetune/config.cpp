@@ -14,6 +14,10 @@ using finetune::kInfiniteDepth;
 constexpr Index kMostWidth = Index{1} << 26;
 constexpr Index kMostReluCount = kMostEigenRows;
 
+/// What pretrain.inputs may name in place of a matrix.
+enum class DrawnFrom { kTask, kGaussian };
+Names names_of(DrawnFrom /*tag*/) { return {"task", "gaussian"}; }
+
 Schedule read_schedule(Section& table, std::uint64_t steps) {
   steps = table.whole("steps", steps);
   if (steps > 1'000'000'000'000) throw table.wrong("steps", "at most 1e12");
@@ -35,11 +39,23 @@ double depth_of(const toml::node& node, const Section& table, std::string_view k
   throw table.wrong(key, "a whole number from 1 to 1e6, or \"inf\"");
 }
 
+/// Earlier releases pretrained on Gaussian inputs, unasked, when too few rows were left. The
+/// settings that they saved spell out every default, except the newer one of pretrain.inputs.
+bool from_earlier_release(const Config& config) {
+  const auto has = [&](const char* key) { return static_cast<bool>(config.root.at_path(key)); };
+  const std::array defaults{"task.normalize", "task.noise",         "task.seed",
+                            "pretrain.count", "pretrain.step_size", "descent.step_size",
+                            "estimate.seed",  "estimate.precision"};
+  return !has("pretrain.inputs") &&
+         (config.began_in_format_1 || std::ranges::all_of(defaults, has));
+}
+
 class Reader {
  public:
   Reader(Config& config, FinetuneExperiment& experiment)
       : config_(config),
         experiment_(experiment),
+        earlier_release_(from_earlier_release(config)),
         root_(config.root, "", finetune_keys()),
         task_(root_.child("task")),
         network_(root_.child("network")),
@@ -92,12 +108,12 @@ class Reader {
 
   /// A linear network ends its pretraining at the least-squares fit, which is thus its source.
   void read_pretraining_labels() {
-    if (!pretrain_.has("inputs"))
+    if (!holds_matrix(pretrain_, "inputs"))
       throw pretrain_.wrong("inputs", "the rows that pretrain.labels belong to");
     finetune::Task& task = experiment_.task;
     if (task.source)
       throw bad_input("task.source and pretrain.labels both say what to pretrain on; remove one");
-    read_pretraining_inputs(1);
+    read_pretraining_inputs();
     const OtherInputs& inputs = experiment_.pretraining;
     const Vector labels = read_labels(pretrain_, "labels", "inputs", inputs.given->rows(), config_)
                               .head(inputs.count);
@@ -208,7 +224,7 @@ class Reader {
     }
     if (gaussian) {
       experiment_.pretrain = read_schedule(pretrain_, 10'000);
-      if (pretrain_.has("count") || pretrain_.has("inputs")) read_pretraining_inputs(1);
+      if (pretrain_.has("count") || pretrain_.has("inputs")) read_pretraining_inputs();
     } else {
       const std::string reason = deep ? R"(without network.init = "gaussian")" : for_kind();
       if (deep) ignore(network_, {"init_scale"}, reason);
@@ -244,7 +260,7 @@ class Reader {
                           "network.weights and network.signs");
       read_size(4096, 0.1);
       experiment_.pretrain = read_schedule(pretrain_, 1000);
-      read_pretraining_inputs(std::max<Index>(200, 4 * experiment_.dim));
+      read_pretraining_inputs();
     }
     experiment_.scratch = network_.flag("scratch", !experiment_.weights);
     if (experiment_.scratch && experiment_.weights) read_size(experiment_.width, 0.1);
@@ -285,12 +301,6 @@ class Reader {
     return ((experiment_.task.rows->rowwise().norm().array() - 1).abs() < 1e-3).all();
   }
 
-  [[nodiscard]] Index spare_rows() const {
-    const Index spare =
-        experiment_.task.rows ? experiment_.task.rows->rows() - experiment_.counts.back() : 0;
-    return spare >= kFewestSpareRows ? spare : 0;
-  }
-
   /// Gaussian inputs with the task's covariance, as long as the training inputs are.
   [[nodiscard]] std::shared_ptr<const finetune::Distribution> stand_in() const {
     const finetune::Task& task = experiment_.task;
@@ -298,33 +308,50 @@ class Reader {
         finetune::Distribution{*task.covariance, unit_inputs()});
   }
 
-  void read_pretraining_inputs(Index count) {
+  void read_pretraining_inputs() {
     OtherInputs& inputs = experiment_.pretraining;
     if (inputs.given) return;  // with their labels
-    if (pretrain_.has("inputs")) {
+    if (holds_matrix(pretrain_, "inputs")) {
       inputs.given = read_more_inputs(pretrain_, "inputs", config_, experiment_);
       inputs.count = pretrain_.size("count", inputs.given->rows());
       if (inputs.count <= inputs.given->rows()) return;
       throw pretrain_.wrong(
           "count", fmt::format("at most {}, the rows of pretrain.inputs", inputs.given->rows()));
     }
-    const Index spare = spare_rows();
-    inputs.count = pretrain_.size("count", spare > 0 ? std::min(count, spare / 2) : count);
+    const finetune::Task& task = experiment_.task;
+    const bool gaussian = pretrain_.choice("inputs", DrawnFrom::kTask) == DrawnFrom::kGaussian;
+    const Index spare = task.rows ? task.rows->rows() - experiment_.counts.back() : 0;
+    const bool enough = !gaussian && spare >= kFewestSpareRows;
+    const Index count = std::max<Index>(200, 4 * experiment_.dim);
+    const bool own_count = pretrain_.has("count");
+    inputs.count = pretrain_.size("count", enough ? std::min(count, spare / 2) : count);
     if (inputs.count > 10'000'000) throw pretrain_.wrong("count", "at most 1e7");
     inputs.first_spare = experiment_.counts.back();
-    inputs.distribution = experiment_.task.distribution;
-    if (inputs.distribution || inputs.count <= spare) return;
-    inputs.distribution = stand_in();
-    if (!experiment_.task.own_covariance) return;
-    if (task_.has("held_out") && experiment_.task.rows->rows() < experiment_.dim) {
+    inputs.distribution = gaussian ? stand_in() : task.distribution;
+    if (gaussian && task.own_covariance && task_.has("held_out") &&
+        task.rows->rows() < experiment_.dim) {
       throw bad_input(
           "the {} rows of task.inputs do not span the {} dimensions of task.held_out, so they "
-          "cannot stand for the inputs to pretrain on; give pretrain.inputs or task.covariance",
-          experiment_.task.rows->rows(), experiment_.dim);
+          "cannot stand for the inputs to pretrain on; give rows as pretrain.inputs, or "
+          "task.covariance",
+          task.rows->rows(), experiment_.dim);
     }
+    if (inputs.distribution) return;
+    if (inputs.count <= spare && (enough || (own_count && !earlier_release_))) return;
+    if (!earlier_release_) {
+      throw bad_input(
+          "task.count leaves {} of the rows of task.inputs, and pretraining needs {}; give other "
+          "rows as "
+          "pretrain.inputs, lower task.count or pretrain.count, or set pretrain.inputs = "
+          "\"gaussian\" to draw inputs with the task's covariance",
+          spare, own_count ? inputs.count : kFewestSpareRows);
+    }
+    inputs.distribution = stand_in();
+    pretrain_.erase("inputs");
+    pretrain_.ensure("inputs", "gaussian");
     experiment_.warnings.emplace_back(
-        "pretraining takes Gaussian inputs with the covariance of task.inputs; for real ones give "
-        "pretrain.inputs");
+        "pretraining takes Gaussian inputs with the task's covariance, as in the release that "
+        "saved these settings; for real ones give pretrain.inputs");
   }
 
   void read_held_out() {
@@ -368,6 +395,7 @@ class Reader {
 
   Config& config_;
   FinetuneExperiment& experiment_;
+  bool earlier_release_;
   Section root_, task_, network_, descent_, pretrain_, theory_, estimate_;
 };
 
@@ -404,10 +432,10 @@ Keys finetune_keys() {
                         "init", called("init_scale", "scale κ of the first weights"),
                         matrix("weights"), matrix("signs"), "scratch"}),
       table("descent", {whole("steps"), "step_size", "method"}),
-      called(
-          table("pretrain", {called(whole("count"), "pretraining samples"), matrix("inputs"),
-                             matrix("labels"), "classes", "cutoff", whole("steps"), "step_size"}),
-          "pretraining"),
+      called(table("pretrain", {called(whole("count"), "pretraining samples"),
+                                matrix("inputs", {}, names_of(DrawnFrom{})), matrix("labels"),
+                                "classes", "cutoff", whole("steps"), "step_size"}),
+             "pretraining"),
       table("theory", {"c", "delta", whole("depths")}),
       table("estimate", {whole("samples"), whole("seed"), "precision"})};
 }

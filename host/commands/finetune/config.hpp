@@ -43,7 +43,7 @@ struct OtherInputs {
 /// Fewer left-over rows of task.inputs than this measure no risk.
 inline constexpr Index kFewestRiskRows = 32;
 
-/// Pretraining takes none of those rows unless this many are left over.
+/// Unless it is told how many to take, pretraining needs this many rows to be left over.
 inline constexpr Index kFewestSpareRows = 2 * kFewestRiskRows;
 
 struct FinetuneExperiment : TaskSettings {
