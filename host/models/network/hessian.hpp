@@ -1,6 +1,8 @@
 // The matrix-free estimate for a user's network. One sample is one of the user's batches.
 #pragma once
 
+#include <memory>
+
 #include "host/models/network/network.hpp"
 
 namespace warmstart {
