@@ -45,8 +45,6 @@ double risk_at_depth(const Teachers& problem, double depth) {
       .squaredNorm();
 }
 
-finetune::DepthBounds no_bounds() { return {NAN, NAN, NAN, NAN, NAN}; }
-
 }  // namespace
 
 Claim flow_keeps_balance(int /*threads*/) {
@@ -76,7 +74,7 @@ Claim flow_keeps_balance(int /*threads*/) {
           {{"largest imbalance", "0", imbalance, 0},
            {"largest error in a layer's norm", "0", norms, 0},
            {"part of W_1 off that vector", "0", turn, 0}},
-          holds_if(imbalance + norms + turn < 1e-8)};
+          holds_if(imbalance + norms + turn < kFlowTolerance)};
 }
 
 Claim deep_limit(int /*threads*/) {
@@ -104,15 +102,17 @@ Claim deep_limit(int /*threads*/) {
        opposed.target)
           .norm();
   claim.figures.push_back({"the same, X = source = -target = (1, 0)", "0", left, 0});
-  claim.verdict =
-      holds_if(worst < 1e-8) + (left > 0.5 ? " if the flow converges; it can stall at zero" : "");
+  claim.verdict = holds_if(worst < kFlowTolerance) +
+                  (left > kClearDistance ? " if the flow converges; it can stall at zero" : "");
   return claim;
 }
 
 Claim depth_removes_scale(int /*threads*/) {
+  constexpr double kZeroRisk = 1e-20;
   Teachers scaled(10, 100, 0);
   scaled.target = 5 * scaled.source;
   const double deep = risk_at_depth(scaled, kInfiniteDepth);
+  // The source misses the share 4/5 of the target, whose square is 0.64.
   const double formula = 0.64 * Fit(scaled.sample()).unseen(scaled.target).squaredNorm();
   const double shallow = risk_at_depth(scaled, 1) / formula;
   const double opposed = risk_at_depth(in_the_plane({1, 1}, {-1, -1}), kInfiniteDepth);
@@ -122,8 +122,8 @@ Claim depth_removes_scale(int /*threads*/) {
           {{"risk at infinite depth, alpha = 5", "0", deep, 0},
            {"risk at depth one over its formula", "1", shallow, 0},
            {"risk at infinite depth, alpha = -1, d = 2", "0", opposed, 0}},
-          holds_if(deep < 1e-20 && std::abs(shallow - 1) < 1e-12) +
-              (opposed > 1e-6 ? " for alpha > 0 only" : "")};
+          holds_if(deep < kZeroRisk && std::abs(shallow - 1) < kFormulaTolerance) +
+              (std::sqrt(opposed) > kClearDistance ? " for alpha > 0 only" : "")};
 }
 
 Claim depth_bound(int /*threads*/) {
@@ -131,7 +131,7 @@ Claim depth_bound(int /*threads*/) {
   const auto bounds_of = [](const Teachers& problem) {
     return finetune::depth_bounds(Fit(problem.sample()), problem.source, problem.target);
   };
-  const finetune::DepthBounds bounds = bounds_of(example).value_or(no_bounds());
+  const finetune::DepthBounds bounds = bounds_of(example).value();
   Claim claim{"D4, Theorem 5.4",
               "At infinite depth the risk depends on the teachers' directions alone, within a "
               "bound. Each draw gets the epsilon that it needs, and counts if that is below 1.",
@@ -164,6 +164,7 @@ Claim depth_bound(int /*threads*/) {
 }
 
 Claim frozen_layers_keep_the_direction(int /*threads*/) {
+  constexpr double kDirectionTolerance = 1e-10;
   const Teachers problem(3, 4, 0);
   const auto off_source = [&](const Vector& v) {
     return (v - problem.source.dot(v) * problem.source).norm();
@@ -180,7 +181,8 @@ Claim frozen_layers_keep_the_direction(int /*threads*/) {
           "With its first layers frozen, a network can only rescale the source.",
           {{"part off the source, balanced layers", "0", worst, 0},
            {"the same, W_1 = I", "", escaped, 0}},
-          holds_if(worst < 1e-10) + (escaped > 1e-3 ? " if the layers are balanced" : "")};
+          holds_if(worst < kDirectionTolerance) +
+              (escaped > kClearDistance ? " if the layers are balanced" : "")};
 }
 
 }  // namespace warmstart::claims

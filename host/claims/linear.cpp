@@ -7,14 +7,6 @@
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart::claims {
-namespace {
-
-/// Variances k^-decay.
-Vector power_spectrum(Index dim, double decay) {
-  return Vector::LinSpaced(dim, 1, static_cast<double>(dim)).array().pow(-decay);
-}
-
-}  // namespace
 
 Claim linear_limit(int /*threads*/) {
   Claim claim{"L1, Theorem 4.1",
@@ -40,7 +32,7 @@ Claim linear_limit(int /*threads*/) {
         {fmt::format("distance to the formula, {} inputs", name), "0", error, 0});
     worst = worse(worst, error);
   }
-  claim.verdict = holds_if(worst < 1e-12);
+  claim.verdict = holds_if(worst < kFormulaTolerance);
   return claim;
 }
 
@@ -50,7 +42,7 @@ Claim linear_bound(int /*threads*/) {
   double theorem = 0;
   for (int i = 0; i < 3000; ++i) {
     const Index dim = 2 + i % 29;
-    const Vector variances = power_spectrum(dim, i % 5);
+    const Vector variances = finetune::power_spectrum(dim, i % 5);
     const auto sigma = finetune::Covariance::diagonal(variances);
     Teachers problem(1 + i / 29 % (dim - 1), dim, i);
     problem.x *= variances.cwiseSqrt().asDiagonal();
@@ -58,9 +50,8 @@ Claim linear_bound(int /*threads*/) {
     const double error = sigma.distance_to(problem.x);
     const double risk =
         sigma.quadratic(finetune::flow_limit(fit, problem.source, 1).value() - problem.target);
-    theorem = worse(
-        theorem,
-        risk / finetune::rank_bounds(sigma, problem.target - problem.source, error).minCoeff());
+    const finetune::RankBounds bounds(sigma, problem.target - problem.source, error, error);
+    theorem = worse(theorem, risk / bounds.best.value());
     const Matrix unseen = Matrix::Identity(dim, dim) - fit.basis * fit.basis.transpose();
     for (Index k = 1; k <= dim; ++k, ++pairs) {
       lemma = worse(lemma, std::sqrt(eigenvalues(unseen.topLeftCorner(k, k)).maxCoeff()) *
@@ -73,7 +64,7 @@ Claim linear_bound(int /*threads*/) {
           {{"pairs of a problem and a k", "", pairs, 0},
            {"largest ratio to the lemma's bound", "<= 1", lemma, 0},
            {"largest ratio of the risk to B_k(E)", "<= 1", theorem, 0}},
-          holds_if(lemma <= 1 + 1e-12 && theorem <= 1)};
+          holds_if(lemma <= 1 + kFormulaTolerance && theorem <= 1)};
 }
 
 Claim covariance_concentrates(int threads) {
@@ -88,14 +79,14 @@ Claim covariance_concentrates(int threads) {
   double needed = 0;
   bool above_one = false;
   for (const double decay : {0, 1, 2}) {
-    const Vector variances = power_spectrum(kDim, decay);
+    const Vector variances = finetune::power_spectrum(kDim, decay);
     const auto sigma = finetune::Covariance::diagonal(variances);
     for (const Index count : {10, 100}) {
       std::vector<double> ratios(kDraws);
       parallel_for(kDraws, threads, [&](int i) {
         ratios[i] =
             sigma.distance_to(Teachers(count, kDim, i).x * variances.cwiseSqrt().asDiagonal()) /
-            finetune::concentration(sigma, count, 1, kDelta);
+            finetune::Concentration{1, kDelta}.g(sigma, count);
       });
       std::ranges::sort(ratios);
       // A quantile's rank is binomial, so the values one deviation away give its error.

@@ -3,8 +3,7 @@
 #include <numbers>
 
 #include "host/claims/teachers.hpp"
-#include "host/estimate/lanczos.hpp"
-#include "host/finetune/descent.hpp"
+#include "host/finetune/relu_run.hpp"
 
 namespace warmstart::claims {
 namespace {
@@ -12,6 +11,7 @@ namespace {
 constexpr Index kInputDim = 10;
 constexpr Index kInputCount = 20;
 constexpr int kTrials = 8;
+constexpr double kSmallGap = 0.01;  // to a forecast or to a sharp constant
 const std::vector<double> kWidths{250, 1000, 4000, 16000};
 
 struct Setup {
@@ -46,13 +46,12 @@ struct Trial {
     }
     network = std::make_unique<finetune::Relu>(*backend, neurons, sample, false);
     descent = std::make_unique<finetune::ReluDescent>(
-        *network, sample, finetune::Schedule{"descent", 0, {}}, kernel, network->kernel());
-    forecast = kernel.forecast(sample.y - network->outputs());
+        *network, sample, finetune::Schedule{"descent", 0, {}}, &kernel);
   }
 
   [[nodiscard]] double risk() const {
     const Matrix x = on_sphere(4096, seed, kernels::Purpose::kHeldOut);
-    return (network->predict(x) - x * teachers.target).cwiseAbs().cwiseMin(1).mean();
+    return finetune::bounded_loss(network->predict(x) - x * teachers.target).mean();
   }
 
   std::uint64_t seed;
@@ -62,7 +61,6 @@ struct Trial {
   std::unique_ptr<kernels::Backend> backend;
   std::unique_ptr<finetune::Relu> network;
   std::unique_ptr<finetune::ReluDescent> descent;
-  finetune::Kernel::Forecast forecast;
 };
 
 using Measure = std::function<double(const Trial&)>;
@@ -96,10 +94,11 @@ Claim relu_converges(int threads) {
     finetune::ReluDescent& descent = *trial.descent;
     descent.run_to(200, [&](double left) {
       const double bound =
-          trial.forecast.residual_bound(descent.step_size, static_cast<double>(descent.step));
+          descent.forecast.residual_bound(descent.step_size, static_cast<double>(descent.step));
       residual = worse(residual, std::pow(left / bound, 2));
     });
-    movement = worse(movement, trial.network->movement().largest / trial.forecast.move_bound(4000));
+    movement =
+        worse(movement, trial.network->movement().largest / descent.forecast.move_bound(4000));
   }
   return {
       "R1, Theorem 3.10",
@@ -114,7 +113,7 @@ Claim relu_converges(int threads) {
 Claim kernel_nears_its_limit(int threads) {
   std::vector<Figure> figures = over_widths("|H(t) - H-infinity|", threads, [](const Trial& trial) {
     trial.descent->run_to(300);
-    return symmetric_norm(trial.network->kernel() - trial.kernel.matrix());
+    return trial.kernel.distance_to(trial.network->kernel());
   });
   figures.back().published = "-0.5";
   const bool sound = within(figures.back(), -0.5);
@@ -129,7 +128,7 @@ Claim spectrum_predicts_the_residual(int threads) {
         finetune::ReluDescent& descent = *trial.descent;
         descent.run_to(300, [&](double left) {
           const auto step = static_cast<double>(descent.step);
-          gap = worse(gap, std::abs(left - trial.forecast.residual(descent.step_size, step)));
+          gap = worse(gap, std::abs(left - descent.forecast.residual(descent.step_size, step)));
         });
         return gap / descent.start;
       });
@@ -137,14 +136,14 @@ Claim spectrum_predicts_the_residual(int threads) {
       "R3, Theorem 3.15",
       "The residual follows the spectrum of H-infinity, up to a gap that vanishes with the width.",
       figures,
-      holds_if(clearly_above({}, figures.back()) && figures[kWidths.size() - 1].value < 0.01)};
+      holds_if(clearly_above({}, figures.back()) && figures[kWidths.size() - 1].value < kSmallGap)};
 }
 
 Claim movement_is_the_complexity(int threads) {
   const Figure ratio =
       over_trials("movement over C, m = 16000", {16000}, threads, [](const Trial& trial) {
         trial.descent->run_to(1000);
-        return trial.network->movement().total / trial.forecast.complexity;
+        return trial.network->movement().total / trial.descent->forecast.complexity;
       });
   return {"R4, Lemma 3.16",
           "All weights together move by at most C, up to a term that vanishes with the width.",
@@ -154,11 +153,11 @@ Claim movement_is_the_complexity(int threads) {
 }
 
 Claim relu_risk_bound(int threads) {
-  const Figure ratio = over_trials(
-      "2 C / sqrt(n) over the held-out risk", {2000, 0.1, 200}, threads, [](const Trial& trial) {
-        trial.descent->run_to(1000);
-        return 2 * trial.forecast.complexity / std::sqrt(kInputCount) / trial.risk();
-      });
+  const Figure ratio = over_trials("2 C / sqrt(n) over the held-out risk", {2000, 0.1, 200},
+                                   threads, [](const Trial& trial) {
+                                     trial.descent->run_to(1000);
+                                     return trial.descent->forecast.risk_bound() / trial.risk();
+                                   });
   return {"R5, Theorem 6.1",
           "The risk under a bounded loss is at most 2 C / sqrt(n), plus a term that needs no "
           "training; kappa = 0.1.",
@@ -177,11 +176,11 @@ Claim linear_residuals_are_simple(int /*threads*/) {
     largest = worse(largest, finetune::Kernel(x, 1).forecast(sample.y).complexity /
                                  finetune::Fit(sample).predictor.norm());
   }
-  return {
-      "R6, Corollary 6.2",
-      "If the residual is X Delta, then C is at most 3 |Delta|.",
-      {{"largest C / |Delta|, Delta in X's span", "<= 3", largest, 0}},
-      holds_if(largest <= 3) + (std::abs(largest - 2) < 0.01 ? "; the sharp constant is 2" : "")};
+  return {"R6, Corollary 6.2",
+          "If the residual is X Delta, then C is at most 3 |Delta|.",
+          {{"largest C / |Delta|, Delta in X's span", "<= 3", largest, 0}},
+          holds_if(largest <= 3) +
+              (std::abs(largest - 2) < kSmallGap ? "; the sharp constant is 2" : "")};
 }
 
 Claim pretraining_leaves_a_linear_residual(int threads) {
@@ -194,7 +193,7 @@ Claim pretraining_leaves_a_linear_residual(int threads) {
     claim.figures.push_back(over_trials(
         fmt::format("C / |Delta|, {} samples, kappa = {}", setup.pretraining, setup.init_scale),
         setup, threads,
-        [&](const Trial& trial) { return trial.forecast.complexity / setup.distance; }));
+        [&](const Trial& trial) { return trial.descent->forecast.complexity / setup.distance; }));
     claim.figures.back().published = "<= 3";
   }
   claim.verdict = holds_if(within(claim.figures[1], 3)) +

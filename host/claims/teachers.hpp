@@ -7,6 +7,13 @@
 
 namespace warmstart::claims {
 
+/// What rounding leaves of an exact formula, and what integration leaves of a flow's limit.
+inline constexpr double kFormulaTolerance = 1e-12;
+inline constexpr double kFlowTolerance = 1e-8;
+
+/// A distance above this is a counterexample, and no numerical error.
+inline constexpr double kClearDistance = 1e-3;
+
 /// Standard normal inputs and unit teachers. Each `index` gives an independent problem.
 struct Teachers {
   Teachers(Index count, Index dim, std::uint64_t index)

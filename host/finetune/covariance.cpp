@@ -23,7 +23,8 @@ Covariance Covariance::of_matrix(Matrix sigma) {
   Covariance result;
   result.values_ = pairs.values.reverse();
   result.vectors_ = pairs.vectors.rowwise().reverse();
-  const double rounding = 1e-14 * result.values_.cwiseAbs().maxCoeff();
+  constexpr double kEigenRounding = 1e-14;
+  const double rounding = kEigenRounding * result.values_.cwiseAbs().maxCoeff();
   result.values_ = (result.values_.array().abs() <= rounding).select(0, result.values_);
   return result;
 }
@@ -31,7 +32,7 @@ Covariance Covariance::of_matrix(Matrix sigma) {
 Covariance Covariance::of_rows(const Matrix& x) {
   Svd parts = svd(x);
   Covariance sigma;
-  sigma.values_ = (parts.values.array() <= 1e-12 * parts.values(0))
+  sigma.values_ = (parts.values.array() <= kNegligible * parts.values(0))
                       .select(0, parts.values.cwiseAbs2() / static_cast<double>(x.rows()));
   sigma.vectors_ = std::move(parts.v);
   return sigma;
@@ -54,7 +55,7 @@ double Covariance::quadratic(const Vector& v) const {
 }
 
 Index Covariance::multiplicity(double value) const {
-  return ((values_.array() - value).abs() <= 1e-12 * values_(0)).count() +
+  return ((values_.array() - value).abs() <= kNegligible * values_(0)).count() +
          (value == 0 ? dim() - values_.size() : 0);
 }
 

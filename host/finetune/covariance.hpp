@@ -7,6 +7,14 @@
 
 namespace warmstart::finetune {
 
+/// Below this share of a norm, a singular value, a projection or a difference counts as zero.
+inline constexpr double kNegligible = 1e-12;
+
+/// The variances k^-decay, for k from 1 to `dim`.
+inline Vector power_spectrum(Index dim, double decay) {
+  return Vector::LinSpaced(dim, 1, static_cast<double>(dim)).array().pow(-decay);
+}
+
 /// Kept as eigenpairs. A diagonal one takes O(d) memory, and that of n rows O(nd).
 class Covariance {
  public:
@@ -25,6 +33,7 @@ class Covariance {
 
   /// Descending. Those of the d that are missing at the end are zero.
   [[nodiscard]] const Vector& values() const { return values_; }
+  [[nodiscard]] Index rank() const { return (values_.array() > 0).count(); }
 
   /// Each column's coordinates along the eigenvectors of values(), and back.
   [[nodiscard]] Matrix to_eigenbasis(const MatrixView& columns) const;
@@ -48,7 +57,7 @@ class Covariance {
 
   Vector values_;
   Matrix vectors_;           // one a column; empty for a diagonal matrix
-  std::vector<Index> axes_;  // then, the coordinate that has each value
+  std::vector<Index> axes_;  // of a diagonal matrix: the coordinate that has each value
 };
 
 }  // namespace warmstart::finetune

@@ -4,6 +4,19 @@
 #include "host/estimate/lanczos.hpp"
 
 namespace warmstart::finetune {
+namespace {
+
+/// A residual has diverged at this many times its start.
+constexpr double kDiverged = 1e3;
+
+}  // namespace
+
+std::string history_cells(std::int64_t step, std::initializer_list<double> figures) {
+  std::string cells = std::to_string(step);
+  for (const double figure : figures)
+    cells += std::isnan(figure) ? "," : fmt::format(",{}", figure);
+  return cells;
+}
 
 void Descended::keep(Archive& archive) {
   archive("parameters", parameters);
@@ -47,10 +60,12 @@ Descended LinearDescents::run(const Network& network, const Sample& sample,
   if (step_ == 0) size_ = schedule.step_size.value_or(safe_step);
   for (; size_ > 0; size_ /= 2) {
     Trajectory path(network, sample);
-    // The loss at the start, with room for rounding.
-    const double start = path.loss() * (1 + 1e-9) + 1e-20 * sample.y.squaredNorm();
+    constexpr double kLossRounding = 1e-9;
+    constexpr double kLabelRounding = 1e-20;
+    const double start =
+        path.loss() * (1 + kLossRounding) + kLabelRounding * sample.y.squaredNorm();
     if (!std::isfinite(start)) break;
-    take_steps(path, schedule, flow, 1e6 * start, row);
+    take_steps(path, schedule, flow, kDiverged * kDiverged * start, row);
     if (path.loss() <= start) {
       finished_.push_back({.parameters = path.parameters(),
                            .predictor = path.predictor(),
@@ -67,39 +82,49 @@ Descended LinearDescents::run(const Network& network, const Sample& sample,
   throw bad_input("the network's outputs overflow; lower network.init_scale or network.depth");
 }
 
-ReluDescent::ReluDescent(Relu& network, const Sample& sample, Schedule schedule, double curvature)
-    : network(network),
-      step_size(schedule.step_size.value_or(curvature > 0 ? 1 / curvature : 1)),
-      start((sample.y - network.outputs()).norm()),
-      labels_(sample.y),
-      schedule_(std::move(schedule)),
-      curvature_(curvature) {}
+bool Residuals::grew(const Vector& labels) const {
+  constexpr double kLeastGrowth = 1.001;
+  constexpr double kFloatRounding = 1e-6;
+  return residual > kLeastGrowth * start + kFloatRounding * labels.norm();
+}
 
-ReluDescent::ReluDescent(Relu& network, const Sample& sample, Schedule schedule)
-    : ReluDescent(network, sample, std::move(schedule), std::pow(Fit(sample).norm(), 2) / 2) {}
+void keep(Archive& archive, Residuals& residuals) {
+  archive("step_size", residuals.step_size);
+  archive("start_residual", residuals.start);
+  archive("residual", residuals.residual);
+}
 
 ReluDescent::ReluDescent(Relu& network, const Sample& sample, Schedule schedule,
-                         const Kernel& kernel, const Matrix& first_kernel)
-    : ReluDescent(network, sample, std::move(schedule),
-                  std::max(kernel.largest(), symmetric_norm(first_kernel) / 1.5)) {
-  curvature_ = kernel.largest();
+                         const Kernel* kernel)
+    : network(network), labels_(sample.y), schedule_(std::move(schedule)) {
+  start = residual();
+  // The kernel is near X X' / 2 at most.
+  double steepest = curvature_ =
+      kernel != nullptr ? kernel->largest() : std::pow(Fit(sample).norm(), 2) / 2;
+  if (kernel != nullptr) {
+    const Matrix own = network.kernel();  // a narrow network's can be far above its limit
+    steepest = std::max(steepest, symmetric_norm(own) / 1.5);
+    forecast = kernel->forecast(labels_ - network.outputs());
+    start_gap = kernel->distance_to(own);
+  }
+  step_size = schedule_.step_size.value_or(steepest > 0 ? 1 / steepest : 1);
 }
 
 void ReluDescent::run_to(std::int64_t until, const std::function<void(double)>& seen,
                          const std::function<void()>& paused) {
   const auto after_step = [&](const Vector& outputs) {
     const double left = (labels_ - outputs).norm();
-    if (!(left <= 1e3 * (start + labels_.norm()))) throw diverged();
+    if (!(left <= kDiverged * (start + labels_.norm()))) throw diverged();
     ++step;
     if (seen) seen(left);
   };
   network.descend(step_size, until - step, after_step, paused);
 }
 
-bool ReluDescent::check_growth() const {
-  const bool grown = residual() > 1.001 * start + 1e-6 * labels_.norm();
-  if (grown && step_size * curvature_ >= 2) throw diverged();
-  return grown;
+Residuals ReluDescent::end() const {
+  const Residuals residuals{step_size, start, residual()};
+  if (residuals.grew(labels_) && step_size * curvature_ >= 2) throw diverged();
+  return residuals;
 }
 
 std::invalid_argument ReluDescent::diverged() const {

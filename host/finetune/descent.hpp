@@ -20,6 +20,11 @@ inline bool in_history(std::int64_t step, std::int64_t steps) {
   return step == steps || step % ((steps - 1) / 100'000 + 1) == 0;
 }
 
+/// The cells of such a row. NaN is an empty one.
+std::string history_cells(std::int64_t step, std::initializer_list<double> figures);
+
+using Progress = std::function<void(const std::string& stage, double share)>;
+
 struct Descended {
   Vector parameters;
   Vector predictor;
@@ -33,7 +38,6 @@ struct Descended {
 /// the finished ones back.
 class LinearDescents {
  public:
-  using Progress = std::function<void(const std::string& stage, double share)>;
   using Row = std::function<std::string(std::int64_t step, const Trajectory&)>;
 
   explicit LinearDescents(Checkpoints* checkpoints = nullptr, Progress progress = {});
@@ -52,7 +56,7 @@ class LinearDescents {
 
   Progress progress_;
   std::vector<Descended> finished_;
-  std::size_t next_ = 0;  // of those
+  std::size_t next_ = 0;  // the place in finished_ of the next descent that is asked for
 
   // The descent under way, as a checkpoint holds it.
   std::int64_t step_ = 0;
@@ -61,39 +65,49 @@ class LinearDescents {
   Resumable resumable_;
 };
 
+/// The norm of y - f(X) before and after a ReLU network's descent.
+struct Residuals {
+  double step_size = 0;
+  double start = 0;
+  double residual = 0;
+
+  /// By more than rounding.
+  [[nodiscard]] bool grew(const Vector& labels) const;
+};
+
+void keep(Archive& archive, Residuals& residuals);
+
 /// One descent of a ReLU network, from where it stands. The automatic step is 1 / curvature.
 class ReluDescent {
  public:
-  /// For pretraining, whose kernel is far too large to form. It is near X X' / 2 at most.
-  ReluDescent(Relu& network, const Sample& sample, Schedule schedule);
-
-  /// For fine-tuning. `first_kernel` is the network's own, which differs from its limit if it is
-  /// narrow.
-  ReluDescent(Relu& network, const Sample& sample, Schedule schedule, const Kernel& kernel,
-              const Matrix& first_kernel);
+  /// Pretraining gives no `kernel`, since its own is far too large to form.
+  ReluDescent(Relu& network, const Sample& sample, Schedule schedule,
+              const Kernel* kernel = nullptr);
 
   /// Takes the steps up to `until`. `seen` gets each one's residual; `paused` is as in Relu.
   void run_to(std::int64_t until, const std::function<void(double)>& seen = {},
               const std::function<void()>& paused = {});
 
-  /// Throws if the residual has grown, and the step is too long for the curvature. Returns whether
-  /// it has grown for another reason.
-  [[nodiscard]] bool check_growth() const;
+  /// Throws if the residual has grown, and the step is too long for the curvature.
+  [[nodiscard]] Residuals end() const;
 
   [[nodiscard]] double residual() const { return (labels_ - network.outputs()).norm(); }
 
   Relu& network;
   double step_size = 0;
-  double start = 0;  // the residual there
+  double start = 0;  // the first residual
   std::int64_t step = 0;
 
+  // Given a kernel: what it predicts, and the network's own first distance from it.
+  Kernel::Forecast forecast = {};
+  double start_gap = 0;
+
  private:
-  ReluDescent(Relu& network, const Sample& sample, Schedule schedule, double curvature);
   [[nodiscard]] std::invalid_argument diverged() const;
 
   const Vector& labels_;
   Schedule schedule_;
-  double curvature_;  // that decides whether a step is stable
+  double curvature_ = 0;  // that decides whether a step is stable
 };
 
 }  // namespace warmstart::finetune

@@ -7,11 +7,10 @@
 namespace warmstart::finetune {
 namespace {
 
-/// Below this share of a norm, a singular value or a projection counts as zero.
-constexpr double kNegligible = 1e-12;
-
-/// The root z of q^2 exp(-2z/L) + p^2 exp(-2z) = 1, where q^2 = 1 - a^2. Written with expm1, since
-/// at a great depth the first term differs from q^2 by less than rounding.
+/// z = log(|limit| / |source|) at depth L. Over the source's norm, p is the fit's, and a and q are
+/// those of the source's seen and unseen parts. Then q^2 exp(-2z/L) + p^2 exp(-2z) = 1. That is
+/// written with expm1, since at a great depth the first term differs from q^2 by less than
+/// rounding.
 double log_norm_ratio(double p, double a, double q, double depth) {
   const double log_q = a < 0.5 ? std::log1p(-a * a) / 2 : std::log(q);
   if (p == 0) return depth * log_q;
@@ -24,6 +23,22 @@ double log_norm_ratio(double p, double a, double q, double depth) {
     (excess > 0 ? low : high) = z;
   }
   return low;
+}
+
+Vector rank_bounds(const Covariance& sigma, const Vector& difference, double error) {
+  const Vector parts = sigma.to_eigenbasis(difference).cwiseAbs2();
+  const Vector& values = sigma.values();
+  Vector bounds(sigma.rank());
+  // Summed from the bottom, so that a small tail is not lost to cancellation.
+  double tail = parts.tail(parts.size() - bounds.size()).sum();
+  if (parts.size() < sigma.dim()) tail += std::max(0.0, difference.squaredNorm() - parts.sum());
+  for (Index k = bounds.size() - 1; k >= 0; tail += parts(k--)) bounds(k) = 2 * error * tail;
+  double head = 0;
+  for (Index k = 0; k < bounds.size(); ++k) {
+    head += parts(k);
+    bounds(k) += 2 * error * std::pow(error / values(k), 2) * head;
+  }
+  return bounds;
 }
 
 }  // namespace
@@ -74,35 +89,27 @@ double risk_of_noise(const Fit& fit, const Covariance& sigma, const Vector& prog
   return variances.dot(progress.cwiseQuotient(fit.singular).cwiseAbs2());
 }
 
-double tail_from_noise(Index count, Index rank) {
-  return static_cast<double>(std::abs(count - rank) + 1) / 2;
+RankBounds::RankBounds(const Covariance& sigma, const Vector& difference, double error, double g)
+    : error(error),
+      g(g),
+      simple(error * difference.squaredNorm()),
+      by_rank(rank_bounds(sigma, difference, error)),
+      by_rank_with_g(rank_bounds(sigma, difference, g)) {
+  if (by_rank.size() == 0) return;
+  best = by_rank.minCoeff(&best_rank);
+  ++best_rank;
+  best_with_g = by_rank_with_g.minCoeff();
 }
 
-Vector rank_bounds(const Covariance& sigma, const Vector& difference, double error) {
-  const Vector parts = sigma.to_eigenbasis(difference).cwiseAbs2();
-  const Vector& values = sigma.values();
-  Vector bounds((values.array() > 0).count());
-  // Summed from the bottom, so that a small tail is not lost to cancellation.
-  double tail = parts.tail(parts.size() - bounds.size()).sum();
-  if (parts.size() < sigma.dim()) tail += std::max(0.0, difference.squaredNorm() - parts.sum());
-  for (Index k = bounds.size() - 1; k >= 0; tail += parts(k--)) bounds(k) = 2 * error * tail;
-  double head = 0;
-  for (Index k = 0; k < bounds.size(); ++k) {
-    head += parts(k);
-    bounds(k) += 2 * error * std::pow(error / values(k), 2) * head;
-  }
-  return bounds;
-}
-
-double concentration(const Covariance& sigma, Index count, double c, double delta) {
+double Concentration::g(const Covariance& sigma, Index count) const {
   const double top = sigma.values()(0);
   if (top == 0) return 0;
   const double ratio = std::max(sigma.values().sum() / top, delta) / static_cast<double>(count);
   return c * top * std::max(std::sqrt(ratio), ratio);
 }
 
-std::optional<DepthBounds> depth_bounds(const Fit& fit, const Vector& source,
-                                        const Vector& target) {
+std::optional<DepthBounds> depth_bounds(const Fit& fit, const Vector& source, const Vector& target,
+                                        double variance) {
   const double share = static_cast<double>(fit.basis.cols()) / static_cast<double>(source.size());
   if (share == 0 || share == 1 || source.isZero(0) || target.isZero(0)) return std::nullopt;
   const Vector turn = target.stableNormalized() - source.stableNormalized();
@@ -116,8 +123,8 @@ std::optional<DepthBounds> depth_bounds(const Fit& fit, const Vector& source,
   if (!(epsilon < 1)) return std::nullopt;
   const double direction = (1 + epsilon) * turn.norm();
   const double zeta = 2 * epsilon * (1 + epsilon) / (1 - epsilon);
-  const double scale = (1 - share) * target.squaredNorm();
-  const double mean = (1 - share) * (target - source).squaredNorm();
+  const double scale = variance * (1 - share) * target.squaredNorm();
+  const double mean = variance * (1 - share) * (target - source).squaredNorm();
   return DepthBounds{epsilon, scale * (direction * direction + zeta * zeta),
                      scale * std::pow(direction + zeta, 2), std::pow(1 + epsilon, 2) * mean, mean};
 }

@@ -28,7 +28,7 @@ struct Fit {
   [[nodiscard]] double norm() const { return singular.size() > 0 ? singular(0) : 0; }
 
   Matrix basis;      // of the rows' span
-  Vector singular;   // descending, without those below 1e-12 |X|
+  Vector singular;   // descending, without those negligible beside |X|
   Vector predictor;  // X^+ y
 };
 
@@ -46,20 +46,26 @@ double frozen_scale(const Sample& sample, const Vector& source, double free_laye
 /// directions: the risk that label noise of unit variance adds, on average.
 double risk_of_noise(const Fit& fit, const Covariance& sigma, const Vector& progress);
 
-/// Over Gaussian inputs, P(risk > x) falls as x to the minus these powers. Noise in the labels is
-/// divided by X's least singular value, which is often tiny when n is near the inputs' rank.
-double tail_from_noise(Index count, Index rank);
+/// The constants of the g that stands for E in Theorem 4.2. The paper leaves c open.
+struct Concentration {
+  double c = 1;
+  double delta = 1;
 
-/// Frozen layers and infinite depth divide by the length of the source's outputs.
-inline double tail_from_rescaling(Index count) { return static_cast<double>(count) / 2; }
+  [[nodiscard]] double g(const Covariance& sigma, Index count) const;
+};
 
-/// Theorem 4.2's B_k(error), for k from 1 to the last positive eigenvalue.
-Vector rank_bounds(const Covariance& sigma, const Vector& difference, double error);
+/// The bounds at depth 1, with the covariance error E and with g in its place.
+struct RankBounds {
+  RankBounds(const Covariance& sigma, const Vector& difference, double error, double g);
 
-/// The g that stands for E in Theorem 4.2. The paper leaves c open.
-double concentration(const Covariance& sigma, Index count, double c, double delta);
+  double error, g;
+  double simple;                            // E |difference|^2
+  Vector by_rank, by_rank_with_g;           // Theorem 4.2's B_k, for k from 1 to the rank of Sigma
+  std::optional<double> best, best_with_g;  // absent if Sigma is zero
+  Index best_rank = 0;
+};
 
-/// Theorem 5.4 for Sigma = I, with the epsilon that this sample needs.
+/// Theorem 5.4 for Sigma = variance I, with the epsilon that this sample needs.
 struct DepthBounds {
   double epsilon;
   double printed;  // on the risk at infinite depth
@@ -69,6 +75,7 @@ struct DepthBounds {
 };
 
 /// Absent unless 0 < n < d, neither teacher is zero, and epsilon < 1.
-std::optional<DepthBounds> depth_bounds(const Fit& fit, const Vector& source, const Vector& target);
+std::optional<DepthBounds> depth_bounds(const Fit& fit, const Vector& source, const Vector& target,
+                                        double variance = 1);
 
 }  // namespace warmstart::finetune

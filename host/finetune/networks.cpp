@@ -166,7 +166,8 @@ void Trajectory::step(double size) {
 
 void Trajectory::flow(double time) {
   constexpr int kStages = 7;
-  constexpr double kTolerance = 1e-12;
+  constexpr double kTolerance = 1e-12;  // on a substep's error, over the parameters' norm
+  constexpr double kLeastScale = 1e-150;
   // The last row is the step itself, so its stage is the next step's first.
   constexpr double kWeights[kStages - 1][kStages - 1] = {
       {1.0 / 5},
@@ -189,7 +190,7 @@ void Trajectory::flow(double time) {
       stages[i] = evaluate(next);
       error += kErrors[i] * stages[i].gradient;
     }
-    const double scale = std::max({parameters_.norm(), next.norm(), 1e-150});
+    const double scale = std::max({parameters_.norm(), next.norm(), kLeastScale});
     const double excess = size * error.norm() / (kTolerance * scale);
     const double factor = std::isfinite(excess) ? 0.9 * std::pow(excess, -0.2) : 0;
     const bool accepted = excess <= 1 && std::isfinite(scale);

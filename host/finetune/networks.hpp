@@ -51,7 +51,7 @@ class Trajectory {
   /// Follows gradient flow for this long, by Dormand and Prince's pair of orders 5 and 4.
   void flow(double time);
 
-  /// All that the rest of the way depends on.
+  /// The state that a checkpoint must hold, and the way back to it.
   [[nodiscard]] Vector place() const;
   void go_to(const Vector& place);
 

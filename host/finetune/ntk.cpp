@@ -4,6 +4,7 @@
 #include <limits>
 #include <numbers>
 
+#include "host/estimate/lanczos.hpp"
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart::finetune {
@@ -38,7 +39,7 @@ std::vector<std::pair<Index, Index>> parallel_rows(const Matrix& x) {
   std::vector<std::pair<Index, Index>> pairs;
   for (Index i = 1; i < x.rows(); ++i) {
     for (Index j = 0; j < i && !units.col(i).isZero(0); ++j) {
-      if (!(units.col(i) - units.col(j)).isZero(1e-12)) continue;
+      if (!(units.col(i) - units.col(j)).isZero(kNegligible)) continue;
       pairs.emplace_back(j, i);
       break;
     }
@@ -57,6 +58,8 @@ double Kernel::smallest() const {
   return rank() > 0 ? pairs_.values(pairs_.values.size() - rank()) : 0;
 }
 
+double Kernel::distance_to(const Matrix& own) const { return symmetric_norm(own - matrix_); }
+
 Kernel::Forecast Kernel::forecast(const Vector& residual) const {
   const Vector squares = (pairs_.vectors.transpose() * residual).cwiseAbs2();
   return {pairs_.values, squares, smallest(),
@@ -73,6 +76,8 @@ double Kernel::Forecast::residual_bound(double step_size, double steps) const {
   return std::sqrt(std::pow(1 - step_size * smallest / 2, steps) * fittable +
                    unfittable * unfittable);
 }
+
+double Kernel::Forecast::risk_bound() const { return 2 * complexity / std::sqrt(values.size()); }
 
 double Kernel::Forecast::move_bound(Index width) const {
   if (smallest == 0) return 0;

@@ -1,10 +1,7 @@
 // The infinite-width kernel of a two-layer ReLU network, and what it predicts.
 #pragma once
 
-#include <utility>
-#include <vector>
-
-#include "host/numerics/linalg.hpp"
+#include "host/finetune/covariance.hpp"
 
 namespace warmstart::finetune {
 
@@ -26,6 +23,9 @@ class Kernel {
   /// The smallest eigenvalue that is not zero, or zero if all are.
   [[nodiscard]] double smallest() const;
 
+  /// |H - H-infinity|, for a network's own kernel H.
+  [[nodiscard]] double distance_to(const Matrix& own) const;
+
   /// Kernel descent from the residual y - f(X), and the bounds of Theorem 3.10. Where the kernel is
   /// singular, they hold for the part that it can fit.
   struct Forecast {
@@ -38,6 +38,7 @@ class Kernel {
     [[nodiscard]] double residual(double step_size, double steps) const;
     [[nodiscard]] double residual_bound(double step_size, double steps) const;
     [[nodiscard]] double move_bound(Index width) const;  // on any one neuron
+    [[nodiscard]] double risk_bound() const;  // 2 C / sqrt(n), the leading term of Theorem 6.1
   };
   [[nodiscard]] Forecast forecast(const Vector& residual) const;
 

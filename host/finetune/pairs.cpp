@@ -55,19 +55,18 @@ Matrix measure_draw(const PairsProtocol& protocol, const Covariance& sigma, Inde
            sigma.values() * over_others;
   };
   const double error = sigma.distance_to(x) * over_others;
-  const double g = concentration(sigma, x.rows(), protocol.c, protocol.delta);
+  const double g = protocol.concentration.g(sigma, x.rows());
   Matrix columns(differences.cols(), kDistance + 2 + 2 * std::ssize(protocol.ranks));
   columns.col(0) = risks(differences);
   columns.col(1) = risks(targets).replicate(differences.cols() / targets.cols(), 1);
   columns.col(kDistance) = differences.colwise().squaredNorm();
-  columns.col(kDistance + 1) = error * columns.col(kDistance);
   for (Index row = 0; row < columns.rows(); ++row) {
-    for (const Index with_g : {0, 1}) {
-      const Vector bounds = rank_bounds(sigma, differences.col(row), with_g == 1 ? g : error);
-      for (Index i = 0; i < std::ssize(protocol.ranks); ++i) {
-        const Index k = protocol.ranks[i];
-        columns(row, kDistance + 2 + 2 * i + with_g) = k <= bounds.size() ? bounds(k - 1) : NAN;
-      }
+    const RankBounds bounds(sigma, differences.col(row), error, g);
+    Index column = kDistance + 1;
+    columns(row, column++) = bounds.simple;
+    for (const Index k : protocol.ranks) {
+      columns(row, column++) = k <= sigma.rank() ? bounds.by_rank(k - 1) : NAN;
+      columns(row, column++) = k <= sigma.rank() ? bounds.by_rank_with_g(k - 1) : NAN;
     }
   }
   return columns;

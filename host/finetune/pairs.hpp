@@ -17,8 +17,7 @@ struct PairsProtocol {
   std::vector<Index> ranks;  // the k of each B_k
   Index repeats = 0;
   std::uint64_t seed = 0;
-  double c = 1;
-  double delta = 1;
+  Concentration concentration;
 };
 
 /// Two classes, by position. The first is labelled +1.

@@ -1,10 +1,7 @@
 // Where a fine-tuning task's inputs and labels come from.
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <optional>
-#include <vector>
 
 #include "host/finetune/linear.hpp"
 #include "kernels/random.hpp"
@@ -23,7 +20,7 @@ struct Draw {
 std::vector<Index> random_rows(Index total, Index count, const Draw& draw);
 
 /// Gives each row unit length. A zero row stays zero.
-void normalize_rows(Matrix& x);
+Matrix unit_rows(Matrix x);
 
 /// Centred Gaussian inputs, which `normalize` then puts on the unit sphere.
 struct Distribution {
@@ -40,7 +37,7 @@ struct Task {
   std::shared_ptr<const Matrix> rows;
   std::shared_ptr<const Distribution> distribution;
   std::shared_ptr<const Covariance> covariance;  // for the risk and its bounds
-  bool own_covariance = false;                   // that of `rows`
+  bool own_covariance = false;                   // it is merely that of `rows`
 
   std::optional<Vector> source;
   std::optional<Vector> target;
@@ -50,14 +47,39 @@ struct Task {
   /// A larger sample of the same draw extends a smaller one. All of `rows` come in their own order.
   [[nodiscard]] Sample sample(Index count, const Draw& draw) const;
 
-  /// Those of `rows`, without noise.
-  [[nodiscard]] Sample pick(const std::vector<Index>& chosen) const;
+  /// As most bounds on a ReLU network assume.
+  [[nodiscard]] bool has_unit_inputs() const;
+
+  /// Gaussian inputs with the covariance of the risk, of unit length if the task's own are.
+  [[nodiscard]] std::shared_ptr<const Distribution> gaussian_inputs() const;
+
+  /// Whether the risk must be a mean over rows, since nothing else tells the inputs' covariance.
+  [[nodiscard]] bool samples_risk() const { return target && own_covariance; }
 
   /// Whether the labels are the target's outputs, as the bounds that name the teachers assume.
   [[nodiscard]] bool noiseless(const Sample& drawn) const;
 
   /// Exact. Absent without a target, or if Sigma is only that of the rows that are trained on.
   [[nodiscard]] std::optional<double> risk(const Vector& predictor) const;
+};
+
+/// Inputs beside the training sample: the user's own, fresh draws, or else rows of the task that
+/// the largest sample leaves over.
+struct OtherInputs {
+  Index count = 0;
+  std::shared_ptr<const Matrix> given;
+  std::shared_ptr<const Distribution> distribution;
+  kernels::Purpose purpose = kernels::Purpose::kPretraining;  // of the fresh draws
+  Index first_spare = 0;            // where the left-over rows start in a draw's order
+  std::optional<Vector> labels;     // of the given rows; by default a teacher's
+  std::optional<double> threshold;  // halfway between the labels, if they take just two values
+
+  /// How many of the task's rows they take.
+  [[nodiscard]] Index spare_rows() const { return given || distribution ? 0 : count; }
+
+  /// Those from `skip` on, and at most `most`.
+  [[nodiscard]] Matrix rows(const Task& task, const Draw& draw, Index skip = 0,
+                            Index most = std::numeric_limits<Index>::max()) const;
 };
 
 }  // namespace warmstart::finetune

@@ -31,11 +31,11 @@ struct NormalEquations {
   Vector correlation;
 };
 
-/// Whether a teacher gives the labels exactly, on clearly more rows than it has directions.
+/// Whether a teacher gives the labels exactly, with over a tenth of the rows to spare.
 bool has_exact_teacher(const Sample& sample, const NormalEquations& equations) {
-  const Index rank = (equations.sigma.values().array() > 0).count();
-  return 10 * (sample.x.rows() - rank) > sample.x.rows() &&
-         (sample.x * equations.solve(0) - sample.y).norm() <= 1e-6 * sample.y.norm();
+  constexpr double kExactTolerance = 1e-6;
+  return 10 * (sample.x.rows() - equations.sigma.rank()) > sample.x.rows() &&
+         (sample.x * equations.solve(0) - sample.y).norm() <= kExactTolerance * sample.y.norm();
 }
 
 /// The largest cutoff whose error on held-out rows is within one standard error of the least. A

@@ -1,7 +1,7 @@
 // `finetune`: linear, deep linear or ReLU fine-tuning beside its theory.
 #pragma once
 
-#include "host/view/view.hpp"
+#include "host/run/command.hpp"
 
 namespace warmstart {
 
@@ -11,10 +11,4 @@ Command finetune_command();
 Keys pairs_keys();
 FinishedRun run_pairs(Config config, const RunOptions& run);
 
-namespace view {
-
-const View& finetune_view();
-std::string finetune_summary(const Json& result);
-
-}  // namespace view
 }  // namespace warmstart

@@ -1,76 +1,72 @@
-// A `finetune` file, checked and with its teachers made.
+// A `finetune` file, read into an experiment.
 #pragma once
 
-#include "host/commands/finetune/labels.hpp"
-#include "host/commands/finetune/task_config.hpp"
-#include "host/finetune/descent.hpp"
+#include "host/bad_input.hpp"
+#include "host/finetune/experiment.hpp"
+#include "host/run/matrix_config.hpp"
 
 namespace warmstart {
-
-enum class NetworkKind { kLinear, kDeepLinear, kRelu };
+namespace finetune {
 inline Names names_of(NetworkKind /*tag*/) { return {"linear", "deep-linear", "relu"}; }
-
-enum class Init { kBalanced, kGaussian };
 inline Names names_of(Init /*tag*/) { return {"balanced", "gaussian"}; }
-
-enum class Dynamics { kAuto, kLayers, kRecursion, kFlow };
 inline Names names_of(Dynamics /*tag*/) { return {"auto", "layers", "recursion", "flow"}; }
-
-using finetune::Schedule;
-
-struct LinearSettings {
-  double depth = 1;  // whole, or infinite
-  Index frozen = 0;
-  Init init = Init::kBalanced;
-  Dynamics dynamics = Dynamics::kAuto;  // resolved
-  std::vector<double> depths;           // whose limits to report; ascending
-  double c = 1;                         // of Theorem 4.2's g
-  double delta = 1;
-};
-
-/// Inputs beside the training sample: the user's own, spare rows of task.inputs, or fresh draws.
-struct OtherInputs {
-  Index count = 0;
-  std::shared_ptr<const Matrix> given;
-  std::shared_ptr<const finetune::Distribution> distribution;
-  Index first_spare = 0;  // without either, where they start in a draw's order of the rows
-
-  /// Those from `skip` on, `taken` in number.
-  [[nodiscard]] Matrix rows(const finetune::Task& task, const finetune::Draw& draw,
-                            kernels::Purpose purpose, Index skip, Index taken) const;
-};
-
-/// Fewer left-over rows of task.inputs than this measure no risk.
-inline constexpr Index kFewestRiskRows = 32;
-
-/// Unless it is told how many to take, pretraining needs this many rows to be left over.
-inline constexpr Index kFewestSpareRows = 2 * kFewestRiskRows;
-
-struct FinetuneExperiment : TaskSettings {
-  NetworkKind kind = NetworkKind::kLinear;
-  LinearSettings linear;
-  Index width = 0;
-  double init_scale = 0;
-  std::shared_ptr<const Matrix> weights;  // of a ReLU network that is pretrained already
-  Vector signs;
-  bool unit_inputs = false;  // as most bounds on a ReLU network assume
-  bool scratch = false;      // also train a ReLU network from its random start
-
-  Schedule descent, pretrain;
-  OtherInputs pretraining, held_out;
-  std::optional<Vector> pretraining_labels;  // of a ReLU network; by default the source's
-  std::optional<HeldOutLabels> held_out_labels;
-  bool shares_rows = false;  // some that would measure the risk may also be trained on
-  Precision precision = Precision::kAuto;
-  std::uint64_t seed = 0;
-  std::vector<std::string> warnings;
-
-  /// The rows of one draw's sample, and those that it was pretrained on.
-  [[nodiscard]] finetune::RowKeys trained_rows(const Matrix& sample,
-                                               const finetune::Draw& draw) const;
-};
+}  // namespace finetune
 
 Keys finetune_keys();
-FinetuneExperiment load_finetune_experiment(Config& config);
+
+/// Whether these settings, not yet read, were saved by a release that had no words for
+/// pretrain.inputs, or belong to its checkpoint.
+bool from_earlier_release(const Config& config);
+
+struct FinetuneFile {
+  /// A warning, not an error, so that one file serves for several kinds of network.
+  void ignore(const Section& table, const Names& keys, const std::string& reason);
+
+  Config& config;
+  bool earlier_release = from_earlier_release(config);
+  Section root{config.root, "", finetune_keys()};
+  Section task = root.child("task"), network = root.child("network");
+  Section descent = root.child("descent"), pretrain = root.child("pretrain");
+  Section theory = root.child("theory"), estimate = root.child("estimate");
+
+  finetune::Experiment experiment = {};
+  bool normalize = false;                      // rows from any source get unit length
+  std::map<std::string, double> cutoffs = {};  // of the teachers that were fitted, by name
+  finetune::RowKeys source_rows = {};          // that task.source was fitted to
+  std::vector<std::string> warnings = {};
+};
+
+FinetuneFile read_finetune_file(Config& config);
+
+/// Makes the restored checkpoint of an earlier release one of ours. Returns false, and drops it, if
+/// that release gave other figures for this file.
+bool upgrade_checkpoint(const FinetuneFile& file, Checkpoints& checkpoints);
+
+/// The inputs, and the teachers that the file gives.
+void read_task(FinetuneFile& file);
+
+/// The labels that the file gives, with the inputs that they belong to.
+void read_all_labels(FinetuneFile& file);
+
+void read_pretraining_inputs(FinetuneFile& file);
+void read_held_out(FinetuneFile& file);
+finetune::Concentration read_concentration(Section& theory);
+
+/// One sample a row, of the task's dimension once that is known.
+std::shared_ptr<const Matrix> read_rows(FinetuneFile& file, Section& table, std::string_view key);
+
+/// The least-squares teacher of these rows, at the table's `cutoff`.
+Vector fit_teacher(FinetuneFile& file, Section& table, const char* name,
+                   const finetune::Sample& sample);
+
+/// The share of the largest variance below which a fitted teacher drops a direction.
+void check_cutoff(const Section& table, double cutoff);
+
+/// Losses and bounds take up to the eighth power of an entry, which must stay within float64.
+inline constexpr double kSmallestEntry = 1e-30, kLargestEntry = 1e30;
+void check_magnitude(const MatrixView& values, const std::string& key);
+
+/// With `classes = [a, b]` in the table, a becomes +1 and b becomes -1.
+Vector as_two_classes(const Section& table, std::string_view key, Vector labels);
 
 }  // namespace warmstart

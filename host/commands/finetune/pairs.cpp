@@ -1,15 +1,9 @@
 // A `finetune` file with [pairs]: every two-class task of a data set fine-tuned from every other.
-
-#include <cmath>
-
-#include "host/bad_input.hpp"
-#include "host/commands/finetune/command.hpp"
-#include "host/commands/finetune/task_config.hpp"
 #include "host/finetune/pairs.hpp"
-#include "host/run/matrix_config.hpp"
+#include "host/commands/finetune/command.hpp"
+#include "host/commands/finetune/config.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
-#include "host/runtime/session.hpp"
 
 namespace warmstart {
 namespace {
@@ -25,15 +19,12 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
   PairsProtocol protocol;
   table.ensure("cutoff", 1e-3);
   table.ensure("count", toml::array{10, 20, 30});
-  const bool own_ranks = table.has("ranks");
-  table.ensure("ranks", toml::array{2, 10});
   protocol.cutoffs = table.numbers("cutoff");
   for (const double cutoff : protocol.cutoffs) check_cutoff(table, cutoff);
   protocol.counts = table.sizes("count");
-  protocol.ranks = table.sizes("ranks");
   protocol.repeats = table.size("repeats", 20);
   protocol.seed = root.child("estimate").whole("seed", 0);
-  read_concentration(theory, protocol.c, protocol.delta);
+  protocol.concentration = read_concentration(theory);
 
   const LabelledFile file(table, "file", config);
   labels = file.classes();
@@ -52,11 +43,8 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
                                            sizes[0] + sizes[1]));
   }
   const Index dim = protocol.classes[0].cols();
-  if (!own_ranks && dim < 10) {
-    table.erase("ranks");
-    table.ensure("ranks", toml::array{std::min<std::int64_t>(2, dim)});
-    protocol.ranks = table.sizes("ranks");
-  }
+  table.ensure("ranks", dim < 10 ? toml::array{std::min<Index>(2, dim)} : toml::array{2, 10});
+  protocol.ranks = table.sizes("ranks");
   if (protocol.ranks.back() > dim)
     throw table.wrong("ranks", fmt::format("ranks up to the dimension, {}", dim));
   const double tasks = static_cast<double>(labels.size() * (labels.size() - 1)) / 2;
@@ -69,8 +57,7 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
   for (const char* key : {"file", "labels"}) {
     if (config.arrays.contains(table.text(key))) continue;
     const std::filesystem::path whole = std::filesystem::absolute(config.folder / table.text(key));
-    table.erase(key);
-    table.ensure(key, whole.lexically_normal().string());
+    *table.find(key)->as_string() = whole.lexically_normal().string();
   }
   return protocol;
 }

@@ -1,81 +1,70 @@
 // From the repeats of a `finetune` file to its result and files.
 
 #include "host/commands/finetune/command.hpp"
-#include "host/commands/finetune/curve.hpp"
-#include "host/commands/finetune/repeat.hpp"
+#include "host/commands/finetune/config.hpp"
+#include "host/commands/finetune/result.hpp"
+#include "host/commands/finetune/view.hpp"
+#include "host/finetune/curve.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/parallel.hpp"
-#include "host/runtime/session.hpp"
 
 namespace warmstart {
 namespace {
 
-Json network_json(const FinetuneExperiment& experiment) {
+Json network_json(const finetune::Experiment& experiment) {
   Json json = {{"kind", name_of(experiment.kind)}, {"dim", experiment.dim}};
-  if (experiment.kind == NetworkKind::kRelu) {
+  const finetune::LinearSettings& linear = experiment.linear;
+  if (experiment.kind == finetune::NetworkKind::kRelu) {
     json["width"] = experiment.width;
     return json;
   }
-  const LinearSettings& linear = experiment.linear;
-  json.update(
-      {{"depth", linear.depth == finetune::kInfiniteDepth ? Json("inf")
-                                                          : Json(static_cast<Index>(linear.depth))},
-       {"frozen", linear.frozen},
-       {"method", name_of(linear.dynamics)}});
+  json["depth"] = std::isinf(linear.depth) ? Json("inf") : Json(std::lround(linear.depth));
+  json.update({{"frozen", linear.frozen}, {"method", name_of(linear.dynamics)}});
   return json;
 }
 
 /// What the repeats add up to, in their order.
 struct Tally {
-  void add(std::vector<DrawOutcome> outcomes) {
-    for (const DrawOutcome& outcome : outcomes) {
+  template <class Result>
+  void add(const finetune::Experiment& experiment, std::vector<Result> repeat) {
+    for (Result& draw : repeat) {
       ++draws;
-      Json figures = outcome.result;
-      figures.update(outcome.for_curve, true);
-      curve.add(figures);
-      for (const std::string& warning : outcome.warnings) ++warnings[warning];
+      finetune::CurvePoint& point = curve[draw.count];
+      for_each_leaf(written(experiment, draw, true).result,
+                    [&](const auto& name, const Json& value) {
+                      if (value.is_number()) point.add(name, value);
+                      if (value.is_boolean()) point.add(name, value ? 1 : 0);
+                    });
+      for (const std::string& warning : draw.warnings) ++warnings[warning];
     }
-    ++repeats;
-    if (!shown) shown = std::move(outcomes.back());
+    if (repeats++ == 0) shown = written(experiment, repeat.back(), false);
   }
 
   void keep(Archive& archive) {
+    if (archive.reading()) upgraded = false;
+    archive.if_present("upgraded", upgraded);
     archive("clock", clock);
-    if (archive.reading()) leaves_out_trained_rows = false;
-    archive.if_present("leaves_out_trained_rows", leaves_out_trained_rows);
     archive("repeats", repeats);
-    archive("curve", curve);
-    archive("shown", shown);
     archive("draws", draws);
+    archive.pairs("curve.points", curve);
+    archive("shown", shown);
     archive.pairs("warnings", warnings);
   }
 
+  bool upgraded = true;  // false in a checkpoint that needs upgrade_checkpoint()
   Stopwatch clock;
-  bool leaves_out_trained_rows = true;  // false in the checkpoints of earlier releases
   Index repeats = 0;
-  Curve curve;
-  std::optional<DrawOutcome> shown;
   std::int64_t draws = 0;
-  nlohmann::ordered_map<std::string, std::int64_t> warnings;
+  std::map<std::int64_t, finetune::CurvePoint> curve;         // by count
+  std::optional<WrittenDraw> shown;                           // the first repeat at the last count
+  nlohmann::ordered_map<std::string, std::int64_t> warnings;  // with how many draws have each
 };
 
-/// Whether earlier releases, which measured risks on training rows and chose no cutoff, gave other
-/// figures for a repeat of this experiment.
-bool had_other_figures(const FinetuneExperiment& experiment) {
-  if (!experiment.cutoffs.empty() || experiment.shares_rows) return true;
-  const finetune::Task& task = experiment.task;
-  if (!task.own_covariance || !task.target) return false;
-  if (experiment.kind != NetworkKind::kRelu) return true;
-  const OtherInputs& held_out = experiment.held_out;
-  return !held_out.given &&
-         (held_out.count == 0 || task.rows->rows() - experiment.counts.back() < kFewestSpareRows);
-}
-
 /// A ReLU network takes all threads for each step. Linear repeats take one each.
-Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
-                  kernels::Backend& backend) {
-  const bool relu = experiment.kind == NetworkKind::kRelu;
+Tally run_repeats(const FinetuneFile& file, const RunOptions& run, kernels::Backend& backend) {
+  const finetune::Experiment& experiment = file.experiment;
+  const bool relu = experiment.kind == finetune::NetworkKind::kRelu;
   const int threads = resolve_threads(run.threads);
   const auto workers = static_cast<int>(relu ? 1 : std::min<Index>(threads, experiment.repeats));
   require_memory(relu ? relu_repeat_bytes(experiment) : workers * linear_repeat_bytes(experiment),
@@ -86,51 +75,72 @@ Tally run_repeats(const FinetuneExperiment& experiment, const RunOptions& run,
                             std::min<std::size_t>(experiment.repeats, finetune::Draws::kMostKept)),
                  "lower task.repeats, or give fewer values in task.count");
   const auto repeats = static_cast<double>(experiment.repeats);
-  const Index round =
-      workers * (workers == 1 ? 1 : std::clamp<Index>(experiment.repeats / 32 / workers, 1, 16));
+  const Index round = workers * std::clamp<Index>(experiment.repeats / 32 / workers, 1, 16);
   Tally tally;
-  const Resumable resumable(checkpoints_of(run), "repeats",
-                            [&](Archive& archive) { tally.keep(archive); });
-  if (!std::exchange(tally.leaves_out_trained_rows, true) && had_other_figures(experiment)) {
-    tally = {};
-    checkpoints_of(run)->restore({});
-  }
+  Checkpoints* const checkpoints = checkpoints_of(run);
+  const Resumable resumable(checkpoints, "repeats", [&](Archive& archive) { tally.keep(archive); });
+  if (!tally.upgraded && !upgrade_checkpoint(file, *checkpoints)) tally = {};
+  tally.upgraded = true;
   while (tally.repeats < experiment.repeats) {
     const Index first = tally.repeats;
     const auto progress = [&](const std::string& stage, double share) {
-      if (!run.progress || workers > 1) return;
+      if (!run.progress) return;
       run.progress(repeats > 1 ? "repeats" : stage,
                    repeats > 1 ? static_cast<double>(first) / repeats : share);
     };
-    if (run.progress && repeats > 1) run.progress("repeats", static_cast<double>(first) / repeats);
-    // It marks where the saved state of one repeat ends.
-    const Resumable inside(checkpoints_of(run), "repeat", [](Archive& /*archive*/) {});
-    std::vector<std::vector<DrawOutcome>> outcomes(std::min(round, experiment.repeats - first));
-    const auto run_one = [&](int i) {
-      const Repeat repeat{{experiment.seed, static_cast<std::uint64_t>(first + i)},
-                          threads,
-                          progress,
-                          workers == 1 ? checkpoints_of(run) : nullptr};
-      outcomes[i] = relu ? run_relu_repeat(experiment, repeat, backend)
-                         : run_linear_repeat(experiment, repeat);
-    };
-    if (workers == 1)
-      run_one(0);
-    else
-      parallel_for(static_cast<int>(outcomes.size()), workers, run_one);
-    for (std::vector<DrawOutcome>& repeat : outcomes) tally.add(std::move(repeat));
+    if (repeats > 1) progress("", 0);
+    // When this ends, so does whatever a checkpoint held of the repeat.
+    const Resumable inside(checkpoints, "repeat", [](Archive& /*archive*/) {});
+    if (workers == 1) {
+      const finetune::Repeat repeat{
+          {experiment.seed, static_cast<std::uint64_t>(first)}, threads, progress, checkpoints};
+      relu ? tally.add(experiment, run_relu(experiment, repeat, backend))
+           : tally.add(experiment, run_linear(experiment, repeat));
+      continue;
+    }
+    std::vector<std::vector<finetune::LinearResult>> results(
+        std::min(round, experiment.repeats - first));
+    parallel_for(static_cast<int>(results.size()), workers, [&](int i) {
+      results[i] =
+          run_linear(experiment, {{experiment.seed, static_cast<std::uint64_t>(first + i)}});
+    });
+    for (auto& repeat : results) tally.add(experiment, std::move(repeat));
   }
   return tally;
+}
+
+/// For each count, the result's own nesting with a summary in place of each number.
+Json curve_json(const Tally& tally, bool same_rows, std::string& csv) {
+  csv = "count,quantity,value,stderr,low,high,draws,median,median_low,median_high\n";
+  Json points;
+  for (const auto& [count, draws] : tally.curve) {
+    Json& point = points.emplace_back(Json{{"count", count}});
+    for (const finetune::Summary& summary : draws.summaries(tally.repeats, same_rows)) {
+      Json& json = make_at(point, summary.name);
+      json = {{"value", nullptr},       {"stderr", finite_json(summary.error)},
+              {"low", nullptr},         {"high", nullptr},
+              {"draws", summary.draws}, {"median", nullptr}};
+      if (summary.mean) json.update(to_json(*summary.mean));
+      if (summary.median) json["median"] = to_json(*summary.median);
+      Json cells = {count, summary.name};
+      for (const char* part :
+           {"value", "stderr", "low", "high", "draws", "median.value", "median.low", "median.high"})
+        cells.push_back(required(json, part));
+      csv += csv_line(cells);
+    }
+  }
+  return points;
 }
 
 FinishedRun run_finetune(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
   if (config.root.contains("pairs")) return run_pairs(std::move(config), run);
-  const FinetuneExperiment experiment = load_finetune_experiment(config);
-  const bool relu = experiment.kind == NetworkKind::kRelu;
+  const FinetuneFile file = read_finetune_file(config);
+  const finetune::Experiment& experiment = file.experiment;
+  const bool relu = experiment.kind == finetune::NetworkKind::kRelu;
   const auto backend = relu ? backend_for(run) : cpu_backend_for(run);
 
-  const auto tally = std::make_shared<Tally>(run_repeats(experiment, run, *backend));
+  const auto tally = std::make_shared<Tally>(run_repeats(file, run, *backend));
   Json result = result_header();
   result.update({{"backend", backend->name()},
                  {"device", backend->device()},
@@ -140,11 +150,12 @@ FinishedRun run_finetune(Config config, const RunOptions& run) {
                  {"seconds", tally->clock.seconds()},
                  {"network", network_json(experiment)},
                  {"repeats", experiment.repeats}});
-  if (!experiment.cutoffs.empty()) result["cutoff"] = experiment.cutoffs;
+  if (!file.cutoffs.empty()) result["cutoff"] = file.cutoffs;
   result.update(tally->shown->result);
+  std::string csv;
   if (tally->draws > 1)
-    result["curve"] = tally->curve.json(experiment.repeats, !experiment.held_out.distribution);
-  result["warnings"] = experiment.warnings;
+    result["curve"] = curve_json(*tally, !experiment.held_out.distribution, csv);
+  result["warnings"] = file.warnings;
   for (const auto& [warning, draws] : tally->warnings) {
     result["warnings"].push_back(
         draws == tally->draws ? warning
@@ -152,12 +163,12 @@ FinishedRun run_finetune(Config config, const RunOptions& run) {
   }
   return {.result = std::move(result),
           .config = std::move(config),
-          .files = [tally](RunFolder& folder, const Json& saved) {
-            const DrawOutcome& shown = tally->shown.value();
-            for (const auto& file : shown.matrices) folder.add_matrix(file.first, file.second);
-            for (const auto& file : shown.vectors) folder.add_vector(file.first, file.second);
+          .files = [tally, csv](RunFolder& folder, const Json& /*result*/) {
+            const WrittenDraw& shown = tally->shown.value();
+            for (const auto& [name, matrix] : shown.matrices) folder.add_matrix(name, matrix);
+            for (const auto& [name, vector] : shown.vectors) folder.add_vector(name, vector);
             folder.add_text("history.csv", shown.history);
-            if (tally->draws > 1) folder.add_text("curve.csv", curve_csv(saved.at("curve")));
+            if (!csv.empty()) folder.add_text("curve.csv", csv);
           }};
 }
 
