@@ -4,6 +4,17 @@
 #include "host/render/cell.hpp"
 
 namespace warmstart {
+namespace {
+
+const Json* member_named(const Json& json, std::string_view name) {
+  if (name.empty() || json.is_null()) return &json;
+  const std::string first(name.substr(0, name.find('.')));
+  const auto found = json.find(first);
+  if (found == json.end()) return nullptr;
+  return member_named(*found, name.substr(std::min(name.size(), first.size() + 1)));
+}
+
+}  // namespace
 
 void keep(Archive& archive, Json& json) {
   std::string bytes;
@@ -65,14 +76,18 @@ void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::s
   }
 }
 
-const Json& at(const Json& json, std::string_view name) {
-  static const Json null;
-  if (name.empty()) return json;
-  const std::string first(name.substr(0, name.find('.')));
-  const auto found = json.find(first);
-  return found == json.end() ? null
-                             : at(*found, name.substr(std::min(name.size(), first.size() + 1)));
+const Json& required(const Json& json, std::string_view name) {
+  if (const Json* found = member_named(json, name)) return *found;
+  throw std::invalid_argument("the result has no \"" + std::string(name) + "\"");
 }
+
+const Json& optional(const Json& json, std::string_view name) {
+  static const Json null;
+  const Json* found = member_named(json, name);
+  return found != nullptr ? *found : null;
+}
+
+const Json& at(const Json& json, std::string_view name) { return optional(json, name); }
 
 double number(const Json& json, std::string_view name) {
   const Json& found = at(json, name);

@@ -38,6 +38,13 @@ std::string csv_line(const Json& cells);
 /// Appends those that are new.
 void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::string>& more);
 
+/// The member of that dotted name. A null stands for an object whose members are all null.
+/// Throws std::invalid_argument if there is no such member.
+const Json& required(const Json& json, std::string_view name);
+
+/// The same, but null if there is none: for names that only some results have.
+const Json& optional(const Json& json, std::string_view name);
+
 /// By dotted name. What is missing is null, NaN or empty.
 const Json& at(const Json& json, std::string_view name);
 double number(const Json& json, std::string_view name = "");
