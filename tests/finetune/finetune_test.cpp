@@ -135,7 +135,7 @@ Json noisy_risk(int count, int seed) {
                    {}, 1)["curve"][0]["theory"]["risk"];
 }
 
-bool covers(const Json& interval, double wanted) {
+bool holds_value(const Json& interval, double wanted) {
   return number(interval, "low") <= wanted && wanted <= number(interval, "high");
 }
 
@@ -150,8 +150,8 @@ TEST(Finetune, IntervalsCoverAHeavyTailedRisk) {
   int medians = 0;
   for (int seed = 0; seed < 200; ++seed) {
     const Json risk = noisy_risk(12, seed);
-    means += covers(risk, 2.5) ? 1 : 0;
-    medians += covers(risk["median"], middle) ? 1 : 0;
+    means += holds_value(risk, 2.5) ? 1 : 0;
+    medians += holds_value(risk["median"], middle) ? 1 : 0;
   }
   EXPECT_GE(means, 186);
   EXPECT_GE(medians, 186);

@@ -1,5 +1,6 @@
 // Random features. tests/python/test_features.py compares them with JAX and Optax.
 #include "host/models/features/train.hpp"
+#include "kernels/mixture.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"

@@ -1,6 +1,7 @@
 // Real input, and the largest sizes that the manual promises.
 #include <fstream>
 
+#include "kernels/relu.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
