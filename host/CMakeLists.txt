@@ -34,6 +34,7 @@ target_link_libraries(warmstart PUBLIC Eigen3::Eigen
 
 sources_in(command_sources io render claims run view commands)
 add_library(warmstart_commands STATIC ${command_sources} ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
+target_include_directories(warmstart_commands SYSTEM PRIVATE ${BOOST_INCLUDE})
 target_compile_definitions(warmstart_commands PRIVATE
   WARMSTART_BUILD="$<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(warmstart_commands

@@ -3,6 +3,8 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <bit>
+#include <boost/endian/conversion.hpp>
+#include <cstring>
 #include <map>
 
 #include "host/bad_input.hpp"
@@ -26,15 +28,12 @@ double Array::at(std::int64_t row, std::int64_t column) const {
     }
     index = index * rows() + row;
   }
-  const char* value = bytes.data() + start + index * width;
   std::uint64_t bits = 0;
-  for (int i = 0; i < width; ++i) {
-    bits = bits << 8 | static_cast<unsigned char>(value[big_endian ? i : width - 1 - i]);
-  }
-  if (kind == 'i') {
-    const int spare = 64 - 8 * width;
-    return static_cast<double>(static_cast<std::int64_t>(bits << spare) >> spare);
-  }
+  std::memcpy(&bits, &bytes[start + index * width], width);
+  const int spare = 64 - 8 * width;
+  bits = big_endian ? boost::endian::big_to_native(bits) >> spare
+                    : boost::endian::little_to_native(bits);
+  if (kind == 'i') return static_cast<double>(static_cast<std::int64_t>(bits << spare) >> spare);
   if (kind != 'f') return static_cast<double>(bits);
   if (width == 2)
     return static_cast<float>(
@@ -86,35 +85,33 @@ Array pick_columns(Array array, const std::string& name, const TextLayout& layou
   for (std::int64_t i = 0; i < array.rows(); ++i) {
     for (const std::size_t j : positions) {
       const double value = array.at(i, static_cast<std::int64_t>(j));
-      picked.bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+      picked.bytes += bytes_of(&value, 1);
     }
   }
   return picked;
 }
 
 Array parse_idx(std::string bytes, const std::string& name) {
-  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(bytes[i]); };
-  if (bytes.size() < 4 || bytes.size() < 4 + std::size_t{4} * byte(3)) {
+  const auto* header = reinterpret_cast<const unsigned char*>(bytes.data());
+  const std::size_t start = bytes.size() < 4 ? 4 : 4 + std::size_t{4} * header[3];
+  if (bytes.size() < start) {
     throw bad_input("{} is cut off inside its IDX header; copy or download it again", name);
   }
   // Types 08 to 0E; 0A is not in use.
   constexpr std::string_view kKinds = "ui iiff";
   constexpr int kWidths[] = {1, 1, 0, 2, 4, 4, 8};
-  const int type = byte(2) - 8;
+  const int type = header[2] - 8;
   if (type < 0 || type > 6 || type == 2) {
     throw bad_input("{} is not .npy, IDX or text; save it in one of those formats", name);
   }
   Array array{.bytes = {},
-              .start = 4 + std::size_t{4} * byte(3),
+              .start = start,
               .kind = kKinds[type],
               .width = kWidths[type],
               .big_endian = true,
               .shape = {}};
-  for (std::size_t at = 4; at < array.start; at += 4) {
-    std::int64_t length = 0;
-    for (std::size_t i = at; i < at + 4; ++i) length = length << 8 | byte(i);
-    array.shape.push_back(length);
-  }
+  for (std::size_t at = 4; at < start; at += 4)
+    array.shape.push_back(boost::endian::load_big_u32(header + at));
   array.bytes = std::move(bytes);
   array.check_length(name, array.bytes.size());
   return array;

@@ -1,6 +1,7 @@
 #include "host/io/cells.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
 
 #include "host/io/lines.hpp"
@@ -9,11 +10,7 @@ namespace warmstart::io {
 namespace {
 
 std::string lower_case(std::string_view cell) {
-  std::string lower(trim(cell, " .:"));
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return lower;
+  return boost::to_lower_copy(std::string(trim(cell, " .:")), std::locale::classic());
 }
 
 bool is_one_of(std::string_view cell, std::initializer_list<std::string_view> words) {

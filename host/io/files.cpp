@@ -27,14 +27,6 @@ bool reaches_disk(const fs::path& path) {
   return done;
 }
 
-}  // namespace
-
-void require_room(const std::string& name, std::uintmax_t size, double most_bytes) {
-  if (static_cast<double>(size) <= most_bytes) return;
-  throw bad_input("{} holds more than the {:.3g} GB that may be read; use a smaller file", name,
-                  most_bytes / 1e9);
-}
-
 void read_blocks(const fs::path& path, const std::function<void(std::string_view)>& take) {
   std::error_code error;
   if (fs::is_directory(path, error)) {
@@ -53,6 +45,28 @@ void read_blocks(const fs::path& path, const std::function<void(std::string_view
     throw bad_input("{} is {}; copy or download it again", path.string(),
                     status == Z_BUF_ERROR ? "cut off" : "damaged or unreadable");
   }
+}
+
+}  // namespace
+
+void require_room(const std::string& name, std::uintmax_t size, double most_bytes) {
+  if (static_cast<double>(size) <= most_bytes) return;
+  throw bad_input("{} holds more than the {:.3g} GB that may be read; use a smaller file", name,
+                  most_bytes / 1e9);
+}
+
+Checksum& Checksum::add(std::string_view bytes) {
+  // zlib takes a null pointer for a request to start again.
+  if (!bytes.empty())
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  size += bytes.size();
+  return *this;
+}
+
+Checksum checksum_of_file(const fs::path& path) {
+  Checksum sum;
+  read_blocks(path, [&](std::string_view block) { sum.add(block); });
+  return sum;
 }
 
 std::string read_file(const fs::path& path, double most_bytes) {

@@ -3,6 +3,7 @@
 #include <csv.h>
 #include <iconv.h>
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <cstdint>
 #include <stdexcept>
 
@@ -10,19 +11,6 @@
 
 namespace warmstart::io {
 namespace {
-
-/// Typeset tables, and the numbers of some locales, have U+2212 for a minus.
-std::string with_ascii_minus(std::string utf8) {
-  constexpr std::string_view kMinus = "\xE2\x88\x92";
-  std::size_t length = 0;
-  for (std::size_t i = 0; i < utf8.size(); ++length) {
-    const bool minus = std::string_view(utf8).substr(i).starts_with(kMinus);
-    utf8[length] = minus ? '-' : utf8[i];
-    i += minus ? kMinus.size() : 1;
-  }
-  utf8.resize(length);
-  return utf8;
-}
 
 std::string from_utf16(std::string bytes, const std::string& name) {
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
@@ -93,7 +81,9 @@ std::string decode(std::string bytes, const std::string& name) {
   if (bytes.starts_with("\xFE\xFF") || bytes.starts_with("\xFF\xFE"))
     bytes = from_utf16(std::move(bytes), name);
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
-  return with_ascii_minus(std::move(bytes));
+  // Typeset tables, and the numbers of some locales, have U+2212 for a minus.
+  boost::replace_all(bytes, "\xE2\x88\x92", "-");
+  return bytes;
 }
 
 std::vector<Line> lines_of(std::string_view text, std::size_t skipped) {

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/endian/conversion.hpp>
 #include <charconv>
 
 #include "host/bad_input.hpp"
 #include "host/io/array.hpp"
+#include "host/io/files.hpp"
 
 namespace warmstart::io {
 namespace {
@@ -63,10 +65,9 @@ Array parse_header(std::string_view bytes, const std::string& name) {
     throw damaged(name);
   }
   const std::size_t header_start = bytes[6] == 1 ? 10 : 12;
-  std::size_t length = 0;
-  for (std::size_t i = header_start; i > 8; --i) {
-    length = length << 8 | static_cast<unsigned char>(bytes[i - 1]);
-  }
+  const auto* field = reinterpret_cast<const unsigned char*>(&bytes[8]);
+  const std::size_t length =
+      bytes[6] == 1 ? boost::endian::load_little_u16(field) : boost::endian::load_little_u32(field);
   if (length > bytes.size() - header_start) throw damaged(name);
   const std::string_view header(bytes.data() + header_start, length);
 
@@ -118,14 +119,13 @@ void write_npy(std::ostream& out, std::span<const double> values,
   std::string header = fmt::format("{{'descr': '<f8', 'fortran_order': False, 'shape': ({}{}), }}",
                                    fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');  // aligns the data
-  out << kMagic << '\1' << '\0' << static_cast<char>(header.size() % 256)
-      << static_cast<char>(header.size() / 256) << header;
+  const auto length = boost::endian::native_to_little(static_cast<std::uint16_t>(header.size()));
+  out << kMagic << '\1' << '\0' << bytes_of(&length, 1) << header;
   const std::int64_t rows = shape.size() == 2 ? shape[0] : 1;
   std::vector<double> row(values.size() / rows);
   for (std::int64_t i = 0; i < rows; ++i) {
     for (std::size_t j = 0; j < row.size(); ++j) row[j] = values[j * rows + i];
-    out.write(reinterpret_cast<const char*>(row.data()),
-              static_cast<std::streamsize>(row.size() * sizeof(double)));
+    out << bytes_of(row.data(), std::ssize(row));
   }
 }
 

@@ -14,6 +14,7 @@
 
 #include "host/bad_input.hpp"
 #include "host/io/cells.hpp"
+#include "host/io/files.hpp"
 
 namespace warmstart::io {
 namespace {
@@ -211,7 +212,7 @@ void read_cells(TextTable& table, std::size_t text_size) {
     if (cells.size() != width) throw ragged(table, table.rows[i], cells);
     for (std::size_t j = 0; j < width; ++j) {
       const double value = number_in(cells[j], table.layout.decimal).value_or(NAN);
-      table.values.bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+      table.values.bytes += bytes_of(&value, 1);
       tally(table.columns[j], i, cells[j], value);
     }
   }

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
+#include <boost/endian/conversion.hpp>
 #include <cmath>
-#include <cstdint>
 #include <stdexcept>
 
 #include "host/render/canvas.hpp"
@@ -127,23 +129,11 @@ void draw_colour_bar(Canvas& canvas, const Box& bar, const Colours& colours,
   }
 }
 
-std::uint32_t big_endian(std::string_view bytes) {
-  std::uint32_t value = 0;
-  for (const char byte : bytes) value = value << 8 | static_cast<unsigned char>(byte);
-  return value;
-}
-
 std::string base64(const std::string& bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (std::size_t i = 0; i < bytes.size(); i += 3) {
-    const std::string group = bytes.substr(i, 3);
-    const std::uint32_t bits = big_endian(group) << 8 * (3 - group.size());
-    for (std::size_t k = 0; k < 4; ++k)
-      text += k <= group.size() ? kDigits[bits >> (18 - 6 * k) & 63] : '=';
-  }
-  return text;
+  using namespace boost::archive::iterators;
+  using Digit = base64_from_binary<transform_width<const char*, 6, 8>>;
+  return std::string(Digit(bytes.data()), Digit(bytes.data() + bytes.size())) +
+         std::string((3 - bytes.size() % 3) % 3, '=');
 }
 
 }  // namespace
@@ -187,12 +177,14 @@ Scale HeatMap::scale() const {
 }
 
 std::string Picture::svg() const {
+  // The header has the width at byte 16, and the height after it.
+  const auto* header = reinterpret_cast<const unsigned char*>(png.data());
   const double across =
-      png.starts_with("\x89PNG") && png.size() > 24 ? big_endian(png.substr(16, 4)) : 0;
+      png.starts_with("\x89PNG") && png.size() > 24 ? boost::endian::load_big_u32(header + 16) : 0;
   if (across == 0) throw std::invalid_argument("a picture is not a PNG file");
   double left = 0;
   for (const std::string& label : labels) left = std::max(left, text_width(label) + 8);
-  const double height = 560 * big_endian(png.substr(20, 4)) / across;
+  const double height = 560.0 * boost::endian::load_big_u32(header + 20) / across;
   Canvas canvas;
   canvas.add(fmt::format(
       R"(<image x="{:.1f}" width="560" height="{:.1f}" style="image-rendering:pixelated" xlink:href="data:image/png;base64,{}"/>)",

@@ -1,9 +1,7 @@
 // The file is a line "warmstart checkpoint N", packed entries, and the CRC-32 of all that.
 #include "host/run/checkpoint.hpp"
 
-#include <zlib.h>
-
-#include <cstring>
+#include <boost/endian/conversion.hpp>
 
 #include "host/bad_input.hpp"
 #include "host/io/array.hpp"
@@ -17,11 +15,7 @@ namespace {
 
 constexpr std::string_view kCheckpointMagic = "warmstart checkpoint ";
 
-std::uint32_t checksum(std::string_view bytes, std::uint32_t before = 0) {
-  return bytes.empty()
-             ? before
-             : crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
+std::uint32_t checksum(std::string_view bytes) { return io::Checksum().add(bytes).crc; }
 
 /// 10, 10.0 and 1e1 are one value.
 std::string value_text(const toml::node& node, const std::string& name, const Config& config,
@@ -45,19 +39,17 @@ std::string value_text(const toml::node& node, const std::string& name, const Co
   text = node.value_or(std::string());
   if (const auto found = config.arrays.find(text); found != config.arrays.end()) {
     const Matrix& m = *found->second;
-    return fmt::format(
-        "a {} x {} array with checksum {:08x}", m.rows(), m.cols(),
-        checksum({reinterpret_cast<const char*>(m.data()), m.size() * sizeof(double)}));
+    return fmt::format("a {} x {} array with checksum {:08x}", m.rows(), m.cols(),
+                       checksum(io::bytes_of(m.data(), m.size())));
   }
   if (keys != nullptr && !is_path(*keys, name, text)) return text;
   // A saved run's result stands for that run.
   const std::optional<io::ArrayPath> place = io::locate_array(
       name.ends_with("model.run") ? config.folder / text / kResultFile : config.folder / text);
   if (!place) return text;
-  std::uint32_t sum = 0;
-  io::read_blocks(place->file, [&](std::string_view block) { sum = checksum(block, sum); });
   return fmt::format("{} with checksum {:08x}",
-                     place->member.empty() ? "a file" : place->member + " of a file", sum);
+                     place->member.empty() ? "a file" : place->member + " of a file",
+                     io::checksum_of_file(place->file).crc);
 }
 
 void add_settings(const toml::table& table, const std::string& prefix, const Config& config,
@@ -89,6 +81,29 @@ void require_same(const Entries& before, const Entries& now, const std::string& 
   }
 }
 
+/// With its "settings". Throws std::invalid_argument if it is damaged.
+Checkpoint read_entries(const std::filesystem::path& file) {
+  const std::string name = file.string();
+  const std::string bytes = io::read_file(file, available_memory() / 3);
+  const std::size_t line = bytes.find('\n');
+  std::optional<Entries> state;
+  long format = 0;
+  if (bytes.starts_with(kCheckpointMagic) && line < 32 &&
+      bytes.size() > line + sizeof(std::uint32_t)) {
+    format = std::strtol(&bytes[kCheckpointMagic.size()], nullptr, 10);
+    if (format > kCheckpointFormat) {
+      throw bad_input("{} has format {}, from a later release; resume with that one", name, format);
+    }
+    const std::string_view checked(bytes.data(), bytes.size() - sizeof(std::uint32_t));
+    const auto* stored = reinterpret_cast<const unsigned char*>(&bytes[checked.size()]);
+    if (boost::endian::load_little_u32(stored) == checksum(checked))
+      state = unpack(checked.substr(line + 1));
+  }
+  if (!state || !unpack((*state)["settings"]))
+    throw bad_input("{} is damaged or cut off; restore it, or start again with --force", name);
+  return {static_cast<int>(format), std::move(*state)};
+}
+
 }  // namespace
 
 Entries fingerprint(const std::string& command, const Config& config, const Keys* keys) {
@@ -106,46 +121,21 @@ void write_checkpoint(const std::filesystem::path& file, const Entries& settings
   state["settings"] = pack(settings);
   std::filesystem::create_directories(file.parent_path());
   io::PendingFile(file, [&](std::ostream& out) {
-    std::uint32_t sum = 0;
+    io::Checksum sum;
     const auto write = [&](std::string_view bytes) {
-      sum = checksum(bytes, sum);
+      sum.add(bytes);
       out << bytes;
     };
     write(fmt::format("{}{}\n", kCheckpointMagic, format));
     pack(state, write);
-    out.write(reinterpret_cast<const char*>(&sum), sizeof(sum));
+    const std::uint32_t stored = boost::endian::native_to_little(sum.crc);
+    out << io::bytes_of(&stored, 1);
   }).commit();
 } catch (const std::runtime_error& error) {
   throw Fatal(
       fmt::format("{}; any earlier checkpoint is whole, so make room and run again with --resume",
                   error.what()));
 }
-
-namespace {
-
-/// With its "settings". Throws std::invalid_argument if it is damaged.
-Checkpoint read_entries(const std::filesystem::path& file) {
-  const std::string name = file.string();
-  const std::string bytes = io::read_file(file, available_memory() / 3);
-  const std::size_t line = bytes.find('\n');
-  std::uint32_t sum = 0;
-  std::optional<Entries> state;
-  long format = 0;
-  if (bytes.starts_with(kCheckpointMagic) && line < 32 && bytes.size() > line + sizeof(sum)) {
-    format = std::strtol(&bytes[kCheckpointMagic.size()], nullptr, 10);
-    if (format > kCheckpointFormat) {
-      throw bad_input("{} has format {}, from a later release; resume with that one", name, format);
-    }
-    const std::string_view checked(bytes.data(), bytes.size() - sizeof(sum));
-    std::memcpy(&sum, checked.data() + checked.size(), sizeof(sum));
-    if (sum == checksum(checked)) state = unpack(checked.substr(line + 1));
-  }
-  if (!state || !unpack((*state)["settings"]))
-    throw bad_input("{} is damaged or cut off; restore it, or start again with --force", name);
-  return {static_cast<int>(format), std::move(*state)};
-}
-
-}  // namespace
 
 Checkpoint read_checkpoint(const std::filesystem::path& file, const Entries& settings) {
   Checkpoint saved = read_entries(file);

@@ -3,19 +3,12 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <fstream>
 #include <sstream>
 
 namespace warmstart {
-
-void Ledger::Sum::add(std::string_view bytes) {
-  if (bytes.empty()) return;
-  crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  size += bytes.size();
-}
 
 Ledger::Ledger(std::filesystem::path folder) : folder_(std::move(folder)) {
   std::ifstream in(folder_ / kLedgerFile);
@@ -45,9 +38,7 @@ void Ledger::replace(const std::string& name, io::PendingFile& file) {
 }
 
 void Ledger::append(const std::string& name, std::string_view text) {
-  Sum sum = sums_.at(name)[0];
-  sum.add(text);
-  record(name, sum);
+  record(name, Sum(sums_.at(name)[0]).add(text));
   if (!(std::ofstream(folder_ / name, std::ios::app) << text << std::flush))
     throw std::runtime_error("cannot write " + (folder_ / name).string());
 }
@@ -71,9 +62,7 @@ std::optional<std::string> Ledger::warning() const {
 
 std::optional<Ledger::Sum> Ledger::sum_of(const std::filesystem::path& file) try {
   if (!std::filesystem::is_regular_file(std::filesystem::symlink_status(file))) return std::nullopt;
-  Sum sum;
-  io::read_blocks(file, [&](std::string_view block) { sum.add(block); });
-  return sum;
+  return io::checksum_of_file(file);
 } catch (const std::invalid_argument&) {
   return std::nullopt;
 }

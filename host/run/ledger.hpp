@@ -36,13 +36,7 @@ class Ledger {
   [[nodiscard]] std::optional<std::string> warning() const;
 
  private:
-  struct Sum {
-    std::uint32_t crc = 0;
-    std::uint64_t size = 0;
-
-    void add(std::string_view bytes);
-    bool operator==(const Sum&) const = default;
-  };
+  using Sum = io::Checksum;
 
   /// Absent unless it is a plain file that can be read.
   static std::optional<Sum> sum_of(const std::filesystem::path& file);

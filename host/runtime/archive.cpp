@@ -1,18 +1,20 @@
 #include "host/runtime/archive.hpp"
 
 #include <bit>
+#include <boost/endian/conversion.hpp>
 #include <cstring>
 
 #include "host/bad_input.hpp"
 
 namespace warmstart {
 
+// Numbers and matrices are stored as they lie in memory.
 static_assert(std::endian::native == std::endian::little);
 
 void pack(const Entries& entries, const std::function<void(std::string_view)>& write) {
   for (const auto& [name, value] : entries) {
     for (const std::string* text : {&name, &value}) {
-      const std::uint64_t size = text->size();
+      const auto size = boost::endian::native_to_little<std::uint64_t>(text->size());
       write({reinterpret_cast<const char*>(&size), sizeof(size)});
       write(*text);
     }
@@ -30,9 +32,9 @@ std::optional<Entries> unpack(std::string_view bytes) {
   while (!bytes.empty()) {
     std::string_view parts[2];
     for (std::string_view& part : parts) {
-      std::uint64_t size = 0;
-      if (bytes.size() < sizeof(size)) return std::nullopt;
-      std::memcpy(&size, bytes.data(), sizeof(size));
+      if (bytes.size() < sizeof(std::uint64_t)) return std::nullopt;
+      const std::uint64_t size =
+          boost::endian::load_little_u64(reinterpret_cast<const unsigned char*>(bytes.data()));
       bytes.remove_prefix(sizeof(size));
       if (size > bytes.size()) return std::nullopt;
       part = bytes.substr(0, size);

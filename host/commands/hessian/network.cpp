@@ -1,7 +1,5 @@
 #include "host/commands/hessian/network.hpp"
 
-#include <zlib.h>
-
 #include <sstream>
 
 #include "host/bad_input.hpp"
@@ -132,8 +130,7 @@ void attach_network(Config& config, std::shared_ptr<Network> network,
   }
   const EstimateOptions estimate = read_network_estimate(config);
   const Vector& point = network->point;
-  const uLong sum =
-      crc32_z(0, reinterpret_cast<const Bytef*>(point.data()), point.size() * sizeof(double));
+  const std::uint32_t sum = io::Checksum().add(io::bytes_of(point.data(), point.size())).crc;
   config.root.insert_or_assign(
       "network",
       toml::table{{"framework", network->framework},
