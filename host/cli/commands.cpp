@@ -67,13 +67,12 @@ int deliver(const Command& command, FinishedRun finished, const Flags& flags) {
   } else if (!flags.quiet || flags.out.empty() || unsaved) {
     print(view::summary_of(command, finished.result));
   }
-  for (const Json& warning : finished.result["warnings"]) {
-    note("warning: " + warning.get<std::string>());
-  }
+  for (const Json& warning : required(finished.result, "warnings"))
+    note("warning: " + text(warning));
   if (unsaved) std::rethrow_exception(unsaved);
   if (!flags.out.empty() && !flags.quiet)
     note(fmt::format("Saved in {}; open its {}", flags.out, render::kPageFile));
-  if (finished.result.contains("failure"))
+  if (has_value(finished.result, "failure"))
     throw std::runtime_error(text(finished.result, "failure"));
   return 0;
 }

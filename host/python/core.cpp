@@ -179,7 +179,7 @@ void bind_finished(nb::module_& module) {
       .def("rows",
            [](const Finished& self) {
              Json rows = Json::array();
-             for (const Json& point : self.run.result.at("points"))
+             for (const Json& point : required(self.run.result, "points"))
                rows.push_back(sweep_row(command_behind(self.run.result), point));
              return json_text(rows);
            })

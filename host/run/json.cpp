@@ -1,6 +1,7 @@
 #include "host/run/json.hpp"
 
 #include <cmath>
+#include "host/bad_input.hpp"
 #include "host/render/cell.hpp"
 
 namespace warmstart {
@@ -78,7 +79,7 @@ void merge_warnings(std::vector<std::string>& warnings, const std::vector<std::s
 
 const Json& required(const Json& json, std::string_view name) {
   if (const Json* found = member_named(json, name)) return *found;
-  throw std::invalid_argument("the result has no \"" + std::string(name) + "\"");
+  throw bad_input(R"(the result is damaged: it has no "{}"; run it again with --force)", name);
 }
 
 const Json& optional(const Json& json, std::string_view name) {
@@ -89,13 +90,15 @@ const Json& optional(const Json& json, std::string_view name) {
 
 const Json& at(const Json& json, std::string_view name) { return optional(json, name); }
 
+bool has_value(const Json& json, std::string_view name) { return !optional(json, name).is_null(); }
+
 double number(const Json& json, std::string_view name) {
-  const Json& found = at(json, name);
+  const Json& found = required(json, name);
   return found.is_number() ? found.get<double>() : std::nan("");
 }
 
 std::string text(const Json& json, std::string_view name) {
-  const Json& found = at(json, name);
+  const Json& found = required(json, name);
   if (found.is_string()) return found;
   return found.is_null() ? "" : json_text(found);
 }

@@ -45,10 +45,25 @@ const Json& required(const Json& json, std::string_view name);
 /// The same, but null if there is none: for names that only some results have.
 const Json& optional(const Json& json, std::string_view name);
 
-/// By dotted name. What is missing is null, NaN or empty.
-const Json& at(const Json& json, std::string_view name);
+/// Whether an optional member is there, and is not null.
+bool has_value(const Json& json, std::string_view name);
+
+/// Of a required member. Null gives NaN, or no text.
 double number(const Json& json, std::string_view name = "");
 std::string text(const Json& json, std::string_view name = "");
+
+/// Another name for optional().
+const Json& at(const Json& json, std::string_view name);
+
+/// Whether a point of a sweep got as far as a result. One that diverged has a result, and failed.
+inline bool gave_result(const Json& point) { return has_value(point, "format"); }
+inline bool point_failed(const Json& point) { return has_value(point, "error"); }
+
+inline bool is_sweep(const Json& result) { return has_value(result, "points"); }
+inline bool is_of_network(const Json& result) { return has_value(result, "layers"); }
+
+/// For a result of `train`, or the `problem` in one of `hessian`.
+inline bool is_of_features(const Json& json) { return optional(json, "family") == "features"; }
 
 /// The member of that dotted name, which is made if it is missing.
 Json& make_at(Json& json, std::string_view name);

@@ -10,17 +10,17 @@ namespace {
 
 /// What a result's command writes beside the result, the settings and the report.
 std::set<std::string> command_files(const Json& result, const toml::table& settings) {
-  if (result.contains("points")) return {"sweep.csv"};
-  if (result.contains("tables")) return {"pairs.csv"};
+  if (is_sweep(result)) return {"sweep.csv"};
+  if (has_value(result, "tables")) return {"pairs.csv"};
   std::set<std::string> names;
-  const auto has = [&](const char* name) { return !at(result, name).is_null(); };
+  const auto has = [&](const char* name) { return has_value(result, name); };
   const auto add_if = [&](bool written, std::initializer_list<const char*> files) {
     if (written) names.insert(files.begin(), files.end());
   };
   if (has("eigenvalues")) {
-    const bool whole = !has("lanczos") && result.at("parameters") <= 4096;
+    const bool whole = !has("lanczos") && required(result, "parameters") <= 4096;
     add_if(true, {"gradient.npy"});
-    add_if(!result.at("gradient").at("stderr").is_null(), {"gradient_stderr.npy"});
+    add_if(has("gradient.stderr"), {"gradient_stderr.npy"});
     add_if(has("lanczos"), {"density.csv"});
     add_if(whole, {"hessian.npy"});
     add_if(whole && has("squared"), {"squared.npy", "cross.npy"});
@@ -44,9 +44,9 @@ std::set<std::string> command_files(const Json& result, const toml::table& setti
 }  // namespace
 
 std::string command_of(const Json& result) {
-  if (result.contains("command")) return text(result, "command");
-  for (const Json& point : at(result, "points")) {
-    if (point.contains("format")) return command_of(point);
+  if (has_value(result, "command")) return text(result, "command");
+  for (const Json& point : optional(result, "points")) {
+    if (gave_result(point)) return command_of(point);
   }
   for (const auto& [member, command] : {std::pair{"claims", "claims"},
                                         {"eigenvalues", "hessian"},
@@ -55,7 +55,7 @@ std::string command_of(const Json& result) {
                                         {"repeats", "finetune"},
                                         {"pretrain", "train"},
                                         {"fewshot", "train"}}) {
-    if (result.contains(member)) return command;
+    if (has_value(result, member)) return command;
   }
   return "";
 }
@@ -71,7 +71,7 @@ std::set<std::string> files_of_older_run(const std::filesystem::path& folder, co
   }
   std::set<std::string> names = command_files(result, settings);
   names.insert({kResultFile, render::kPageFile});
-  if (!result.contains("claims")) names.insert(kConfigFile);
+  if (!has_value(result, "claims")) names.insert(kConfigFile);
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
     const std::string name = file.path().filename();
     if (name.starts_with("input.") && written.find("'" + name + "'") != std::string::npos)

@@ -54,20 +54,19 @@ void keep_plain_names(std::set<std::string>& names, const fs::path& folder) {
 Json read_result(const fs::path& folder) {
   const std::string name = (folder / kResultFile).string();
   Json result = Json::parse(io::read_file(name, available_memory() / 10), nullptr, false);
-  if (!result.is_object() || !result.value("format", Json()).is_number_integer()) {
+  if (!optional(result, "format").is_number_integer()) {
     throw bad_input("{} is damaged, or is not a result of warmstart; run it again with --force",
                     name);
   }
-  if (result["format"] > kResultFormat)
-    throw bad_input("{} has format {}, from a later release; use that one", name,
-                    result["format"].dump());
+  if (const Json& format = required(result, "format"); format > kResultFormat)
+    throw bad_input("{} has format {}, from a later release; use that one", name, text(format));
   return result;
 }
 
 std::set<std::string> files_of_run(const fs::path& folder) try {
   const Json result = read_result(folder);
-  if (!result.contains("files")) return files_of_older_run(folder, result);
-  auto names = result["files"].get<std::set<std::string>>();
+  if (!has_value(result, "files")) return files_of_older_run(folder, result);
+  auto names = required(result, "files").get<std::set<std::string>>();
   keep_plain_names(names, folder);
   return names;
 } catch (const std::invalid_argument&) {

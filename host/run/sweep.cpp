@@ -24,7 +24,7 @@ Json run_point(const Command& command, const Grid& grid, std::int64_t index,
       point["settings"].get_to(watcher->settings);
     }
     point.update(run_command(command, std::move(config), run).result);
-    if (point.contains("failure")) point["error"] = text(point, "failure");
+    if (has_value(point, "failure")) point["error"] = text(point, "failure");
   } catch (const Fatal&) {
     throw;
   } catch (const std::exception& error) {
@@ -72,7 +72,7 @@ class Sweep {
       const Resumable point(checkpoints_of(run_), "point", [](Archive& /*archive*/) {});
       attend();
       Json result = run_point(command_, grid_, *own_, inner);
-      if (!sized_ && result.contains("format")) require_room_for_points(result);
+      if (!sized_ && gave_result(result)) require_room_for_points(result);
       finish(*own_, std::move(result));
     }
     while (!dealt_.empty()) collect(team_->wait(Ranks::kAny, [this] { report(); }));
@@ -141,24 +141,23 @@ class Sweep {
   /// Throws if no point gave a result.
   [[nodiscard]] std::vector<std::string> warnings() const {
     constexpr std::size_t kShown = 5;
-    if (std::ranges::none_of(points_, [](const Json& point) { return point.contains("format"); })) {
-      const std::string first = points_[0]["error"];
-      if (points_[0]["bad_input"]) throw std::invalid_argument(first);
+    if (std::ranges::none_of(points_, gave_result)) {
+      const std::string first = text(points_[0], "error");
+      if (required(points_[0], "bad_input")) throw std::invalid_argument(first);
       throw std::runtime_error("every point failed; the first: " + first);
     }
     std::vector<std::string> lines;
-    const auto failed = [](const Json& point) { return point.contains("error"); };
-    if (const auto first = std::ranges::find_if(points_, failed); first != points_.end()) {
-      lines.push_back(fmt::format(
-          "{} of {} points failed; the first, at {}: {}", std::ranges::count_if(points_, failed),
-          points_.size(), json_text((*first)["settings"]), (*first)["error"].get<std::string>()));
+    if (const auto first = std::ranges::find_if(points_, point_failed); first != points_.end()) {
+      lines.push_back(fmt::format("{} of {} points failed; the first, at {}: {}",
+                                  std::ranges::count_if(points_, point_failed), points_.size(),
+                                  text(*first, "settings"), text(*first, "error")));
     }
     if (command_.sweep_warning != nullptr) {
       if (std::string line = command_.sweep_warning(points_); !line.empty()) lines.push_back(line);
     }
     std::map<std::string, std::int64_t> counts;
     for (const Json& point : points_) {
-      for (const Json& warning : point.value("warnings", Json::array())) ++counts[warning];
+      for (const Json& warning : optional(point, "warnings")) ++counts[warning];
     }
     std::vector<std::pair<std::string, std::int64_t>> common(counts.begin(), counts.end());
     std::ranges::stable_sort(common,
@@ -198,7 +197,7 @@ FinishedRun run_sweep(const Command& command, Config config, const std::filesyst
   FinishedRun finished{.result = Sweep(command, config, folder, run).run()};
   finished.files = [&command](RunFolder& saved, const Json& result) {
     saved.add(kSweepFile, [&](std::ostream& out) {
-      SweepTable(command, "").write(out, result["points"].get_ref<const Json::array_t&>());
+      write_sweep_table(out, command, required(result, "points").get_ref<const Json::array_t&>());
     });
   };
   // The files can differ from point to point, so the saved settings refer to them where they are.

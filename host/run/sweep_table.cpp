@@ -35,18 +35,19 @@ std::string row_text(const std::vector<std::string>& columns, const Json& row) {
 }  // namespace
 
 Json sweep_row(const Command& command, const Json& point) {
-  Json row = point.at("settings");
+  const Json& settings = required(point, "settings");
+  Json row = settings;
   const auto add = [&](const std::string& name, const Json& value) {
     if (value.is_array() || name.starts_with("settings.") || name == "format" || name == "version")
       return;
     const bool limit = std::ranges::count(command.limits, name) > 0;
-    if (limit && point.at("settings").contains(name)) row[name + "_taken"] = value;
+    if (limit && settings.contains(name)) row[name + "_taken"] = value;
     if (!row.contains(name)) row[name] = value;
   };
   for_each_leaf(point, add);
   if (command.more_columns != nullptr) for_each_leaf(command.more_columns(point), add);
   std::string warnings;
-  for (const Json& warning : point.value("warnings", Json::array()))
+  for (const Json& warning : optional(point, "warnings"))
     warnings += (warnings.empty() ? "" : " | ") + warning.get<std::string>();
   row["warnings"] = warnings;
   return row;
@@ -71,21 +72,22 @@ std::optional<std::string> SweepTable::warning() const {
   return ledger_ ? ledger_->warning() : std::nullopt;
 }
 
-void SweepTable::write(std::ostream& out, std::span<const Json> points) const {
-  const std::vector<std::string> columns = columns_of(command_, points);
+void write_sweep_table(std::ostream& out, const Command& command, std::span<const Json> points) {
+  const std::vector<std::string> columns = columns_of(command, points);
   out << csv_line(columns);
   for (const Json& point : points) {
-    if (!point.is_null()) out << row_text(columns, sweep_row(command_, point));
+    if (!point.is_null()) out << row_text(columns, sweep_row(command, point));
   }
 }
 
 void SweepTable::add(const Json& point, const std::vector<Json>& points) try {
   // Until some point succeeds, the whole sweep may yet be refused.
-  if (!ledger_ || (columns_.empty() && !point.contains("format"))) return;
+  if (!ledger_ || (columns_.empty() && !gave_result(point))) return;
   const Json row = sweep_row(command_, point);
   if (add_columns(columns_, row)) {
     std::filesystem::create_directories(file_.parent_path());
-    io::PendingFile table(file_, [&](std::ostream& out) { write(out, points); });
+    io::PendingFile table(file_,
+                          [&](std::ostream& out) { write_sweep_table(out, command_, points); });
     ledger_->replace(file_.filename(), table);
     columns_ = columns_of(command_, points);
   } else {

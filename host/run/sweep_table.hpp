@@ -12,6 +12,9 @@ Json sweep_row(const Command& command, const Json& point);
 /// A swept value as a label: a long list or a matrix by its place among the values.
 std::string setting_label(const Json& value, std::size_t place);
 
+/// Leaves out the points that are null.
+void write_sweep_table(std::ostream& out, const Command& command, std::span<const Json> points);
+
 class SweepTable {
  public:
   /// With an empty `folder`, add() does nothing. A finished run in the folder stays whole, since
@@ -21,8 +24,6 @@ class SweepTable {
   /// Appends the row, or writes the file anew if the columns have grown. `points` has the new one,
   /// and null for those to come. Throws Fatal.
   void add(const Json& point, const std::vector<Json>& points);
-
-  void write(std::ostream& out, std::span<const Json> points) const;
 
   /// If the user's work was in the way.
   [[nodiscard]] std::optional<std::string> warning() const;

@@ -12,20 +12,21 @@ namespace {
 
 /// The larger of the sampling and the rounding error.
 double error_of(const Json& json, const std::string& name) {
-  const Json& found = at(json, name);
-  if (!found.is_object()) return number(json, name + "_stderr");
-  return std::max(number(found, "stderr"), std::fmax(number(found, "rounding"), 0));
+  const Json& found = optional(json, name);
+  if (!found.is_object()) return number(optional(json, name + "_stderr"));
+  return std::max(number(optional(found, "stderr")),
+                  std::fmax(number(optional(found, "rounding")), 0));
 }
 
 double value_of(const Json& found) {
-  return found.is_object() ? number(found, found.contains("norm") ? "norm" : "value")
-                           : number(found);
+  if (!found.is_object()) return number(found);
+  return number(optional(found, found.contains("norm") ? "norm" : "value"));
 }
 
 }  // namespace
 
 Cell cell(const Json& json, const std::string& name) {
-  const Json& found = at(json, name);
+  const Json& found = optional(json, name);
   if (found.is_boolean()) return found ? "yes" : "no";
   if (!found.is_number() && !found.is_object()) return text(found);
   const double value = value_of(found);
@@ -38,11 +39,12 @@ Cell cell(const Json& json, const std::string& name) {
 std::string shown(const Json& json, const std::string& name) { return cell(json, name).plain(); }
 
 void add_point(Series& series, double x, const Json& json, const std::string& name) {
-  const Json& found = at(json, name);
+  const Json& found = optional(json, name);
   const double value = value_of(found);
   if (found.contains("low"))
     return series.add(x, value, number(found, "low"), number(found, "high"));
-  const double half = std::fmax(number(json, "stop.student"), kStudent) * error_of(json, name);
+  const double half =
+      std::fmax(number(optional(json, "stop.student")), kStudent) * error_of(json, name);
   series.add(x, value, value - half, value + half);
 }
 

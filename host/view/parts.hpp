@@ -1,5 +1,4 @@
-// What the pages of all commands share. A result may come from a file, so no member is taken for
-// granted.
+// What the pages of all commands share.
 #pragma once
 
 #include <fmt/format.h>
@@ -9,6 +8,7 @@
 namespace warmstart::view {
 
 /// A number, a word, an object with an interval or an error, or a number beside its NAME_stderr.
+/// The name is optional: a result without it gives an empty cell.
 Cell cell(const Json& json, const std::string& name = "");
 std::string shown(const Json& json, const std::string& name = "");
 

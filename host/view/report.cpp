@@ -1,5 +1,7 @@
 #include "host/view/report.hpp"
 
+#include <fmt/ranges.h>
+
 #include <fstream>
 
 #include "host/bad_input.hpp"
@@ -12,36 +14,31 @@
 namespace warmstart::view {
 namespace {
 
+/// `first` is the result itself, or a sweep's first point that gave one.
 std::string method_text(const View& view, const Json& result, const Json& first) {
-  std::string line;
-  const auto add = [&](const std::string& value, const char* pattern) {
-    if (!value.empty())
-      line += (line.empty() ? "" : ", ") + fmt::format(fmt::runtime(pattern), value);
+  std::vector<std::string> parts{"warmstart " + text(result, "version")};
+  const auto add = [&](const char* before, const Json& value, const std::string& after) {
+    if (!value.is_null()) parts.push_back(before + text(value) + after);
   };
-  add(text(result, "version"), "warmstart {}");
-  if (&result == &first) {
-    add(text(result, "method"), "{} method");
-    if (number(result, "samples") > 0) {
-      add(shown(result, "samples") + " " +
-              (result.contains("layers") ? "batches" : view.samples_are),
-          "{}");
-    }
-    add(text(result, "precision"), "{} precision");
-    add(text(result, "sampler"), "{} sampler");
-    add(text(result, "seed"), "seed {}");
-  }
-  add(Cell::number(number(result, "seconds"), 3).plain(), "{} s");
-  add(text(first, "device"), "{}");
-  return line + ".";
+  add("", optional(result, "method"), " method");
+  if (number(optional(result, "samples")) > 0)
+    parts.push_back(shown(result, "samples") + " " +
+                    (is_of_network(result) ? "batches" : view.samples_are));
+  add("", optional(result, "precision"), " precision");
+  add("", optional(result, "sampler"), " sampler");
+  add("seed ", optional(result, "seed"), "");
+  if (has_value(result, "seconds"))
+    parts.push_back(Cell::number(number(result, "seconds"), 3).plain() + " s");
+  add("", optional(first, "device"), "");
+  return fmt::format("{}.", fmt::join(parts, ", "));
 }
 
 Page make_page(const Command& command, const SavedRun& run) {
   const std::string settings = run.file(kConfigFile).value_or("");
   const ShortPaths paths(settings, command.keys);
-  const std::optional<Json> shortened = paths.points(at(run.result, "points"));
-  const Json& points = shortened ? *shortened : at(run.result, "points");
-  const auto sound = std::find_if(points.begin(), points.end(),
-                                  [](const Json& point) { return point.contains("format"); });
+  const std::optional<Json> shortened = paths.points(optional(run.result, "points"));
+  const Json& points = shortened ? *shortened : optional(run.result, "points");
+  const auto sound = std::find_if(points.begin(), points.end(), gave_result);
   const Json& first = sound == points.end() ? run.result : *sound;
   const View& view = *command.view;
   Page page;
@@ -50,8 +47,8 @@ Page make_page(const Command& command, const SavedRun& run) {
   page.command = fmt::format("warmstart {} {}", command.name, kConfigFile);
   // A settings file that an editor has saved in another encoding must not spoil the page.
   page.settings = Json::parse(json_text(paths.text(settings)));
-  if (run.result.contains("failure")) page.warnings.push_back(text(run.result, "failure"));
-  for (const Json& warning : at(run.result, "warnings"))
+  if (has_value(run.result, "failure")) page.warnings.push_back(text(run.result, "failure"));
+  for (const Json& warning : required(run.result, "warnings"))
     page.warnings.push_back(paths.text(text(warning)));
   if (points.empty()) {
     view.page(run, page);

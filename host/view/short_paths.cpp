@@ -46,7 +46,7 @@ std::optional<Json> ShortPaths::points(const Json& whole) const {
   shorten(points);
   const auto distinct = [](const Json& all) {
     std::set<std::string> settings;
-    for (const Json& point : all) settings.insert(json_text(at(point, "settings")));
+    for (const Json& point : all) settings.insert(json_text(required(point, "settings")));
     return settings.size();
   };
   if (distinct(points) < distinct(whole)) return std::nullopt;

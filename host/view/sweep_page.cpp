@@ -26,14 +26,15 @@ SweptKey::SweptKey(const Json& points, std::string key, const Keys& known)
     : name(std::move(key)), words(label_of(known, name)) {
   std::map<std::string, std::size_t> places;
   for (const Json& point : points) {
-    const Json& value = point.at("settings").at(name);
+    const Json& value = required(point, "settings").at(name);
     if (places.emplace(json_text(value), 0).second) values.push_back(value);
     numeric = numeric && value.is_number();
   }
   if (numeric) std::sort(values.begin(), values.end());
   for (std::size_t place = 0; place < values.size(); ++place)
     places[json_text(values[place])] = place;
-  for (const Json& point : points) of.push_back(places[json_text(point["settings"][name])]);
+  for (const Json& point : points)
+    of.push_back(places[json_text(required(point, "settings").at(name))]);
 }
 
 std::string SweptKey::label(std::size_t place) const {
@@ -69,7 +70,7 @@ SweepPage::SweepPage(const Json& points, const Keys& known, const Fields& fields
   std::erase_if(this->fields,
                 [&](const Field& field) { return field.sweep.label.empty() || !has(field.name); });
   std::ranges::stable_sort(this->fields, {}, [](const Field& field) { return field.sweep.order; });
-  for (const auto& setting : points_.at(0).at("settings").items())
+  for (const auto& setting : required(points_.at(0), "settings").items())
     keys.emplace_back(points_, setting.key(), known);
   if (keys.empty())
     throw bad_input("{} is damaged, since its points have no settings; run it again with --force",
@@ -115,7 +116,7 @@ void SweepPage::fill_ranked(const Field* field) {
   const std::string seeds =
       fmt::format("{} values of {}", points_.size() / means.size(), fmt::join(varied, " and "));
   if (means.size() == 1) {
-    const bool known = field != nullptr && !at(means[0], field->name).is_null();
+    const bool known = field != nullptr && has_value(means[0], field->name);
     return fill(known ? fmt::format("Over {}, the mean {} is {}.", seeds, noun_of(*field),
                                     shown(means[0], field->name))
                       : lowest(nullptr));
@@ -209,7 +210,7 @@ const Json& SweepPage::part(std::size_t point, const std::string& name) const {
 
 bool SweepPage::has(const std::string& name) const {
   for (std::size_t i = 0; i < points_.size(); ++i) {
-    if (!at(part(i, name), name).is_null()) return true;
+    if (has_value(part(i, name), name)) return true;
   }
   return false;
 }
@@ -302,7 +303,7 @@ void SweepPage::add_map(const Field& field) {
     const std::size_t place = y.of[i] * x.values.size() + x.of[i];
     map.values[place] = value(i, field.name);
     if (map.regions.empty()) continue;
-    const std::string verdict = text(part(i, "verdict"), "verdict");
+    const Json& verdict = optional(part(i, "verdict"), "verdict");
     if (verdict == "convex") map.regions[place] = render::Region::kInside;
     if (verdict == "unresolved") map.regions[place] = render::Region::kUnsure;
   }
@@ -347,7 +348,7 @@ Table SweepPage::table(Table heading, const Fields& shown, std::string SweptKey:
                                           : key.label(key.of[i]));
       }
       for (const Field& field : shown) row.push_back(cell(part(i, field.name), field.name));
-      row.emplace_back(text(points_[i], "error"));
+      row.emplace_back(text(optional(points_[i], "error")));
     }
   }
   return table;

@@ -11,13 +11,14 @@ namespace {
 std::string sweep_summary(const Command& command, const Json& result) {
   const View& view = *command.view;
   constexpr std::size_t kMostRows = 50;
-  const Json& points = result["points"];
+  const Json& points = required(result, "points");
   std::vector<Json> rows;
   for (std::size_t i = 0; i < std::min(kMostRows, points.size()); ++i)
     rows.push_back(
         sweep_row(command, view.sweep_point != nullptr ? view.sweep_point(points[i]) : points[i]));
   std::vector<std::string> names;
-  for (const auto& setting : points[0]["settings"].items()) names.push_back(setting.key());
+  for (const auto& setting : required(points.at(0), "settings").items())
+    names.push_back(setting.key());
   const auto has = [&](const std::string& name) {
     return std::ranges::any_of(rows,
                                [&](const Json& row) { return !row.value(name, Json()).is_null(); });
@@ -50,14 +51,14 @@ std::string sweep_summary(const Command& command, const Json& result) {
       const Json cell = rows[i].value(name, Json());
       if (cell.is_number_float())
         lines[i + 1] += fmt::format("{:.5g}", cell.get<double>());
-      else if (!cell.is_null())
-        lines[i + 1] += (cell.is_string() ? text(cell) : json_text(cell)).substr(0, 40);
+      else
+        lines[i + 1] += text(cell).substr(0, 40);
     }
     const std::size_t width = std::ranges::max(lines, {}, &std::string::size).size() + 2;
     for (std::string& line : lines) line.resize(width, ' ');
   }
   std::string out = fmt::format("{} in {:.2f} s\n\n", counted(std::ssize(points), "point"),
-                                result["seconds"].get<double>());
+                                number(result, "seconds"));
   for (const std::string& line : lines)
     out += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   if (points.size() > rows.size())
@@ -69,7 +70,7 @@ std::string sweep_summary(const Command& command, const Json& result) {
 }  // namespace
 
 std::string summary_of(const Command& command, const Json& result) {
-  return result.contains("points") ? sweep_summary(command, result) : command.view->summary(result);
+  return is_sweep(result) ? sweep_summary(command, result) : command.view->summary(result);
 }
 
 }  // namespace warmstart::view

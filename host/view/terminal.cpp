@@ -64,7 +64,8 @@ std::string interval_text(const Json& interval) {
                      digits(std::ceil(high / place) * place, place));
 }
 
-std::string number_text(const Json& number) {
+std::string number_text(const Json& json, std::string_view name) {
+  const Json& number = required(json, name);
   return number.is_null() ? "-" : fmt::format("{:.4g}", number.get<double>());
 }
 
@@ -79,10 +80,11 @@ std::string row(const std::string& label, const std::string& text) {
 std::string field_rows(const Json& result, const Fields& fields) {
   std::string out;
   for (const Field& field : fields) {
-    const Json& value = at(result, field.name);
+    const Json& value = optional(result, field.name);
     if (field.terminal.empty() || value.is_null()) continue;
     const std::size_t dot = field.name.rfind('.');
-    const Json& holder = dot == std::string::npos ? result : at(result, field.name.substr(0, dot));
+    const Json& holder =
+        dot == std::string::npos ? result : required(result, field.name.substr(0, dot));
     const std::string line = field.text != nullptr ? field.text(holder) : value_text(value);
     if (!line.empty()) out += row(field.terminal, line);
   }
@@ -91,13 +93,13 @@ std::string field_rows(const Json& result, const Fields& fields) {
 
 std::string method_line(const Json& result, const char* each) {
   const std::string how =
-      result["method"] == "exact"
+      required(result, "method") == "exact"
           ? "Quadrature"
-          : fmt::format("{}{}{}, {}, {} precision", counted(result["samples"], "sample"), each,
-                        result.contains("controlled") ? " with the control" : "",
-                        text(result["method"]), text(result["precision"]));
-  return fmt::format("{}, {:.2f} s on {}\n\n", how, result["seconds"].get<double>(),
-                     text(result["device"]));
+          : fmt::format("{}{}{}, {}, {} precision", counted(required(result, "samples"), "sample"),
+                        each, has_value(result, "controlled") ? " with the control" : "",
+                        text(result, "method"), text(result, "precision"));
+  return fmt::format("{}, {:.2f} s on {}\n\n", how, number(result, "seconds"),
+                     text(result, "device"));
 }
 
 }  // namespace warmstart::view

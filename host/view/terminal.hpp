@@ -14,8 +14,8 @@ std::string measured_text(const Json& measured);
 /// One with "value", "low" and "high". The ends are rounded outwards.
 std::string interval_text(const Json& interval);
 
-/// Four digits, or a dash for null.
-std::string number_text(const Json& number);
+/// A required member to four digits, or a dash for null.
+std::string number_text(const Json& json, std::string_view name = "");
 
 /// "1 point", "2 points".
 std::string counted(std::int64_t count, const std::string& noun);

@@ -18,20 +18,19 @@ std::string claims_summary(const Json& result) {
   constexpr const char* kLine = "  {:<48}{:<11}{}\n";
   std::string out;
   Json paper;
-  for (const Json& claim : result["claims"]) {
-    if (claim["paper"] != paper) {
+  for (const Json& claim : required(result, "claims")) {
+    if (required(claim, "paper") != paper) {
       if (!out.empty()) out += "\n";
-      paper = claim["paper"];
+      paper = required(claim, "paper");
       out += claims_setting(paper) + "\n";
       out += fmt::format(kLine, "", "published", "ours");
     }
-    out += fmt::format("\n{}: {}\n", text(claim["name"]), text(claim["statement"]));
-    for (const Json& figure : claim["figures"]) {
-      out += fmt::format(kLine, text(figure["label"]),
-                         figure["published"].is_null() ? "" : text(figure["published"]),
-                         with_error(figure["value"], figure["error"]));
+    out += fmt::format("\n{}: {}\n", text(claim, "name"), text(claim, "statement"));
+    for (const Json& figure : required(claim, "figures")) {
+      out += fmt::format(kLine, text(figure, "label"), text(figure, "published"),
+                         with_error(number(figure, "value"), number(figure, "error")));
     }
-    out += fmt::format("  Verdict: {}\n", text(claim["verdict"]));
+    out += fmt::format("  Verdict: {}\n", text(claim, "verdict"));
   }
   return out;
 }
@@ -42,7 +41,8 @@ void fill_claims(const SavedRun& run, Page& page) {
                  {"claim", "statement", "verdict"}};
   std::vector<Table> details;
   int holding = 0;
-  for (const Json& claim : at(run.result, "claims")) {
+  const Json& claims = required(run.result, "claims");
+  for (const Json& claim : claims) {
     const std::string name = text(claim, "name");
     verdicts.rows.push_back({name, text(claim, "statement"), text(claim, "verdict")});
     if (const std::string setting = claims_setting(text(claim, "paper"));
@@ -52,16 +52,15 @@ void fill_claims(const SavedRun& run, Page& page) {
     Table& table = details.emplace_back(Table{text(claim, "paper") + "-" + name,
                                               name + ": " + text(claim, "statement"),
                                               {"figure", "published", "ours"}});
-    for (const Json& figure : at(claim, "figures")) {
+    for (const Json& figure : required(claim, "figures")) {
       table.rows.push_back({text(figure, "label"), text(figure, "published"),
                             Cell::with_error(number(figure, "value"), number(figure, "error"))});
     }
   }
   page.finding =
       fmt::format("Of {} statements, {} hold as they stand.", verdicts.rows.size(), holding);
-  const std::string paper = text(run.result.at("claims").front(), "paper");
-  page.command = "warmstart claims" +
-                 (paper == text(run.result.at("claims").back(), "paper") ? " " + paper : "");
+  const std::string paper = text(claims.at(0), "paper");
+  page.command = "warmstart claims" + (paper == text(claims.back(), "paper") ? " " + paper : "");
   page.add(std::move(verdicts));
   for (Table& table : details) page.add(std::move(table));
 }

@@ -8,8 +8,8 @@ namespace warmstart::view {
 namespace {
 
 std::string verdict_text(const Json& holder) {
-  if (holder["smallest"].is_null()) return "";
-  const Json& verdict = holder["verdict"];
+  if (required(holder, "smallest").is_null()) return "";
+  const Json& verdict = required(holder, "verdict");
   if (verdict == "unresolved") return "unresolved: the sign is not certain";
   return fmt::format("{}: the interval is {} zero", text(verdict),
                      verdict == "convex" ? "above" : "below");
@@ -18,13 +18,15 @@ std::string verdict_text(const Json& holder) {
 /// A point's curvature is the one without its symmetry directions.
 const Json& curvature_part(const Json& point, const std::string& name) {
   const bool curvature = name == "smallest" || name == "verdict";
-  return curvature && !at(point, "modulo_symmetry.smallest").is_null()
-             ? at(point, "modulo_symmetry")
+  return curvature && has_value(point, "modulo_symmetry.smallest")
+             ? required(point, "modulo_symmetry")
              : point;
 }
 
 std::string verdict_counts(const SweepPage& sweep, const Json& points, const std::string& subject) {
-  const auto verdict = [&](std::size_t i) { return text(sweep.part(i, "verdict"), "verdict"); };
+  const auto verdict = [&](std::size_t i) {
+    return text(optional(sweep.part(i, "verdict"), "verdict"));
+  };
   std::map<std::string, int> counts;
   for (std::size_t i = 0; i < points.size(); ++i) ++counts[verdict(i)];
   std::vector<std::string> parts;
@@ -51,9 +53,10 @@ void add_convergence(const SweepPage& sweep, const Json& points, Page& page, std
   Series guide{"slope −1/2", Mark::kDashed, Series::kGuide};
   for (const std::size_t i : sweep.curves[0]) {
     const double n = sweep.keys[0].x(i);
-    width.add(n, (number(points[i], "smallest.high") - number(points[i], "smallest.low")) / 2);
+    const Json& smallest = optional(points[i], "smallest");
+    width.add(n, (number(smallest, "high") - number(smallest, "low")) / 2);
     miss.add(n,
-             std::abs(number(points[i], "smallest.value") - number(points[i], "exact.smallest")));
+             std::abs(number(smallest, "value") - number(optional(points[i], "exact.smallest"))));
   }
   const double slope =
       std::log(width.y.back() / width.y.front()) / std::log(width.x.back() / width.x.front());

@@ -18,8 +18,8 @@ std::string spectrum_text(const Json& eigenvalues) {
       if (i == kLowest) words.emplace_back("...");
       continue;
     }
-    words.push_back(number_text(eigenvalues[i]["value"]));
-    if (const Json& times = eigenvalues[i]["multiplicity"]; times > 1)
+    words.push_back(number_text(eigenvalues[i], "value"));
+    if (const Json& times = required(eigenvalues[i], "multiplicity"); times > 1)
       words.back() += " (x" + times.dump() + ")";
   }
   return fmt::format("{}", fmt::join(words, ", "));
@@ -32,14 +32,15 @@ std::string stop_text(const Json& stop) {
                                                    {"samples", "out of samples"},
                                                    {"rounding", "at the limit of rounding"}};
   return fmt::format(
-      "{} after {}: {} +- {:.2g}{}", reasons.at(stop["reason"]), counted(stop["looks"], "look"),
-      text(stop["quantity"]), stop["error"].get<double>(),
-      stop["target"].is_null() ? "" : fmt::format(", target {:.2g}", stop["target"].get<double>()));
+      "{} after {}: {} +- {:.2g}{}", reasons.at(required(stop, "reason")),
+      counted(required(stop, "looks"), "look"), text(stop, "quantity"), number(stop, "error"),
+      required(stop, "target").is_null() ? ""
+                                         : fmt::format(", target {:.2g}", number(stop, "target")));
 }
 
 std::string lanczos_text(const Json& lanczos) {
-  return counted(lanczos["products"], "product") +
-         (lanczos["converged"] ? ", converged" : ", not converged");
+  return counted(required(lanczos, "products"), "product") +
+         (required(lanczos, "converged") ? ", converged" : ", not converged");
 }
 
 std::string gain_text(double gain) {
@@ -49,8 +50,8 @@ std::string gain_text(double gain) {
 }
 
 std::string control_text(const Json& control) {
-  if (control["gain"] >= 1.25) return "cuts " + gain_text(control["gain"]);
-  if (control["loss"] > 0 || control["gradient"] > 0)
+  if (required(control, "gain") >= 1.25) return "cuts " + gain_text(required(control, "gain"));
+  if (required(control, "loss") > 0 || required(control, "gradient") > 0)
     return "helps the loss or the gradient, but not the smallest eigenvalue";
   return "does little for the smallest eigenvalue here";
 }
@@ -79,16 +80,17 @@ Fields hessian_fields() {
        .terminal = "eigenvalues",
        .text =
            [](const Json& result) {
-             return result.contains("lanczos") ? "" : spectrum_text(result["eigenvalues"]);
+             return has_value(result, "lanczos") ? ""
+                                                 : spectrum_text(required(result, "eigenvalues"));
            }},
       {.name = "lanczos",
        .terminal = "extreme eigenvalues",
-       .text = [](const Json& result) { return spectrum_text(result["eigenvalues"]); }},
+       .text = [](const Json& result) { return spectrum_text(required(result, "eigenvalues")); }},
       {.name = "trace.value",
        .terminal = "trace",
        .text =
            [](const Json& trace) {
-             return with_error(trace["value"], std::fmax(number(trace, "stderr"), 0));
+             return with_error(required(trace, "value"), std::fmax(number(trace, "stderr"), 0));
            }},
       {.name = "lanczos.products", .terminal = "Lanczos", .text = lanczos_text},
       ends[0],
@@ -98,18 +100,24 @@ Fields hessian_fields() {
        .sweep = {.label = "top of the upper bulk", .order = 5},
        .text =
            [](const Json& bulk) {
-             return number_text(bulk["from"]) + " to " + number_text(bulk["to"]);
+             return number_text(bulk, "from") + " to " + number_text(bulk, "to");
            }},
       {.name = "upper_bulk.from", .sweep = {.label = "foot of the upper bulk", .order = 4}},
       {"largest", "largest eigenvalue"},
       {.name = "exact.largest",
        .terminal = "  closed form",
-       .text = [](const Json& exact) { return with_error(exact["largest"], exact["error"]); }},
+       .text =
+           [](const Json& exact) {
+             return with_error(number(exact, "largest"), number(exact, "error"));
+           }},
       verdict[0],
       {.name = "exact.smallest",
        .terminal = "  closed form",
        .page = "smallest, closed form",
-       .text = [](const Json& exact) { return with_error(exact["smallest"], exact["error"]); }},
+       .text =
+           [](const Json& exact) {
+             return with_error(number(exact, "smallest"), number(exact, "error"));
+           }},
       {"squared.smallest", "  squared term N"},
       {"cross.smallest", "  cross term M"},
       verdict[1],
@@ -130,42 +138,44 @@ Fields hessian_fields() {
 }
 
 std::string model_text(const Json& problem) {
-  if (problem.contains("width")) return counted(problem["width"], "random feature");
-  return fmt::format(
-      "d = {}{}, K = {}", problem["latent_dim"].dump(),
-      problem.contains("subspaces") ? " in " + counted(problem["subspaces"], "subspace") : "",
-      problem["modes"].dump());
+  if (is_of_features(problem)) return counted(required(problem, "width"), "random feature");
+  return fmt::format("d = {}{}, K = {}", text(problem, "latent_dim"),
+                     has_value(problem, "subspaces")
+                         ? " in " + counted(required(problem, "subspaces"), "subspace")
+                         : "",
+                     text(problem, "modes"));
 }
 
 std::string problem_text(const Json& result) {
-  const Json& problem = result["problem"];
-  const std::string weighting = problem.value("weighting", "score");
-  const std::string times = problem.value("times", "uniform");
-  const double low = problem["t"][0];
-  const double high = problem["t"][1];
-  return fmt::format("The {} loss{} {}{}: D = {}, {}", text(problem["loss"]),
-                     weighting == "score" ? "" : " with " + weighting + " weighting",
-                     low == high ? fmt::format("at t = {:g}", low)
-                                 : fmt::format("over {}t in [{:g}, {:g}]",
-                                               times == "uniform" ? "" : times + " ", low, high),
-                     problem["points"] > 0 ? " on " + counted(problem["points"], "point") : "",
-                     problem["dim"].dump(), model_text(problem));
+  const Json& problem = required(result, "problem");
+  const std::string weighting =
+      has_value(problem, "weighting") ? text(problem, "weighting") : "score";
+  const std::string times = has_value(problem, "times") ? text(problem, "times") : "uniform";
+  const auto [low, high] = required(problem, "t").get<std::pair<double, double>>();
+  return fmt::format(
+      "The {} loss{} {}{}: D = {}, {}", text(problem, "loss"),
+      weighting == "score" ? "" : " with " + weighting + " weighting",
+      low == high ? fmt::format("at t = {:g}", low)
+                  : fmt::format("over {}t in [{:g}, {:g}]", times == "uniform" ? "" : times + " ",
+                                low, high),
+      required(problem, "points") > 0 ? " on " + counted(required(problem, "points"), "point") : "",
+      text(problem, "dim"), model_text(problem));
 }
 
 std::string hessian_summary(const Json& result) {
-  std::string out = fmt::format(
-      "{}, {}\n{}", result.contains("layers") ? "A network's loss" : problem_text(result),
-      counted(result["parameters"], "parameter"), method_line(result, ""));
+  std::string out =
+      fmt::format("{}, {}\n{}", is_of_network(result) ? "A network's loss" : problem_text(result),
+                  counted(required(result, "parameters"), "parameter"), method_line(result, ""));
   out += field_rows(result, hessian_view().fields);
   return out +
-         (result["method"] == "exact"
+         (required(result, "method") == "exact"
               ? "\nErrors are the last two rules' difference; intervals also allow for rounding.\n"
               : "\n+- is one standard error. Intervals are 95% and allow for rounding.\n");
 }
 
 Plot spectrum_plot(const SavedRun& run) {
   const Json& result = run.result;
-  const Json& eigenvalues = at(result, "eigenvalues");
+  const Json& eigenvalues = required(result, "eigenvalues");
   const double parameters = number(result, "parameters");
   Series all{"eigenvalues", parameters <= 100 ? Mark::kPoints : Mark::kLine};
   double rank = 0;
@@ -180,13 +190,13 @@ Plot spectrum_plot(const SavedRun& run) {
   add_point(smallest, 1, result, "smallest");
   Series exact{"closed form", Mark::kDashed, 2};
   std::optional<std::string> bytes;
-  if (!at(result, "exact.largest").is_null()) bytes = run.file("exact_eigenvalues.npy");
+  if (has_value(result, "exact.largest")) bytes = run.file("exact_eigenvalues.npy");
   if (bytes) {
     const io::Array values = io::parse_npy(std::move(*bytes), "exact_eigenvalues.npy");
     for (Index i = 0; i < values.rows(); ++i)
       exact.add(1 + rank * (real(i) + 0.5) / real(values.rows()), values.at(i, 0));
   } else {
-    for (const double x : {1.0, rank}) exact.add(x, number(result, "exact.smallest"));
+    for (const double x : {1.0, rank}) exact.add(x, number(optional(result, "exact.smallest")));
   }
   return {
       {"rank, from the smallest", Spacing::kLinear}, {"eigenvalue"}, {all, exact, smallest}, true};
@@ -195,7 +205,7 @@ Plot spectrum_plot(const SavedRun& run) {
 /// The eigenvalues near the smallest, on a scale at which its interval shows.
 Plot lower_end_plot(const Json& result) {
   Series lowest{"eigenvalues", Mark::kPoints};
-  for (const Json& eigenvalue : at(result, "eigenvalues")) {
+  for (const Json& eigenvalue : required(result, "eigenvalues")) {
     for (int k = 0; k < number(eigenvalue, "multiplicity") && lowest.x.size() < 8; ++k)
       lowest.add(static_cast<double>(lowest.x.size()) + 1, number(eigenvalue, "value"));
   }
@@ -210,12 +220,12 @@ Plot density_plot(const Json& result) {
   constexpr int kBins = 40;
   std::vector<double> values;
   std::vector<double> shares;
-  if (result.contains("density")) {
-    values = result.at("density").at("nodes").get<std::vector<double>>();
-    shares = result.at("density").at("weights").get<std::vector<double>>();
+  if (has_value(result, "density")) {
+    values = required(result, "density.nodes").get<std::vector<double>>();
+    shares = required(result, "density.weights").get<std::vector<double>>();
     shares.resize(values.size());
   } else {
-    for (const Json& eigenvalue : at(result, "eigenvalues")) {
+    for (const Json& eigenvalue : required(result, "eigenvalues")) {
       values.push_back(number(eigenvalue, "value"));
       shares.push_back(number(eigenvalue, "multiplicity") / number(result, "parameters"));
     }
@@ -243,7 +253,7 @@ void add_layers(const Json& result, Page& page) {
               "Each parameter's share of the squared length of the gradient, and of the "
               "eigenvectors at the two ends.",
               {"parameter", "entries", "gradient", "lowest vector", "highest vector"}};
-  for (const Json& layer : result.at("layers")) {
+  for (const Json& layer : required(result, "layers")) {
     table.rows.push_back({text(layer, "name"), cell(layer, "size")});
     for (const char* share : {"gradient_share", "lowest_share", "highest_share"})
       table.rows.back().push_back(Cell::number(number(layer, share), 3));
@@ -257,13 +267,13 @@ void add_layers(const Json& result, Page& page) {
 void fill_hessian(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   page.finding = verdict_sentence(result, "at this point");
-  if (!at(result, "modulo_symmetry.smallest").is_null())
+  if (has_value(result, "modulo_symmetry.smallest"))
     page.finding =
         fmt::format("{} With those rotations it is {}.",
-                    verdict_sentence(result.at("modulo_symmetry"),
+                    verdict_sentence(required(result, "modulo_symmetry"),
                                      "at this point, without the rotations that keep it"),
                     shown(result, "smallest"));
-  if (result.contains("lanczos")) {
+  if (has_value(result, "lanczos")) {
     Series ends{"", Mark::kPoints};
     add_point(ends, 0, result, "smallest");
     add_point(ends, 1, result, "largest");
@@ -281,12 +291,12 @@ void fill_hessian(const SavedRun& run, Page& page) {
   }
   add_end_figures(result, page);
   page.add("density",
-           result.contains("density") ? "The spectral density, by stochastic Lanczos quadrature."
-                                      : "The spectral density.",
+           has_value(result, "density") ? "The spectral density, by stochastic Lanczos quadrature."
+                                        : "The spectral density.",
            density_plot(result));
   page.add(summary_table(result, hessian_view().fields));
   add_end_table(result, "", "", page);
-  if (result.contains("layers")) add_layers(result, page);
+  if (is_of_network(result)) add_layers(result, page);
 }
 
 }  // namespace

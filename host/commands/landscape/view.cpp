@@ -10,29 +10,31 @@ namespace {
 constexpr std::array kLossKinds{"score", "teacher", "denoising"};
 
 std::string radius_text(const Json& radius) {
-  if (radius["high"].is_null()) return "at least " + number_text(radius["low"]);
-  return fmt::format("between {} and {}", number_text(radius["low"]), number_text(radius["high"]));
+  if (required(radius, "high").is_null()) return "at least " + number_text(radius, "low");
+  return fmt::format("between {} and {}", number_text(radius, "low"), number_text(radius, "high"));
 }
 
 /// A table for a line, and a map of verdicts for a plane.
 std::string scan_text(const Json& points) {
   std::string out;
   for (const char* kind : kLossKinds) {
-    if (!points[0].contains(kind)) continue;
-    if (!points[0].contains("y")) {
+    if (!has_value(points[0], kind)) continue;
+    if (!has_value(points[0], "y")) {
       out += fmt::format("\n{:<12}{:<30}smallest eigenvalue\n", "x", fmt::format("{} loss", kind));
       for (const Json& point : points) {
-        out +=
-            fmt::format("{:<12}{:<30}{}\n", number_text(point["x"]),
-                        measured_text(point[kind]["loss"]), interval_text(point[kind]["smallest"]));
+        const Json& own = required(point, kind);
+        out += fmt::format("{:<12}{:<29} {}\n", number_text(point, "x"),
+                           measured_text(required(own, "loss")),
+                           interval_text(required(own, "smallest")));
       }
       continue;
     }
     out += fmt::format("\nThe {} loss, x from {} to {}: + convex, - nonconvex, ? unresolved", kind,
-                       number_text(points[0]["x"]), number_text(points.back()["x"]));
+                       number_text(points[0], "x"), number_text(points.back(), "x"));
     for (const Json& point : points) {
-      if (point["x"] == points[0]["x"]) out += fmt::format("\ny = {:<9}", number_text(point["y"]));
-      const Json& verdict = point[kind]["verdict"];
+      if (required(point, "x") == required(points[0], "x"))
+        out += fmt::format("\ny = {:<9}", number_text(point, "y"));
+      const Json& verdict = required(required(point, kind), "verdict");
       out += verdict == "unresolved" ? " ?" : (verdict == "convex" ? " +" : " -");
     }
     out += "\n";
@@ -59,14 +61,14 @@ Fields landscape_fields() {
 std::string landscape_summary(const Json& result) {
   std::string out = method_line(result, " a point");
   out += field_rows(result, landscape_view().fields);
-  if (result.contains("radius")) {
+  if (has_value(result, "radius")) {
     int count = 0;
-    for (const Json& radius : result["radius"]["directions"]) {
+    for (const Json& radius : required(result, "radius.directions")) {
       out += row(fmt::format("  direction {}", ++count), radius_text(radius));
     }
     out += "\nThe distances are along these directions. Another may give a shorter one.\n";
   }
-  return result.contains("scan") ? out + scan_text(result["scan"]) : out;
+  return has_value(result, "scan") ? out + scan_text(required(result, "scan")) : out;
 }
 
 std::string axis_name(const toml::table& settings, const char* axis) {
@@ -83,30 +85,30 @@ std::string axis_name(const toml::table& settings, const char* axis) {
 void fill_landscape(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   std::string finding = verdict_sentence(result, "at the centre");
-  if (result.contains("radius")) {
+  if (has_value(result, "radius")) {
     finding += fmt::format(
         " That verdict lasts for a distance of {}{} in every direction tried; another may give "
         "less.",
-        at(result, "radius.high").is_null() ? "at least " : "", shown(result, "radius.low"));
+        has_value(result, "radius.high") ? "" : "at least ", shown(result, "radius.low"));
     Table radii{"radius",
                 "Along each direction the verdict holds up to low, and is the opposite at high.",
                 {"direction", "low", "high"}};
-    for (const Json& radius : at(result, "radius.directions"))
+    for (const Json& radius : required(result, "radius.directions"))
       radii.rows.push_back({Cell::number(static_cast<double>(radii.rows.size() + 1)),
                             cell(radius, "low"), cell(radius, "high")});
-    if (const Json& worst = at(result, "radius.worst"); !worst.is_null())
+    if (const Json& worst = optional(result, "radius.worst"); !worst.is_null())
       radii.rows.push_back({"worst found", cell(worst, "low"), cell(worst, "high")});
     page.add(std::move(radii));
   }
   const toml::table settings = parse_config(page.settings, kConfigFile).root;
   for (const std::string kind : kLossKinds) {
     Json points = Json::array();
-    for (const Json& point : at(result, "scan")) {
-      if (!point.contains(kind)) break;
-      points.push_back(point[kind]);
+    for (const Json& point : optional(result, "scan")) {
+      if (!has_value(point, kind)) break;
+      points.push_back(required(point, kind));
       for (const char* axis : {"x", "y"}) {
-        if (point.contains(axis))
-          points.back()["settings"][axis_name(settings, axis)] = point[axis];
+        if (has_value(point, axis))
+          points.back()["settings"][axis_name(settings, axis)] = required(point, axis);
       }
     }
     if (points.empty()) continue;

@@ -10,8 +10,9 @@ namespace {
 
 std::string sample_summary(const Json& result) {
   return fmt::format("{} of dimension {} from the {} in {:.2f} s; their mean square length is {}\n",
-                     counted(result["count"], "sample"), result["dim"].dump(), text(result["from"]),
-                     result["seconds"].get<double>(), number_text(result["mean_square"])) +
+                     counted(required(result, "count"), "sample"), text(result, "dim"),
+                     text(result, "from"), number(result, "seconds"),
+                     number_text(result, "mean_square")) +
          field_rows(result, sample_view().fields);
 }
 
@@ -23,7 +24,7 @@ void fill_sample(const SavedRun& run, Page& page) {
   for (const auto& [name, words] :
        {std::pair{"memorized", "The memorised share is"},
         {"same_mode", "Two paths from one start end in the same mode with probability"}}) {
-    if (run.result.contains(name))
+    if (has_value(run.result, name))
       page.finding += fmt::format(" {} {}.", words, shown(run.result, name));
   }
   add_samples(run, {""}, page);
@@ -32,8 +33,8 @@ void fill_sample(const SavedRun& run, Page& page) {
 }  // namespace
 
 std::string memorized_text(const Json& holder) {
-  const Json& chance = at(holder, "memorized.chance");
-  return interval_text(holder["memorized"]) +
+  const Json& chance = optional(holder, "memorized.chance");
+  return interval_text(required(holder, "memorized")) +
          (chance.is_null() ? "" : "; of unseen data, " + number_text(chance));
 }
 

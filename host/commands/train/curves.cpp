@@ -65,7 +65,7 @@ void add_spectrum_curves(const SavedRun& run, const std::string& phase, Page& pa
     const Plot& plot = plots[end];
     page.add(phase + "-" + end,
              fmt::format("{}: the Hessian's {} eigenvalues{}{}.", phase_title(phase), end,
-                         run.result.contains("starts") ? " for the first start" : "",
+                         has_value(run.result, "starts") ? " for the first start" : "",
                          plot.has_bands() ? ", with 95% intervals" : ""),
              plot);
   }
@@ -98,7 +98,7 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   const auto steps = [&](const std::string& model) -> const std::vector<double>& {
     return *std::ranges::max_element(columns[{model, "step"}], {}, &std::vector<double>::size);
   };
-  const bool features = run.result.contains("family");
+  const bool features = is_of_features(run.result);
   const render::Axis by_step{"step", features ? Spacing::kLog : Spacing::kLinear};
   struct Line {
     const char *label, *column, *caption;  // the caption is for when this line is the last drawn
@@ -106,7 +106,7 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   const auto add_figure = [&](const char* name, const char* axis, Line solid, Line dashed) {
     Plot plot{by_step, {axis}};
     for (int colour = 0; const std::string& model : models) {
-      const std::string prefix = run.result.contains("starts") ? model + ": " : "";
+      const std::string prefix = has_value(run.result, "starts") ? model + ": " : "";
       plot.series.push_back(over_paths({prefix + solid.label, Mark::kLine, colour},
                                        columns[{model, solid.column}], steps(model)));
       plot.series.push_back(over_paths({prefix + dashed.label, Mark::kDashed, colour++},
@@ -122,7 +122,7 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   add_figure("-loss", "loss", {"training", "loss", "the loss."},
              {"held out", "held_out", "the training loss and the held-out loss."});
 
-  if (features || !at(run.result, phase + ".target_error").is_null())
+  if (features || has_value(run.result, phase + ".target_error"))
     add_figure("-excess", "excess loss",
                {"excess", "excess", "the score loss against the true mixture."}, {"", "", ""});
 

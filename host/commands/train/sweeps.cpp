@@ -22,7 +22,7 @@ const Field* ranking_field(const SweepPage& sweep, const Json& points) {
         name.ends_with(".loss") || name.ends_with(".held_out") || name.ends_with(".excess");
     if (!(loss || name.ends_with(".subspace_error")) || (loss && other_losses)) continue;
     const auto lacks = [&](const Json& point) {
-      return point.contains("format") && at(point, name).is_null();
+      return gave_result(point) && !has_value(point, name);
     };
     if (!loss || std::ranges::none_of(points, lacks)) return &field;
     if (name.ends_with(".held_out")) break;
@@ -33,17 +33,18 @@ const Field* ranking_field(const SweepPage& sweep, const Json& points) {
 /// The first point's that has starts.
 const Json& starts_of(const Json& points) {
   const auto found =
-      std::ranges::find_if(points, [](const Json& point) { return point.contains("starts"); });
-  return at(found == points.end() ? points[0] : *found, "starts");
+      std::ranges::find_if(points, [](const Json& point) { return has_value(point, "starts"); });
+  return optional(found == points.end() ? points[0] : *found, "starts");
 }
 
-bool has_means(const Json& starts) { return !at(starts.at(0), "loss.mean").is_null(); }
+bool has_means(const Json& starts) { return has_value(starts.at(0), "loss.mean"); }
 
 /// "8 starts", unless the sweep varies their number.
 std::string starts_in_words(const Json& points) {
-  const Json& count = at(starts_of(points).at(0), "count");
+  const Json& count = required(starts_of(points).at(0), "count");
   const bool same = std::ranges::all_of(points, [&](const Json& point) {
-    return !point.contains("starts") || at(point["starts"].at(0), "count") == count;
+    return !has_value(point, "starts") ||
+           required(required(point, "starts").at(0), "count") == count;
   });
   return same ? text(count) + (count == 1 ? " start" : " starts") : "the starts";
 }
@@ -53,7 +54,7 @@ void lead_with_target(const Json& points, const std::string& phase, Fields& fiel
                       std::vector<std::string>& brief) {
   std::set<double> targets;
   for (const Json& point : points) {
-    if (const Json& target = at(point, phase + ".target_error"); target.is_number())
+    if (const Json& target = optional(point, phase + ".target_error"); target.is_number())
       targets.insert(number(target));
   }
   if (targets.empty()) return;
@@ -82,17 +83,17 @@ void lead_with_target(const Json& points, const std::string& phase, Fields& fiel
 }  // namespace
 
 bool excess_is_news(const Json& phase) {
-  const Json& excess = at(phase, "excess");
-  return phase.contains("target_error") ||
-         (excess != at(phase, "loss") && excess != at(phase, "held_out"));
+  const Json& excess = optional(phase, "excess");
+  return has_value(phase, "target_error") ||
+         (excess != required(phase, "loss") && excess != required(phase, "held_out"));
 }
 
 Json centre_of(const Json& spread) {
   if (spread.is_null()) return nullptr;
-  const bool mean = spread.contains("mean");
-  return {{"value", spread.at(mean ? "mean" : "median")},
-          {"low", spread.at(mean ? "low" : "min")},
-          {"high", spread.at(mean ? "high" : "max")}};
+  const bool mean = has_value(spread, "mean");
+  return {{"value", required(spread, mean ? "mean" : "median")},
+          {"low", required(spread, mean ? "low" : "min")},
+          {"high", required(spread, mean ? "high" : "max")}};
 }
 
 Json without_lucky_steps(Json entry) {
@@ -102,23 +103,24 @@ Json without_lucky_steps(Json entry) {
 
 Json over_starts(Json result, const std::string& model) {
   for (const Json& saved : result.value("starts", Json::array())) {
-    if (saved.at("model") != model) continue;
+    if (required(saved, "model") != model) continue;
     const Json entry = without_lucky_steps(saved);
-    Json& phase = result[text(entry, "phase")] = entry.at("first");
+    Json& phase = result[text(entry, "phase")] = required(entry, "first");
     for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
                              "steps_to_target", "generalization_step", "memorization_step"})
-      phase[name] = centre_of(at(entry, name));
-    if (entry.contains("smallest_at_start") && entry.at("count") > 1)
-      phase["smallest_at_start"] = centre_of(entry["smallest_at_start"]);
-    phase["share_reached"] = at(entry, "share_reached");
-    if (at(phase, "tolerance") != 0) phase["share_converged"] = at(entry, "share_converged");
+      phase[name] = centre_of(optional(entry, name));
+    if (has_value(entry, "smallest_at_start") && required(entry, "count") > 1)
+      phase["smallest_at_start"] = centre_of(required(entry, "smallest_at_start"));
+    phase["share_reached"] = optional(entry, "share_reached");
+    if (required(phase, "tolerance") != 0)
+      phase["share_converged"] = required(entry, "share_converged");
   }
   // A limit that was hit is no count of the steps that the descent needs.
-  if (!result.contains("starts") && at(result, "fewshot.converged") == false &&
-      at(result, "fewshot.tolerance") != 0)
+  if (!has_value(result, "starts") && optional(result, "fewshot.converged") == false &&
+      required(result, "fewshot.tolerance") != 0)
     result["fewshot"]["steps"] = nullptr;
   for (const char* phase : {"pretrain", "fewshot"}) {
-    if (result.contains(phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
+    if (has_value(result, phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
   }
   return result;
 }
@@ -144,7 +146,7 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
     field.sweep.may_be_negative = field.name.ends_with(".smallest_at_start");
     field.sweep.is_share =
         field.name.ends_with(".memorized") || field.name.find(".share_") != std::string::npos;
-    const auto has = [&](const Json& point) { return !at(point, field.name).is_null(); };
+    const auto has = [&](const Json& point) { return has_value(point, field.name); };
     const bool leads = field.name.ends_with("ization_step") || field.name.ends_with(".memorized") ||
                        field.name.ends_with(".smallest_at_start");
     if (leads && std::ranges::any_of(summed, has)) brief.push_back(field.name);

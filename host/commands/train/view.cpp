@@ -15,25 +15,25 @@ std::string ending_text(const Json& phase) {
                                                    {"steps", "not converged"},
                                                    {"diverged", "diverged"},
                                                    {"callback", "stopped by the callback"}};
-  const bool untested = phase["stop"] == "steps" && phase["tolerance"] == 0;
-  return fmt::format("{} after {}", untested ? "stopped" : reasons.at(phase["stop"]),
-                     counted(phase["steps"], "step"));
+  const bool untested = required(phase, "stop") == "steps" && required(phase, "tolerance") == 0;
+  return fmt::format("{} after {}", untested ? "stopped" : reasons.at(required(phase, "stop")),
+                     counted(required(phase, "steps"), "step"));
 }
 
 std::string rate_text(const Json& rate) {
-  std::string fitted = number_text(rate["fitted"]) + " fitted";
-  if (rate["predicted"].is_null()) return fitted;
+  std::string fitted = number_text(rate, "fitted") + " fitted";
+  if (required(rate, "predicted").is_null()) return fitted;
   return fmt::format("{}, {} predicted (condition number {})", fitted,
-                     number_text(rate["predicted"]), number_text(rate["condition_number"]));
+                     number_text(rate, "predicted"), number_text(rate, "condition_number"));
 }
 
 std::string excess_text(const Json& phase) {
-  return excess_is_news(phase) ? measured_text(phase["excess"]) : "";
+  return excess_is_news(phase) ? measured_text(required(phase, "excess")) : "";
 }
 
 std::string target_text(const Json& phase) {
-  const Json& steps = phase["steps_to_target"];
-  return number_text(phase["target_error"]) +
+  const Json& steps = required(phase, "steps_to_target");
+  return number_text(phase, "target_error") +
          (steps.is_null() ? ", not reached" : ", reached after " + counted(steps, "step"));
 }
 
@@ -99,43 +99,42 @@ Fields train_fields() {
   return fields;
 }
 
+std::string entry_name(const Json& entry) {
+  return text(entry, "model") + " " + text(entry, "phase");
+}
+
 std::string starts_text(const Json& starts) {
-  const auto median = [](const Json& spread) {
-    return number_text(spread.is_null() ? spread : spread["median"]);
-  };
-  const auto name = [](const Json& entry) {
-    return text(entry["model"]) + " " + text(entry["phase"]);
-  };
   constexpr const char* kLine = "{:<21}{:<11}{:<8}{:<11}{:<11}{}\n";
   std::string out = fmt::format("\nMedians over {}; steps only if all converged\n",
-                                counted(starts[0]["count"], "start"));
+                                counted(required(starts[0], "count"), "start"));
   out += fmt::format(kLine, "", "converged", "steps", "loss", "held-out", "subspace error");
   std::string curves;
   std::string distances;
   std::string shares;
   for (const Json& entry : starts) {
-    out += fmt::format(kLine, name(entry),
-                       entry["first"]["tolerance"] == 0
+    out += fmt::format(kLine, entry_name(entry),
+                       required(entry, "first.tolerance") == 0
                            ? "-"
-                           : fmt::format("{:.0f}%", 100 * entry["share_converged"].get<double>()),
-                       median(without_lucky_steps(entry)["steps"]), median(entry["loss"]),
-                       median(entry["held_out"]), median(entry["subspace_error"]));
-    const Json& first = entry["first"];
-    if (entry["phase"] == "fewshot" && first.contains("held_out_curve")) {
+                           : fmt::format("{:.0f}%", 100 * number(entry, "share_converged")),
+                       number_text(without_lucky_steps(entry), "steps.median"),
+                       number_text(entry, "loss.median"), number_text(entry, "held_out.median"),
+                       number_text(entry, "subspace_error.median"));
+    const Json& first = required(entry, "first");
+    if (required(entry, "phase") == "fewshot" && has_value(first, "held_out_curve")) {
       std::string curve;
-      for (const Json& point : first["held_out_curve"]) {
-        curve += fmt::format("{}{}: {}", curve.empty() ? "" : "  ", point["step"].dump(),
-                             number_text(point["value"]));
+      for (const Json& point : required(first, "held_out_curve")) {
+        curve += fmt::format("{}{}: {}", curve.empty() ? "" : "  ", text(point, "step"),
+                             number_text(point, "value"));
       }
-      curves += row(name(entry), curve);
+      curves += row(entry_name(entry), curve);
     }
-    if (first.contains("generated") && !first["generated"]["distance"].is_null()) {
+    if (has_value(first, "generated.distance")) {
       distances +=
-          row(name(entry),
-              fmt::format("{} (held-out points: {})", number_text(first["generated"]["distance"]),
-                          number_text(first["generated"]["held_out_distance"])));
+          row(entry_name(entry),
+              fmt::format("{} (held-out points: {})", number_text(first, "generated.distance"),
+                          number_text(first, "generated.held_out_distance")));
     }
-    if (first.contains("memorized")) shares += row(name(entry), memorized_text(first));
+    if (has_value(first, "memorized")) shares += row(entry_name(entry), memorized_text(first));
   }
   if (!curves.empty()) out += "\nHeld-out loss by step, first start\n" + curves;
   if (!distances.empty())
@@ -152,11 +151,10 @@ std::string targets_text(const Json& starts) {
   constexpr const char* kLine = "{:<21}{:<32}{:<9}{}\n";
   std::string out;
   for (const Json& entry : starts) {
-    if (!entry.contains("share_reached")) continue;
-    out +=
-        fmt::format(kLine, text(entry["model"]) + " " + text(entry["phase"]), mean(entry["excess"]),
-                    fmt::format("{:.0f}%", 100 * number(entry, "share_reached")),
-                    mean(entry["steps_to_target"]));
+    if (!has_value(entry, "share_reached")) continue;
+    out += fmt::format(kLine, entry_name(entry), mean(required(entry, "excess")),
+                       fmt::format("{:.0f}%", 100 * number(entry, "share_reached")),
+                       mean(required(entry, "steps_to_target")));
   }
   if (out.empty()) return out;
   return "\nMeans over the starts, with 95% intervals; steps only if all reach the target\n" +
@@ -164,32 +162,34 @@ std::string targets_text(const Json& starts) {
 }
 
 std::string train_summary(const Json& result) {
-  const bool starts = result.contains("starts");
-  return method_line(result, result.contains("family") ? " in all" : " a step") +
+  const bool starts = has_value(result, "starts");
+  return method_line(result, is_of_features(result) ? " in all" : " a step") +
          (starts ? "The first start\n" : "") + field_rows(result, train_view().fields) +
-         (starts ? starts_text(result["starts"]) + targets_text(result["starts"]) : "");
+         (starts
+              ? starts_text(required(result, "starts")) + targets_text(required(result, "starts"))
+              : "");
 }
 
 /// On held-out data where there is some, and over all starts.
 std::string phase_finding(const Json& result, const std::string& name) {
-  const Json& phase = result.at(name);
-  const char* loss = at(phase, "held_out").is_null() ? "loss" : "held_out";
-  const char* loss_name = at(phase, "held_out").is_null() ? "loss" : "held-out loss";
-  for (const Json& entry : at(result, "starts")) {
-    if (text(entry, "model") != "good" || text(entry, "phase") != name || at(entry, "count") == 1)
+  const Json& phase = required(result, name);
+  const char* loss = has_value(phase, "held_out") ? "held_out" : "loss";
+  const char* loss_name = has_value(phase, "held_out") ? "held-out loss" : "loss";
+  for (const Json& entry : optional(result, "starts")) {
+    if (text(entry, "model") != "good" || text(entry, "phase") != name ||
+        required(entry, "count") == 1)
       continue;
     const std::string ending =
-        result.contains("family") && at(phase, "tolerance") == 0 &&
-                !at(result, "failure").is_string()
+        is_of_features(result) && required(phase, "tolerance") == 0 && !has_value(result, "failure")
             ? "ran from"
             : fmt::format("converged in {:.0f} of",
                           number(entry, "share_converged") * number(entry, "count"));
+    const Json& spread = required(entry, loss);
     return fmt::format("{} {} {} starts, and ended at a median {} of {}, from {} to {}.",
                        phase_title(name), ending, text(entry, "count"), loss_name,
-                       shown(at(entry, loss), "median"), shown(at(entry, loss), "min"),
-                       shown(at(entry, loss), "max"));
+                       shown(spread, "median"), shown(spread, "min"), shown(spread, "max"));
   }
-  const char* ending = at(phase, "converged") == true
+  const char* ending = required(phase, "converged") == true
                            ? "converged"
                            : (text(phase, "stop") == "diverged" ? "diverged" : "stopped");
   return fmt::format("{} {} after {} steps, at a {} of {}.", phase_title(name), ending,
@@ -204,9 +204,9 @@ std::string model_words(const std::string& model, const std::string& phase) {
 void fill_train(const SavedRun& run, Page& page) {
   Table phases{"phases",
                fmt::format("Each phase{} at its end. ± is one standard error.",
-                           run.result.contains("starts") ? " of the first start" : ""),
+                           has_value(run.result, "starts") ? " of the first start" : ""),
                {"phase"}};
-  if (run.result.contains("family")) {
+  if (is_of_features(run.result)) {
     phases.caption +=
         " The step of overfitting is where the held-out loss has risen 5% above its least.";
   }
@@ -215,7 +215,7 @@ void fill_train(const SavedRun& run, Page& page) {
   }
   std::vector<std::string> labels;
   for (const std::string name : {"pretrain", "fewshot"}) {
-    const Json& phase = at(run.result, name);
+    const Json& phase = optional(run.result, name);
     if (phase.is_null()) continue;
     page.finding += (page.finding.empty() ? "" : " ") + phase_finding(run.result, name);
     add_curves(run, name, page);
@@ -223,12 +223,12 @@ void fill_train(const SavedRun& run, Page& page) {
     for (const Field& field : phase_fields(name)) {
       if (!field.page.empty()) row.push_back(cell(run.result, field.name));
     }
-    if (phase.contains("generated") && !run.result.contains("starts"))
+    if (has_value(phase, "generated") && !has_value(run.result, "starts"))
       labels.push_back(model_words("", name));
   }
   page.add(std::move(phases));
-  add_end_table(at(run.result, "pretrain"), "pretrain-", " after pretraining", page);
-  add_end_table(at(run.result, "fewshot"), "fewshot-", " after few-shot training", page);
+  add_end_table(optional(run.result, "pretrain"), "pretrain-", " after pretraining", page);
+  add_end_table(optional(run.result, "fewshot"), "fewshot-", " after few-shot training", page);
 
   Table starts{
       "starts",
@@ -236,7 +236,7 @@ void fill_train(const SavedRun& run, Page& page) {
       {"model", "phase", "share converged", "steps", "loss", "held-out loss", "subspace error",
        "excess loss", "share at the target", "steps to the target", "generated distance",
        "held-out distance", "memorised share", "the same by chance"}};
-  for (const Json& saved : at(run.result, "starts")) {
+  for (const Json& saved : optional(run.result, "starts")) {
     const Json entry = without_lucky_steps(saved);
     std::vector<Cell>& row = starts.rows.emplace_back();
     for (const char* key :
@@ -245,7 +245,7 @@ void fill_train(const SavedRun& run, Page& page) {
           "first.generated.distance", "first.generated.held_out_distance", "first.memorized",
           "first.memorized.chance"})
       row.push_back(cell(entry, key));
-    if (at(entry, "first").contains("generated"))
+    if (has_value(entry, "first.generated"))
       labels.push_back(model_words(text(entry, "model"), text(entry, "phase")));
   }
   if (!labels.empty()) {
