@@ -93,32 +93,6 @@ Json layers_json(const Network& network, const HessianResult& result) {
   return layers;
 }
 
-Json network_json(const Network& network, const EstimateOptions& estimate,
-                  const NetworkHessian& found) {
-  const HessianResult& result = found.result;
-  Json json = result_header();
-  json.update({{"backend", network.framework},
-               {"device", network.device},
-               {"method", name_of(result.method)},
-               {"precision", name_of(result.precision)},
-               {"seed", result.seed},
-               {"samples", result.samples},
-               {"seconds", result.seconds},
-               {"parameters", result.parameters},
-               {"loss", to_json(result.loss)},
-               {"gradient", to_json(result.gradient_norm, "norm")},
-               {"rounding_floor", result.rounding_floor}});
-  json.update(curvature_json(result.hessian));
-  json["largest"] = to_json(result.largest);
-  add_ends(json, result.lowest, result.highest);
-  if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
-  if (result.stopped) json["stop"] = stopped_json(*result.stopped, estimate.stop.quantity);
-  json["autodiff_only"] = found.autodiff_only;
-  json["layers"] = layers_json(network, result);
-  json["warnings"] = result.warnings;
-  return json;
-}
-
 }  // namespace
 
 void attach_network(Config& config, std::shared_ptr<Network> network,
@@ -149,7 +123,14 @@ FinishedRun run_network(Config config, const RunOptions& run) {
   const EstimateOptions estimate = read_network_estimate(config);
   const auto found =
       std::make_shared<NetworkHessian>(network_hessian(config.network, estimate, run));
-  Json result = network_json(*config.network, estimate, *found);
+  const Network& network = *config.network;
+  Json result = hessian_json(found->result, estimate,
+                             {{"backend", network.framework},
+                              {"device", network.device},
+                              {"autodiff_only", found->autodiff_only},
+                              {"layers", layers_json(network, found->result)}});
+  // A network draws its own samples, and has no subspace.
+  for (const char* name : {"sampler", "subspace_error"}) result.erase(name);
   return {.result = std::move(result),
           .config = std::move(config),
           .files = [found](RunFolder& folder,

@@ -1,10 +1,36 @@
 #include "host/commands/hessian/parts.hpp"
 
+#include "host/commands/problem_config.hpp"
+#include "host/commands/spectrum.hpp"
+
 namespace warmstart {
 namespace {
 
 /// The most parameters for which the whole Hessian is saved.
 constexpr std::int64_t kMostSavedParameters = 4096;
+
+Json stopped_json(const Stopped& stopped, Quantity quantity) {
+  return {{"reason", name_of(stopped.reason)},
+          {"quantity", name_of(quantity)},
+          {"error", stopped.error},
+          {"target", to_json(stopped.target)},
+          {"looks", stopped.looks},
+          {"student", stopped.student},
+          {"samples_drawn", stopped.samples_drawn},
+          {"samples_needed", to_json(stopped.samples_needed)},
+          {"seconds_needed", to_json(stopped.seconds_needed)}};
+}
+
+Json curvature_json(const Curvature& curvature) {
+  Json eigenvalues = Json::array();
+  for (const Eigenvalue& eigenvalue : curvature.eigenvalues) {
+    eigenvalues.push_back({{"value", eigenvalue.value}, {"multiplicity", eigenvalue.multiplicity}});
+    if (eigenvalue.residual) eigenvalues.back()["residual"] = *eigenvalue.residual;
+  }
+  return {{"smallest", to_json(curvature.smallest)},
+          {"verdict", name_of(curvature.verdict)},
+          {"eigenvalues", std::move(eigenvalues)}};
+}
 
 }  // namespace
 
@@ -26,34 +52,44 @@ Stopping read_stopping(Section& root) {
   return rules;
 }
 
-Json stopped_json(const Stopped& stopped, Quantity quantity) {
-  return {{"reason", name_of(stopped.reason)},
-          {"quantity", name_of(quantity)},
-          {"error", stopped.error},
-          {"target", to_json(stopped.target)},
-          {"looks", stopped.looks},
-          {"student", stopped.student},
-          {"samples_drawn", stopped.samples_drawn},
-          {"samples_needed", to_json(stopped.samples_needed)},
-          {"seconds_needed", to_json(stopped.seconds_needed)}};
-}
-
-Json matrix_free_json(const MatrixFree& extra) {
-  return {
-      {"trace", {{"value", extra.trace.value}, {"stderr", to_json(extra.trace.standard_error)}}},
-      {"lanczos", {{"products", extra.products}, {"converged", extra.converged}}},
-      {"density", {{"nodes", flatten(extra.nodes)}, {"weights", flatten(extra.weights)}}}};
-}
-
-Json curvature_json(const Curvature& curvature) {
-  Json eigenvalues = Json::array();
-  for (const Eigenvalue& eigenvalue : curvature.eigenvalues) {
-    eigenvalues.push_back({{"value", eigenvalue.value}, {"multiplicity", eigenvalue.multiplicity}});
-    if (eigenvalue.residual) eigenvalues.back()["residual"] = *eigenvalue.residual;
+Json hessian_json(const HessianResult& result, const EstimateOptions& estimate, const Json& model) {
+  Json json = run_json(result, estimate);
+  json["seconds"] = result.seconds;
+  json.update(model);
+  json.update({{"parameters", result.parameters},
+               {"loss", to_json(result.loss)},
+               {"gradient", to_json(result.gradient_norm, "norm")},
+               {"subspace_error", to_json(result.subspace_error)},
+               {"rounding_floor", result.rounding_floor}});
+  json.update(curvature_json(result.hessian));
+  if (const auto& rest = result.modulo_symmetry) {
+    json["modulo_symmetry"] = {{"modes", rest->modes},
+                               {"smallest", rest->smallest ? to_json(*rest->smallest) : Json()},
+                               {"verdict", name_of(rest->verdict)}};
   }
-  return {{"smallest", to_json(curvature.smallest)},
-          {"verdict", name_of(curvature.verdict)},
-          {"eigenvalues", std::move(eigenvalues)}};
+  json["largest"] = to_json(result.largest);
+  add_ends(json, result.lowest, result.highest);
+  if (const auto& extra = result.matrix_free) {
+    json["trace"] = {{"value", extra->trace.value},
+                     {"stderr", to_json(extra->trace.standard_error)}};
+    json["lanczos"] = {{"products", extra->products}, {"converged", extra->converged}};
+    json["density"] = {{"nodes", flatten(extra->nodes)}, {"weights", flatten(extra->weights)}};
+  }
+  if (result.stopped) json["stop"] = stopped_json(*result.stopped, estimate.stop.quantity);
+  if (const auto& control = result.control) {
+    json["control"] = {{"loss", control->loss},
+                       {"gradient", control->gradient},
+                       {"hessian", control->hessian},
+                       {"gain", control->gain}};
+  }
+  if (result.squared) json["squared"] = curvature_json(*result.squared);
+  if (result.cross) json["cross"] = curvature_json(*result.cross);
+  if (const auto& exact = result.exact) {
+    json["exact"] = {{"loss", exact->loss}, {"smallest", exact->smallest}, {"error", exact->error}};
+    if (exact->eigenvalues.size() > 0) json["exact"]["largest"] = exact->eigenvalues.maxCoeff();
+  }
+  json["warnings"] = result.warnings;
+  return json;
 }
 
 void add_hessian_files(const HessianResult& result, RunFolder& folder) {

@@ -8,9 +8,8 @@ namespace warmstart {
 Key stop_table();
 Stopping read_stopping(Section& root);
 
-Json stopped_json(const Stopped& stopped, Quantity quantity);
-Json matrix_free_json(const MatrixFree& extra);
-Json curvature_json(const Curvature& curvature);
+/// `model` has the members that only a score model, or only a network, has.
+Json hessian_json(const HessianResult& result, const EstimateOptions& estimate, const Json& model);
 
 void add_hessian_files(const HessianResult& result, RunFolder& folder);
 

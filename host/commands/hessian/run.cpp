@@ -41,40 +41,11 @@ Json upper_bulk_json(const Features& features, const std::vector<Eigenvalue>& ei
           {"to", eigenvalues.back().value * real(width) / 2}};
 }
 
-Json hessian_json(const PointExperiment& experiment, const HessianResult& result) {
-  Json json = run_json(result, experiment.estimate);
-  json.update({{"seconds", result.seconds},
-               {"problem", problem_json(experiment.problem)},
-               {"parameters", result.parameters},
-               {"loss", to_json(result.loss)},
-               {"gradient", to_json(result.gradient_norm, "norm")},
-               {"subspace_error", to_json(result.subspace_error)},
-               {"rounding_floor", result.rounding_floor}});
-  json.update(curvature_json(result.hessian));
-  if (const auto& rest = result.modulo_symmetry) {
-    json["modulo_symmetry"] = {{"modes", rest->modes},
-                               {"smallest", rest->smallest ? to_json(*rest->smallest) : Json()},
-                               {"verdict", name_of(rest->verdict)}};
-  }
-  json["largest"] = to_json(result.largest);
+Json score_json(const PointExperiment& experiment, const HessianResult& result) {
+  Json json =
+      hessian_json(result, experiment.estimate, {{"problem", problem_json(experiment.problem)}});
   if (const auto& features = experiment.problem.model.features; features && !result.matrix_free)
     json["upper_bulk"] = upper_bulk_json(*features, result.hessian.eigenvalues);
-  add_ends(json, result.lowest, result.highest);
-  if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
-  if (result.stopped)
-    json["stop"] = stopped_json(*result.stopped, experiment.estimate.stop.quantity);
-  if (const auto& control = result.control) {
-    json["control"] = {{"loss", control->loss},
-                       {"gradient", control->gradient},
-                       {"hessian", control->hessian},
-                       {"gain", control->gain}};
-  }
-  if (result.squared) json["squared"] = curvature_json(*result.squared);
-  if (result.cross) json["cross"] = curvature_json(*result.cross);
-  if (const auto& exact = result.exact) {
-    json["exact"] = {{"loss", exact->loss}, {"smallest", exact->smallest}, {"error", exact->error}};
-    if (exact->eigenvalues.size() > 0) json["exact"]["largest"] = exact->eigenvalues.maxCoeff();
-  }
   std::vector<std::string> warnings = experiment.warnings;
   merge_warnings(warnings, result.warnings);
   json["warnings"] = warnings;
@@ -88,7 +59,7 @@ FinishedRun run_hessian(Config config, const RunOptions& run) {
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
   return {
-      .result = hessian_json(experiment, *result),
+      .result = score_json(experiment, *result),
       .config = std::move(config),
       .files = [result](RunFolder& folder,
                         const Json& /*result*/) { add_hessian_files(*result, folder); },
