@@ -27,7 +27,10 @@ std::string replaced(std::string_view text, const Replacements& replacements) {
   return out;
 }
 
-int magnitude(double value) { return static_cast<int>(std::floor(std::log10(value) + 1e-12)); }
+int magnitude(double value) {
+  constexpr double kRoundingOfLog = 1e-12;  // a power of ten must not fall just short of itself
+  return static_cast<int>(std::floor(std::log10(value) + kRoundingOfLog));
+}
 
 std::string superscript(int exponent) {
   const std::array<const char*, 10> digits{"⁰", "¹", "²", "³", "⁴", "⁵", "⁶", "⁷", "⁸", "⁹"};
@@ -37,11 +40,15 @@ std::string superscript(int exponent) {
   return out;
 }
 
-}  // namespace
-
+/// The place value of an error's second digit: the last one worth printing.
 double last_place(double value, double error) {
-  return std::pow(10.0, magnitude(std::max({error, 1e-6 * std::abs(value), 1e-300})) - 1);
+  constexpr double kLeastRelativeError = 1e-6;
+  constexpr double kLeastError = 1e-300;
+  return std::pow(
+      10.0, magnitude(std::max({error, kLeastRelativeError * std::abs(value), kLeastError})) - 1);
 }
+
+}  // namespace
 
 std::string escape_xml(std::string_view text) {
   // XML also forbids U+FFFE and U+FFFF. They become U+FFFD, the replacement character.
@@ -145,13 +152,23 @@ std::string Cell::latex() const {
                      exponent_ == 0 ? "" : fmt::format(" \\times 10^{{{}}}", exponent_));
 }
 
+std::string Cell::with_exponent(const std::string& digits) const {
+  return digits.empty() || exponent_ == 0 ? digits : fmt::format("{}e{}", digits, exponent_);
+}
+
+std::string Cell::ascii() const {
+  if (!numeric()) return empty() ? "-" : text_;
+  std::string text = with_exponent(value_);
+  if (has_error()) text += " +- " + with_exponent(error_);
+  if (has_interval())
+    text += fmt::format(" in [{}, {}]", with_exponent(low_), with_exponent(high_));
+  return text;
+}
+
 std::string Cell::csv(bool error, bool interval) const {
-  const auto part = [&](const std::string& digits) {
-    return digits.empty() || exponent_ == 0 ? digits : fmt::format("{}e{}", digits, exponent_);
-  };
-  std::string text = numeric() ? part(value_) : escape_csv(text_);
-  if (error) text += "," + part(error_);
-  if (interval) text += "," + part(low_) + "," + part(high_);
+  std::string text = numeric() ? with_exponent(value_) : escape_csv(text_);
+  if (error) text += "," + with_exponent(error_);
+  if (interval) text += "," + with_exponent(low_) + "," + with_exponent(high_);
   return text;
 }
 

@@ -6,10 +6,6 @@
 
 namespace warmstart::render {
 
-/// The place value of an error's second digit: the last one worth printing. An error counts as at
-/// least a millionth of the value.
-double last_place(double value, double error);
-
 /// For HTML and SVG, in text and in attributes.
 std::string escape_xml(std::string_view text);
 std::string escape_latex(std::string_view text);
@@ -40,6 +36,9 @@ class Cell {
   [[nodiscard]] std::string plain() const;
   [[nodiscard]] std::string latex() const;
 
+  /// For the terminal. Each number in it can be pasted into a program.
+  [[nodiscard]] std::string ascii() const;
+
   /// The value, then those of the error and the interval's ends that its column has.
   [[nodiscard]] std::string csv(bool error, bool interval) const;
 
@@ -49,6 +48,7 @@ class Cell {
   /// Sets the power of ten that all the parts share, and returns their decimals.
   int choose_exponent(double size, double place);
   [[nodiscard]] std::string scaled(double value, int decimals) const;
+  [[nodiscard]] std::string with_exponent(const std::string& digits) const;
   [[nodiscard]] std::string body(std::string_view plus_minus, std::string_view space) const;
 
   std::string text_;

@@ -49,10 +49,8 @@ std::string sweep_summary(const Command& command, const Json& result) {
     lines[0] += name;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Json cell = rows[i].value(name, Json());
-      if (cell.is_number_float())
-        lines[i + 1] += fmt::format("{:.5g}", cell.get<double>());
-      else
-        lines[i + 1] += text(cell).substr(0, 40);
+      lines[i + 1] +=
+          cell.is_number_float() ? Cell::number(cell, 5).ascii() : text(cell).substr(0, 40);
     }
     const std::size_t width = std::ranges::max(lines, {}, &std::string::size).size() + 2;
     for (std::string& line : lines) line.resize(width, ' ');

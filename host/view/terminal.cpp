@@ -1,28 +1,9 @@
 #include "host/view/terminal.hpp"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <cmath>
-
-#include "host/render/cell.hpp"
+#include "host/view/parts.hpp"
 
 namespace warmstart::view {
 namespace {
-
-using render::last_place;
-
-/// `value` down to the digit at `place`.
-std::string digits(double value, double place) {
-  if (std::abs(value) < place / 2) return "0";
-  const auto count = static_cast<int>(std::floor(std::log10(std::abs(value) / place) + 1e-9)) + 1;
-  std::string text = fmt::format("{:#.{}g}", value, std::max(count, 1));
-  if (const std::size_t dot = text.find(".e"); dot != std::string::npos) text.erase(dot, 1);
-  // With the units as the last digit, some releases of fmt add a false ".0".
-  if (place > 0.5 && text.ends_with(".0")) text.pop_back();
-  if (text.ends_with('.')) text.pop_back();
-  return text;
-}
 
 std::string value_text(const Json& value) {
   if (value.is_object()) return value.contains("low") ? interval_text(value) : measured_text(value);
@@ -32,41 +13,27 @@ std::string value_text(const Json& value) {
 }  // namespace
 
 std::string with_error(double value, double error) {
-  if (error == 0) return fmt::format("{:.6g}", value);
-  const double place = last_place(value, error);
-  // An error below the last digit shown is given as that digit.
-  return fmt::format("{} +- {:.2g}", digits(value, place), std::max(error, place));
+  return Cell::with_error(value, error).ascii();
 }
 
 std::string measured_text(const Json& measured) {
-  const char* name = measured.contains("norm") ? "norm" : "value";
-  if (measured["stderr"].is_null()) return with_error(measured[name], 0);
-  const double sampling = measured["stderr"];
-  const double rounding = measured["rounding"];
-  return with_error(measured[name], std::max(sampling, rounding)) +
-         (rounding > sampling ? " (rounding)" : "");
+  const bool rounding = number(optional(measured, "rounding")) > number(measured, "stderr");
+  return cell(measured).ascii() + (rounding ? " (rounding)" : "");
 }
 
 std::string interval_text(const Json& interval) {
-  const double value = interval["value"];
-  if (interval["low"].is_null() || interval["high"].is_null()) {
-    if (!interval["high"].is_null())
-      return fmt::format("{:.6g}, and at most {:.6g}", value, interval["high"].get<double>());
-    if (!interval["low"].is_null())
-      return fmt::format("{:.6g}, and at least {:.6g}", value, interval["low"].get<double>());
-    return with_error(value, 0) + ", no interval";
-  }
-  const double low = interval["low"];
-  const double high = interval["high"];
-  const double place = last_place(value, high - low);
-  return fmt::format("{} in [{}, {}]", digits(value, place),
-                     digits(std::floor(low / place) * place, place),
-                     digits(std::ceil(high / place) * place, place));
+  std::string text =
+      Cell::interval(number(interval, "value"), number(interval, "low"), number(interval, "high"))
+          .ascii();
+  const bool low = has_value(interval, "low");
+  const bool high = has_value(interval, "high");
+  if (low == high) return low ? text : text + ", no interval";
+  return text + (low ? ", and at least " : ", and at most ") +
+         with_error(number(interval, low ? "low" : "high"), 0);
 }
 
 std::string number_text(const Json& json, std::string_view name) {
-  const Json& number = required(json, name);
-  return number.is_null() ? "-" : fmt::format("{:.4g}", number.get<double>());
+  return Cell::number(number(json, name)).ascii();
 }
 
 std::string counted(std::int64_t count, const std::string& noun) {

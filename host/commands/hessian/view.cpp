@@ -32,7 +32,7 @@ std::string stop_text(const Json& stop) {
                                                    {"samples", "out of samples"},
                                                    {"rounding", "at the limit of rounding"}};
   return fmt::format(
-      "{} after {}: {} +- {:.2g}{}", reasons.at(required(stop, "reason")),
+      "{} after {}: {} +- {}{}", reasons.at(required(stop, "reason")),
       counted(required(stop, "looks"), "look"), text(stop, "quantity"), number(stop, "error"),
       required(stop, "target").is_null() ? ""
                                          : fmt::format(", target {:.2g}", number(stop, "target")));
@@ -43,21 +43,16 @@ std::string lanczos_text(const Json& lanczos) {
          (required(lanczos, "converged") ? ", converged" : ", not converged");
 }
 
-std::string gain_text(double gain) {
-  const double unit = std::pow(10, std::floor(std::log10(gain)) - 1);
-  return fmt::format("the smallest eigenvalue's variance about {:g} times",
-                     unit * std::round(gain / unit));
-}
-
 std::string control_text(const Json& control) {
-  if (required(control, "gain") >= 1.25) return "cuts " + gain_text(required(control, "gain"));
+  constexpr double kLeastUsefulGain = 1.25;
+  if (const double gain = number(control, "gain"); gain >= kLeastUsefulGain)
+    return "cuts the smallest eigenvalue's variance about " + Cell::number(gain, 2).ascii() +
+           " times";
   if (required(control, "loss") > 0 || required(control, "gradient") > 0)
     return "helps the loss or the gradient, but not the smallest eigenvalue";
   return "does little for the smallest eigenvalue here";
 }
 
-/// The terminal and the page put the terms, the trace and the largest eigenvalue in different
-/// places, so each has a field for either.
 Fields hessian_fields() {
   const Fields verdict = verdict_fields();
   const Fields ends = end_fields();
@@ -86,12 +81,7 @@ Fields hessian_fields() {
       {.name = "lanczos",
        .terminal = "extreme eigenvalues",
        .text = [](const Json& result) { return spectrum_text(required(result, "eigenvalues")); }},
-      {.name = "trace.value",
-       .terminal = "trace",
-       .text =
-           [](const Json& trace) {
-             return with_error(required(trace, "value"), std::fmax(number(trace, "stderr"), 0));
-           }},
+      {"trace", "trace", "trace"},
       {.name = "lanczos.products", .terminal = "Lanczos", .text = lanczos_text},
       ends[0],
       ends[1],
@@ -103,9 +93,10 @@ Fields hessian_fields() {
              return number_text(bulk, "from") + " to " + number_text(bulk, "to");
            }},
       {.name = "upper_bulk.from", .sweep = {.label = "foot of the upper bulk", .order = 4}},
-      {"largest", "largest eigenvalue"},
+      {"largest", "largest eigenvalue", "largest eigenvalue"},
       {.name = "exact.largest",
        .terminal = "  closed form",
+       .page = "largest, closed form",
        .text =
            [](const Json& exact) {
              return with_error(number(exact, "largest"), number(exact, "error"));
@@ -118,17 +109,12 @@ Fields hessian_fields() {
            [](const Json& exact) {
              return with_error(number(exact, "smallest"), number(exact, "error"));
            }},
-      {"squared.smallest", "  squared term N"},
-      {"cross.smallest", "  cross term M"},
+      {"squared.smallest", "  squared term N", "smallest of the squared term"},
+      {"cross.smallest", "  cross term M", "smallest of the cross term"},
       verdict[1],
       {"modulo_symmetry.modes", "symmetry modes", "symmetry modes"},
       {"modulo_symmetry.smallest", "  smallest without", "smallest without them"},
       {.name = "modulo_symmetry.verdict", .terminal = "  verdict without", .text = verdict[1].text},
-      {.name = "squared.smallest", .page = "smallest of the squared term"},
-      {.name = "cross.smallest", .page = "smallest of the cross term"},
-      {.name = "largest", .page = "largest eigenvalue"},
-      {.name = "exact.largest", .page = "largest, closed form"},
-      {.name = "trace", .page = "trace"},
       {.name = "rounding_floor", .page = "rounding floor"},
       {.name = "control.gain",
        .terminal = "control",

@@ -145,10 +145,8 @@ std::string starts_text(const Json& starts) {
 
 /// The means over the starts, for the phases that have a target.
 std::string targets_text(const Json& starts) {
-  const auto mean = [](const Json& spread) {
-    return spread.is_null() ? "-" : shown(centre_of(spread));
-  };
-  constexpr const char* kLine = "{:<21}{:<32}{:<9}{}\n";
+  const auto mean = [](const Json& spread) { return cell(centre_of(spread)).ascii(); };
+  constexpr const char* kLine = "{:<21}{:<35} {:<9}{}\n";
   std::string out;
   for (const Json& entry : starts) {
     if (!has_value(entry, "share_reached")) continue;
