@@ -104,6 +104,7 @@ class Sweep {
     if (first) {
       request["file"] = (std::ostringstream() << config_.root).str();
       request["folder"] = std::filesystem::current_path() / config_.folder;
+      if (config_.began_in_format_1) request["format 1"] = "";
     }
     dealt_[rank] = *index;
     team_->ask(rank, request);
@@ -211,6 +212,7 @@ Entries PointServer::answer(const Entries& request, const RunOptions& run) {
   if (request.contains("file")) {
     Config config = parse_config(request.at("file"), "the sweep");
     config.folder = request.at("folder");
+    config.began_in_format_1 = request.contains("format 1");
     config.cache = std::make_shared<InputCache>();
     grid_.emplace(std::move(config), command_.keys);
   }

@@ -87,6 +87,18 @@ TEST_F(Mpi, ARunResumesOnAnotherNumberOfRanks) {
   }
 }
 
+TEST_F(Mpi, EveryRankReadsATableAsItsCheckpointDid) {
+  write("x.csv", "0,1\n5,7\n9,4\n");
+  write("job.toml",
+        "data.points = 'x.csv'\nmodel = { basis = 1, means = [1] }\nestimate.samples = 100\n"
+        "sweep.loss.t = [1, 2]");
+  begin_in_format_1("hessian", path("job.toml"), path("a"));
+  ASSERT_EQ(run("hessian job.toml --backend cpu --out a --resume", launcher(2)).status, 0);
+  const Json points = required(read_result(path("a")), "points");
+  ASSERT_EQ(points.size(), 2);
+  for (const Json& point : points) EXPECT_EQ(optional(point, "problem.points"), 3) << point;
+}
+
 TEST_F(Mpi, AnErrorOnAnyRankEndsThemAll) {
   const Outcome refused = run("hessian --set loss.t=-1", launcher(3));
   EXPECT_EQ(refused.status, 2);

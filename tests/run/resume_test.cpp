@@ -216,6 +216,15 @@ TEST_F(Resume, CheckpointsOfFormatOneGoOnWithTheirOwnEstimator) {
   }
 }
 
+TEST_F(Resume, ACheckpointOfFormatOneKeepsItsReadingOfAnAmbiguousTable) {
+  write("x.csv", "0,1\n5,7\n9,4\n");
+  write("job.toml",
+        "data.points = 'x.csv'\nmodel = { basis = 1, means = [1] }\nestimate.samples = 100");
+  expect_refusals("hessian job.toml --out a --resume", {{"", "column names or data", "header"}});
+  begin_in_format_1("hessian", path("job.toml"), path("a"));
+  EXPECT_EQ(json_of("hessian job.toml --out a --resume")["problem"]["points"], 3);
+}
+
 TEST(Archive, AMissingValueKeepsItsDefaultOnlyIfAsked) {
   Entries entries;
   Vector saved{{1, 2}};

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "host/run/checkpoint.hpp"
 #include "tests/support/experiments.hpp"
 
 namespace warmstart::test {
@@ -19,6 +20,13 @@ inline Json untimed(Json json) {
 
 inline Json saved_result(const std::filesystem::path& folder) {
   return untimed(read_result(folder));
+}
+
+/// What a run of an earlier release leaves if it is stopped before any work.
+inline void begin_in_format_1(const std::string& command, const std::filesystem::path& file,
+                              const std::filesystem::path& folder) {
+  write_checkpoint(folder / kCheckpointFile,
+                   fingerprint(command, read_config(file), &command_named(command).keys), {}, 1);
 }
 
 /// The same files with the same bytes, but for the times that they record.
