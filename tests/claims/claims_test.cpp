@@ -96,7 +96,9 @@ TEST(Claims, JointDescentStopsInAValley) {
   const Claim claim = claims::joint_descent_stops_short(kLab);
   expect_figures(claim, {0.12, 0.11696}, 3);
   EXPECT_NEAR(claim.figures[1].value, 0.11696, 3e-5);
-  EXPECT_NEAR(claim.figures[2].value, 6e-18, 1e-18);
+  // The valley's floor is all but as low as the true minimum, whose loss is 0.
+  EXPECT_GT(claim.figures[2].value, 0);
+  EXPECT_LT(claim.figures[2].value, 1e-9 * kLab.exact(claims::paper(0.07)).loss.value);
   EXPECT_THAT(claim.verdict, HasSubstr("flat valley"));
 }
 

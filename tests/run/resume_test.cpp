@@ -1,4 +1,6 @@
 // Runs that are stopped and taken up again must equal unbroken ones.
+#include <climits>
+
 #include "host/run/job.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/jobs.hpp"
@@ -10,26 +12,34 @@ namespace {
 
 class Resume : public Program {
  protected:
+  /// Counts its reports of progress, which measure the work done, and stops the job after `most`.
+  static RunOptions counting(int threads, int& reports, int most = INT_MAX) {
+    RunOptions options = on_threads(threads);
+    options.progress = [&reports, most](const std::string& /*stage*/, double /*share*/) {
+      if (++reports > most) throw Fatal("stopped");
+    };
+    return options;
+  }
+
   /// Stops the job again and again, each time `stride` reports later and on another thread count.
   void expect_resumes(const std::string& command, const std::string& example,
                       const Settings& settings, int stride) {
     const Config config = with_settings(example_config(example), settings);
-    FinishedRun finished =
-        run_job(command_named(command), config, {path("whole"), false, true, {}}, on_threads(2));
+    int whole = 0;
+    FinishedRun finished = run_job(command_named(command), config, {path("whole"), false, true, {}},
+                                   counting(2, whole));
     save_run(path("whole"), finished);
     finished.claim.reset();
     std::filesystem::remove_all(path("parts"));
     int stops = 0;
     for (bool done = false; !done;) {
-      RunOptions options = on_threads(1 + stops % 3);
       int reports = 0;
-      options.progress = [&](const std::string& /*stage*/, double /*share*/) {
-        if (++reports > stride * (stops + 1)) throw Fatal("stopped");
-      };
+      const RunOptions options = counting(1 + stops % 3, reports, stride * (stops + 1));
       try {
         FinishedRun finished =
             run_job(command_named(command), config, {path("parts"), true, false, {}}, options);
         save_run(path("parts"), finished);
+        EXPECT_LT(reports, whole) << command << " " << example << " started again";
         done = true;
       } catch (const Fatal&) {
         ++stops;
@@ -210,9 +220,20 @@ TEST_F(Resume, CheckpointsOfFormatOneGoOnWithTheirOwnEstimator) {
         {"default", "hessian", "/smallest/value", 45.86803231350402, 1e-5},
         {"control", "hessian", "/smallest/value", 45.67876920166423, 1e-7}}) {
     std::filesystem::copy(data_file("checkpoints-1") / folder, path(folder));
-    const Json result =
-        json_of(fmt::format("{} {}/job.toml --resume --out {}", command, folder, folder));
+    const std::filesystem::path file = path(folder) / "job.toml";
+    const auto resume = [&, name = command](const std::filesystem::path& out,
+                                            const RunOptions& options) {
+      return run_job(command_named(name), read_config(file), {out, true, false, {}}, options)
+          .result;
+    };
+    int resumed = 0;
+    const Json result = resume(path(folder), counting(2, resumed));
     EXPECT_NEAR(result.at(Json::json_pointer(pointer)), unbroken, share * unbroken) << folder;
+
+    // Without the saved work, the same job is not done after as many reports.
+    begin_in_format_1(command, file, path("afresh"));
+    int afresh = 0;
+    EXPECT_THROW(resume(path("afresh"), counting(2, afresh, resumed)), Fatal) << folder;
   }
 }
 
