@@ -90,4 +90,16 @@ std::string Table::latex() const {
   return out + "\\bottomrule\n\\end{tabular}\n";
 }
 
+std::string Table::ascii() const {
+  std::vector<std::string> lines(rows.size() + 1);
+  for (std::size_t j = 0; j < columns.size(); ++j) {
+    const std::size_t start =
+        j == 0 ? 0 : std::ranges::max(lines, {}, &std::string::size).size() + 2;
+    for (std::string& line : lines) line.resize(start, ' ');
+    lines[0] += columns[j];
+    for (std::size_t i = 0; i < rows.size(); ++i) lines[i + 1] += rows[i][j].ascii();
+  }
+  return fmt::format("{}\n{}\n", caption, fmt::join(lines, "\n"));
+}
+
 }  // namespace warmstart::render

@@ -1,4 +1,4 @@
-// A table as HTML, CSV and LaTeX.
+// A table as HTML, CSV, LaTeX and plain text.
 #pragma once
 
 #include <vector>
@@ -21,6 +21,9 @@ struct Table {
 
   /// A tabular for booktabs.
   [[nodiscard]] std::string latex() const;
+
+  /// Aligned columns for the terminal, under the caption.
+  [[nodiscard]] std::string ascii() const;
 };
 
 }  // namespace warmstart::render

@@ -1,11 +1,8 @@
 // A sweep as a table for people: the swept keys and the main figures of each point.
-#include <fmt/format.h>
-
 #include "host/run/sweep_table.hpp"
 #include "host/view/terminal.hpp"
 
 namespace warmstart::view {
-
 namespace {
 
 std::string sweep_summary(const Command& command, const Json& result) {
@@ -23,7 +20,6 @@ std::string sweep_summary(const Command& command, const Json& result) {
     return std::ranges::any_of(rows,
                                [&](const Json& row) { return !row.value(name, Json()).is_null(); });
   };
-  const std::size_t keys = names.size();
   const auto show = [&](const std::string& name) {
     if (has(name) && std::ranges::count(names, name) == 0) names.push_back(name);
     return has(name);
@@ -35,30 +31,24 @@ std::string sweep_summary(const Command& command, const Json& result) {
     show(field.name + "_taken");
   }
   show("error");
-  for (std::size_t k = 0; k < keys; ++k) {
-    std::map<std::string, std::size_t> places;
-    for (Json& row : rows) {
-      Json& value = row[names[k]];
-      if (value.is_array())
-        value = setting_label(value, places.emplace(json_text(value), places.size()).first->second);
-    }
-  }
 
-  std::vector<std::string> lines(rows.size() + 1);
-  for (const std::string& name : names) {
-    lines[0] += name;
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      const Json cell = rows[i].value(name, Json());
-      lines[i + 1] +=
-          cell.is_number_float() ? Cell::number(cell, 5).ascii() : text(cell).substr(0, 40);
+  Table table{"",
+              fmt::format("{} in {:.2f} s\n", counted(std::ssize(points), "point"),
+                          number(result, "seconds")),
+              names};
+  std::vector<std::map<std::string, std::size_t>> lists(
+      names.size());  // each one's place, by column
+  for (const Json& row : rows) {
+    std::vector<Cell>& cells = table.rows.emplace_back();
+    for (std::size_t j = 0; j < names.size(); ++j) {
+      Json value = row.value(names[j], Json());
+      if (value.is_array())
+        value =
+            setting_label(value, lists[j].emplace(json_text(value), lists[j].size()).first->second);
+      cells.push_back(value.is_number_float() ? Cell::number(value, 5) : text(value).substr(0, 40));
     }
-    const std::size_t width = std::ranges::max(lines, {}, &std::string::size).size() + 2;
-    for (std::string& line : lines) line.resize(width, ' ');
   }
-  std::string out = fmt::format("{} in {:.2f} s\n\n", counted(std::ssize(points), "point"),
-                                number(result, "seconds"));
-  for (const std::string& line : lines)
-    out += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  std::string out = table.ascii();
   if (points.size() > rows.size())
     out +=
         fmt::format("... and {} more, which --out and --json give\n", points.size() - rows.size());

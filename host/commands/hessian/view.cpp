@@ -31,11 +31,11 @@ std::string stop_text(const Json& stop) {
                                                    {"seconds", "out of time"},
                                                    {"samples", "out of samples"},
                                                    {"rounding", "at the limit of rounding"}};
-  return fmt::format(
-      "{} after {}: {} +- {}{}", reasons.at(required(stop, "reason")),
-      counted(required(stop, "looks"), "look"), text(stop, "quantity"), number(stop, "error"),
-      required(stop, "target").is_null() ? ""
-                                         : fmt::format(", target {:.2g}", number(stop, "target")));
+  const auto rough = [&](const char* name) { return Cell::number(number(stop, name), 2).ascii(); };
+  return fmt::format("{} after {}: {} +- {}{}", reasons.at(text(stop, "reason")),
+                     counted(required(stop, "looks"), "look"), text(stop, "quantity"),
+                     rough("error"),
+                     has_value(stop, "target") ? ", target " + rough("target") : "");
 }
 
 std::string lanczos_text(const Json& lanczos) {

@@ -20,13 +20,13 @@ std::string scan_text(const Json& points) {
   for (const char* kind : kLossKinds) {
     if (!has_value(points[0], kind)) continue;
     if (!has_value(points[0], "y")) {
-      out += fmt::format("\n{:<12}{:<30}smallest eigenvalue\n", "x", fmt::format("{} loss", kind));
+      Table line{"", "", {"x", fmt::format("{} loss", kind), "smallest eigenvalue"}};
       for (const Json& point : points) {
         const Json& own = required(point, kind);
-        out += fmt::format("{:<12}{:<29} {}\n", number_text(point, "x"),
-                           measured_text(required(own, "loss")),
-                           interval_text(required(own, "smallest")));
+        line.rows.push_back({cell(point, "x"), measured_text(required(own, "loss")),
+                             interval_text(required(own, "smallest"))});
       }
+      out += line.ascii();
       continue;
     }
     out += fmt::format("\nThe {} loss, x from {} to {}: + convex, - nonconvex, ? unresolved", kind,

@@ -99,73 +99,79 @@ Fields train_fields() {
   return fields;
 }
 
-std::string entry_name(const Json& entry) {
-  return text(entry, "model") + " " + text(entry, "phase");
+/// Labels, and names within an entry of `starts`.
+using StartsColumns = std::vector<std::pair<const char*, const char*>>;
+
+const StartsColumns kMedianColumns{{"share converged", "share_converged"},
+                                   {"steps", "steps.median"},
+                                   {"loss", "loss.median"},
+                                   {"held-out loss", "held_out.median"},
+                                   {"subspace error", "subspace_error.median"}};
+const StartsColumns kGeneratedColumns{{"generated distance", "first.generated.distance"},
+                                      {"held-out distance", "first.generated.held_out_distance"},
+                                      {"memorised share", "first.memorized"},
+                                      {"the same by chance", "first.memorized.chance"}};
+constexpr const char* kMedianCaption =
+    "Medians over the starts. Steps are given only if all converged.";
+constexpr const char* kGeneratedCaption =
+    "The distances are from the first start's generated points, and from held-out ones, to the "
+    "nearest training point. The memorised shares are those of the same two sets.";
+
+/// A row for each model and phase. The name of a whole spread gives its mean.
+Table starts_table(const Json& starts, const std::string& caption,
+                   std::initializer_list<StartsColumns> groups) {
+  Table table{"starts", caption, {"model", "phase"}};
+  for (const Json& saved : starts) {
+    Json entry = without_lucky_steps(saved);
+    if (required(entry, "first.tolerance") == 0) entry["share_converged"] = nullptr;
+    table.rows.push_back({text(entry, "model"), text(entry, "phase")});
+    for (const StartsColumns& group : groups) {
+      for (const auto& [label, name] : group) {
+        if (table.rows.size() == 1) table.columns.emplace_back(label);
+        const Json& value = optional(entry, name);
+        table.rows.back().push_back(cell(has_value(value, "median") ? centre_of(value) : value));
+      }
+    }
+  }
+  table.drop_empty_columns();
+  return table;
 }
 
 std::string starts_text(const Json& starts) {
-  constexpr const char* kLine = "{:<21}{:<11}{:<8}{:<11}{:<11}{}\n";
-  std::string out = fmt::format("\nMedians over {}; steps only if all converged\n",
-                                counted(required(starts[0], "count"), "start"));
-  out += fmt::format(kLine, "", "converged", "steps", "loss", "held-out", "subspace error");
+  const auto any_has = [&](const char* name) {
+    return std::ranges::any_of(starts, [&](const Json& entry) { return has_value(entry, name); });
+  };
+  std::string out = "\n" + starts_table(starts, kMedianCaption, {kMedianColumns}).ascii();
   std::string curves;
-  std::string distances;
-  std::string shares;
   for (const Json& entry : starts) {
-    out += fmt::format(kLine, entry_name(entry),
-                       required(entry, "first.tolerance") == 0
-                           ? "-"
-                           : fmt::format("{:.0f}%", 100 * number(entry, "share_converged")),
-                       number_text(without_lucky_steps(entry), "steps.median"),
-                       number_text(entry, "loss.median"), number_text(entry, "held_out.median"),
-                       number_text(entry, "subspace_error.median"));
-    const Json& first = required(entry, "first");
-    if (required(entry, "phase") == "fewshot" && has_value(first, "held_out_curve")) {
-      std::string curve;
-      for (const Json& point : required(first, "held_out_curve")) {
-        curve += fmt::format("{}{}: {}", curve.empty() ? "" : "  ", text(point, "step"),
-                             number_text(point, "value"));
-      }
-      curves += row(entry_name(entry), curve);
-    }
-    if (has_value(first, "generated.distance")) {
-      distances +=
-          row(entry_name(entry),
-              fmt::format("{} (held-out points: {})", number_text(first, "generated.distance"),
-                          number_text(first, "generated.held_out_distance")));
-    }
-    if (has_value(first, "memorized")) shares += row(entry_name(entry), memorized_text(first));
+    std::string curve;
+    for (const Json& point : optional(entry, "first.held_out_curve"))
+      curve += fmt::format("{}{}: {}", curve.empty() ? "" : "  ", text(point, "step"),
+                           number_text(point, "value"));
+    if (text(entry, "phase") == "fewshot" && !curve.empty())
+      curves += row(text(entry, "model") + " fewshot", curve);
   }
   if (!curves.empty()) out += "\nHeld-out loss by step, first start\n" + curves;
-  if (!distances.empty())
-    out += "\nDistance from a generated point to the nearest training point\n" + distances;
-  if (!shares.empty()) out += "\nMemorised share of the first start's generated points\n" + shares;
-  return out;
-}
-
-/// The means over the starts, for the phases that have a target.
-std::string targets_text(const Json& starts) {
-  const auto mean = [](const Json& spread) { return cell(centre_of(spread)).ascii(); };
-  constexpr const char* kLine = "{:<21}{:<35} {:<9}{}\n";
-  std::string out;
-  for (const Json& entry : starts) {
-    if (!has_value(entry, "share_reached")) continue;
-    out += fmt::format(kLine, entry_name(entry), mean(required(entry, "excess")),
-                       fmt::format("{:.0f}%", 100 * number(entry, "share_reached")),
-                       mean(required(entry, "steps_to_target")));
-  }
-  if (out.empty()) return out;
-  return "\nMeans over the starts, with 95% intervals; steps only if all reach the target\n" +
-         fmt::format(kLine, "", "excess loss", "reached", "steps to the target") + out;
+  if (any_has("first.generated.distance") || any_has("first.memorized"))
+    out += "\n" + starts_table(starts, kGeneratedCaption, {kGeneratedColumns}).ascii();
+  if (!any_has("share_reached")) return out;
+  const StartsColumns targets{{"excess loss", "excess"},
+                              {"share at the target", "share_reached"},
+                              {"steps to the target", "steps_to_target"}};
+  return out + "\n" +
+         starts_table(starts,
+                      "Means with 95% intervals. Steps are given only if all reach the target.",
+                      {targets})
+             .ascii();
 }
 
 std::string train_summary(const Json& result) {
-  const bool starts = has_value(result, "starts");
-  return method_line(result, is_of_features(result) ? " in all" : " a step") +
-         (starts ? "The first start\n" : "") + field_rows(result, train_view().fields) +
-         (starts
-              ? starts_text(required(result, "starts")) + targets_text(required(result, "starts"))
-              : "");
+  const std::string method = method_line(result, is_of_features(result) ? " in all" : " a step");
+  const std::string rows = field_rows(result, train_view().fields);
+  const Json& starts = optional(result, "starts");
+  if (starts.empty()) return method + rows;
+  return method + "The first of " + counted(required(starts.at(0), "count"), "start") + "\n" +
+         rows + starts_text(starts);
 }
 
 /// On held-out data where there is some, and over all starts.
@@ -228,30 +234,17 @@ void fill_train(const SavedRun& run, Page& page) {
   add_end_table(optional(run.result, "pretrain"), "pretrain-", " after pretraining", page);
   add_end_table(optional(run.result, "fewshot"), "fewshot-", " after few-shot training", page);
 
-  Table starts{
-      "starts",
-      "Medians over the starts. Steps are given only if all converged.",
-      {"model", "phase", "share converged", "steps", "loss", "held-out loss", "subspace error",
-       "excess loss", "share at the target", "steps to the target", "generated distance",
-       "held-out distance", "memorised share", "the same by chance"}};
-  for (const Json& saved : optional(run.result, "starts")) {
-    const Json entry = without_lucky_steps(saved);
-    std::vector<Cell>& row = starts.rows.emplace_back();
-    for (const char* key :
-         {"model", "phase", "share_converged", "steps.median", "loss.median", "held_out.median",
-          "subspace_error.median", "excess.median", "share_reached", "steps_to_target.median",
-          "first.generated.distance", "first.generated.held_out_distance", "first.memorized",
-          "first.memorized.chance"})
-      row.push_back(cell(entry, key));
+  const Json& starts = optional(run.result, "starts");
+  for (const Json& entry : starts) {
     if (has_value(entry, "first.generated"))
       labels.push_back(model_words(text(entry, "model"), text(entry, "phase")));
   }
-  if (!labels.empty()) {
-    starts.caption +=
-        " The distances are from the first start's generated points, and from held-out ones, to "
-        "the nearest training point. The memorised shares are those of the same two sets.";
-  }
-  page.add(std::move(starts));
+  const StartsColumns targets{{"excess loss", "excess.median"},
+                              {"share at the target", "share_reached"},
+                              {"steps to the target", "steps_to_target.median"}};
+  page.add(starts_table(
+      starts, kMedianCaption + (labels.empty() ? "" : std::string(" ") + kGeneratedCaption),
+      {kMedianColumns, targets, kGeneratedColumns}));
   if (!labels.empty()) add_samples(run, labels, page);
 }
 
