@@ -21,29 +21,27 @@ Figure error_from_points(const Lab& lab, Index count) {
   Problem problem = paper(0, Law::kForward);
   problem.model.basis = problem.data.basis = problem.data.basis.normalized();
   problem.loss = {.kind = LossKind::kDenoising, .t_low = kTime, .t_high = kTime};
-  Eigen::ArrayXd squares(kDraws);
+  RunningMean squares;
   for (int draw = 0; draw < kDraws; ++draw) {
     problem.data.latents = draw_latents(problem.data, count, count * kDraws + draw);
     Descent descent;
     descent.predict_rate = false;
-    squares(draw) =
-        std::pow(lab.descend(problem, descent).history.back().subspace_error.value(), 2);
+    squares.add(std::pow(lab.descend(problem, descent).history.back().subspace_error.value(), 2));
   }
   const double value = std::sqrt(squares.mean());
-  const double scatter =
-      std::sqrt((squares - squares.mean()).square().sum() / (kDraws - 1) / kDraws);
-  return {fmt::format("error from n = {} points", count), "", value, scatter / (2 * value)};
+  return {fmt::format("error from n = {} points", count), "", value,
+          squares.standard_error() / (2 * value)};
 }
 
 }  // namespace
 
 Claim wrong_means_move_the_minimum(const Lab& lab) {
-  Claim claim{"Lemma 5.3", "With wrong means, V = A is not stationary.", {}, ""};
+  Claim claim{"Lemma 5.3", "With wrong means, V = A is not stationary."};
   bool moves = true;
   for (const double mean : {0.0, 2.0, 3.9, 5.0}) {
     const Figure entry = gradient_entry(fmt::format("gradient entry, mean {}", mean),
                                         lab.exact(with_model_mean(paper(kTruth), mean)), 0);
-    moves = moves && std::abs(entry.value) > 3 * entry.error;
+    moves = moves && std::abs(entry.value) > kClearErrors * entry.error;
     claim.figures.push_back({entry.label, "not 0", entry.value, entry.error});
   }
   claim.verdict = holds_if(moves);
@@ -52,9 +50,7 @@ Claim wrong_means_move_the_minimum(const Lab& lab) {
 
 Claim error_grows_with_the_means(const Lab& lab) {
   Claim claim{"Theorem 5.4",
-              "With the model's mean at 0, |VV' - AA'| at the minimum grows with the true mean.",
-              {},
-              ""};
+              "With the model's mean at 0, |VV' - AA'| at the minimum grows with the true mean."};
   bool grows = true;
   for (const double mean : {1.0, 2.0, 4.0, 8.0}) {
     Problem problem = with_model_mean(paper(kTruth), 0);
@@ -73,9 +69,7 @@ Claim error_grows_with_the_means(const Lab& lab) {
 Claim gradient_is_small_near_zero(const Lab& lab) {
   constexpr double kBound = 1e-5;
   Claim claim{"Theorem 5.5, Example 5.6",
-              "At V = 0.1, |dL/dm| is at most 1e-5 for |m| < 0.12, where m is the mean at time t.",
-              {},
-              ""};
+              "At V = 0.1, |dL/dm| is at most 1e-5 for |m| < 0.12, where m is the mean at time t."};
   for (const Law law : {Law::kSubspace, Law::kForward}) {
     Figure largest{law == Law::kForward ? "largest, forward law" : "largest, subspace law",
                    "<= 1e-5"};
@@ -98,9 +92,7 @@ Claim gradient_is_small_near_zero(const Lab& lab) {
 Claim error_from_means_and_points(const Lab& lab) {
   Claim claim{"Section 6.1",
               "The error at the minimum is polynomial in the means' error, plus n^(-1/2) for n "
-              "target points (here denoising, |A| = 1).",
-              {},
-              ""};
+              "target points (here denoising, |A| = 1)."};
   const auto add_series = [&](const char* label, const char* published,
                               const std::vector<double>& x, const auto& measure) {
     std::vector<Figure> values;
@@ -119,16 +111,17 @@ Claim error_from_means_and_points(const Lab& lab) {
   const Figure points = add_series("power of n", "-0.5", {8, 32, 128, 512}, [&](double count) {
     return error_from_points(lab, static_cast<Index>(count));
   });
-  claim.verdict = holds_if(clearly_above(means) && std::abs(points.value + 0.5) < 3 * points.error);
+  claim.verdict =
+      holds_if(clearly_above(means) && std::abs(points.value + 0.5) < kClearErrors * points.error);
   return claim;
 }
 
 Claim joint_descent_stops_short(const Lab& lab) {
+  constexpr double kLastPublishedDigit = 1e-5;
+  constexpr double kFlatValley = 1e-4;  // the smallest eigenvalue over the largest
   Claim claim{"Appendix C.1",
               "From V = 0.07, few-shot descent reaches 0.12, and descent on V and m together stops "
-              "at a local minimum.",
-              {},
-              ""};
+              "at a local minimum."};
   const TrainResult fewshot = lab.minimize(paper(0.07));
   const double miss = fewshot.history[fewshot.history.size() / 2].subspace_error.value();
   claim.figures.push_back({"few-shot V", "0.11999", fewshot.model.basis(0), miss});
@@ -156,9 +149,9 @@ Claim joint_descent_stops_short(const Lab& lab) {
       claim.figures.end(),
       {stop, loss, figure_of("smallest eigenvalue there", there.hessian.smallest)});
 
-  claim.verdict = holds_if(std::abs(fewshot.model.basis(0) - kTruth) < 1e-5 &&
+  claim.verdict = holds_if(std::abs(fewshot.model.basis(0) - kTruth) < kLastPublishedDigit &&
                            clearly_above({"", "", kTruth, 0}, stop));
-  if (std::abs(flatness) < 1e-4)
+  if (std::abs(flatness) < kFlatValley)
     claim.verdict += ", but the stop is in a nearly flat valley, not a second minimum";
   return claim;
 }

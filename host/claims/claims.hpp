@@ -18,8 +18,8 @@ struct Figure {
 struct Claim {
   std::string name;
   std::string statement;
-  std::vector<Figure> figures;
-  std::string verdict;  // follows from the figures; starts with "holds" or "fails"
+  std::vector<Figure> figures = {};
+  std::string verdict = {};  // follows from the figures; starts with "holds" or "fails"
 };
 
 /// Of Yang, Li, Jiang, Chen and Li's paper on few-shot diffusion. Runs on the CPU.

@@ -21,8 +21,4 @@ Figure fitted_power(const std::string& label, const std::vector<double>& x,
   return power;
 }
 
-bool clearly_above(const Figure& a, const Figure& b) {
-  return a.value - b.value > 3 * (a.error + b.error);
-}
-
 }  // namespace warmstart::claims

@@ -8,6 +8,9 @@
 
 namespace warmstart::claims {
 
+/// A difference is clear once it is this many times its error.
+inline constexpr double kClearErrors = 3;
+
 inline Figure mean_figure(const std::string& label, const RunningMean& mean,
                           const std::string& published = "") {
   return {label, published, mean.mean(), mean.standard_error()};
@@ -17,13 +20,14 @@ inline Figure mean_figure(const std::string& label, const RunningMean& mean,
 Figure fitted_power(const std::string& label, const std::vector<double>& x,
                     const std::vector<Figure>& values);
 
-/// Whether the difference exceeds three times the errors.
-bool clearly_above(const Figure& a, const Figure& b = {});
+inline bool clearly_above(const Figure& a, const Figure& b = {}) {
+  return a.value - b.value > kClearErrors * (a.error + b.error);
+}
 
-/// The one rule for a bound: it holds unless a figure passes it by more than three times its error.
+/// The one rule for a bound: it holds unless a figure clearly passes it.
 /// A statement that needs mending fails as printed, and its verdict may then say what would hold.
 inline bool within(const Figure& figure, double bound) {
-  return figure.value - bound <= 3 * figure.error;
+  return figure.value - bound <= kClearErrors * figure.error;
 }
 
 inline std::string holds_if(bool sound) { return sound ? "holds" : "fails"; }

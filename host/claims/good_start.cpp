@@ -26,11 +26,12 @@ Figure cross_constant(const Problem& problem) {
 /// The least radius over directions in the plane.
 Figure least_radius(const Lab& lab, const Problem& problem, const std::string& label) {
   constexpr int kDirections = 24;
+  constexpr double kTolerance = 1e-3;
   Radius least{1, 1};
   for (int i = 0; i < kDirections; ++i) {
     const double angle = 2 * std::numbers::pi * (i + 3) / kDirections;
-    const Radius radius =
-        lab.radius(problem, Vector{{std::cos(angle), std::sin(angle)}}, {*least.high, 8, 1e-3});
+    const Radius radius = lab.radius(problem, Vector{{std::cos(angle), std::sin(angle)}},
+                                     {*least.high, 8, kTolerance});
     if (radius.high && radius.low < least.low) least = radius;
   }
   return figure_of(label, {(least.low + *least.high) / 2, least.low, least.high});
@@ -41,9 +42,7 @@ Figure least_radius(const Lab& lab, const Problem& problem, const std::string& l
 Claim squared_and_cross_terms(const Lab& lab) {
   Claim claim{"Lemmas 6.1, 6.2",
               "The squared term N is at least alpha I (Eq. 13), with alpha > 0; the cross term M "
-              "vanishes as V nears A.",
-              {},
-              ""};
+              "vanishes as V nears A."};
   bool bounded = true;
   for (const Law law : {Law::kSubspace, Law::kForward}) {
     for (const double v : {kTruth, 0.5}) {
@@ -69,12 +68,13 @@ Claim squared_and_cross_terms(const Lab& lab) {
 }
 
 Claim convex_segment(const Lab& lab) {
-  Claim claim{"Example 6.4", "The few-shot loss is convex for V from 0.1 to 0.5.", {}, ""};
+  Claim claim{"Example 6.4", "The few-shot loss is convex for V from 0.1 to 0.5."};
+  constexpr double kEdgeTolerance = 1e-5;
   bool convex = true;
   for (const Law law : {Law::kSubspace, Law::kForward}) {
     const Problem problem = paper(kTruth, law);
-    const Radius down = lab.radius(problem, -Vector::Ones(2), {kTruth, 24, 1e-5});
-    const Radius up = lab.radius(problem, Vector::Ones(2), {1 - kTruth, 88, 1e-5});
+    const Radius down = lab.radius(problem, -Vector::Ones(2), {kTruth, 24, kEdgeTolerance});
+    const Radius up = lab.radius(problem, Vector::Ones(2), {1 - kTruth, 88, kEdgeTolerance});
     const Interval edge{kTruth - down.low, kTruth - down.high.value_or(down.low),
                         kTruth - down.low};
     claim.figures.push_back(figure_of(fmt::format("convex from, {}", law_name(law)), edge, "0.1"));
@@ -89,11 +89,10 @@ Claim convex_segment(const Lab& lab) {
 
 Claim linear_convergence(const Lab& lab) {
   constexpr double kGoal = 1e-6;
+  constexpr double kRatioError = 1e-6;  // relative, of the error over its bound
   Claim claim{"Theorem 6.5",
               "Descent converges linearly: |VV' - AA'| <= ((k - 1)/(k + 1))^n (2a + delta) |v - a| "
-              "after n steps, k being the condition number.",
-              {},
-              ""};
+              "after n steps, k being the condition number."};
   bool converges = true;
   bool printed = true;
   for (const double start : {0.1, 0.5}) {
@@ -123,8 +122,8 @@ Claim linear_convergence(const Lab& lab) {
     claim.figures.push_back(
         {fmt::format("steps to |v - a| = 1e-6 from {}", start), "", static_cast<double>(step), 0});
     claim.figures.push_back(
-        {fmt::format("worst error / bound from {}", start), "<= 1", worst, 1e-6 * worst});
-    converges = converges && step < history.size() && worst <= 2 * (1 + 1e-6);
+        {fmt::format("worst error / bound from {}", start), "<= 1", worst, kRatioError * worst});
+    converges = converges && step < history.size() && worst <= 2 * (1 + kRatioError);
     printed = printed && within(claim.figures.back(), 1);
   }
   claim.verdict = holds_if(converges && printed);
@@ -134,7 +133,7 @@ Claim linear_convergence(const Lab& lab) {
 }
 
 Claim curvature_fades_with_time(const Lab& lab) {
-  Claim claim{"Remark 6.6", "The curvature at the minimum vanishes as t grows.", {}, ""};
+  Claim claim{"Remark 6.6", "The curvature at the minimum vanishes as t grows."};
   bool falls = true;
   std::vector<double> decays;
   for (const double t : {1.0, 2.0, 3.0, 4.0, 6.0}) {
@@ -155,9 +154,7 @@ Claim curvature_fades_with_time(const Lab& lab) {
 
 Claim convex_radius_for_many_modes(const Lab& lab) {
   Claim claim{"Theorem G.3",
-              "With K modes, the loss is convex within lambda_sq / C_cross of A (Eqs. 26, 27).",
-              {},
-              ""};
+              "With K modes, the loss is convex within lambda_sq / C_cross of A (Eqs. 26, 27)."};
   Problem three = paper(0, Law::kForward);
   three.data.means = Matrix{{3}, {0}, {-2}};
   three.data.basis.normalize();

@@ -51,7 +51,7 @@ TrainResult Lab::descend(const Problem& problem, const Descent& descent) const {
 
 TrainResult Lab::minimize(const Problem& problem) const {
   Descent descent;
-  descent.tolerance = 1e-300;
+  descent.tolerance = 1e-300;  // 0 would switch off the test against rounding too
   descent.predict_rate = false;
   return descend(problem, descent);
 }
@@ -77,8 +77,11 @@ Figure figure_of(const std::string& label, const Interval& interval, const std::
 
 Figure expectation(const std::string& label, const Problem& problem,
                    const std::function<double(const Eigen::Vector2d&)>& f) {
-  const double fine = riemann_sum(problem, 0.03, f);
-  return {label, "", fine, std::abs(fine - riemann_sum(problem, 0.06, f)) + 1e-12 * std::abs(fine)};
+  constexpr double kStep = 0.03;  // in standard deviations
+  constexpr double kRounding = 1e-12;
+  const double fine = riemann_sum(problem, kStep, f);
+  return {label, "", fine,
+          std::abs(fine - riemann_sum(problem, 2 * kStep, f)) + kRounding * std::abs(fine)};
 }
 
 Figure mean_least_eigenvalue(const std::string& label, const Problem& problem) {

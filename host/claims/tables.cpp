@@ -66,9 +66,7 @@ Claim table(const Lab& lab, const char* name, Index dim, Index latent, const Pub
   Claim claim{name,
               fmt::format("At D = {}, d = {}, pretraining has a negative eigenvalue and few-shot "
                           "training has none{}.",
-                          dim, latent, published[0][2][0] == '-' ? ", except at v = 0.07" : ""),
-              {},
-              ""};
+                          dim, latent, published[0][2][0] == '-' ? ", except at v = 0.07" : "")};
   const int constant = add_reading(lab, dim, latent, Reading::kConstant, published, claim);
   if (latent == 1) {
     claim.verdict = fmt::format("{}: {} of the 8 signs match, and the digits cannot be compared",

@@ -14,7 +14,8 @@ namespace {
 std::atomic<OnSignal> signal_action = OnSignal::kExit;
 std::atomic<std::int64_t> first_signal = 0;  // in milliseconds
 
-/// `timeout`, a launcher and a scheduler may each pass on the same request.
+/// Whether this is a second Ctrl-C. `timeout`, a launcher and a scheduler may each pass on the
+/// first.
 bool insists(int signal) {
   const std::int64_t now = std::chrono::duration_cast<std::chrono::milliseconds>(
                                std::chrono::steady_clock::now().time_since_epoch())

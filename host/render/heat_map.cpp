@@ -32,26 +32,13 @@ std::string blend(const Ramp& ramp, double place) {
   return text;
 }
 
-class Colours {
- public:
-  explicit Colours(const HeatMap& map) : parting_(!map.regions.empty()), scale_(map.scale()) {}
-
-  [[nodiscard]] std::string at(double place) const {
-    if (!parting_) return blend(kRising, place);
-    const double zero = scale_.place(0);
-    return blend(kParting,
-                 std::clamp(0.5 + 0.5 * (place - zero) / std::max(zero, 1 - zero), 0.0, 1.0));
-  }
-
-  [[nodiscard]] std::string of(double value) const {
-    return scale_.shows(value) ? at(scale_.place(value)) : "#bbbbbb";
-  }
-  [[nodiscard]] const Scale& scale() const { return scale_; }
-
- private:
-  bool parting_;
-  Scale scale_;
-};
+/// At a place on the map's scale. A map with regions has white at zero.
+std::string colour_at(const HeatMap& map, const Scale& scale, double place) {
+  if (map.regions.empty()) return blend(kRising, place);
+  const double zero = scale.place(0);
+  return blend(kParting,
+               std::clamp(0.5 + 0.5 * (place - zero) / std::max(zero, 1 - zero), 0.0, 1.0));
+}
 
 std::string solid(const std::string& colour) {
   return fmt::format(R"(fill="{}" shape-rendering="crispEdges")", colour);
@@ -84,7 +71,7 @@ HeatMap thinned(const HeatMap& map) {
   return thin;
 }
 
-void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Colours& colours) {
+void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Scale& scale) {
   const auto across = std::ssize(map.columns);
   const auto up = std::ssize(map.rows);
   const double width = (box.right - box.left) / static_cast<double>(across);
@@ -98,8 +85,10 @@ void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Colour
     for (std::ptrdiff_t j = 0; j < across; ++j) {
       const double x = box.left + width * static_cast<double>(j);
       const double y = box.bottom - height * static_cast<double>(i + 1);
-      canvas.rectangle({x, y, x + width, y + height},
-                       solid(colours.of(map.values[i * across + j])));
+      const double value = map.values[i * across + j];
+      canvas.rectangle(
+          {x, y, x + width, y + height},
+          solid(scale.shows(value) ? colour_at(map, scale, scale.place(value)) : "#bbbbbb"));
       if (is(Region::kUnsure, i, j)) canvas.add(dot(x + width / 2, y + height / 2));
       if (!is(Region::kInside, i, j)) continue;
       for (const int side : {0, 1}) {
@@ -113,13 +102,13 @@ void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Colour
   if (!border.empty()) canvas.add(outline(border));
 }
 
-void draw_colour_bar(Canvas& canvas, const Box& bar, const Colours& colours,
+void draw_colour_bar(Canvas& canvas, const Box& bar, const HeatMap& map, const Scale& scale,
                      const std::vector<Tick>& ticks) {
   constexpr int kSlices = 60;
   for (int i = 0; i < kSlices; ++i) {
     // Slices overlap, or rounding would leave gaps between them.
     canvas.rectangle({bar.left, bar.top, bar.right, bar.y(1.0 * i / kSlices)},
-                     solid(colours.at((i + 0.5) / kSlices)));
+                     solid(colour_at(map, scale, (i + 0.5) / kSlices)));
   }
   canvas.rectangle(bar, R"(fill="none" stroke="#222")");
   for (const Tick& tick : ticks) {
@@ -141,9 +130,9 @@ std::string base64(const std::string& bytes) {
 std::string HeatMap::svg() const {
   constexpr double kHeight = 260;
   const HeatMap map = thinned(*this);
-  const Colours colours(map);
+  const Scale colours = map.scale();
   const std::vector<Tick> y_ticks = named_ticks(map.rows, kHeight, false);
-  const std::vector<Tick> bar_ticks = placed_ticks(colours.scale(), 8);
+  const std::vector<Tick> bar_ticks = placed_ticks(colours, 8);
   Box box{30 + widest(y_ticks), 0, Canvas::kWidth - 52 - widest(bar_ticks), 0};
 
   std::vector<LegendEntry> entries;
@@ -163,7 +152,7 @@ std::string HeatMap::svg() const {
   box.bottom = box.top + kHeight;
   draw_cells(canvas, box, map, colours);
   canvas.axes(box, x_label, named_ticks(map.columns, box.right - box.left, true), y_label, y_ticks);
-  draw_colour_bar(canvas, {box.right + 12, box.top, box.right + 24, box.bottom}, colours,
+  draw_colour_bar(canvas, {box.right + 12, box.top, box.right + 24, box.bottom}, map, colours,
                   bar_ticks);
   canvas.upright_text(Canvas::kWidth - 11, box.y(0.5), value_label);
   return canvas.finish(box.bottom + 46,

@@ -77,8 +77,8 @@ class Painter {
     return !series.low.empty() && std::isfinite(series.low[i] + series.high[i]);
   }
 
-  /// The runs of points that can be drawn. Of those in one half pixel, the first, last and extremes
-  /// stay.
+  /// The unbroken runs of points that can be drawn. Where several fall within half a pixel, only
+  /// the first, the last, the lowest and the highest are kept.
   [[nodiscard]] std::vector<std::vector<std::size_t>> stretches(const Series& series) const {
     std::vector<std::vector<std::size_t>> found(1);
     const auto shown = [&](std::size_t i) {
@@ -192,10 +192,8 @@ bool Plot::has_bands() const {
 }
 
 bool Plot::draws(Mark mark) const {
-  return std::ranges::any_of(series, [&](const Series& one) {
-    return one.mark == mark &&
-           std::ranges::any_of(one.y, [](double y) { return std::isfinite(y); });
-  });
+  return std::ranges::any_of(
+      series, [&](const Series& one) { return one.mark == mark && has_points(one); });
 }
 
 bool Plot::empty() const { return std::ranges::none_of(series, has_points); }

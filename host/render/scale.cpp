@@ -9,7 +9,11 @@ namespace warmstart::render {
 namespace {
 
 /// Far enough inside the range of double for differences and margins.
-bool usable(double value) { return std::abs(value) < 1e300; }
+constexpr double kHuge = 1e300;
+constexpr double kTiny = 1e-300;
+constexpr double kFinestShare = 1e-12;  // of the largest value, that an axis tells apart
+
+bool usable(double value) { return std::abs(value) < kHuge; }
 
 std::string signed_label(const std::string& text) {
   return text.starts_with('-') ? "−" + text.substr(1) : text;
@@ -34,7 +38,7 @@ Scale::Scale(std::vector<double> values, const std::vector<double>& ends, Spacin
   whole_ = std::ranges::all_of(values, [](double value) { return value == std::round(value); });
   std::vector<double> sizes;
   for (const double value : values) {
-    if (std::abs(value) > 1e-300) sizes.push_back(std::abs(value));
+    if (std::abs(value) > kTiny) sizes.push_back(std::abs(value));
   }
   std::ranges::sort(sizes);
   if (sizes.empty() || (spacing == Spacing::kLog && std::ranges::max(values) <= 0)) {
@@ -42,7 +46,8 @@ Scale::Scale(std::vector<double> values, const std::vector<double>& ends, Spacin
   } else {
     // A curve that crosses zero has a few tiny values, which must not decide the scale.
     const double small = sizes[sizes.size() / 8];
-    linear_below_ = std::pow(10.0, std::ceil(std::log10(std::max(small, 1e-12 * sizes.back()))));
+    linear_below_ =
+        std::pow(10.0, std::ceil(std::log10(std::max(small, kFinestShare * sizes.back()))));
     if (spacing == Spacing::kAuto) {
       const bool positive = std::ranges::min(values) > 0;
       const bool wide = sizes.back() >= (positive ? 40 * sizes[sizes.size() / 16] : 200 * small);
@@ -57,18 +62,18 @@ Scale::Scale(std::vector<double> values, const std::vector<double>& ends, Spacin
   high_ = forward(std::ranges::max(values));
   double margin = 0.04 * (high_ - low_);
   const bool linear = spacing_ == Spacing::kLinear;
-  if (margin <= 1e-12 * std::abs(high_) + (linear ? 1e-300 : 1e-12))
-    margin = linear && std::abs(high_) > 1e-290 ? 0.1 * std::abs(high_) : 1;
-  low_ = std::max(low_ - margin, forward(-1e305));
-  high_ = std::min(high_ + margin, forward(1e305));
+  if (margin <= kFinestShare * std::abs(high_) + (linear ? kTiny : kFinestShare))
+    margin = linear && std::abs(high_) > 1e10 * kTiny ? 0.1 * std::abs(high_) : 1;
+  low_ = std::max(low_ - margin, forward(-1e5 * kHuge));
+  high_ = std::min(high_ + margin, forward(1e5 * kHuge));
 }
 
 bool Scale::shows(double value) const {
-  return usable(value) && (spacing_ != Spacing::kLog || value > 1e-300);
+  return usable(value) && (spacing_ != Spacing::kLog || value > kTiny);
 }
 
 double Scale::forward(double value) const {
-  if (spacing_ == Spacing::kLog) return std::log10(std::max(value, 1e-300));
+  if (spacing_ == Spacing::kLog) return std::log10(std::max(value, kTiny));
   if (spacing_ == Spacing::kLinear) return value;
   const double size = std::abs(value) / linear_below_;
   return std::copysign(size <= 1 ? size : 1 + std::log10(size), value);

@@ -8,6 +8,7 @@ namespace warmstart {
 namespace {
 
 constexpr std::int64_t kMostSweepPoints = 1'000'000;
+constexpr double kRoundsToZero = 1e-14;  // as a share of the range
 
 enum class Scale { kLinear, kLog };
 Names names_of(Scale /*tag*/) { return {"linear", "log"}; }
@@ -30,7 +31,7 @@ toml::array range_values(Section range, bool whole_numbers) {
     const double share =
         static_cast<double>(i) / static_cast<double>(std::max<std::int64_t>(count - 1, 1));
     double value = log ? from * std::pow(to / from, share) : from * (1 - share) + to * share;
-    if (!log && std::abs(value) < 1e-14 * std::abs(to - from)) value = 0;
+    if (!log && std::abs(value) < kRoundsToZero * std::abs(to - from)) value = 0;
     // So that the step after 0.2 is 0.3, which a user can type to repeat the point.
     if (i > 0 && i + 1 < count) value = std::strtod(fmt::format("{:.13g}", value).c_str(), nullptr);
     if (i > 0 && i + 1 == count) value = to;

@@ -59,7 +59,7 @@ class CheckpointWriter {
   Stopwatch since_;
 };
 
-/// That of the folder's checkpoint, or else the last line of its settings.
+/// The stamp of the settings in the folder: its checkpoint's, or else the last line of config.toml.
 std::string saved_stamp(const fs::path& folder) {
   if (fs::exists(folder / kCheckpointFile))
     return stamp_of(checkpoint_settings(folder / kCheckpointFile));
@@ -68,8 +68,8 @@ std::string saved_stamp(const fs::path& folder) {
   return settings.substr(settings.rfind('\n', settings.size() - 2) + 1);
 }
 
-/// Release 0.1.0 took any text that names a file for a path. A run that it saved keeps that
-/// reading.
+/// The fingerprint to compare with the folder's. Earlier releases put a file's checksum in place of
+/// any text that names a file, even a keyword, and their runs must still match.
 Entries settings_to_match(const Command& command, const Config& config,
                           const OutputOptions& output) {
   Entries settings = fingerprint(command.name, config, &command.keys);

@@ -19,8 +19,8 @@ BackendChoice backend_choice(const std::string& name);
 /// An embedded experiment file. Throws std::invalid_argument if there is none of that name.
 std::string_view example_text(const std::string& name);
 
-/// If `run.progress` throws, a checkpoint is written first; it
-/// must throw Fatal to end a sweep. The caller saves the run.
+/// If `run.progress` throws, a checkpoint is written first. It must throw Fatal to end a sweep. The
+/// caller saves the run.
 FinishedRun run_job(const Command& command, Config config, const OutputOptions& output,
                     RunOptions run, Team* team = nullptr);
 

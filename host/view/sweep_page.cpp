@@ -54,14 +54,16 @@ std::vector<std::string> SweptKey::labels() const {
 
 /// Values that are spaced by factors get a log scale.
 render::Axis SweptKey::axis() const {
+  constexpr double kLeastRatio = 8;
+  constexpr double kLowMedian = 0.38;  // equal steps give 0.5
   if (!numeric) return {words, Spacing::kLinear, labels()};
   const double first = number(values.front());
   const double last = number(values.back());
   const double middle =
-      (number(values[(values.size() - 1) / 2]) + number(values[values.size() / 2])) / 2;
-  return {words, first > 0 && last >= 8 * first && middle < 0.38 * (first + last)
-                     ? Spacing::kLog
-                     : Spacing::kLinear};
+      median(Vector::NullaryExpr(std::ssize(values), [&](Index i) { return number(values[i]); }));
+  const bool by_factors =
+      first > 0 && last >= kLeastRatio * first && middle < kLowMedian * (first + last);
+  return {words, by_factors ? Spacing::kLog : Spacing::kLinear};
 }
 
 SweepPage::SweepPage(const Json& points, const Keys& known, const Fields& fields, Page& page,
@@ -222,13 +224,12 @@ double SweepPage::value(std::size_t i, const std::string& name) const {
 }
 
 std::string SweepPage::settings(std::size_t i, std::size_t first, std::string SweptKey::*as) const {
-  std::string words;
+  std::vector<std::string> words;
   for (std::size_t k = first; k < keys.size(); ++k) {
-    if (keys[k].values.size() == 1 && k > 0) continue;
-    words += fmt::format("{}{} = {}", words.empty() ? "" : ", ", keys[k].*as,
-                         keys[k].label(keys[k].of[i]));
+    if (k == 0 || keys[k].values.size() > 1)
+      words.push_back(keys[k].*as + " = " + keys[k].label(keys[k].of[i]));
   }
-  return words;
+  return fmt::format("{}", fmt::join(words, ", "));
 }
 
 std::string SweepPage::lowest(const Field* field) const {
@@ -312,30 +313,20 @@ void SweepPage::add_map(const Field& field) {
             caption_of(field) + subject + (fixed.empty() ? "" : ", at " + fixed) + ".", map);
 }
 
-void SweepPage::add_table() {
-  page_.add(
-      table({"points" + suffix,
-             table_caption + subject + ". ± is one standard error, and brackets " + spread + ".",
-             {}},
-            fields, &SweptKey::name));
-}
+void SweepPage::add_table() { add_table("points", table_caption, true, fields, &SweptKey::name); }
 
 void SweepPage::add_brief_table() {
   Fields chosen = fields;
   std::erase_if(chosen, [&](const Field& field) {
     return !brief.empty() && std::ranges::count(brief, field.name) == 0;
   });
-  page_.add(
-      table({"main" + suffix,
-             "The main results" + subject +
-                 (centre.empty() ? ". ± is one standard error, and brackets " : ". Brackets ") +
-                 spread + ".",
-             {}},
-            chosen, &SweptKey::words));
+  add_table("main", "The main results", centre.empty(), chosen, &SweptKey::words);
 }
 
-Table SweepPage::table(Table heading, const Fields& shown, std::string SweptKey::*as) const {
-  Table table = std::move(heading);
+void SweepPage::add_table(const char* name, const std::string& caption, bool errors,
+                          const Fields& shown, std::string SweptKey::*as) {
+  const char* notation = errors ? ". ± is one standard error, and brackets " : ". Brackets ";
+  Table table{name + suffix, caption + subject + notation + spread + ".", {}};
   for (const SweptKey& key : keys) table.columns.push_back(key.*as);
   for (const Field& field : shown) table.columns.emplace_back(field.sweep.label);
   table.columns.emplace_back("error");
@@ -351,7 +342,7 @@ Table SweepPage::table(Table heading, const Fields& shown, std::string SweptKey:
       row.emplace_back(text(optional(points_[i], "error")));
     }
   }
-  return table;
+  page_.add(std::move(table));
 }
 
 }  // namespace warmstart::view

@@ -82,7 +82,8 @@ class SweepPage {
   void add_map(const Field& field);
   void add_table();
   void add_brief_table();
-  [[nodiscard]] Table table(Table heading, const Fields& shown, std::string SweptKey::*as) const;
+  void add_table(const char* name, const std::string& caption, bool errors, const Fields& shown,
+                 std::string SweptKey::*as);
 
   const Json& points_;
   const Keys& known_;

@@ -10,7 +10,6 @@
 #include "host/models/families.hpp"
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/generate.hpp"
-#include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/operator.hpp"
 #include "host/run/json.hpp"
 #include "host/run/names.hpp"
@@ -27,6 +26,10 @@ constexpr std::uint64_t kSamples = 1 << 18;
 /// Sampling error stays far below this, and a wrong term or a broken product far above.
 constexpr double kSamplingLimit = 0.03;
 
+/// Where both sides have the same samples, only rounding parts them.
+constexpr double kMixedLimit = 2e-5;
+constexpr double kDoubleLimit = 1e-13;
+
 double spectral_norm(const Matrix& m) { return eigenvalues(m).cwiseAbs().maxCoeff(); }
 
 double distance(const Matrix& found, const Matrix& wanted) {
@@ -34,16 +37,14 @@ double distance(const Matrix& found, const Matrix& wanted) {
 }
 
 /// At V = A and t = ln(2) / 2, pencil and paper give the eigenvalues 0, 3 and 8.
-double one_gaussian_error(kernels::Backend& backend, const EstimateOptions& options,
-                          const RunOptions& run) {
+double one_gaussian_error(const std::function<Matrix(const Problem&)>& hessian_of) {
   Problem problem;
   problem.data.basis = problem.model.basis = Matrix::Identity(8, 5);
   problem.data.means = problem.model.means = Matrix::Zero(1, 5);
   problem.loss.t_low = problem.loss.t_high = std::log(2.0) / 2;
-  const HessianResult result = hessian_on(backend, problem, options, run);
   Vector wanted(40);
   wanted << Vector::Zero(10), Vector::Constant(15, 3), Vector::Constant(15, 8);
-  return (eigenvalues(result.dense(result.hessian)) - wanted).cwiseAbs().maxCoeff() / 8;
+  return (eigenvalues(hessian_of(problem)) - wanted).cwiseAbs().maxCoeff() / 8;
 }
 
 Problem two_modes(Index dim, Index latent, Free free) {
@@ -161,14 +162,11 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
       checks.push_back(
           {backend.name(), fmt::format("{}, {}", name, name_of(precision)), error, limit});
     };
-    add("one Gaussian against its formula",
-        one_gaussian_error(backend,
-                           plain({.method = Method::kDirect,
-                                  .precision = precision,
-                                  .samples = kSamples,
-                                  .closed_form = false}),
-                           run),
-        kSamplingLimit);
+    const auto direct = [&](const Problem& problem) {
+      return dense(backend, problem, Method::kDirect, precision);
+    };
+    const double rounding = precision == Precision::kMixed ? kMixedLimit : kDoubleLimit;
+    add("one Gaussian against its formula", one_gaussian_error(direct), kSamplingLimit);
     const Problem all = two_modes(7, 3, Free::kAll);
     add("two free modes against quadrature",
         distance(dense(backend, all, Method::kReduced, precision),
@@ -185,18 +183,17 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
     add("a product against the whole Hessian",
         product_error(backend, all, dense(backend, all, Method::kDirect, Precision::kDouble),
                       precision),
-        precision == Precision::kMixed ? 2e-5 : 1e-13);
+        rounding);
     add("a ReLU step against its formula", relu_error(backend, precision),
-        precision == Precision::kMixed ? 1e-5 : 1e-13);
+        precision == Precision::kMixed ? kMixedLimit / 2 : kDoubleLimit);
     if (cpu == nullptr) continue;
     double worst = 0;
     for (const Problem& problem : one_of_each_path()) {
-      worst = std::max(worst, distance(dense(backend, problem, Method::kDirect, precision),
+      worst = std::max(worst, distance(direct(problem),
                                        dense(*cpu, problem, Method::kDirect, Precision::kDouble)));
     }
-    add("same samples as the CPU", worst, precision == Precision::kMixed ? 2e-5 : 1e-13);
-    add("gradients as on the CPU", gradient_error(backend, *cpu, precision),
-        precision == Precision::kMixed ? 2e-5 : 1e-13);
+    add("same samples as the CPU", worst, rounding);
+    add("gradients as on the CPU", gradient_error(backend, *cpu, precision), rounding);
   }
 }
 

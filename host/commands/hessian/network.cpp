@@ -16,7 +16,7 @@ namespace {
 constexpr std::uint64_t kNetworkBatches = 64;
 constexpr std::uint64_t kNetworkBatchesUnderRules = 4096;
 
-/// A product costs much, and with many parameters a probe shows more.
+/// Products are costly, and with many parameters few probes give a good trace and density.
 constexpr SpectrumOptions kNetworkSpectrum{.count = 1, .probes = 2, .list_ends = true};
 
 EstimateOptions read_network_estimate(Config& config) {
@@ -28,6 +28,7 @@ EstimateOptions read_network_estimate(Config& config) {
   Section table = root.child("estimate");
   estimate.samples =
       table.whole("samples", estimate.stop.any() ? kNetworkBatchesUnderRules : kNetworkBatches);
+  // These settings are what a resumed run must match, so a default would shut out older runs.
   const Method method = table.has("method") ? table.choice("method", Method::kAuto) : Method::kAuto;
   if (method != Method::kAuto && method != Method::kMatrixFree)
     throw table.wrong("method", R"("matrix-free" for a network)");
@@ -37,8 +38,8 @@ EstimateOptions read_network_estimate(Config& config) {
   return estimate;
 }
 
-/// The loss, the data and the frozen weights show only through what they give. A penalty on moving
-/// from these weights shows in a product alone.
+/// Two numbers that identify the loss function, whose code, data and frozen weights we cannot see.
+/// The Hessian product reveals a penalty that is 0 at these weights.
 Eigen::Array2d loss_and_product(Network& network, const EstimateOptions& estimate) {
   const std::uint64_t count = std::clamp<std::uint64_t>(estimate.samples, 1, kNetworkBatches);
   network.aim(random_signs(network.point.size(), 0, 0).normalized());
@@ -58,7 +59,8 @@ std::string saved_mark(const std::filesystem::path& folder) try {
   return "";  // the job refuses a damaged folder
 }
 
-/// Another order of a GPU's sums can change the last digit, or more near a minimum.
+/// Those numbers as text, or `saved` if they differ from it only by rounding. A GPU may sum in
+/// another order each time, so repeats measure how much they vary.
 std::string mark_of_loss(Network& network, const EstimateOptions& estimate,
                          const std::string& saved) {
   const Eigen::Array2d now = loss_and_product(network, estimate);
@@ -67,12 +69,16 @@ std::string mark_of_loss(Network& network, const EstimateOptions& estimate,
   std::string word;
   std::istringstream words(saved);
   if (mark == saved || !(words >> word >> before(0) >> word >> word >> before(1))) return mark;
+  constexpr double kJitterMargin = 8;
+  constexpr double kEpsilons = 16;        // of float32 at most
+  constexpr double kMostRounding = 0.01;  // relative
   Eigen::Array2d jitter = Eigen::Array2d::Zero();
   for (int replay = 0; replay < 3; ++replay)
     jitter = jitter.max((loss_and_product(network, estimate) - now).abs());
   const Eigen::Array2d half_digit = 5e-5 * Eigen::pow(10.0, before.abs().log10().floor());
   const Eigen::Array2d rounding =
-      (8 * jitter + 16 * std::min(network.epsilon, 0x1p-23) * now.abs()).min(0.01 * now.abs());
+      (kJitterMargin * jitter + kEpsilons * std::min(network.epsilon, 0x1p-23) * now.abs())
+          .min(kMostRounding * now.abs());
   return ((now - before).abs() <= half_digit + rounding).all() ? saved : mark;
 }
 

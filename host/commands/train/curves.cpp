@@ -7,7 +7,8 @@
 namespace warmstart::view {
 namespace {
 
-/// Through the last step that stands above the sampling noise, since the rate holds late in a run.
+/// The rate holds late in a run, so the line passes through the last step that is clear of the
+/// noise.
 Series predicted_rate(const Series& gradient, double noise, double rate) {
   Series guide{fmt::format("predicted rate, {:.4g} a step", rate), Mark::kDashed, Series::kGuide};
   if (std::isnan(rate)) return guide;

@@ -6,8 +6,8 @@
 namespace warmstart::view {
 namespace {
 
-/// Losses rank the points only if all of them are one loss of one distribution, on data that was
-/// not trained on or on the whole of it.
+/// The field that picks the best point. A loss serves only if every point has it, for the same
+/// distribution and times. A training loss does not stand in for a held-out one that some lack.
 const Field* ranking_field(const SweepPage& sweep, const Json& points) {
   const bool other_losses = std::ranges::any_of(sweep.keys, [](const SweptKey& key) {
     const std::string& name = key.name;
@@ -30,7 +30,7 @@ const Field* ranking_field(const SweepPage& sweep, const Json& points) {
   return nullptr;
 }
 
-/// The first point's that has starts.
+/// Those of the first point that has any.
 const Json& starts_of(const Json& points) {
   const auto found =
       std::ranges::find_if(points, [](const Json& point) { return has_value(point, "starts"); });
@@ -80,53 +80,6 @@ void lead_with_target(const Json& points, const std::string& phase, Fields& fiel
   }
 }
 
-}  // namespace
-
-bool excess_is_news(const Json& phase) {
-  const Json& excess = optional(phase, "excess");
-  return has_value(phase, "target_error") ||
-         (excess != required(phase, "loss") && excess != required(phase, "held_out"));
-}
-
-Json centre_of(const Json& spread) {
-  if (spread.is_null()) return nullptr;
-  const bool mean = has_value(spread, "mean");
-  return {{"value", required(spread, mean ? "mean" : "median")},
-          {"low", required(spread, mean ? "low" : "min")},
-          {"high", required(spread, mean ? "high" : "max")}};
-}
-
-Json without_lucky_steps(Json entry) {
-  if (number(entry, "share_converged") < 1) entry["steps"] = nullptr;
-  return entry;
-}
-
-Json over_starts(Json result, const std::string& model) {
-  for (const Json& saved : result.value("starts", Json::array())) {
-    if (required(saved, "model") != model) continue;
-    const Json entry = without_lucky_steps(saved);
-    Json& phase = result[text(entry, "phase")] = required(entry, "first");
-    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
-                             "steps_to_target", "generalization_step", "memorization_step"})
-      phase[name] = centre_of(optional(entry, name));
-    if (has_value(entry, "smallest_at_start") && required(entry, "count") > 1)
-      phase["smallest_at_start"] = centre_of(required(entry, "smallest_at_start"));
-    phase["share_reached"] = optional(entry, "share_reached");
-    if (required(phase, "tolerance") != 0)
-      phase["share_converged"] = required(entry, "share_converged");
-  }
-  // A limit that was hit is no count of the steps that the descent needs.
-  if (!has_value(result, "starts") && optional(result, "fewshot.converged") == false &&
-      required(result, "fewshot.tolerance") != 0)
-    result["fewshot"]["steps"] = nullptr;
-  for (const char* phase : {"pretrain", "fewshot"}) {
-    if (has_value(result, phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
-  }
-  return result;
-}
-
-namespace {
-
 /// The pretrained models that each start compares.
 std::vector<std::string> models_of(const Json& points) {
   std::vector<std::string> models{"good"};
@@ -173,6 +126,49 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
 
 }  // namespace
 
+bool excess_is_news(const Json& phase) {
+  const Json& excess = optional(phase, "excess");
+  return has_value(phase, "target_error") ||
+         (excess != required(phase, "loss") && excess != required(phase, "held_out"));
+}
+
+Json centre_of(const Json& spread) {
+  if (spread.is_null()) return nullptr;
+  const bool mean = has_value(spread, "mean");
+  return {{"value", required(spread, mean ? "mean" : "median")},
+          {"low", required(spread, mean ? "low" : "min")},
+          {"high", required(spread, mean ? "high" : "max")}};
+}
+
+Json without_lucky_steps(Json entry) {
+  if (number(entry, "share_converged") < 1) entry["steps"] = nullptr;
+  return entry;
+}
+
+Json over_starts(Json result, const std::string& model) {
+  for (const Json& saved : result.value("starts", Json::array())) {
+    if (required(saved, "model") != model) continue;
+    const Json entry = without_lucky_steps(saved);
+    Json& phase = result[text(entry, "phase")] = required(entry, "first");
+    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
+                             "steps_to_target", "generalization_step", "memorization_step"})
+      phase[name] = centre_of(optional(entry, name));
+    if (has_value(entry, "smallest_at_start") && required(entry, "count") > 1)
+      phase["smallest_at_start"] = centre_of(required(entry, "smallest_at_start"));
+    phase["share_reached"] = optional(entry, "share_reached");
+    if (required(phase, "tolerance") != 0)
+      phase["share_converged"] = required(entry, "share_converged");
+  }
+  // A limit that was hit is no count of the steps that the descent needs.
+  if (!has_value(result, "starts") && optional(result, "fewshot.converged") == false &&
+      required(result, "fewshot.tolerance") != 0)
+    result["fewshot"]["steps"] = nullptr;
+  for (const char* phase : {"pretrain", "fewshot"}) {
+    if (has_value(result, phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
+  }
+  return result;
+}
+
 void train_sweep(const Json& points, const Keys& keys, Page& page) {
   const std::vector<std::string> models = models_of(points);
   const auto with_models = [&](std::span<const std::string> shown) {
@@ -205,9 +201,8 @@ std::string starts_note(const Json& points) {
   const Json& starts = starts_of(points);
   if (starts.empty()) return "";
   return fmt::format(
-      "\nThe figures are {} over the starts{}. Steps are given only if all converge, and steps "
-      "to\na "
-      "target only if all reach it.\n",
+      "\nThe figures are {} over the starts{}. Steps are given only if all converge,\n"
+      "and steps to a target only if all reach it.\n",
       has_means(starts) ? "means" : "medians",
       models_of(points).size() > 1 ? ", after good pretraining" : "");
 }
