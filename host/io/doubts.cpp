@@ -33,8 +33,9 @@ bool is_whole(const TextTable& table, std::size_t j) {
       table, [&](std::size_t i) { return table.value(i, j) == std::floor(table.value(i, j)); });
 }
 
-/// 0, 1, ...; a long run from 1; years; whole numbers that rise above fractions; numbers in quotes
-/// or beside a name, above numbers that are not.
+/// A first row of whole numbers may be names if it is one of these:
+///   0, 1, 2 from pandas      years, or a long count     wavelengths: rising, above fractions
+///   in quotes, above numbers that are not               beside a name, above an index
 Found numbers_as_names(const TextTable& table) {
   const std::size_t rows = table.rows.size();
   if (table.layout.header || table.header || rows < 2) return {};
@@ -47,6 +48,7 @@ Found numbers_as_names(const TextTable& table) {
   if (!std::all_of(start, end, is_digits) || std::ranges::max(table.taken) >= first + count)
     return {};
   bool counts = true;
+  constexpr double kEarliestYear = 1000;
   bool rises = count > 1 && rows > 3;
   for (std::size_t j = first; j < first + count; ++j) {
     const double step = j == first ? 1 : table.value(0, j) - table.value(0, j - 1);
@@ -57,7 +59,7 @@ Found numbers_as_names(const TextTable& table) {
   const auto quoted = [&](std::size_t i) {
     return std::ranges::count(table.rows[i].text, '"') == 2 * std::ssize(cells);
   };
-  if ((counts && (from == 0 || count > kFew || (count > 1 && from > 1000))) || rises ||
+  if ((counts && (from == 0 || count > kFew || (count > 1 && from > kEarliestYear))) || rises ||
       (quoted(0) && !quoted(1)) || (first > 0 && table.columns[first - 1].numbers + 1 == rows))
     return Place{table.rows[0], first};
   return {};
@@ -105,6 +107,7 @@ bool numbers_rows(const TextTable& table) {
          every_row(table, [&](std::size_t i) { return seen.insert(table.value(i, j)).second; });
 }
 
+/// Whether the user has left the choice of columns to us.
 bool picks_columns_itself(const TextTable& table) {
   return table.layout.columns.empty() && table.layout.index != false && table.taken.size() > 1;
 }
@@ -144,8 +147,9 @@ Found row_like_comment(const TextTable& table) {
   return {};
 }
 
-/// To the digits that a spreadsheet shows, and beyond the other rows in some column.
+/// It must also be larger than the other rows in some column, or a row of zeros would pass.
 bool last_row_is_sum(const TextTable& table) {
+  constexpr double kShownDigits = 1e-3;  // a spreadsheet may save what it shows
   const std::size_t last = table.rows.size() - 1;
   bool beyond = false;
   for (const std::size_t j : table.taken) {
@@ -156,7 +160,7 @@ bool last_row_is_sum(const TextTable& table) {
       most = std::max(most, std::abs(table.value(i, j)));
     }
     const double total = table.value(last, j);
-    if (std::abs(total - sum) > 1e-3 * std::max(std::abs(total), most)) return false;
+    if (std::abs(total - sum) > kShownDigits * std::max(std::abs(total), most)) return false;
     beyond = beyond || std::abs(total) > most;
   }
   return beyond;

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <tuple>
 
 #include "host/bad_input.hpp"
@@ -290,12 +289,6 @@ TextTable::TextTable(std::string_view text, std::string file, TextLayout layout)
   find_header(*this);
   read_cells(*this, text.size());
   take_columns(*this);
-}
-
-double TextTable::value(std::size_t i, std::size_t j) const {
-  double found = 0;
-  std::memcpy(&found, &values.bytes[(i * columns.size() + j) * sizeof(found)], sizeof(found));
-  return found;
 }
 
 std::invalid_argument TextTable::doubt(const Line& line, std::size_t j, std::string_view what,

@@ -30,7 +30,7 @@ struct TextTable {
   [[nodiscard]] Cells cells(const Line& line) const { return split(line.text, separator); }
 
   /// NaN for a cell that holds no number.
-  [[nodiscard]] double value(std::size_t i, std::size_t j) const;
+  [[nodiscard]] double value(std::size_t i, std::size_t j) const { return values.at(i, j); }
 
   /// The refusal of a column of a line, with the keys that would settle it.
   [[nodiscard]] std::invalid_argument doubt(const Line& line, std::size_t j, std::string_view what,
