@@ -51,7 +51,7 @@ TrainResult Lab::descend(const Problem& problem, const Descent& descent) const {
 
 TrainResult Lab::minimize(const Problem& problem) const {
   Descent descent;
-  descent.tolerance = 1e-300;  // 0 would switch off the test against rounding too
+  descent.tolerance = 1e-300;  // 0 would ask for a fixed number of steps
   descent.predict_rate = false;
   return descend(problem, descent);
 }

@@ -124,9 +124,9 @@ int run_example(const std::string& name) {
 }
 
 int run_doctor(const Flags& flags) {
-  const Diagnosis diagnosis = diagnose(threads_within_address_space(flags.threads));
-  print(flags.json ? diagnosis.json() : diagnosis.summary());
-  return diagnosis.passed() ? 0 : kFailed;
+  const Json diagnosis = diagnose(threads_within_address_space(flags.threads));
+  print(flags.json ? json_text(diagnosis, 2) + "\n" : diagnosis_summary(diagnosis));
+  return required(diagnosis, "passed") ? 0 : kFailed;
 }
 
 }  // namespace warmstart::cli

@@ -11,7 +11,6 @@
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/generate.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/run/json.hpp"
 #include "host/run/names.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -147,7 +146,7 @@ double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precisio
 
 /// `cpu` is the back end to compare with on the same samples, or null.
 void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
-                   std::vector<Check>& checks) {
+                   Json& checks) {
   const auto dense = [&](kernels::Backend& on, const Problem& problem, Method method,
                          Precision precision) {
     const HessianResult result = hessian_any(
@@ -159,8 +158,11 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
   };
   for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
     const auto add = [&](const char* name, double error, double limit) {
-      checks.push_back(
-          {backend.name(), fmt::format("{}, {}", name, name_of(precision)), error, limit});
+      checks.push_back({{"backend", backend.name()},
+                        {"name", fmt::format("{}, {}", name, name_of(precision))},
+                        {"error", error},
+                        {"limit", limit},
+                        {"passed", error <= limit}});
     };
     const auto direct = [&](const Problem& problem) {
       return dense(backend, problem, Method::kDirect, precision);
@@ -199,23 +201,7 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
 
 }  // namespace
 
-bool Diagnosis::passed() const { return std::ranges::all_of(checks, &Check::passed); }
-
-std::string Diagnosis::json() const {
-  Json json = result_header();
-  for (const auto& fact : facts) json[fact.first] = fact.second;
-  for (const Check& check : checks) {
-    json["checks"].push_back({{"backend", check.backend},
-                              {"name", check.name},
-                              {"error", check.error},
-                              {"limit", check.limit},
-                              {"passed", check.passed()}});
-  }
-  json["passed"] = passed();
-  return json.dump(2) + "\n";
-}
-
-Diagnosis diagnose(int threads) {
+Json diagnose(int threads) {
   const kernels::SerialBlas serial;
   const RunOptions run{.backend = BackendChoice::kAuto, .threads = threads};
   const auto cpu = kernels::make_cpu_backend(threads);
@@ -223,28 +209,33 @@ Diagnosis diagnose(int threads) {
   const bool has_gpu = gpu.fallback_reason.empty();
   const std::vector<std::string> sets = kernels::cpu_instruction_sets();
 
-  Diagnosis diagnosis{{{"version", version()},
-                       {"build", WARMSTART_BUILD},
-                       {"cpu", cpu->device()},
-                       {"instruction_sets", fmt::format("{}", fmt::join(sets, ", "))},
-                       {"threads", std::to_string(threads)},
-                       {"blas", kernels::blas_description()},
-                       {"memory", fmt::format("{:.1f} GB available", available_memory() / 1e9)},
-                       {"cuda", has_gpu ? gpu.backend->device() : "none: " + gpu.fallback_reason}},
-                      {}};
-  check_backend(*cpu, nullptr, run, diagnosis.checks);
-  if (has_gpu) check_backend(*gpu.backend, cpu.get(), run, diagnosis.checks);
+  Json diagnosis = result_header();
+  diagnosis.update({{"build", WARMSTART_BUILD},
+                    {"cpu", cpu->device()},
+                    {"instruction_sets", fmt::format("{}", fmt::join(sets, ", "))},
+                    {"threads", std::to_string(threads)},
+                    {"blas", kernels::blas_description()},
+                    {"memory", fmt::format("{:.1f} GB available", available_memory() / 1e9)},
+                    {"cuda", has_gpu ? gpu.backend->device() : "none: " + gpu.fallback_reason}});
+  Json checks;
+  check_backend(*cpu, nullptr, run, checks);
+  if (has_gpu) check_backend(*gpu.backend, cpu.get(), run, checks);
+  diagnosis["checks"] = checks;
+  diagnosis["passed"] = std::ranges::all_of(
+      checks, [](const Json& check) { return required(check, "passed") == true; });
   return diagnosis;
 }
 
-std::string Diagnosis::summary() const {
+std::string diagnosis_summary(const Json& diagnosis) {
   std::string out;
-  for (const auto& fact : facts) out += fmt::format("{:<18}{}\n", fact.first, fact.second);
+  for (const auto& fact : diagnosis.items()) {
+    if (fact.value().is_string()) out += fmt::format("{:<18}{}\n", fact.key(), text(fact.value()));
+  }
   out += "\n";
-  for (const Check& check : checks) {
+  for (const Json& check : required(diagnosis, "checks")) {
     out += fmt::format("{:<7}{:<5}{:<44}error {:.1e}, limit {:.0e}\n",
-                       check.passed() ? "ok" : "FAILED", check.backend, check.name, check.error,
-                       check.limit);
+                       required(check, "passed") ? "ok" : "FAILED", text(check, "backend"),
+                       text(check, "name"), number(check, "error"), number(check, "limit"));
   }
   return out;
 }

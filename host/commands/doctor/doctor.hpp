@@ -1,30 +1,14 @@
 // Describes the build and the machine, and checks each back end against closed forms.
 #pragma once
 
-#include <string>
-#include <utility>
-#include <vector>
+#include "host/run/json.hpp"
 
 namespace warmstart {
 
-struct Check {
-  std::string backend;
-  std::string name;
-  double error = 0;  // relative to the Hessian's norm
-  double limit = 0;
+/// The facts as text, then `checks`, and whether all have `passed`. A check's error is relative to
+/// the norm of what it computes.
+Json diagnose(int threads);
 
-  [[nodiscard]] bool passed() const { return error <= limit; }
-};
-
-struct Diagnosis {
-  std::vector<std::pair<std::string, std::string>> facts;
-  std::vector<Check> checks;
-
-  [[nodiscard]] bool passed() const;
-  [[nodiscard]] std::string json() const;
-  [[nodiscard]] std::string summary() const;
-};
-
-Diagnosis diagnose(int threads);
+std::string diagnosis_summary(const Json& diagnosis);
 
 }  // namespace warmstart
