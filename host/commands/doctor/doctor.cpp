@@ -233,7 +233,7 @@ std::string diagnosis_summary(const Json& diagnosis) {
   }
   out += "\n";
   for (const Json& check : required(diagnosis, "checks")) {
-    out += fmt::format("{:<7}{:<5}{:<44}error {:.1e}, limit {:.0e}\n",
+    out += fmt::format("{:<7}{:<5}{:<50}error {:.1e}, limit {:.0e}\n",
                        required(check, "passed") ? "ok" : "FAILED", text(check, "backend"),
                        text(check, "name"), number(check, "error"), number(check, "limit"));
   }

@@ -114,7 +114,7 @@ const StartsColumns kGeneratedColumns{{"generated distance", "first.generated.di
 constexpr const char* kMedianCaption =
     "Medians over the starts. Steps are given only if all converged.";
 constexpr const char* kGeneratedCaption =
-    "The distances are from the first start's generated points, and from held-out ones, to the "
+    "The distances are from the first start's generated points, and from held-out ones, to the\n"
     "nearest training point. The memorised shares are those of the same two sets.";
 
 /// A row for each model and phase. The name of a whole spread gives its mean.
