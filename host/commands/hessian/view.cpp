@@ -67,7 +67,7 @@ Fields hessian_fields() {
       {.name = "exact.loss",
        .terminal = "  closed form",
        .page = "loss, closed form",
-       .text = [](const Json& exact) { return fmt::format("{:.9g}", number(exact, "loss")); }},
+       .text = [](const Json& exact) { return Cell::number(number(exact, "loss"), 9).ascii(); }},
       {"gradient", "gradient norm", "gradient norm"},
       {"subspace_error", "subspace error", "subspace error"},
       {.name = "parameters", .page = "parameters"},
