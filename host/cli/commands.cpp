@@ -67,13 +67,12 @@ int deliver(const Command& command, FinishedRun finished, const Flags& flags) {
   } else if (!flags.quiet || flags.out.empty() || unsaved) {
     print(view::summary_of(command, finished.result));
   }
-  for (const Json& warning : finished.result["warnings"]) {
-    note("warning: " + warning.get<std::string>());
-  }
+  for (const Json& warning : required(finished.result, "warnings"))
+    note("warning: " + text(warning));
   if (unsaved) std::rethrow_exception(unsaved);
   if (!flags.out.empty() && !flags.quiet)
     note(fmt::format("Saved in {}; open its {}", flags.out, render::kPageFile));
-  if (finished.result.contains("failure"))
+  if (has_value(finished.result, "failure"))
     throw std::runtime_error(text(finished.result, "failure"));
   return 0;
 }
@@ -125,9 +124,9 @@ int run_example(const std::string& name) {
 }
 
 int run_doctor(const Flags& flags) {
-  const Diagnosis diagnosis = diagnose(threads_within_address_space(flags.threads));
-  print(flags.json ? diagnosis.json() : diagnosis.summary());
-  return diagnosis.passed() ? 0 : kFailed;
+  const Json diagnosis = diagnose(threads_within_address_space(flags.threads));
+  print(flags.json ? json_text(diagnosis, 2) + "\n" : diagnosis_summary(diagnosis));
+  return required(diagnosis, "passed") ? 0 : kFailed;
 }
 
 }  // namespace warmstart::cli

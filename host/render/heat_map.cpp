@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
+#include <boost/endian/conversion.hpp>
 #include <cmath>
-#include <cstdint>
 #include <stdexcept>
 
 #include "host/render/canvas.hpp"
@@ -30,26 +32,13 @@ std::string blend(const Ramp& ramp, double place) {
   return text;
 }
 
-class Colours {
- public:
-  explicit Colours(const HeatMap& map) : parting_(!map.regions.empty()), scale_(map.scale()) {}
-
-  [[nodiscard]] std::string at(double place) const {
-    if (!parting_) return blend(kRising, place);
-    const double zero = scale_.place(0);
-    return blend(kParting,
-                 std::clamp(0.5 + 0.5 * (place - zero) / std::max(zero, 1 - zero), 0.0, 1.0));
-  }
-
-  [[nodiscard]] std::string of(double value) const {
-    return scale_.shows(value) ? at(scale_.place(value)) : "#bbbbbb";
-  }
-  [[nodiscard]] const Scale& scale() const { return scale_; }
-
- private:
-  bool parting_;
-  Scale scale_;
-};
+/// At a place on the map's scale. A map with regions has white at zero.
+std::string colour_at(const HeatMap& map, const Scale& scale, double place) {
+  if (map.regions.empty()) return blend(kRising, place);
+  const double zero = scale.place(0);
+  return blend(kParting,
+               std::clamp(0.5 + 0.5 * (place - zero) / std::max(zero, 1 - zero), 0.0, 1.0));
+}
 
 std::string solid(const std::string& colour) {
   return fmt::format(R"(fill="{}" shape-rendering="crispEdges")", colour);
@@ -82,7 +71,7 @@ HeatMap thinned(const HeatMap& map) {
   return thin;
 }
 
-void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Colours& colours) {
+void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Scale& scale) {
   const auto across = std::ssize(map.columns);
   const auto up = std::ssize(map.rows);
   const double width = (box.right - box.left) / static_cast<double>(across);
@@ -96,8 +85,10 @@ void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Colour
     for (std::ptrdiff_t j = 0; j < across; ++j) {
       const double x = box.left + width * static_cast<double>(j);
       const double y = box.bottom - height * static_cast<double>(i + 1);
-      canvas.rectangle({x, y, x + width, y + height},
-                       solid(colours.of(map.values[i * across + j])));
+      const double value = map.values[i * across + j];
+      canvas.rectangle(
+          {x, y, x + width, y + height},
+          solid(scale.shows(value) ? colour_at(map, scale, scale.place(value)) : "#bbbbbb"));
       if (is(Region::kUnsure, i, j)) canvas.add(dot(x + width / 2, y + height / 2));
       if (!is(Region::kInside, i, j)) continue;
       for (const int side : {0, 1}) {
@@ -111,13 +102,13 @@ void draw_cells(Canvas& canvas, const Box& box, const HeatMap& map, const Colour
   if (!border.empty()) canvas.add(outline(border));
 }
 
-void draw_colour_bar(Canvas& canvas, const Box& bar, const Colours& colours,
+void draw_colour_bar(Canvas& canvas, const Box& bar, const HeatMap& map, const Scale& scale,
                      const std::vector<Tick>& ticks) {
   constexpr int kSlices = 60;
   for (int i = 0; i < kSlices; ++i) {
     // Slices overlap, or rounding would leave gaps between them.
     canvas.rectangle({bar.left, bar.top, bar.right, bar.y(1.0 * i / kSlices)},
-                     solid(colours.at((i + 0.5) / kSlices)));
+                     solid(colour_at(map, scale, (i + 0.5) / kSlices)));
   }
   canvas.rectangle(bar, R"(fill="none" stroke="#222")");
   for (const Tick& tick : ticks) {
@@ -127,23 +118,11 @@ void draw_colour_bar(Canvas& canvas, const Box& bar, const Colours& colours,
   }
 }
 
-std::uint32_t big_endian(std::string_view bytes) {
-  std::uint32_t value = 0;
-  for (const char byte : bytes) value = value << 8 | static_cast<unsigned char>(byte);
-  return value;
-}
-
 std::string base64(const std::string& bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (std::size_t i = 0; i < bytes.size(); i += 3) {
-    const std::string group = bytes.substr(i, 3);
-    const std::uint32_t bits = big_endian(group) << 8 * (3 - group.size());
-    for (std::size_t k = 0; k < 4; ++k)
-      text += k <= group.size() ? kDigits[bits >> (18 - 6 * k) & 63] : '=';
-  }
-  return text;
+  using namespace boost::archive::iterators;
+  using Digit = base64_from_binary<transform_width<const char*, 6, 8>>;
+  return std::string(Digit(bytes.data()), Digit(bytes.data() + bytes.size())) +
+         std::string((3 - bytes.size() % 3) % 3, '=');
 }
 
 }  // namespace
@@ -151,9 +130,9 @@ std::string base64(const std::string& bytes) {
 std::string HeatMap::svg() const {
   constexpr double kHeight = 260;
   const HeatMap map = thinned(*this);
-  const Colours colours(map);
+  const Scale colours = map.scale();
   const std::vector<Tick> y_ticks = named_ticks(map.rows, kHeight, false);
-  const std::vector<Tick> bar_ticks = placed_ticks(colours.scale(), 8);
+  const std::vector<Tick> bar_ticks = placed_ticks(colours, 8);
   Box box{30 + widest(y_ticks), 0, Canvas::kWidth - 52 - widest(bar_ticks), 0};
 
   std::vector<LegendEntry> entries;
@@ -173,7 +152,7 @@ std::string HeatMap::svg() const {
   box.bottom = box.top + kHeight;
   draw_cells(canvas, box, map, colours);
   canvas.axes(box, x_label, named_ticks(map.columns, box.right - box.left, true), y_label, y_ticks);
-  draw_colour_bar(canvas, {box.right + 12, box.top, box.right + 24, box.bottom}, colours,
+  draw_colour_bar(canvas, {box.right + 12, box.top, box.right + 24, box.bottom}, map, colours,
                   bar_ticks);
   canvas.upright_text(Canvas::kWidth - 11, box.y(0.5), value_label);
   return canvas.finish(box.bottom + 46,
@@ -187,12 +166,14 @@ Scale HeatMap::scale() const {
 }
 
 std::string Picture::svg() const {
+  // The header has the width at byte 16, and the height after it.
+  const auto* header = reinterpret_cast<const unsigned char*>(png.data());
   const double across =
-      png.starts_with("\x89PNG") && png.size() > 24 ? big_endian(png.substr(16, 4)) : 0;
+      png.starts_with("\x89PNG") && png.size() > 24 ? boost::endian::load_big_u32(header + 16) : 0;
   if (across == 0) throw std::invalid_argument("a picture is not a PNG file");
   double left = 0;
   for (const std::string& label : labels) left = std::max(left, text_width(label) + 8);
-  const double height = 560 * big_endian(png.substr(20, 4)) / across;
+  const double height = 560.0 * boost::endian::load_big_u32(header + 20) / across;
   Canvas canvas;
   canvas.add(fmt::format(
       R"(<image x="{:.1f}" width="560" height="{:.1f}" style="image-rendering:pixelated" xlink:href="data:image/png;base64,{}"/>)",

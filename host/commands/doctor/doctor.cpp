@@ -10,9 +10,7 @@
 #include "host/models/families.hpp"
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/generate.hpp"
-#include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/operator.hpp"
-#include "host/run/json.hpp"
 #include "host/run/names.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -27,6 +25,10 @@ constexpr std::uint64_t kSamples = 1 << 18;
 /// Sampling error stays far below this, and a wrong term or a broken product far above.
 constexpr double kSamplingLimit = 0.03;
 
+/// Where both sides have the same samples, only rounding parts them.
+constexpr double kMixedLimit = 2e-5;
+constexpr double kDoubleLimit = 1e-13;
+
 double spectral_norm(const Matrix& m) { return eigenvalues(m).cwiseAbs().maxCoeff(); }
 
 double distance(const Matrix& found, const Matrix& wanted) {
@@ -34,16 +36,14 @@ double distance(const Matrix& found, const Matrix& wanted) {
 }
 
 /// At V = A and t = ln(2) / 2, pencil and paper give the eigenvalues 0, 3 and 8.
-double one_gaussian_error(kernels::Backend& backend, const EstimateOptions& options,
-                          const RunOptions& run) {
+double one_gaussian_error(const std::function<Matrix(const Problem&)>& hessian_of) {
   Problem problem;
   problem.data.basis = problem.model.basis = Matrix::Identity(8, 5);
   problem.data.means = problem.model.means = Matrix::Zero(1, 5);
   problem.loss.t_low = problem.loss.t_high = std::log(2.0) / 2;
-  const HessianResult result = hessian_on(backend, problem, options, run);
   Vector wanted(40);
   wanted << Vector::Zero(10), Vector::Constant(15, 3), Vector::Constant(15, 8);
-  return (eigenvalues(result.dense(result.hessian)) - wanted).cwiseAbs().maxCoeff() / 8;
+  return (eigenvalues(hessian_of(problem)) - wanted).cwiseAbs().maxCoeff() / 8;
 }
 
 Problem two_modes(Index dim, Index latent, Free free) {
@@ -146,7 +146,7 @@ double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precisio
 
 /// `cpu` is the back end to compare with on the same samples, or null.
 void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOptions& run,
-                   std::vector<Check>& checks) {
+                   Json& checks) {
   const auto dense = [&](kernels::Backend& on, const Problem& problem, Method method,
                          Precision precision) {
     const HessianResult result = hessian_any(
@@ -158,17 +158,17 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
   };
   for (const Precision precision : {Precision::kMixed, Precision::kDouble}) {
     const auto add = [&](const char* name, double error, double limit) {
-      checks.push_back(
-          {backend.name(), fmt::format("{}, {}", name, name_of(precision)), error, limit});
+      checks.push_back({{"backend", backend.name()},
+                        {"name", fmt::format("{}, {}", name, name_of(precision))},
+                        {"error", error},
+                        {"limit", limit},
+                        {"passed", error <= limit}});
     };
-    add("one Gaussian against its formula",
-        one_gaussian_error(backend,
-                           plain({.method = Method::kDirect,
-                                  .precision = precision,
-                                  .samples = kSamples,
-                                  .closed_form = false}),
-                           run),
-        kSamplingLimit);
+    const auto direct = [&](const Problem& problem) {
+      return dense(backend, problem, Method::kDirect, precision);
+    };
+    const double rounding = precision == Precision::kMixed ? kMixedLimit : kDoubleLimit;
+    add("one Gaussian against its formula", one_gaussian_error(direct), kSamplingLimit);
     const Problem all = two_modes(7, 3, Free::kAll);
     add("two free modes against quadrature",
         distance(dense(backend, all, Method::kReduced, precision),
@@ -185,40 +185,23 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
     add("a product against the whole Hessian",
         product_error(backend, all, dense(backend, all, Method::kDirect, Precision::kDouble),
                       precision),
-        precision == Precision::kMixed ? 2e-5 : 1e-13);
+        rounding);
     add("a ReLU step against its formula", relu_error(backend, precision),
-        precision == Precision::kMixed ? 1e-5 : 1e-13);
+        precision == Precision::kMixed ? kMixedLimit / 2 : kDoubleLimit);
     if (cpu == nullptr) continue;
     double worst = 0;
     for (const Problem& problem : one_of_each_path()) {
-      worst = std::max(worst, distance(dense(backend, problem, Method::kDirect, precision),
+      worst = std::max(worst, distance(direct(problem),
                                        dense(*cpu, problem, Method::kDirect, Precision::kDouble)));
     }
-    add("same samples as the CPU", worst, precision == Precision::kMixed ? 2e-5 : 1e-13);
-    add("gradients as on the CPU", gradient_error(backend, *cpu, precision),
-        precision == Precision::kMixed ? 2e-5 : 1e-13);
+    add("same samples as the CPU", worst, rounding);
+    add("gradients as on the CPU", gradient_error(backend, *cpu, precision), rounding);
   }
 }
 
 }  // namespace
 
-bool Diagnosis::passed() const { return std::ranges::all_of(checks, &Check::passed); }
-
-std::string Diagnosis::json() const {
-  Json json = result_header();
-  for (const auto& fact : facts) json[fact.first] = fact.second;
-  for (const Check& check : checks) {
-    json["checks"].push_back({{"backend", check.backend},
-                              {"name", check.name},
-                              {"error", check.error},
-                              {"limit", check.limit},
-                              {"passed", check.passed()}});
-  }
-  json["passed"] = passed();
-  return json.dump(2) + "\n";
-}
-
-Diagnosis diagnose(int threads) {
+Json diagnose(int threads) {
   const kernels::SerialBlas serial;
   const RunOptions run{.backend = BackendChoice::kAuto, .threads = threads};
   const auto cpu = kernels::make_cpu_backend(threads);
@@ -226,28 +209,33 @@ Diagnosis diagnose(int threads) {
   const bool has_gpu = gpu.fallback_reason.empty();
   const std::vector<std::string> sets = kernels::cpu_instruction_sets();
 
-  Diagnosis diagnosis{{{"version", version()},
-                       {"build", WARMSTART_BUILD},
-                       {"cpu", cpu->device()},
-                       {"instruction_sets", fmt::format("{}", fmt::join(sets, ", "))},
-                       {"threads", std::to_string(threads)},
-                       {"blas", kernels::blas_description()},
-                       {"memory", fmt::format("{:.1f} GB available", available_memory() / 1e9)},
-                       {"cuda", has_gpu ? gpu.backend->device() : "none: " + gpu.fallback_reason}},
-                      {}};
-  check_backend(*cpu, nullptr, run, diagnosis.checks);
-  if (has_gpu) check_backend(*gpu.backend, cpu.get(), run, diagnosis.checks);
+  Json diagnosis = result_header();
+  diagnosis.update({{"build", WARMSTART_BUILD},
+                    {"cpu", cpu->device()},
+                    {"instruction_sets", fmt::format("{}", fmt::join(sets, ", "))},
+                    {"threads", std::to_string(threads)},
+                    {"blas", kernels::blas_description()},
+                    {"memory", fmt::format("{:.1f} GB available", available_memory() / 1e9)},
+                    {"cuda", has_gpu ? gpu.backend->device() : "none: " + gpu.fallback_reason}});
+  Json checks;
+  check_backend(*cpu, nullptr, run, checks);
+  if (has_gpu) check_backend(*gpu.backend, cpu.get(), run, checks);
+  diagnosis["checks"] = checks;
+  diagnosis["passed"] = std::ranges::all_of(
+      checks, [](const Json& check) { return required(check, "passed") == true; });
   return diagnosis;
 }
 
-std::string Diagnosis::summary() const {
+std::string diagnosis_summary(const Json& diagnosis) {
   std::string out;
-  for (const auto& fact : facts) out += fmt::format("{:<18}{}\n", fact.first, fact.second);
+  for (const auto& fact : diagnosis.items()) {
+    if (fact.value().is_string()) out += fmt::format("{:<18}{}\n", fact.key(), text(fact.value()));
+  }
   out += "\n";
-  for (const Check& check : checks) {
-    out += fmt::format("{:<7}{:<5}{:<44}error {:.1e}, limit {:.0e}\n",
-                       check.passed() ? "ok" : "FAILED", check.backend, check.name, check.error,
-                       check.limit);
+  for (const Json& check : required(diagnosis, "checks")) {
+    out += fmt::format("{:<7}{:<5}{:<50}error {:.1e}, limit {:.0e}\n",
+                       required(check, "passed") ? "ok" : "FAILED", text(check, "backend"),
+                       text(check, "name"), number(check, "error"), number(check, "limit"));
   }
   return out;
 }
