@@ -1,6 +1,5 @@
 // The pages of `finetune`: simulation as points, and theory as lines.
 #include "host/commands/finetune/view.hpp"
-#include "host/view/parts.hpp"
 
 namespace warmstart::view {
 namespace {
@@ -9,7 +8,7 @@ namespace {
 Field swept_field(const std::string& name, const std::string& label, int order,
                   const std::string& figure = "", const std::vector<Companion>& companions = {}) {
   return {.name = name,
-          .page = label == "risk" ? "risk, simulated" : label,
+          .page = name == "simulated.risk" ? "risk, simulated" : label,
           .sweep = {label, order, figure, {"curve." + name + ".value"}, companions}};
 }
 
@@ -66,17 +65,13 @@ void add_learning_curve(const Json& result, const std::string& name, const std::
       fmt::format("The {} {} over {} with the same teachers", centres.word(), noun,
                   counted(required(result, "repeats"), "draw"));
   Plot plot{{"training samples n"}, {noun}};
-  Table table{name == "risk" ? "curve" : "curve-" + figure,
-              subject + ". Brackets are 95% intervals.",
-              {"n"}};
-  for (const Json& point : curve) table.rows.push_back({cell(point, "count")});
-  for (const Companion& risk : runs_of(is_relu(result), name)) {
-    Series& series = plot.series.emplace_back(Series{risk.label, risk.mark, risk.colour});
-    table.columns.push_back(name == "risk" ? risk.label : noun + ", " + risk.label);
-    for (std::size_t i = 0; i < curve.size(); ++i) {
-      add_point(series, number(curve[i], "count"), curve[i], risk.name);
-      table.rows[i].push_back(cell(curve[i], risk.name));
-    }
+  Table table{
+      name == "risk" ? "curve" : "curve-" + figure, subject + ". Brackets are 95% intervals.", {}};
+  add_column(table, "n", curve, "count");
+  for (const Companion& run : runs_of(is_relu(result), name)) {
+    add_column(table, name == "risk" ? run.label : noun + ", " + run.label, curve, run.name);
+    Series& series = plot.series.emplace_back(Series{run.label, run.mark, run.colour});
+    for (const Json& point : curve) add_point(series, number(point, "count"), point, run.name);
   }
   if (plot.empty()) return;
   if (curve.size() > 1)
@@ -145,7 +140,7 @@ void add_descent(const SavedRun& run, Page& page) {
 std::string finetune_finding(const Json& result) {
   const bool relu = is_relu(result);
   const std::string tuned = relu ? "simulated" : "theory";
-  const bool labelled = !optional(result, tuned + ".test_error").is_null();
+  const bool labelled = has_value(result, tuned + ".test_error");
   const std::string measure = labelled ? "test_error" : "risk";
   const Centres centres(optional(result, "curve"), in_every_run({measure}));
   const Json last = centres.of(last_point(result));
@@ -154,12 +149,11 @@ std::string finetune_finding(const Json& result) {
     return shown(last, run + "." + measure) +
            (accuracy.empty() ? "" : " and an accuracy of " + accuracy);
   };
-  const bool simulated = !required(result, "simulated").is_null();
+  const bool simulated = has_value(result, "simulated");
+  const std::string loss = shown(last, simulated ? "simulated.loss" : "theory.loss");
   std::string out = fmt::format("With n = {}, and {}, fine-tuning reaches a ",
                                 text(result, "count"), draws_text(result, centres));
-  if (scores(tuned).empty())
-    return out + "training loss of " + shown(last, simulated ? "simulated.loss" : "theory.loss") +
-           ".";
+  if (scores(tuned).empty()) return out + "training loss of " + loss + ".";
   out += (labelled ? "test error of " : "risk of ") + scores(tuned) + (relu ? "" : " at its limit");
   out += scores("scratch").empty() ? "." : ", against " + scores("scratch") + " from scratch.";
   if (labelled || relu || !simulated) return out;
@@ -170,26 +164,15 @@ std::string finetune_finding(const Json& result) {
 void fill_pairs(const Json& result, Page& page) {
   const Json& tables = required(result, "tables");
   const Json& names = required(tables.at(0), "r_squared");
-  Table table{"pairs",
-              "Squared correlation with the risk across pairs of tasks. ± is one standard error.",
-              {"cutoff", "n"}};
   Plot plot{
       {"training samples n"}, {"squared correlation with the risk", Spacing::kLinear}, {}, true};
   for (const auto& name : names.items()) {
-    table.columns.push_back(name.key());
     Series& series = plot.series.emplace_back(
         Series{name.key(), Mark::kMarkedLine, static_cast<int>(plot.series.size())});
     for (const Json& entry : tables) {
       if (number(entry, "cutoff") == number(tables[0], "cutoff"))
         add_point(series, number(entry, "count"), entry, "r_squared." + name.key());
     }
-  }
-  table.columns.emplace_back("share beating scratch");
-  for (const Json& entry : tables) {
-    std::vector<Cell>& row =
-        table.rows.emplace_back(std::vector{cell(entry, "cutoff"), cell(entry, "count")});
-    for (const auto& name : names.items()) row.push_back(cell(entry, "r_squared." + name.key()));
-    row.push_back(cell(entry, "beats_scratch"));
   }
   const auto best = std::max_element(names.begin(), names.end(), [](const Json& a, const Json& b) {
     return number(a, "value") < number(b, "value");
@@ -205,7 +188,7 @@ void fill_pairs(const Json& result, Page& page) {
            fmt::format("How well each bound ranks the pairs at cutoff {}{}.",
                        shown(tables[0], "cutoff"), plot.has_bands() ? ", with 95% intervals" : ""),
            plot);
-  page.add(std::move(table));
+  page.add(pairs_table(tables));
 }
 
 void fill_finetune(const SavedRun& run, Page& page) {
@@ -225,6 +208,25 @@ void fill_finetune(const SavedRun& run, Page& page) {
 
 }  // namespace
 
+void add_column(Table& table, const std::string& label, const Json& entries,
+                const std::string& name) {
+  table.columns.push_back(label);
+  table.rows.resize(entries.size());
+  for (std::size_t i = 0; i < entries.size(); ++i) table.rows[i].push_back(cell(entries[i], name));
+}
+
+Table pairs_table(const Json& tables) {
+  Table table{"pairs",
+              "Squared correlation with the risk across pairs of tasks. ± is one standard error.",
+              {}};
+  add_column(table, "cutoff", tables, "cutoff");
+  add_column(table, "n", tables, "count");
+  for (const auto& bound : required(tables.at(0), "r_squared").items())
+    add_column(table, bound.key(), tables, "r_squared." + bound.key());
+  add_column(table, "share beating scratch", tables, "beats_scratch");
+  return table;
+}
+
 std::vector<std::string> in_every_run(const std::vector<std::string>& measures) {
   std::vector<std::string> names;
   for (const std::string& measure : measures)
@@ -237,7 +239,7 @@ Centres::Centres(const Json& curve, const std::vector<std::string>& names) {
     for (const std::string& name : names) {
       const Json& figure = optional(point, name);
       medians = medians || (required(figure, "draws") > 1 && required(figure, "high").is_null() &&
-                            !optional(figure, "median").is_null());
+                            has_value(figure, "median"));
     }
   }
 }

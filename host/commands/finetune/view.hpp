@@ -1,6 +1,7 @@
 // What the summary and the pages of `finetune` share.
 #pragma once
 
+#include "host/view/parts.hpp"
 #include "host/view/terminal.hpp"
 
 namespace warmstart::view {
@@ -18,6 +19,13 @@ inline bool is_repeated(const Json& result) { return number(optional(result, "re
 inline const Json& last_point(const Json& result, const std::string& /*name*/ = "") {
   return is_repeated(result) && result.contains("curve") ? result["curve"].back() : result;
 }
+
+/// Adds a column with the figure of that name in each of the `entries`.
+void add_column(Table& table, const std::string& label, const Json& entries,
+                const std::string& name);
+
+/// A row for each of the `tables` in a result of [pairs].
+Table pairs_table(const Json& tables);
 
 /// The names of measures, such as "risk", in the three runs of a result.
 std::vector<std::string> in_every_run(const std::vector<std::string>& measures);
