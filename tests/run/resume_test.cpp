@@ -1,6 +1,4 @@
 // Runs that are stopped and taken up again must equal unbroken ones.
-#include <climits>
-
 #include "host/run/job.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/jobs.hpp"
@@ -12,34 +10,26 @@ namespace {
 
 class Resume : public Program {
  protected:
-  /// Counts its reports of progress, which measure the work done, and stops the job after `most`.
-  static RunOptions counting(int threads, int& reports, int most = INT_MAX) {
-    RunOptions options = on_threads(threads);
-    options.progress = [&reports, most](const std::string& /*stage*/, double /*share*/) {
-      if (++reports > most) throw Fatal("stopped");
-    };
-    return options;
-  }
-
   /// Stops the job again and again, each time `stride` reports later and on another thread count.
   void expect_resumes(const std::string& command, const std::string& example,
                       const Settings& settings, int stride) {
     const Config config = with_settings(example_config(example), settings);
-    int whole = 0;
-    FinishedRun finished = run_job(command_named(command), config, {path("whole"), false, true, {}},
-                                   counting(2, whole));
+    FinishedRun finished =
+        run_job(command_named(command), config, {path("whole"), false, true, {}}, on_threads(2));
     save_run(path("whole"), finished);
     finished.claim.reset();
     std::filesystem::remove_all(path("parts"));
     int stops = 0;
     for (bool done = false; !done;) {
+      RunOptions options = on_threads(1 + stops % 3);
       int reports = 0;
-      const RunOptions options = counting(1 + stops % 3, reports, stride * (stops + 1));
+      options.progress = [&](const std::string& /*stage*/, double /*share*/) {
+        if (++reports > stride * (stops + 1)) throw Fatal("stopped");
+      };
       try {
         FinishedRun finished =
             run_job(command_named(command), config, {path("parts"), true, false, {}}, options);
         save_run(path("parts"), finished);
-        EXPECT_LT(reports, whole) << command << " " << example << " started again";
         done = true;
       } catch (const Fatal&) {
         ++stops;
@@ -207,34 +197,76 @@ TEST_F(Resume, AFinishedRunIsGivenBackAndNeverReplaced) {
   EXPECT_EQ(contents(path("a/result.json")), first);
 }
 
+TEST_F(Resume, FinishedStepsAndPointsAreNotRepeated) {
+  const Settings few{"estimate.samples=256", "pretrain.steps=20", "fewshot.steps=20"};
+  const Config training = with_settings(example_config("train"), few);
+  for (const Config& config : {training, with_settings(training, {"sweep.loss.t=[1, 2, 3, 4]"})}) {
+    const std::string whole_job = config.root.contains("sweep") ? "sweep" : "training";
+    double least = 1;
+    RunOptions options = on_threads(2);
+    const auto resume = [&] {
+      run_job(command_named("train"), config, {path(whole_job), true, false, {}}, options);
+    };
+    options.progress = [&](const std::string& stage, double share) {
+      if (stage.starts_with(whole_job) && share > 0.7) throw Fatal("stopped");
+    };
+    EXPECT_THROW(resume(), Fatal);
+    options.progress = [&](const std::string& stage, double share) {
+      if (stage.starts_with(whole_job)) least = std::min(least, share);
+    };
+    resume();
+    EXPECT_THAT(least, testing::AllOf(testing::Gt(0.5), testing::Lt(1))) << whole_job;
+  }
+}
+
+/// Changes the numbers in one entry of a checkpoint.
+void spoil(const std::filesystem::path& file, const std::string& entry) {
+  const Entries settings = checkpoint_settings(file);
+  Checkpoint saved = read_checkpoint(file, settings);
+  Vector values;
+  Archive::from(saved.state)(entry, values);
+  values *= 1.5;
+  Archive::into(saved.state)(entry, values);
+  write_checkpoint(file, settings, saved.state, saved.format);
+}
+
 TEST_F(Resume, CheckpointsOfFormatOneGoOnWithTheirOwnEstimator) {
   struct Saved {
     const char *folder, *command, *pointer;
-    double unbroken;  // what the release that saved it gives
-    double share;     // far below the sampling error, and above another processor's rounding
+    double unbroken;   // what the release that saved it gives
+    double share;      // far below the sampling error, and above another processor's rounding
+    const char* work;  // an entry that holds some of the work done
   };
-  for (const auto& [folder, command, pointer, unbroken, share] :
-       {Saved{"hessian", "hessian", "/points/1/smallest/value", 0.06084391187154327, 1e-9},
-        {"train", "train", "/fewshot/loss/value", 2.2591744785598867e-05, 1e-9},
-        {"finetune", "finetune", "/curve/0/simulated/risk/value", 0.1262582012081009, 1e-9},
-        {"default", "hessian", "/smallest/value", 45.86803231350402, 1e-5},
-        {"control", "hessian", "/smallest/value", 45.67876920166423, 1e-7}}) {
-    std::filesystem::copy(data_file("checkpoints-1") / folder, path(folder));
-    const std::filesystem::path file = path(folder) / "job.toml";
-    const auto resume = [&, name = command](const std::filesystem::path& out,
-                                            const RunOptions& options) {
-      return run_job(command_named(name), read_config(file), {out, true, false, {}}, options)
-          .result;
+  for (const Saved& saved :
+       {Saved{"train", "train", "/fewshot/loss/value", 2.2591744785598867e-05, 1e-9,
+              "1.stepper.point"},
+        {"finetune", "finetune", "/curve/0/simulated/risk/value", 0.1262582012081009, 1e-9,
+         "0.curve.points.0.means.0.mean"},
+        {"default", "hessian", "/smallest/value", 45.86803231350402, 1e-5, "0.sums.sums"},
+        {"control", "hessian", "/smallest/value", 45.67876920166423, 1e-7, "0.sums.sums"}}) {
+    const auto relative_miss = [&](bool spoilt) {
+      std::filesystem::remove_all(path("a"));
+      std::filesystem::copy(data_file("checkpoints-1") / saved.folder, path("a"));
+      if (spoilt) spoil(path("a") / kCheckpointFile, saved.work);
+      const Json result = json_of(fmt::format("{} a/job.toml --resume --out a", saved.command));
+      return std::abs(number(result.at(Json::json_pointer(saved.pointer))) / saved.unbroken - 1);
     };
-    int resumed = 0;
-    const Json result = resume(path(folder), counting(2, resumed));
-    EXPECT_NEAR(result.at(Json::json_pointer(pointer)), unbroken, share * unbroken) << folder;
-
-    // Without the saved work, the same job is not done after as many reports.
-    begin_in_format_1(command, file, path("afresh"));
-    int afresh = 0;
-    EXPECT_THROW(resume(path("afresh"), counting(2, afresh, resumed)), Fatal) << folder;
+    EXPECT_LE(relative_miss(false), saved.share) << saved.folder;
+    // A run that did the saved work again would not feel this.
+    EXPECT_GT(relative_miss(true), 100 * saved.share) << saved.folder;
   }
+}
+
+TEST_F(Resume, ASweepOfFormatOneKeepsItsFinishedPoint) {
+  std::filesystem::copy(data_file("checkpoints-1/hessian"), path("a"));
+  const std::filesystem::path file = path("a") / kCheckpointFile;
+  const Checkpoint saved = read_checkpoint(file, checkpoint_settings(file));
+  Json first;
+  Archive::from(saved.state)("0.points.0", first);
+  const Json points = json_of("hessian a/job.toml --resume --out a")["points"];
+  EXPECT_EQ(number(points.at(0), "seconds"), number(first, "seconds"));
+  // What the release that saved it gives.
+  EXPECT_NEAR(number(points.at(1), "smallest.value") / 0.06084391187154327, 1, 1e-9);
 }
 
 TEST_F(Resume, ACheckpointOfFormatOneKeepsItsReadingOfAnAmbiguousTable) {
