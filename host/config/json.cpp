@@ -1,9 +1,21 @@
 #include "host/config/json.hpp"
 
 #include <cmath>
+#include "host/bad_input.hpp"
 #include "host/render/cell.hpp"
 
 namespace warmstart {
+namespace {
+
+const Json* member_named(const Json& json, std::string_view name) {
+  if (name.empty() || json.is_null()) return &json;
+  const std::string first(name.substr(0, name.find('.')));
+  const auto found = json.find(first);
+  if (found == json.end()) return nullptr;
+  return member_named(*found, name.substr(std::min(name.size(), first.size() + 1)));
+}
+
+}  // namespace
 
 void keep(Archive& archive, Json& json) {
   std::string bytes;
@@ -59,22 +71,28 @@ std::string csv_line(const Json& cells) {
   return line;
 }
 
-const Json& at(const Json& json, std::string_view name) {
-  static const Json null;
-  if (name.empty()) return json;
-  const std::string first(name.substr(0, name.find('.')));
-  const auto found = json.find(first);
-  return found == json.end() ? null
-                             : at(*found, name.substr(std::min(name.size(), first.size() + 1)));
+const Json& required(const Json& json, std::string_view name) {
+  if (const Json* found = member_named(json, name)) return *found;
+  throw bad_input(R"(the result is damaged: it has no "{}"; run it again with --force)", name);
 }
 
+const Json& optional(const Json& json, std::string_view name) {
+  static const Json null;
+  const Json* found = member_named(json, name);
+  return found != nullptr ? *found : null;
+}
+
+const Json& at(const Json& json, std::string_view name) { return optional(json, name); }
+
+bool has_value(const Json& json, std::string_view name) { return !optional(json, name).is_null(); }
+
 double number(const Json& json, std::string_view name) {
-  const Json& found = at(json, name);
+  const Json& found = required(json, name);
   return found.is_number() ? found.get<double>() : std::nan("");
 }
 
 std::string text(const Json& json, std::string_view name) {
-  const Json& found = at(json, name);
+  const Json& found = required(json, name);
   if (found.is_string()) return found;
   return found.is_null() ? "" : json_text(found);
 }

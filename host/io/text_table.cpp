@@ -9,11 +9,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <tuple>
 
 #include "host/bad_input.hpp"
 #include "host/io/cells.hpp"
+#include "host/io/files.hpp"
 
 namespace warmstart::io {
 namespace {
@@ -211,7 +211,7 @@ void read_cells(TextTable& table, std::size_t text_size) {
     if (cells.size() != width) throw ragged(table, table.rows[i], cells);
     for (std::size_t j = 0; j < width; ++j) {
       const double value = number_in(cells[j], table.layout.decimal).value_or(NAN);
-      table.values.bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+      table.values.bytes += bytes_of(&value, 1);
       tally(table.columns[j], i, cells[j], value);
     }
   }
@@ -289,12 +289,6 @@ TextTable::TextTable(std::string_view text, std::string file, TextLayout layout)
   find_header(*this);
   read_cells(*this, text.size());
   take_columns(*this);
-}
-
-double TextTable::value(std::size_t i, std::size_t j) const {
-  double found = 0;
-  std::memcpy(&found, &values.bytes[(i * columns.size() + j) * sizeof(found)], sizeof(found));
-  return found;
 }
 
 std::invalid_argument TextTable::doubt(const Line& line, std::size_t j, std::string_view what,

@@ -26,14 +26,15 @@ SweptKey::SweptKey(const Json& points, std::string key, const Keys& known)
     : name(std::move(key)), words(label_of(known, name)) {
   std::map<std::string, std::size_t> places;
   for (const Json& point : points) {
-    const Json& value = point.at("settings").at(name);
+    const Json& value = required(point, "settings").at(name);
     if (places.emplace(json_text(value), 0).second) values.push_back(value);
     numeric = numeric && value.is_number();
   }
   if (numeric) std::sort(values.begin(), values.end());
   for (std::size_t place = 0; place < values.size(); ++place)
     places[json_text(values[place])] = place;
-  for (const Json& point : points) of.push_back(places[json_text(point["settings"][name])]);
+  for (const Json& point : points)
+    of.push_back(places[json_text(required(point, "settings").at(name))]);
 }
 
 std::string SweptKey::label(std::size_t place) const {
@@ -53,14 +54,16 @@ std::vector<std::string> SweptKey::labels() const {
 
 /// Values that are spaced by factors get a log scale.
 render::Axis SweptKey::axis() const {
+  constexpr double kLeastRatio = 8;
+  constexpr double kLowMedian = 0.38;  // equal steps give 0.5
   if (!numeric) return {words, Spacing::kLinear, labels()};
   const double first = number(values.front());
   const double last = number(values.back());
   const double middle =
-      (number(values[(values.size() - 1) / 2]) + number(values[values.size() / 2])) / 2;
-  return {words, first > 0 && last >= 8 * first && middle < 0.38 * (first + last)
-                     ? Spacing::kLog
-                     : Spacing::kLinear};
+      median(Vector::NullaryExpr(std::ssize(values), [&](Index i) { return number(values[i]); }));
+  const bool by_factors =
+      first > 0 && last >= kLeastRatio * first && middle < kLowMedian * (first + last);
+  return {words, by_factors ? Spacing::kLog : Spacing::kLinear};
 }
 
 SweepPage::SweepPage(const Json& points, const Keys& known, const Fields& fields, Page& page,
@@ -69,7 +72,7 @@ SweepPage::SweepPage(const Json& points, const Keys& known, const Fields& fields
   std::erase_if(this->fields,
                 [&](const Field& field) { return field.sweep.label.empty() || !has(field.name); });
   std::ranges::stable_sort(this->fields, {}, [](const Field& field) { return field.sweep.order; });
-  for (const auto& setting : points_.at(0).at("settings").items())
+  for (const auto& setting : required(points_.at(0), "settings").items())
     keys.emplace_back(points_, setting.key(), known);
   if (keys.empty())
     throw bad_input("{} is damaged, since its points have no settings; run it again with --force",
@@ -115,7 +118,7 @@ void SweepPage::fill_ranked(const Field* field) {
   const std::string seeds =
       fmt::format("{} values of {}", points_.size() / means.size(), fmt::join(varied, " and "));
   if (means.size() == 1) {
-    const bool known = field != nullptr && !at(means[0], field->name).is_null();
+    const bool known = field != nullptr && has_value(means[0], field->name);
     return fill(known ? fmt::format("Over {}, the mean {} is {}.", seeds, noun_of(*field),
                                     shown(means[0], field->name))
                       : lowest(nullptr));
@@ -213,7 +216,7 @@ const Json& SweepPage::part(std::size_t point, const std::string& name) const {
 
 bool SweepPage::has(const std::string& name) const {
   for (std::size_t i = 0; i < points_.size(); ++i) {
-    if (!at(part(i, name), name).is_null()) return true;
+    if (has_value(part(i, name), name)) return true;
   }
   return false;
 }
@@ -225,13 +228,12 @@ double SweepPage::value(std::size_t i, const std::string& name) const {
 }
 
 std::string SweepPage::settings(std::size_t i, std::size_t first, std::string SweptKey::*as) const {
-  std::string words;
+  std::vector<std::string> words;
   for (std::size_t k = first; k < keys.size(); ++k) {
-    if (keys[k].values.size() == 1 && k > 0) continue;
-    words += fmt::format("{}{} = {}", words.empty() ? "" : ", ", keys[k].*as,
-                         keys[k].label(keys[k].of[i]));
+    if (k == 0 || keys[k].values.size() > 1)
+      words.push_back(keys[k].*as + " = " + keys[k].label(keys[k].of[i]));
   }
-  return words;
+  return fmt::format("{}", fmt::join(words, ", "));
 }
 
 std::string SweepPage::lowest(const Field* field) const {
@@ -306,7 +308,7 @@ void SweepPage::add_map(const Field& field) {
     const std::size_t place = y.of[i] * x.values.size() + x.of[i];
     map.values[place] = value(i, field.name);
     if (map.regions.empty()) continue;
-    const std::string verdict = text(part(i, "verdict"), "verdict");
+    const Json& verdict = optional(part(i, "verdict"), "verdict");
     if (verdict == "convex") map.regions[place] = render::Region::kInside;
     if (verdict == "unresolved") map.regions[place] = render::Region::kUnsure;
   }
@@ -315,30 +317,20 @@ void SweepPage::add_map(const Field& field) {
             caption_of(field) + subject + (fixed.empty() ? "" : ", at " + fixed) + ".", map);
 }
 
-void SweepPage::add_table() {
-  page_.add(
-      table({"points" + suffix,
-             table_caption + subject + ". ± is one standard error, and brackets " + spread + ".",
-             {}},
-            fields, &SweptKey::name));
-}
+void SweepPage::add_table() { add_table("points", table_caption, true, fields, &SweptKey::name); }
 
 void SweepPage::add_brief_table() {
   Fields chosen = fields;
   std::erase_if(chosen, [&](const Field& field) {
     return !brief.empty() && std::ranges::count(brief, field.name) == 0;
   });
-  page_.add(
-      table({"main" + suffix,
-             "The main results" + subject +
-                 (centre.empty() ? ". ± is one standard error, and brackets " : ". Brackets ") +
-                 spread + ".",
-             {}},
-            chosen, &SweptKey::words));
+  add_table("main", "The main results", centre.empty(), chosen, &SweptKey::words);
 }
 
-Table SweepPage::table(Table heading, const Fields& shown, std::string SweptKey::*as) const {
-  Table table = std::move(heading);
+void SweepPage::add_table(const char* name, const std::string& caption, bool errors,
+                          const Fields& shown, std::string SweptKey::*as) {
+  const char* notation = errors ? ". ± is one standard error, and brackets " : ". Brackets ";
+  Table table{name + suffix, caption + subject + notation + spread + ".", {}};
   for (const SweptKey& key : keys) table.columns.push_back(key.*as);
   for (const Field& field : shown) table.columns.emplace_back(field.sweep.label);
   table.columns.emplace_back("error");
@@ -351,10 +343,10 @@ Table SweepPage::table(Table heading, const Fields& shown, std::string SweptKey:
                                           : key.label(key.of[i]));
       }
       for (const Field& field : shown) row.push_back(cell(part(i, field.name), field.name));
-      row.emplace_back(text(points_[i], "error"));
+      row.emplace_back(text(optional(points_[i], "error")));
     }
   }
-  return table;
+  page_.add(std::move(table));
 }
 
 }  // namespace warmstart::view

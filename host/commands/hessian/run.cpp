@@ -26,40 +26,10 @@ Json problem_json(const Problem& problem) {
   return json;
 }
 
-Json hessian_json(const PointExperiment& experiment, const HessianResult& result) {
-  Json json = run_json(result, experiment.estimate);
-  json.update({{"seconds", result.seconds},
-               {"problem", problem_json(experiment.problem)},
-               {"parameters", result.parameters},
-               {"loss", to_json(result.loss)},
-               {"gradient", to_json(result.gradient_norm, "norm")},
-               {"subspace_error", to_json(result.subspace_error)},
-               {"rounding_floor", result.rounding_floor}});
-  json.update(curvature_json(result.hessian));
-  if (const auto& rest = result.modulo_symmetry) {
-    json["modulo_symmetry"] = {{"modes", rest->modes},
-                               {"smallest", rest->smallest ? to_json(*rest->smallest) : Json()},
-                               {"verdict", name_of(rest->verdict)}};
-  }
-  json["largest"] = to_json(result.largest);
+Json score_json(const PointExperiment& experiment, const HessianResult& result) {
+  Json json =
+      hessian_json(result, experiment.estimate, {{"problem", problem_json(experiment.problem)}});
   keys_of(experiment.problem.model).add_to_hessian(experiment.problem.model, result, json);
-  add_ends(json, result.lowest, result.highest);
-  if (result.matrix_free) json.update(matrix_free_json(*result.matrix_free));
-  if (result.stopped)
-    json["stop"] = stopped_json(*result.stopped, experiment.estimate.stop.quantity);
-  if (const auto& control = result.control) {
-    json["control"] = {{"loss", control->loss},
-                       {"gradient", control->gradient},
-                       {"hessian", control->hessian},
-                       {"gain", control->gain}};
-  }
-  if (result.squared) json["squared"] = curvature_json(*result.squared);
-  if (result.cross) json["cross"] = curvature_json(*result.cross);
-  if (const auto& exact = result.exact) {
-    json["exact"] = {{"loss", exact->loss}, {"smallest", exact->smallest}, {"error", exact->error}};
-    if (exact->eigenvalues.size() > 0) json["exact"]["largest"] = exact->eigenvalues.maxCoeff();
-  }
-  json["warnings"] = result.warnings;
   return json;
 }
 
@@ -70,7 +40,7 @@ FinishedRun run_hessian(Config config, const RunOptions& run) {
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
   const Family& family = keys_of(experiment.problem.model).family();
-  return {.result = hessian_json(experiment, *result),
+  return {.result = score_json(experiment, *result),
           .config = std::move(config),
           .files = [result](RunFolder& folder,
                             const Json& /*result*/) { add_hessian_files(*result, folder); },

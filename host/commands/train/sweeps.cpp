@@ -6,8 +6,8 @@
 namespace warmstart::view {
 namespace {
 
-/// Losses rank the points only if all of them are one loss of one distribution, on data that was
-/// not trained on or on the whole of it.
+/// The field that picks the best point. A loss serves only if every point has it, for the same
+/// distribution and times. A training loss does not stand in for a held-out one that some lack.
 const Field* ranking_field(const SweepPage& sweep, const Json& points) {
   const bool other_losses = std::ranges::any_of(sweep.keys, [](const SweptKey& key) {
     const std::string& name = key.name;
@@ -22,7 +22,7 @@ const Field* ranking_field(const SweepPage& sweep, const Json& points) {
         name.ends_with(".loss") || name.ends_with(".held_out") || name.ends_with(".excess");
     if (!(loss || name.ends_with(".subspace_error")) || (loss && other_losses)) continue;
     const auto lacks = [&](const Json& point) {
-      return point.contains("format") && at(point, name).is_null();
+      return gave_result(point) && !has_value(point, name);
     };
     if (!loss || std::ranges::none_of(points, lacks)) return &field;
     if (name.ends_with(".held_out")) break;
@@ -30,20 +30,21 @@ const Field* ranking_field(const SweepPage& sweep, const Json& points) {
   return nullptr;
 }
 
-/// The first point's that has starts.
+/// Those of the first point that has any.
 const Json& starts_of(const Json& points) {
   const auto found =
-      std::ranges::find_if(points, [](const Json& point) { return point.contains("starts"); });
-  return at(found == points.end() ? points[0] : *found, "starts");
+      std::ranges::find_if(points, [](const Json& point) { return has_value(point, "starts"); });
+  return optional(found == points.end() ? points[0] : *found, "starts");
 }
 
-bool has_means(const Json& starts) { return !at(starts.at(0), "loss.mean").is_null(); }
+bool has_means(const Json& starts) { return has_value(starts.at(0), "loss.mean"); }
 
 /// "8 starts", unless the sweep varies their number.
 std::string starts_in_words(const Json& points) {
-  const Json& count = at(starts_of(points).at(0), "count");
+  const Json& count = required(starts_of(points).at(0), "count");
   const bool same = std::ranges::all_of(points, [&](const Json& point) {
-    return !point.contains("starts") || at(point["starts"].at(0), "count") == count;
+    return !has_value(point, "starts") ||
+           required(required(point, "starts").at(0), "count") == count;
   });
   return same ? text(count) + (count == 1 ? " start" : " starts") : "the starts";
 }
@@ -53,7 +54,7 @@ void lead_with_target(const Json& points, const std::string& phase, Fields& fiel
                       std::vector<std::string>& brief) {
   std::set<double> targets;
   for (const Json& point : points) {
-    if (const Json& target = at(point, phase + ".target_error"); target.is_number())
+    if (const Json& target = optional(point, phase + ".target_error"); target.is_number())
       targets.insert(number(target));
   }
   if (targets.empty()) return;
@@ -79,52 +80,6 @@ void lead_with_target(const Json& points, const std::string& phase, Fields& fiel
   }
 }
 
-}  // namespace
-
-bool excess_is_news(const Json& phase) {
-  const Json& excess = at(phase, "excess");
-  return phase.contains("target_error") ||
-         (excess != at(phase, "loss") && excess != at(phase, "held_out"));
-}
-
-Json centre_of(const Json& spread) {
-  if (spread.is_null()) return nullptr;
-  const bool mean = spread.contains("mean");
-  return {{"value", spread.at(mean ? "mean" : "median")},
-          {"low", spread.at(mean ? "low" : "min")},
-          {"high", spread.at(mean ? "high" : "max")}};
-}
-
-Json without_lucky_steps(Json entry) {
-  if (number(entry, "share_converged") < 1) entry["steps"] = nullptr;
-  return entry;
-}
-
-Json over_starts(Json result, const std::string& model) {
-  for (const Json& saved : result.value("starts", Json::array())) {
-    if (saved.at("model") != model) continue;
-    const Json entry = without_lucky_steps(saved);
-    Json& phase = result[text(entry, "phase")] = entry.at("first");
-    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
-                             "steps_to_target", "generalization_step", "memorization_step"})
-      phase[name] = centre_of(at(entry, name));
-    if (entry.contains("smallest_at_start") && entry.at("count") > 1)
-      phase["smallest_at_start"] = centre_of(entry["smallest_at_start"]);
-    phase["share_reached"] = at(entry, "share_reached");
-    if (at(phase, "tolerance") != 0) phase["share_converged"] = at(entry, "share_converged");
-  }
-  // A limit that was hit is no count of the steps that the descent needs.
-  if (!result.contains("starts") && at(result, "fewshot.converged") == false &&
-      at(result, "fewshot.tolerance") != 0)
-    result["fewshot"]["steps"] = nullptr;
-  for (const char* phase : {"pretrain", "fewshot"}) {
-    if (result.contains(phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
-  }
-  return result;
-}
-
-namespace {
-
 /// The pretrained models that each start compares.
 std::vector<std::string> models_of(const Json& points) {
   std::vector<std::string> models{"good"};
@@ -144,7 +99,7 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
     field.sweep.may_be_negative = field.name.ends_with(".smallest_at_start");
     field.sweep.is_share =
         field.name.ends_with(".memorized") || field.name.find(".share_") != std::string::npos;
-    const auto has = [&](const Json& point) { return !at(point, field.name).is_null(); };
+    const auto has = [&](const Json& point) { return has_value(point, field.name); };
     const bool leads = field.name.ends_with("ization_step") || field.name.ends_with(".memorized") ||
                        field.name.ends_with(".smallest_at_start");
     if (leads && std::ranges::any_of(summed, has)) brief.push_back(field.name);
@@ -170,6 +125,49 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
 }
 
 }  // namespace
+
+bool excess_is_news(const Json& phase) {
+  const Json& excess = optional(phase, "excess");
+  return has_value(phase, "target_error") ||
+         (excess != required(phase, "loss") && excess != required(phase, "held_out"));
+}
+
+Json centre_of(const Json& spread) {
+  if (spread.is_null()) return nullptr;
+  const bool mean = has_value(spread, "mean");
+  return {{"value", required(spread, mean ? "mean" : "median")},
+          {"low", required(spread, mean ? "low" : "min")},
+          {"high", required(spread, mean ? "high" : "max")}};
+}
+
+Json without_lucky_steps(Json entry) {
+  if (number(entry, "share_converged") < 1) entry["steps"] = nullptr;
+  return entry;
+}
+
+Json over_starts(Json result, const std::string& model) {
+  for (const Json& saved : result.value("starts", Json::array())) {
+    if (required(saved, "model") != model) continue;
+    const Json entry = without_lucky_steps(saved);
+    Json& phase = result[text(entry, "phase")] = required(entry, "first");
+    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
+                             "steps_to_target", "generalization_step", "memorization_step"})
+      phase[name] = centre_of(optional(entry, name));
+    if (has_value(entry, "smallest_at_start") && required(entry, "count") > 1)
+      phase["smallest_at_start"] = centre_of(required(entry, "smallest_at_start"));
+    phase["share_reached"] = optional(entry, "share_reached");
+    if (required(phase, "tolerance") != 0)
+      phase["share_converged"] = required(entry, "share_converged");
+  }
+  // A limit that was hit is no count of the steps that the descent needs.
+  if (!has_value(result, "starts") && optional(result, "fewshot.converged") == false &&
+      required(result, "fewshot.tolerance") != 0)
+    result["fewshot"]["steps"] = nullptr;
+  for (const char* phase : {"pretrain", "fewshot"}) {
+    if (has_value(result, phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
+  }
+  return result;
+}
 
 void train_sweep(const Json& points, const Keys& keys, Page& page) {
   const std::vector<std::string> models = models_of(points);
@@ -203,9 +201,8 @@ std::string starts_note(const Json& points) {
   const Json& starts = starts_of(points);
   if (starts.empty()) return "";
   return fmt::format(
-      "\nThe figures are {} over the starts{}. Steps are given only if all converge, and steps "
-      "to\na "
-      "target only if all reach it.\n",
+      "\nThe figures are {} over the starts{}. Steps are given only if all converge,\n"
+      "and steps to a target only if all reach it.\n",
       has_means(starts) ? "means" : "medians",
       models_of(points).size() > 1 ? ", after good pretraining" : "");
 }
