@@ -54,8 +54,7 @@ inline Problem union_problem(bool all_free) {
   p.data.means = p.model.means = whole.means;
   p.data.factors = p.model.factors = whole.factors;
   p.data.subspaces = p.model.subspaces = subspaces;
-  p.model.free = all_free ? FreeBlocks{true, true} : FreeBlocks{true};
-  p.model.free.factors = p.model.free.weights = all_free;
+  p.model.free = {.basis = true, .means = all_free, .factors = all_free, .weights = all_free};
   return p;
 }
 

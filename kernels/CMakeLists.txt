@@ -9,8 +9,9 @@ target_link_libraries(warmstart_cpu PRIVATE hwy::hwy OpenMP::OpenMP_CXX warmstar
 set(skipped_targets HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)
 target_compile_definitions(warmstart_cpu PRIVATE "HWY_DISABLED_TARGETS=(${skipped_targets})")
 if(WARMSTART_NATIVE)
-  target_compile_options(warmstart_cpu PRIVATE -march=native)
-  target_compile_definitions(warmstart_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
+  # The other files run anywhere, so that another processor gets a message.
+  set_property(SOURCE cpu/chunk.cpp cpu/tiles.cpp APPEND PROPERTY COMPILE_OPTIONS
+               -march=native -DHWY_COMPILE_ONLY_STATIC)
 endif()
 set_source_files_properties(cpu/chunk.cpp cpu/tiles.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WARMSTART_SANITIZE)

@@ -37,15 +37,14 @@ int add_reading(const Lab& lab, Index dim, Index latent, Reading reading,
   int matches = 0;
   for (std::size_t row = 0; row < kValues.size(); ++row) {
     Problem problem = point_of(kValues[row], dim, latent, reading);
-    for (const FreeBlocks free : {FreeBlocks{true, true}, FreeBlocks{true}}) {
-      problem.model.free = free;
+    for (const bool all : {true, false}) {
+      problem.model.free.means = all;
       const HessianResult result = lab.exact(problem);
       // The paper differentiates by the means at time t.
       Vector scales = Vector::Constant(result.gradient.size(), std::exp(kTime));
       scales.head(dim * latent).setOnes();
       const Vector values =
           eigenvalues(scales.asDiagonal() * result.dense(result.hessian) * scales.asDiagonal());
-      const bool all = free.means;
       const double error =
           figure_of("", result.hessian.smallest).error * std::pow(scales.maxCoeff(), 2);
       const std::size_t column = all ? 0 : 2;

@@ -50,7 +50,7 @@ Fields end_fields() {
 
 void add_end_figures(const Json& holder, Page& page) {
   for (const std::string end : {"lowest", "highest"}) {
-    const Json& list = at(holder, end);
+    const Json& list = optional(holder, end);
     Plot plot{{"rank, from the " + end}, {"eigenvalue", Spacing::kLinear}, {{"", Mark::kPoints}}};
     for (std::size_t i = 0; i < list.size(); ++i) {
       plot.x.names.push_back(std::to_string(i + 1));
@@ -68,7 +68,7 @@ void add_end_table(const Json& holder, const std::string& prefix, const std::str
   Table table{prefix + "ends",
               fmt::format("Both ends of the spectrum{}. Brackets are 95% intervals.", where),
               {"rank from the end", "lowest eigenvalues", "highest eigenvalues"}};
-  for (std::size_t i = 0; i < at(holder, "lowest").size(); ++i) {
+  for (std::size_t i = 0; i < optional(holder, "lowest").size(); ++i) {
     table.rows.push_back({Cell::number(static_cast<double>(i + 1)), cell(holder.at("lowest").at(i)),
                           cell(holder.at("highest").at(i))});
   }

@@ -82,8 +82,6 @@ const Json& optional(const Json& json, std::string_view name) {
   return found != nullptr ? *found : null;
 }
 
-const Json& at(const Json& json, std::string_view name) { return optional(json, name); }
-
 bool has_value(const Json& json, std::string_view name) { return !optional(json, name).is_null(); }
 
 double number(const Json& json, std::string_view name) {

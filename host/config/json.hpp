@@ -50,9 +50,6 @@ bool has_value(const Json& json, std::string_view name);
 double number(const Json& json, std::string_view name = "");
 std::string text(const Json& json, std::string_view name = "");
 
-/// Another name for optional().
-const Json& at(const Json& json, std::string_view name);
-
 /// Whether a point of a sweep got as far as a result. One that diverged has a result, and failed.
 inline bool gave_result(const Json& point) { return has_value(point, "format"); }
 inline bool point_failed(const Json& point) { return has_value(point, "error"); }

@@ -81,8 +81,7 @@ class Analysis {
     result.hessian.smallest = widen(smallest, rounding.hessian);
     result.hessian.verdict = verdict_of(result.hessian.smallest);
     list_eigenvalues(low, high, result);
-    result.largest = extra.largest =
-        widen(missed_.widened(negated(high.brackets[0])), rounding.hessian);
+    result.largest = widen(missed_.widened(negated(high.brackets[0])), rounding.hessian);
     if (estimate_.spectrum.list_ends) {
       result.lowest = listed(low, 1, rounding.hessian);
       result.highest = listed(high, -1, rounding.hessian);

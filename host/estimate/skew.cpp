@@ -2,17 +2,13 @@
 
 #include <cmath>
 
-#include "warmstart/matrix.hpp"
+#include "host/numerics/statistics.hpp"
 
 namespace warmstart {
 
 double squared_skewness(const std::vector<double>& values, double rounding) {
-  Eigen::ArrayXd offsets = Eigen::ArrayXd::Map(values.data(), std::ssize(values));
-  offsets -= offsets.mean();
-  const double widest = offsets.abs().maxCoeff();
-  if (widest <= rounding) return 0;
-  offsets /= widest;
-  return std::pow(offsets.cube().mean(), 2) / std::pow(offsets.square().mean(), 3);
+  const Vector all = Vector::Map(values.data(), std::ssize(values));
+  return (all.array() - all.mean()).abs().maxCoeff() <= rounding ? 0 : std::pow(skewness(all), 2);
 }
 
 }  // namespace warmstart

@@ -1,15 +1,15 @@
 // A learning curve: the mean and the median of every figure over the repeats, at each count.
 #pragma once
 
-#include "host/finetune/draws.hpp"
+#include "host/estimate/repeats.hpp"
 #include "host/runtime/archive.hpp"
 
 namespace warmstart::finetune {
 
 /// What is known about the figure of a dotted name. `figure` gives the others of its draw by name,
 /// and NaN for any that it lacks.
-Quantity quantity_of(const std::string& name,
-                     const std::function<double(const std::string&)>& figure);
+Support support_of(const std::string& name,
+                   const std::function<double(const std::string&)>& figure);
 
 struct Summary {
   std::string name;
@@ -30,7 +30,7 @@ class CurvePoint {
 
  private:
   std::vector<std::string> names_;  // in the order of their first draws
-  std::map<std::string, Draws> figures_;
+  std::map<std::string, Repeats> figures_;
 };
 
 }  // namespace warmstart::finetune

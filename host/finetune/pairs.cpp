@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/finetune/draws.hpp"
+#include "host/estimate/repeats.hpp"
 #include "host/finetune/teacher_fit.hpp"
 #include "host/numerics/statistics.hpp"
 #include "host/runtime/parallel.hpp"

@@ -25,6 +25,14 @@ double median(Vector values) {
   return (values((values.size() - 1) / 2) + values(values.size() / 2)) / 2;
 }
 
+double skewness(const Vector& values) {
+  const auto n = static_cast<double>(values.size());
+  if (n < 3) return 0;
+  const Vector offsets = values.array() - values.mean();
+  const double deviation = offsets.blueNorm() / std::sqrt(n - 1);
+  return deviation > 0 ? (offsets / deviation).array().cube().sum() * n / ((n - 1) * (n - 2)) : 0;
+}
+
 void RunningMean::add(double value) {
   const double offset = value - mean_;
   mean_ += offset / static_cast<double>(++count_);

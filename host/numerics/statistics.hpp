@@ -17,6 +17,9 @@ Interval share_interval(double share, std::int64_t count);
 /// NaN if any value is.
 double median(Vector values);
 
+/// Adjusted for the sample's size. Zero for fewer than three values.
+double skewness(const Vector& values);
+
 /// The mean of values that arrive in portions, and its standard error.
 class RunningMean {
  public:

@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include "host/bad_input.hpp"
-#include "host/finetune/draws.hpp"
 #include "host/run/sweep_table.hpp"
 
 namespace warmstart::view {
@@ -188,20 +187,18 @@ std::optional<Interval> SweepPage::mean_over(const std::vector<std::size_t>& mem
     std::vector<RunningMean> by_seed(key.values.size());
     for (const std::size_t i : members)
       by_seed[key.of[i]].add(points_[i].contains("error") ? NAN : value(i, name));
-    finetune::Draws mean;
-    std::vector<double> values;
-    for (const RunningMean& each : by_seed) mean.add(values.emplace_back(each.mean()));
+    Repeats mean;
+    for (const RunningMean& each : by_seed) mean.add(each.mean());
     if (!std::isfinite(mean.mean())) return std::nullopt;
-    const std::optional<Interval> own =
-        mean_of != nullptr ? mean_of(points_[members[0]], name, values)
-                           : mean.mean_interval({.range = bounds == Bounds{0, INFINITY}
-                                                              ? finetune::Quantity::Range::kPositive
-                                                              : finetune::Quantity::Range::kAny,
-                                                 .unbounded = false});
-    if (!own) return std::nullopt;
-    centre = own->value;
-    below = std::hypot(below, centre - own->low.value_or(-INFINITY));
-    above = std::hypot(above, own->high.value_or(INFINITY) - centre);
+    const Support usual{
+        .range = bounds == Bounds{0, INFINITY} ? Support::Range::kPositive : Support::Range::kAny,
+        .unbounded = false};
+    const Interval own =
+        mean.mean_interval(support_of != nullptr ? support_of(points_[members[0]], name) : usual);
+    if (!own.high) return std::nullopt;  // rare draws carry it
+    centre = own.value;
+    below = std::hypot(below, centre - own.low.value_or(-INFINITY));
+    above = std::hypot(above, *own.high - centre);
   }
   const auto end = [](double at) { return std::isfinite(at) ? std::optional(at) : std::nullopt; };
   return Interval{centre, end(std::max(centre - below, bounds.first)),

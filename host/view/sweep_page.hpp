@@ -1,6 +1,7 @@
 // The page of a sweep: curves against one key, and maps over two.
 #pragma once
 
+#include "host/estimate/repeats.hpp"
 #include "host/view/parts.hpp"
 
 namespace warmstart::view {
@@ -64,9 +65,8 @@ class SweepPage {
   double least = -INFINITY;                  // that any field can be; no band goes lower
   std::vector<std::string> brief;  // the fields of the short table in words; empty for all
 
-  /// The mean of a figure over seeds, if not Student's. `point` is the first seed's.
-  std::optional<Interval> (*mean_of)(const Json& point, const std::string& name,
-                                     const std::vector<double>& values) = nullptr;
+  /// What is known of a figure, beyond its field's bounds. `point` is the first seed's.
+  Support (*support_of)(const Json& point, const std::string& name) = nullptr;
 
  private:
   using Bounds = std::pair<double, double>;  // of what a field can be

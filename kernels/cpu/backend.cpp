@@ -1,6 +1,7 @@
 // The CPU back end: cuts ranges into parts of a fixed size, sums them on OpenMP threads, and adds
 // the parts in order, so that the bits do not depend on the number of threads.
 #include <hwy/aligned_allocator.h>
+#include <hwy/targets.h>
 #include <omp.h>
 
 #include <algorithm>
@@ -208,6 +209,13 @@ class CpuBackend final : public Backend {
   Kept<double> wide_;
 };
 
+std::vector<InstructionSet> usable_sets() {
+  if ((hwy::SupportedTargets() & kCompiledTargets) != 0) return instruction_sets();
+  throw std::runtime_error(
+      "this program was built for another processor alone; build it again with ./dev build, or "
+      "without WARMSTART_NATIVE");
+}
+
 }  // namespace
 }  // namespace warmstart::kernels::cpu
 
@@ -215,12 +223,12 @@ namespace warmstart::kernels {
 
 std::vector<std::string> cpu_instruction_sets() {
   std::vector<std::string> names;
-  for (const cpu::InstructionSet& set : cpu::instruction_sets()) names.push_back(set.name);
+  for (const cpu::InstructionSet& set : cpu::usable_sets()) names.push_back(set.name);
   return names;
 }
 
 std::unique_ptr<Backend> make_cpu_backend(int threads, const std::string& instruction_set) {
-  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+  for (const cpu::InstructionSet& set : cpu::usable_sets()) {
     if (instruction_set.empty() || set.name == instruction_set) {
       return std::make_unique<cpu::CpuBackend>(threads, set);
     }

@@ -135,6 +135,8 @@ namespace warmstart::kernels::cpu {
 HWY_EXPORT(add_float);
 HWY_EXPORT(add_double);
 
+const std::int64_t kCompiledTargets = HWY_TARGETS;
+
 std::vector<InstructionSet> instruction_sets() {
   std::vector<InstructionSet> sets;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {

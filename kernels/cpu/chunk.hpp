@@ -36,6 +36,9 @@ struct InstructionSet {
   void (*add_double)(const Chunk<double>&);
 };
 
+/// Highway's mask of those that were compiled.
+extern const std::int64_t kCompiledTargets;
+
 /// Those that were compiled and that this processor has, best first.
 std::vector<InstructionSet> instruction_sets();
 

@@ -89,7 +89,7 @@ TEST_P(EveryDevice, LanczosFindsTheKnownEndsOfOneGaussian) {
     const HessianResult minimum =
         estimate(one_gaussian(1, dim), 5000, Precision::kMixed, Method::kMatrixFree);
     EXPECT_TRUE(covers(minimum.hessian.smallest, 0));
-    EXPECT_TRUE(covers(minimum.matrix_free.value().largest, 8));
+    EXPECT_TRUE(covers(minimum.largest, 8));
     EXPECT_EQ(minimum.modulo_symmetry.value().modes, 10);
     EXPECT_TRUE(covers(minimum.modulo_symmetry->smallest.value(), 3));
     EXPECT_TRUE(minimum.matrix_free->nodes.allFinite());

@@ -78,10 +78,10 @@ TEST(OwnModel, BothEndsAndTheGradientAreCovered) {
                                        {.samples = 1000, .seed = seed, .spectrum = {.probes = 2}});
       const Interval& smallest = at.hessian.smallest;
       EXPECT_LT(smallest.high.value() - smallest.low.value(), 0.4);
-      covered += Eigen::Array<bool, 3, 1>(
-                     contains(smallest, h(0)), contains(at.matrix_free.value().largest, h(4)),
-                     std::abs(at.gradient(0) + h(0)) <= 2.131 * at.gradient_error(0))
-                     .cast<double>();
+      covered +=
+          Eigen::Array<bool, 3, 1>(contains(smallest, h(0)), contains(at.largest, h(4)),
+                                   std::abs(at.gradient(0) + h(0)) <= 2.131 * at.gradient_error(0))
+              .cast<double>();
     }
     EXPECT_GE(covered.minCoeff(), 0.92 * kSeeds) << covered.transpose();
   }
@@ -114,7 +114,7 @@ TEST(OwnModel, LanczosFindsTheEndsOfManyParametersWithoutNoise) {
   model.a = 0;
   const HessianResult at = hessian(model, model.m, {.samples = 64, .spectrum = {.probes = 2}});
   EXPECT_TRUE(contains(at.hessian.smallest, 1));
-  EXPECT_TRUE(contains(at.matrix_free.value().largest, 8));
+  EXPECT_TRUE(contains(at.largest, 8));
   EXPECT_EQ(at.hessian.verdict, Verdict::kConvex);
   EXPECT_THAT(at.warnings, IsEmpty());
 }
@@ -198,7 +198,7 @@ TEST(OwnModel, AConstraintIsKeptAndChecked) {
   EXPECT_NEAR(std::abs(end.point(0)), 1, 1e-5);
   const HessianResult at = hessian(model, end.point, estimate);
   EXPECT_NEAR(at.hessian.smallest.value, 3, 0.01);
-  EXPECT_NEAR(at.matrix_free.value().largest.value, 5, 0.01);
+  EXPECT_NEAR(at.largest.value, 5, 0.01);
   EXPECT_THAT(at.warnings, IsEmpty());
   EXPECT_THROW(descend(model, Vector::Ones(3), {}, estimate), std::invalid_argument);
   model.sideways = true;

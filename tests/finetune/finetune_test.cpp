@@ -227,7 +227,7 @@ TEST(Finetune, ABoundIsNullWhereItsPremiseFails) {
   const auto has = [](const char* name, Settings settings) {
     settings.insert(settings.end(), {"task.repeats=1", "task.count=20", "descent.steps=1",
                                      "network.width=8", "pretrain.steps=1", "estimate.samples=2"});
-    return at(finetuned(settings, example_config("finetune")), name).is_number();
+    return optional(finetuned(settings, example_config("finetune")), name).is_number();
   };
   const std::string relu = "network.kind=relu";
   EXPECT_TRUE(has("bounds.best", {}));

@@ -47,7 +47,9 @@ double one_gaussian_error(const std::function<Matrix(const Problem&)>& hessian_o
   return (eigenvalues(hessian_of(problem)) - wanted).cwiseAbs().maxCoeff() / 8;
 }
 
-Problem two_modes(Index dim, Index latent, FreeBlocks free) {
+constexpr FreeBlocks kBoth{.basis = true, .means = true};
+
+Problem two_modes(Index dim, Index latent, FreeBlocks free = {.basis = true}) {
   Problem problem;
   problem.data.basis = random_orthonormal(dim, latent, 0, Purpose::kDataBasis);
   problem.data.means = problem.model.means = random_normal(2, latent, 0, Purpose::kDataMeans);
@@ -59,7 +61,7 @@ Problem two_modes(Index dim, Index latent, FreeBlocks free) {
 
 /// A line and a plane, with every block free.
 Problem small_union() {
-  Problem problem = two_modes(6, 3, FreeBlocks{true, true});
+  Problem problem = two_modes(6, 3, kBoth);
   problem.data.subspaces = problem.model.subspaces = {{1, 1}, {2, 1}};
   problem.data.means = problem.model.means = Matrix{{1, 0, 0}, {0, -1, 0.5}};
   problem.data.factors = problem.model.factors = {Matrix{{0.5}}, Matrix{{1}, {-0.5}}};
@@ -79,17 +81,10 @@ Problem small_features() {
 /// Every fused kernel, each d that has its own stages, and every kind of model, data, loss and
 /// time.
 std::vector<Problem> one_of_each_path() {
-  std::vector<Problem> problems{two_modes(7, 3, FreeBlocks{true, true}),
-                                two_modes(1, 1, FreeBlocks{true}),
-                                two_modes(2, 1, FreeBlocks{true}),
-                                two_modes(2, 1, FreeBlocks{true}),
-                                two_modes(4, 2, FreeBlocks{true}),
-                                two_modes(8, 5, FreeBlocks{true}),
-                                two_modes(20, 9, FreeBlocks{true}),
-                                two_modes(16, 8, FreeBlocks{true}),
-                                two_modes(18, 16, FreeBlocks{true}),
-                                small_union(),
-                                small_features()};
+  std::vector<Problem> problems{two_modes(7, 3, kBoth), two_modes(1, 1),  two_modes(2, 1),
+                                two_modes(2, 1),        two_modes(4, 2),  two_modes(8, 5),
+                                two_modes(20, 9),       two_modes(16, 8), two_modes(18, 16),
+                                small_union(),          small_features()};
   problems[1].data.law = Law::kSubspace;
   problems[2].model.means = random_normal(6, 1, 0, Purpose::kModelMeans);
   problems[4].data.weights = Vector{{1, 3}};
@@ -132,7 +127,7 @@ double gradient_error(kernels::Backend& backend, kernels::Backend& cpu, Precisio
   Vector errors(5);
   Index next = 0;
   for (const auto& size : {std::pair(1, 1), {2, 1}, {4, 2}, {8, 5}, {16, 8}}) {
-    SampledProblem sampled(two_modes(size.first, size.second, FreeBlocks{true, true}), Matrix());
+    SampledProblem sampled(two_modes(size.first, size.second, kBoth), Matrix());
     sampled.job.shape.hessian = false;
     const auto gradient = [&](kernels::Backend& on, bool wide) {
       sampled.job.double_precision = wide;
@@ -172,12 +167,12 @@ void check_backend(kernels::Backend& backend, kernels::Backend* cpu, const RunOp
     };
     const double rounding = precision == Precision::kMixed ? kMixedLimit : kDoubleLimit;
     add("one Gaussian against its formula", one_gaussian_error(direct), kSamplingLimit);
-    const Problem all = two_modes(7, 3, FreeBlocks{true, true});
+    const Problem all = two_modes(7, 3, kBoth);
     add("two free modes against quadrature",
         distance(dense(backend, all, Method::kReduced, precision),
                  dense(backend, all, Method::kExact, Precision::kDouble)),
         kSamplingLimit);
-    Problem timed = two_modes(2, 1, FreeBlocks{true});
+    Problem timed = two_modes(2, 1);
     timed.loss = {.t_low = 0.02, .t_high = 2};
     const HessianResult chosen =
         family_of(timed.model)

@@ -70,10 +70,10 @@ Tally run_repeats(const FinetuneFile& file, const RunOptions& run, kernels::Back
   require_memory(relu ? relu_repeat_bytes(experiment) : workers * linear_repeat_bytes(experiment),
                  "lower task.count, network.width or the dimension");
   // Some 40 figures a draw, and their copies in a checkpoint.
-  require_memory(1000 * static_cast<double>(
-                            experiment.counts.size() *
-                            std::min<std::size_t>(experiment.repeats, finetune::Draws::kMostKept)),
-                 "lower task.repeats, or give fewer values in task.count");
+  require_memory(
+      1000 * static_cast<double>(experiment.counts.size() *
+                                 std::min<std::size_t>(experiment.repeats, Repeats::kMostKept)),
+      "lower task.repeats, or give fewer values in task.count");
   const auto repeats = static_cast<double>(experiment.repeats);
   const Index round = workers * std::clamp<Index>(experiment.repeats / 32 / workers, 1, 16);
   Tally tally;

@@ -37,9 +37,9 @@ Centres sweep_centres(const Json& points) {
   return {entries, in_every_run({"risk", "test_error"})};
 }
 
-finetune::Quantity quantity_in(const Json& point, const std::string& name) {
-  return finetune::quantity_of(name,
-                               [&](const auto& other) { return number(optional(point, other)); });
+Support support_in(const Json& point, const std::string& name) {
+  return finetune::support_of(name,
+                              [&](const auto& other) { return number(optional(point, other)); });
 }
 
 /// A point as a sweep draws it. The figures of a single draw get the held-out rows' intervals.
@@ -48,18 +48,9 @@ Json with_intervals(Json point, const Centres& centres) {
   for (const std::string& name : in_every_run({"risk", "test_error", "accuracy"})) {
     if (!optional(point, name + "_stderr").is_number()) continue;
     make_at(point, name) =
-        to_json(interval_over_rows(number(point, name), quantity_in(point, name)));
+        to_json(interval_over_rows(number(point, name), support_in(point, name)));
   }
   return point;
-}
-
-/// Absent if rare draws carry it.
-std::optional<Interval> mean_over_seeds(const Json& point, const std::string& name,
-                                        const std::vector<double>& values) {
-  finetune::Draws draws;
-  for (const double value : values) draws.add(value);
-  const Interval mean = draws.mean_interval(quantity_in(point, name));
-  return mean.high ? std::optional(mean) : std::nullopt;
 }
 
 /// With `network`, the figures say which kind they are of, and how its `risk` is measured.
@@ -73,7 +64,7 @@ void risk_sweep(const Json& results, const Keys& keys, Page& page, const std::st
       std::ranges::any_of(points, is_repeated)
           ? fmt::format("are 95% intervals of the {} over a point's repeats", centres.word())
           : "are 95% intervals over the held-out inputs, for one draw of the sample";
-  sweep.mean_of = mean_over_seeds;
+  sweep.support_of = support_in;
   const std::string note = network.empty() ? "" : fmt::format(" of {} ({})", network, risk);
   sweep.suffix = suffix;
   if (!network.empty()) sweep.table_caption += " of " + network;

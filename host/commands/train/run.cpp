@@ -5,7 +5,7 @@
 #include "host/commands/train/command.hpp"
 #include "host/commands/train/files.hpp"
 #include "host/commands/train/phases.hpp"
-#include "host/finetune/draws.hpp"
+#include "host/estimate/repeats.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -66,17 +66,17 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
 }
 
 Json spread_json(const std::vector<double>& values,
-                 finetune::Quantity::Range range = finetune::Quantity::Range::kPositive) {
+                 Support::Range range = Support::Range::kPositive) {
   if (values.empty()) return nullptr;
-  finetune::Draws mean;
+  Repeats mean;
   for (const double value : values) mean.add(value);
-  const finetune::Quantity quantity{.range = range, .unbounded = false};
-  const Interval interval = mean.mean_interval(quantity);
+  const Support support{.range = range, .unbounded = false};
+  const Interval interval = mean.mean_interval(support);
   return {{"median", median(Vector::Map(values.data(), std::ssize(values)))},
           {"min", std::ranges::min(values)},
           {"max", std::ranges::max(values)},
           {"mean", mean.mean()},
-          {"stderr", finite_json(mean.standard_error(quantity))},
+          {"stderr", finite_json(mean.standard_error(support))},
           {"low", to_json(interval.low)},
           {"high", to_json(interval.high)},
           {"values", values}};
@@ -128,8 +128,7 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
     for (const std::string_view name : experiment.keys->summarised_over_starts())
       over_all(std::string(name));
     if (share("smallest_at_start") == 1)
-      entry["smallest_at_start"] =
-          spread_json(values["smallest_at_start"], finetune::Quantity::Range::kAny);
+      entry["smallest_at_start"] = spread_json(values["smallest_at_start"], Support::Range::kAny);
     entry["first"] = phase_json(first, experiment);
     entries.push_back(std::move(entry));
   }
@@ -189,7 +188,7 @@ FinishedRun run_train(Config config, const RunOptions& run) {
 
 Json starts_columns(const Json& point) {
   Json columns = Json::object();
-  for (const Json& entry : at(point, "starts")) {
+  for (const Json& entry : optional(point, "starts")) {
     Json& own = columns["starts." + text(entry, "model") + "." + text(entry, "phase")] = entry;
     for (const char* name : {"model", "phase", "first"}) own.erase(name);
   }
@@ -198,13 +197,13 @@ Json starts_columns(const Json& point) {
 
 /// A tolerance of 0 asks for a fixed number of steps, so running out of them is no failure.
 bool fell_short(const Json& phase) {
-  return at(phase, "converged") == false &&
+  return optional(phase, "converged") == false &&
          (phase.at("tolerance") != 0 || phase.at("stop") != "steps");
 }
 
 bool ends_unconverged(const Json& point) {
-  return fell_short(at(point, "pretrain")) || fell_short(at(point, "fewshot")) ||
-         std::ranges::any_of(at(point, "starts"), [](const Json& entry) {
+  return fell_short(optional(point, "pretrain")) || fell_short(optional(point, "fewshot")) ||
+         std::ranges::any_of(optional(point, "starts"), [](const Json& entry) {
            return entry.at("model") == "good" && entry.at("share_converged") < 1 &&
                   entry.at("first").at("tolerance") != 0;
          });

@@ -107,7 +107,8 @@ const StartsColumns kMedianColumns{{"share converged", "share_converged"},
                                    {"loss", "loss.median"},
                                    {"held-out loss", "held_out.median"},
                                    {"subspace error", "subspace_error.median"}};
-const StartsColumns kGeneratedColumns{{"generated distance", "first.generated.distance"},
+const StartsColumns kGeneratedColumns{{"ends at t", "first.generated.t"},
+                                      {"generated distance", "first.generated.distance"},
                                       {"held-out distance", "first.generated.held_out_distance"},
                                       {"memorised share", "first.memorized"},
                                       {"the same by chance", "first.memorized.chance"}};
@@ -128,7 +129,8 @@ Table starts_table(const Json& starts, const std::string& caption,
     for (const StartsColumns& group : groups) {
       for (const auto& [label, name] : group) {
         if (table.rows.size() == 1) table.columns.emplace_back(label);
-        const Json& value = optional(entry, name);
+        const Json& found = optional(entry, name);
+        const Json& value = found.is_array() ? found[0] : found;  // a range gives its lower end
         table.rows.back().push_back(cell(has_value(value, "median") ? centre_of(value) : value));
       }
     }

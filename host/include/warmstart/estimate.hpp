@@ -132,7 +132,6 @@ struct Stopped {
 };
 
 struct MatrixFree {
-  Interval largest;
   Measured trace;
   Vector nodes;    ///< of the spectral density, ascending
   Vector weights;  ///< add up to 1

@@ -41,8 +41,8 @@ class NetworkObjective : public BatchObjective {
     noiseless_ = at.loss_error <= (jitters ? trial_.loss_tolerance : 0) &&
                  at.gradient_error.blueNorm() <= trial_.replay_jitter && trial_.rarity == 0 &&
                  !at.gradient.isZero(0);
-    at.loss_error *= skew_allowance(trial_.rarity, draws.count);
-    at.gradient_error *= skew_allowance(trial_.rarity, draws.count);
+    at.loss_error *= widening_for_rarity(trial_.rarity, draws.count);
+    at.gradient_error *= widening_for_rarity(trial_.rarity, draws.count);
     return at;
   }
 
@@ -129,7 +129,7 @@ class NetworkObjective : public BatchObjective {
     if (once) found.quotients.setConstant(found.quotients.sum());
     // Every error of an eigenvalue or of the trace comes from the scatter of these.
     const Vector scatter = found.quotients.array() - found.quotients.mean();
-    found.quotients += (skew_allowance(trial_.rarity, draws.count) - 1) * scatter;
+    found.quotients += (widening_for_rarity(trial_.rarity, draws.count) - 1) * scatter;
     return found;
   }
 

@@ -63,7 +63,7 @@ std::uint64_t Survey::batches_needed(std::uint64_t least, std::uint64_t most, co
   }
 }
 
-double skew_allowance(double rarity, std::uint64_t batches) {
+double widening_for_rarity(double rarity, std::uint64_t batches) {
   return 1 + 3 * rarity / static_cast<double>(batches);
 }
 

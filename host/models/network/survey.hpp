@@ -39,6 +39,6 @@ class Survey {
 };
 
 /// The factor on a standard error with which Student's interval holds for a mean of skewed batches.
-double skew_allowance(double rarity, std::uint64_t batches);
+double widening_for_rarity(double rarity, std::uint64_t batches);
 
 }  // namespace warmstart

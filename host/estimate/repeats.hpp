@@ -5,10 +5,10 @@
 
 #include "host/numerics/statistics.hpp"
 
-namespace warmstart::finetune {
+namespace warmstart {
 
 /// What is known about a figure beside its draws.
-struct Quantity {
+struct Support {
   enum class Range { kAny, kPositive, kShare, kFlag };  // the reals, [0, inf), [0, 1], and 0 or 1
   Range range = Range::kPositive;
 
@@ -25,13 +25,13 @@ struct Quantity {
 };
 
 /// The interval that the held-out rows alone leave. It has no ends without their error.
-Interval interval_over_rows(double value, const Quantity& quantity);
+Interval interval_over_rows(double value, const Support& support);
 
 /// The share of its half-width by which Student's interval must grow for a mean of `count` values
 /// that are skewed as these are. It is negative for a tail to the left.
 double skew_allowance(const Vector& values, std::int64_t count);
 
-class Draws {
+class Repeats {
  public:
   /// The median and the shape of the distribution come from this many draws at most.
   static constexpr std::size_t kMostKept = 100'000;
@@ -42,15 +42,15 @@ class Draws {
   [[nodiscard]] double mean() const { return all_.mean(); }
 
   /// NaN for a single draw, or a tail that leaves no variance.
-  [[nodiscard]] double standard_error(const Quantity& quantity) const;
+  [[nodiscard]] double standard_error(const Support& support) const;
 
   /// Student's interval, widened for few draws, for their skew and for a heavy tail. An end that
   /// the draws cannot bound is absent.
-  [[nodiscard]] Interval mean_interval(const Quantity& quantity) const;
+  [[nodiscard]] Interval mean_interval(const Support& support) const;
 
   /// From order statistics, which give ends from six draws on, whatever the distribution. Absent
   /// after a checkpoint that kept no draws.
-  [[nodiscard]] std::optional<Interval> median_interval(const Quantity& quantity) const;
+  [[nodiscard]] std::optional<Interval> median_interval(const Support& support) const;
 
   template <class Archive>
   void keep(Archive& archive) {
@@ -63,4 +63,4 @@ class Draws {
   std::vector<double> kept_;
 };
 
-}  // namespace warmstart::finetune
+}  // namespace warmstart

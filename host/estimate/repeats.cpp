@@ -1,12 +1,12 @@
-#include "host/finetune/draws.hpp"
+#include "host/estimate/repeats.hpp"
 
 #include <algorithm>
 #include <boost/math/special_functions/beta.hpp>
 
-namespace warmstart::finetune {
+namespace warmstart {
 namespace {
 
-using Range = Quantity::Range;
+using Range = Support::Range;
 
 /// The chance that each end of an interval misses.
 constexpr double kMissAtOneEnd = 0.025;
@@ -24,37 +24,28 @@ constexpr double kScattered = 20;
 /// Such draws still settle a mean, once its standard error is below this share of it.
 constexpr double kSettled = 0.1;
 
-/// Adjusted for the sample's size. Zero for fewer than three values.
-double skewness(const Eigen::ArrayXd& values) {
-  const auto n = static_cast<double>(values.size());
-  if (n < 3) return 0;
-  const Eigen::ArrayXd offsets = values - values.mean();
-  const double deviation = offsets.matrix().blueNorm() / std::sqrt(n - 1);
-  return deviation > 0 ? (offsets / deviation).cube().sum() * n / ((n - 1) * (n - 2)) : 0;
-}
-
 /// Adds the error of the held-out rows, which more draws do not lessen, and cuts to the range.
-Interval with_rows(Interval interval, const Quantity& quantity) {
+Interval with_rows(Interval interval, const Support& support) {
   const double value = interval.value;
-  const Interval rows = interval_over_rows(value, quantity);
+  const Interval rows = interval_over_rows(value, support);
   if (interval.low) {
     interval.low = value - std::hypot(value - *interval.low, value - rows.low.value_or(value));
-    if (quantity.range != Range::kAny) interval.low = std::max(*interval.low, 0.0);
+    if (support.range != Range::kAny) interval.low = std::max(*interval.low, 0.0);
   }
   if (interval.high) {
     interval.high = value + std::hypot(*interval.high - value, rows.high.value_or(value) - value);
-    if (quantity.range == Range::kShare) interval.high = std::min(*interval.high, 1.0);
+    if (support.range == Range::kShare) interval.high = std::min(*interval.high, 1.0);
   }
   return interval;
 }
 
 }  // namespace
 
-Interval interval_over_rows(double value, const Quantity& quantity) {
-  if (quantity.rows < 2 || !std::isfinite(quantity.row_error)) return {value, {}, {}};
-  if (quantity.range == Range::kShare) return share_interval(value, quantity.rows);
-  const double half = student_quantile(quantity.rows - 1) * quantity.row_error;
-  if (quantity.range == Range::kAny || value == 0) return {value, value - half, value + half};
+Interval interval_over_rows(double value, const Support& support) {
+  if (support.rows < 2 || !std::isfinite(support.row_error)) return {value, {}, {}};
+  if (support.range == Range::kShare) return share_interval(value, support.rows);
+  const double half = student_quantile(support.rows - 1) * support.row_error;
+  if (support.range == Range::kAny || value == 0) return {value, value - half, value + half};
   // Squared errors are skewed, and their mean's logarithm is nearer to normal.
   return {value, value * std::exp(-half / value), value * std::exp(half / value)};
 }
@@ -63,23 +54,23 @@ double skew_allowance(const Vector& values, std::int64_t count) {
   return kSkew * skewness(values) / std::sqrt(static_cast<double>(count));
 }
 
-void Draws::add(double value) {
+void Repeats::add(double value) {
   all_.add(value);
   if (kept_.size() < kMostKept) kept_.push_back(value);
 }
 
-double Draws::standard_error(const Quantity& quantity) const {
+double Repeats::standard_error(const Support& support) const {
   const double error = all_.standard_error();
-  if (error > 0 && quantity.tail <= 2) return NAN;
-  return std::isfinite(quantity.row_error) ? std::hypot(error, quantity.row_error) : error;
+  if (error > 0 && support.tail <= 2) return NAN;
+  return std::isfinite(support.row_error) ? std::hypot(error, support.row_error) : error;
 }
 
-Interval Draws::mean_interval(const Quantity& quantity) const {
+Interval Repeats::mean_interval(const Support& support) const {
   const double value = mean();
   if (count() < 2) return {value, {}, {}};
-  if (quantity.range == Range::kFlag) return share_interval(value, count());
+  if (support.range == Range::kFlag) return share_interval(value, count());
   const double error = all_.standard_error();
-  if (error == 0) return with_rows({value, value, value}, quantity);
+  if (error == 0) return with_rows({value, value, value}, support);
 
   const auto n = static_cast<double>(count());
   const Eigen::ArrayXd kept = Eigen::ArrayXd::Map(kept_.data(), std::ssize(kept_));
@@ -87,7 +78,7 @@ Interval Draws::mean_interval(const Quantity& quantity) const {
   double skew = skew_allowance(kept, count());
   // A few draws hide most of their skew, so a positive figure gets at least that of a gamma law,
   // which is twice its deviation over its mean.
-  if (quantity.range == Range::kPositive && value > 0)
+  if (support.range == Range::kPositive && value > 0)
     skew = std::max(skew, kSkew * 2 * error / value);
   const auto reach = [&](double side, double tail) -> std::optional<double> {
     if (tail <= 1) return std::nullopt;
@@ -95,22 +86,22 @@ Interval Draws::mean_interval(const Quantity& quantity) const {
     return value +
            side * half * ((1 + kFewDraws / (n * n)) / (1 - 1 / tail) + std::max(side * skew, 0.0));
   };
-  Interval interval{value, reach(-1, quantity.range == Range::kAny ? quantity.tail : INFINITY),
-                    reach(1, quantity.tail)};
-  if (quantity.range == Range::kPositive && kept.size() > 0) {
+  Interval interval{value, reach(-1, support.range == Range::kAny ? support.tail : INFINITY),
+                    reach(1, support.tail)};
+  if (support.range == Range::kPositive && kept.size() > 0) {
     const double geometric = std::exp(kept.log().mean());
     // Markov's inequality for the draws' product gives a lower end for any distribution.
     const double least = geometric * std::pow(kMissAtOneEnd, 1 / static_cast<double>(kept.size()));
     interval.low = std::max(*interval.low, std::min(least, value));
     // A few such draws carry the mean, and a larger one may be yet to come.
-    if (quantity.unbounded && value > std::min(kScattered, n) * geometric &&
+    if (support.unbounded && value > std::min(kScattered, n) * geometric &&
         error > kSettled * value)
       interval.high.reset();
   }
-  return with_rows(interval, quantity);
+  return with_rows(interval, support);
 }
 
-std::optional<Interval> Draws::median_interval(const Quantity& quantity) const {
+std::optional<Interval> Repeats::median_interval(const Support& support) const {
   const auto n = std::ssize(kept_);
   if (n < std::min<std::int64_t>(count(), kMostKept)) return std::nullopt;
   Vector sorted = Vector::Map(kept_.data(), n);
@@ -122,7 +113,7 @@ std::optional<Interval> Draws::median_interval(const Quantity& quantity) const {
         kMissAtOneEnd)
       interval = {interval.value, sorted(k), sorted(n - 1 - k)};
   }
-  return with_rows(interval, quantity);
+  return with_rows(interval, support);
 }
 
-}  // namespace warmstart::finetune
+}  // namespace warmstart
