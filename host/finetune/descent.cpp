@@ -88,19 +88,13 @@ bool Residuals::grew(const Vector& labels) const {
   return residual > kLeastGrowth * start + kFloatRounding * labels.norm();
 }
 
-void keep(Archive& archive, Residuals& residuals) {
-  archive("step_size", residuals.step_size);
-  archive("start_residual", residuals.start);
-  archive("residual", residuals.residual);
-}
-
 ReluDescent::ReluDescent(Relu& network, const Sample& sample, Schedule schedule,
                          const Kernel* kernel)
     : network(network), labels_(sample.y), schedule_(std::move(schedule)) {
   start = residual();
-  // The kernel is near X X' / 2 at most.
-  double steepest = curvature_ =
-      kernel != nullptr ? kernel->largest() : std::pow(Fit(sample).norm(), 2) / 2;
+  // Pretraining's kernel is near X X' / 2 at most.
+  curvature_ = kernel != nullptr ? kernel->largest() : std::pow(Fit(sample).norm(), 2) / 2;
+  double steepest = curvature_;
   if (kernel != nullptr) {
     const Matrix own = network.kernel();  // a narrow network's can be far above its limit
     steepest = std::max(steepest, symmetric_norm(own) / 1.5);

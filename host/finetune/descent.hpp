@@ -75,8 +75,6 @@ struct Residuals {
   [[nodiscard]] bool grew(const Vector& labels) const;
 };
 
-void keep(Archive& archive, Residuals& residuals);
-
 /// One descent of a ReLU network, from where it stands. The automatic step is 1 / curvature.
 class ReluDescent {
  public:

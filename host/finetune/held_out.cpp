@@ -12,10 +12,7 @@ namespace {
 double matching_pairs(const RowKeys& keys, RowKeys others) {
   std::ranges::sort(others);
   double pairs = 0;
-  for (const std::uint64_t key : keys) {
-    const auto [first, last] = std::equal_range(others.begin(), others.end(), key);
-    pairs += static_cast<double>(last - first);
-  }
+  for (const std::uint64_t key : keys) pairs += std::ssize(std::ranges::equal_range(others, key));
   return pairs;
 }
 

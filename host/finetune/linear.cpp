@@ -84,11 +84,6 @@ double frozen_scale(const Sample& sample, const Vector& source, double free_laye
   return free_layers == 1 ? best : std::max(best, 0.0);
 }
 
-double risk_of_noise(const Fit& fit, const Covariance& sigma, const Vector& progress) {
-  const Vector variances = sigma.to_eigenbasis(fit.basis).cwiseAbs2().transpose() * sigma.values();
-  return variances.dot(progress.cwiseQuotient(fit.singular).cwiseAbs2());
-}
-
 RankBounds::RankBounds(const Covariance& sigma, const Vector& difference, double error, double g)
     : error(error),
       g(g),

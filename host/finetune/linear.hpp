@@ -42,10 +42,6 @@ std::optional<Vector> flow_limit(const Fit& fit, const Vector& source, double de
 /// With leading layers frozen the limit is this multiple of the source (Theorem 5.5).
 double frozen_scale(const Sample& sample, const Vector& source, double free_layers);
 
-/// For a linear network that has gone the share `progress` of its way along each of the fit's
-/// directions: the risk that label noise of unit variance adds, on average.
-double risk_of_noise(const Fit& fit, const Covariance& sigma, const Vector& progress);
-
 /// The constants of the g that stands for E in Theorem 4.2. The paper leaves c open.
 struct Concentration {
   double c = 1;

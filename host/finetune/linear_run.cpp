@@ -262,11 +262,15 @@ class LinearDraw {
     Task quiet = task_;
     quiet.noise = 0;
     const Fit fit(quiet.sample(result_.count, draw_));
+    const Covariance& sigma = *task_.covariance;
+    const Vector variances =
+        sigma.to_eigenbasis(fit.basis).cwiseAbs2().transpose() * sigma.values();
     // After going the share `progress` of the way from `start`, along each of the fit's directions.
     const auto risk = [&](const Vector& start, const Vector& progress) {
       const Vector way = fit.basis.transpose() * (fit.predictor - start);
       return *task_.risk(start + fit.basis * progress.cwiseProduct(way)) +
-             task_.noise * task_.noise * risk_of_noise(fit, *task_.covariance, progress);
+             task_.noise * task_.noise *
+                 variances.dot(progress.cwiseQuotient(fit.singular).cwiseAbs2());
     };
     const Eigen::ArrayXd rates = result_.simulated->step_size * fit.singular.array().square();
     const auto steps = static_cast<double>(experiment_.descent.steps);

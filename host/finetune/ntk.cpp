@@ -8,19 +8,10 @@
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart::finetune {
-namespace {
-
-/// One a column. A zero row stays zero.
-Matrix directions_of(const Matrix& x) {
-  Matrix units = x.transpose();
-  for (auto unit : units.colwise()) unit.stableNormalize();
-  return units;
-}
-
-}  // namespace
 
 Matrix infinite_kernel(const Matrix& x, int threads) {
-  const Matrix units = directions_of(x);
+  Matrix units = x.transpose();
+  for (auto unit : units.colwise()) unit.stableNormalize();
   Matrix kernel = outer(x, x);
   parallel_for(static_cast<int>(x.rows()), threads, [&](Index j) {
     for (Index i = j; i < x.rows(); ++i) {
@@ -35,7 +26,8 @@ Matrix infinite_kernel(const Matrix& x, int threads) {
 }
 
 std::vector<std::pair<Index, Index>> parallel_rows(const Matrix& x) {
-  const Matrix units = directions_of(x);
+  Matrix units = x.transpose();
+  for (auto unit : units.colwise()) unit.stableNormalize();
   std::vector<std::pair<Index, Index>> pairs;
   for (Index i = 1; i < x.rows(); ++i) {
     for (Index j = 0; j < i && !units.col(i).isZero(0); ++j) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "host/finetune/task.hpp"
+#include "warmstart/interval.hpp"
 
 namespace warmstart::finetune {
 
@@ -23,13 +24,9 @@ struct PairsProtocol {
 /// Two classes, by position. The first is labelled +1.
 using ClassPair = std::array<Index, 2>;
 
-/// A figure, with the standard error and the 95% interval that the draws leave in it, by the
-/// jackknife.
-struct Jackknifed {
-  double value;
-  double error;
-  double low;
-  double high;
+/// A figure, with the interval and the standard error that the draws leave in it, by the jackknife.
+struct Jackknifed : Interval {
+  std::optional<double> error = {};
 };
 
 /// The outcome for one cutoff and one sample size.

@@ -35,24 +35,6 @@ Neurons random_neurons(Index width, Index dim, double deviation, std::uint64_t s
   return neurons;
 }
 
-bool fits_float(const Neurons& neurons, const Sample& sample) {
-  constexpr double kLargest = 1e9;
-  const auto moderate = [](const auto& values) {
-    const double size = values.cwiseAbs().maxCoeff();
-    return size == 0 || (size > 1 / kLargest && size < kLargest);
-  };
-  return moderate(neurons.weights) && moderate(sample.x) && moderate(sample.y);
-}
-
-double relu_bytes(Index width, Index dim, Index count, bool double_precision) {
-  const auto m = static_cast<double>(width);
-  const auto n = static_cast<double>(count);
-  const auto d = static_cast<double>(dim);
-  // The weights here and, as a start and a move, in the back end; a bit for each neuron and
-  // sample; and the partial sums of the outputs.
-  return m * (d + 1) * (double_precision ? 24 : 16) + m * n / 8 + n * (32 * d + 8192);
-}
-
 Relu::Relu(kernels::Backend& backend, const Neurons& neurons, const Sample& sample,
            bool double_precision)
     : sample_(sample),

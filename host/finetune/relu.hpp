@@ -21,12 +21,6 @@ struct Neurons {
 Neurons random_neurons(Index width, Index dim, double deviation, std::uint64_t seed,
                        std::uint64_t first, int threads);
 
-/// Whether float32 has the range for these values and their products.
-bool fits_float(const Neurons& neurons, const Sample& sample);
-
-/// Host memory for one set of weights in training.
-double relu_bytes(Index width, Index dim, Index count, bool double_precision);
-
 struct Movement {
   double total;    // |W(t) - W(0)|_F
   double largest;  // of any one neuron

@@ -8,7 +8,13 @@
 
 namespace warmstart::finetune {
 
-/// The names in a checkpoint are those of the result, which earlier releases saved whole.
+// The names in a checkpoint are those of the result, which earlier releases saved whole.
+void keep(Archive& archive, Residuals& residuals) {
+  archive("step_size", residuals.step_size);
+  archive("start_residual", residuals.start);
+  archive("residual", residuals.residual);
+}
+
 void keep(Archive& archive, ReluRun& run) {
   archive("loss", run.loss);
   archive.if_present("risk_bound", run.risk_bound);
@@ -47,14 +53,19 @@ constexpr std::int64_t kLooks = 8;
 constexpr double kUnfinishedPretraining = 0.1;
 constexpr double kRoughKernel = 0.1;
 
+/// Whether float32 has the range for these values and their products.
+bool fits_float(const MatrixView& values) {
+  constexpr double kLargest = 1e9;
+  const double size = values.cwiseAbs().maxCoeff();
+  return size == 0 || (size > 1 / kLargest && size < kLargest);
+}
+
 std::string singular_warning(const Matrix& x) {
-  constexpr std::size_t kMostNamed = 5;
   const auto pairs = parallel_rows(x);
-  std::string cause = pairs.empty() ? "opposite or zero rows" : "duplicate directions in rows";
-  for (std::size_t i = 0; i < std::min(pairs.size(), kMostNamed); ++i)
-    cause += fmt::format("{} {} and {}", i > 0 ? "," : "", pairs[i].first + 1, pairs[i].second + 1);
-  if (pairs.size() > kMostNamed)
-    cause += fmt::format(" and {} more pairs", pairs.size() - kMostNamed);
+  std::string cause = pairs.empty() ? "opposite or zero rows"
+                                    : fmt::format("duplicate directions in rows {} and {}",
+                                                  pairs[0].first + 1, pairs[0].second + 1);
+  if (pairs.size() > 1) cause += fmt::format(", the first of {} such pairs", pairs.size());
   return fmt::format(
       "the kernel is singular ({}); the theory takes its pseudo-inverse, and theory.unfittable is "
       "what no training can fit",
@@ -129,7 +140,7 @@ class ReluRepeat {
   }
 
   Relu open(const Sample& sample) {
-    const bool fits = fits_float(neurons_, sample);
+    const bool fits = fits_float(neurons_.weights) && fits_float(sample.x) && fits_float(sample.y);
     if (!fits && experiment_.precision == Precision::kMixed) {
       throw bad_input(
           R"(the weights, inputs or labels are too large or too small for float32; set estimate.precision = "double")");
@@ -236,9 +247,8 @@ class ReluRepeat {
     Vector errors;
     ReluResult& result =
         stage.result.emplace(ReluResult{train(descent, stage, "fine-tuning", errors)});
-    if (stage.scratch)
-      stage.scratch->gain =
-          mean_over_rows(bounded_loss(stage.scratch_errors) - bounded_loss(errors));
+    if (auto& scratch = stage.scratch)
+      scratch->gain = mean_over_rows(bounded_loss(stage.scratch_errors) - bounded_loss(errors));
     const Kernel::Forecast& forecast = descent.forecast;
     const auto steps = static_cast<double>(descent.step);
     result.theory = {forecast.residual(descent.step_size, steps),
@@ -315,16 +325,17 @@ class ReluRepeat {
 }  // namespace
 
 double relu_repeat_bytes(const Experiment& experiment) {
-  const auto dim = static_cast<double>(experiment.dim);
-  const Index most = std::max(experiment.counts.back(), experiment.pretraining.count);
-  double bytes = relu_bytes(experiment.width, experiment.dim, most,
-                            experiment.precision == Precision::kDouble) +
-                 40 * std::pow(experiment.counts.back(), 2) +
-                 40 * dim * static_cast<double>(most + 4096) +
-                 8 * static_cast<double>(experiment.held_out.count) *
-                     static_cast<double>(experiment.counts.size() + 1);
-  for (const Index count : experiment.counts) bytes += 16 * std::pow(count, 2);
-  return bytes + (experiment.repeats > 1 ? 8 * dim * static_cast<double>(experiment.width) : 0);
+  const auto d = static_cast<double>(experiment.dim);
+  const auto m = static_cast<double>(experiment.width);
+  const auto n =
+      static_cast<double>(std::max(experiment.counts.back(), experiment.pretraining.count));
+  // A weight is held here, in the back end as a start and a move, and in the first repeat's result.
+  const int weight =
+      (experiment.precision == Precision::kDouble ? 24 : 16) + (experiment.repeats > 1 ? 8 : 0);
+  double bytes = m * ((d + 1) * weight + n / 8) + n * (72 * d + 8192) + 40 * d * 4096;
+  const auto held_out = static_cast<double>(experiment.held_out.count);
+  for (const Index count : experiment.counts) bytes += 16 * std::pow(count, 2) + 8 * held_out;
+  return bytes + 40 * std::pow(experiment.counts.back(), 2) + 8 * held_out;
 }
 
 std::vector<ReluResult> run_relu(const Experiment& experiment, const Repeat& repeat,

@@ -43,12 +43,11 @@ Sample Task::sample(Index count, const Draw& draw) const {
   if (rows && count < rows->rows()) {
     const std::vector<Index> chosen = random_rows(rows->rows(), count, draw);
     drawn.x = (*rows)(chosen, Eigen::indexing::all);
-    if (labels) drawn.y = (*labels)(chosen);
+    drawn.y = labels ? Vector((*labels)(chosen)) : Vector(drawn.x * target.value());
   } else {
     drawn.x = rows ? *rows : distribution->rows(count, draw, kernels::Purpose::kInputs);
-    if (labels) drawn.y = *labels;
+    drawn.y = labels ? *labels : Vector(drawn.x * target.value());
   }
-  if (!labels) drawn.y = drawn.x * target.value();
   if (noise > 0) {
     drawn.y +=
         noise * random_normal(count, 1, draw.seed, kernels::Purpose::kLabelNoise, draw.first());

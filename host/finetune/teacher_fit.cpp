@@ -14,22 +14,13 @@ constexpr Index kFolds = 5;
 constexpr Index kCutoffs = 27;
 double trial_cutoff(Index place) { return std::pow(10, -1 - static_cast<double>(place) / 2); }
 
-struct NormalEquations {
-  explicit NormalEquations(const Sample& sample) {
-    const auto count = static_cast<double>(sample.x.rows());
-    sigma = sample.x.rows() > sample.x.cols()
-                ? Covariance::of_matrix(inner(sample.x, sample.x) / count)
-                : Covariance::of_rows(sample.x);
-    correlation = sample.x.transpose() * sample.y / count;
-  }
-
-  [[nodiscard]] Vector solve(double cutoff) const {
-    return fitted_teacher(sigma, correlation, cutoff);
-  }
-
-  Covariance sigma;
-  Vector correlation;
-};
+NormalEquations equations_of(const Sample& sample) {
+  const auto count = static_cast<double>(sample.x.rows());
+  return {sample.x.rows() > sample.x.cols()
+              ? Covariance::of_matrix(inner(sample.x, sample.x) / count)
+              : Covariance::of_rows(sample.x),
+          sample.x.transpose() * sample.y / count};
+}
 
 /// Whether a teacher gives the labels exactly, with over a tenth of the rows to spare.
 bool has_exact_teacher(const Sample& sample, const NormalEquations& equations) {
@@ -46,7 +37,7 @@ double cross_validated_cutoff(const Sample& sample) {
     std::vector<Index> kept;
     std::vector<Index> held_out;
     for (Index i = 0; i < sample.x.rows(); ++i) (i % kFolds == fold ? held_out : kept).push_back(i);
-    const NormalEquations equations({sample.x(kept, Eigen::indexing::all), sample.y(kept)});
+    const auto equations = equations_of({sample.x(kept, Eigen::indexing::all), sample.y(kept)});
     const Matrix x = sample.x(held_out, Eigen::indexing::all);
     for (Index place = 0; place < kCutoffs; ++place) {
       const Vector misses = x * equations.solve(trial_cutoff(place)) - sample.y(held_out);
@@ -61,15 +52,15 @@ double cross_validated_cutoff(const Sample& sample) {
 
 }  // namespace
 
-Vector fitted_teacher(const Covariance& sigma, const Vector& correlation, double cutoff) {
+Vector NormalEquations::solve(double cutoff) const {
   const auto values = sigma.values().array();
   const Vector along = sigma.to_eigenbasis(correlation);
   return sigma.from_eigenbasis(
       Vector((values > 0 && values >= cutoff * values(0)).select(along.array() / values, 0)));
 }
 
-FittedTeacher fitted_teacher(const Sample& sample, std::optional<double> cutoff) {
-  const NormalEquations equations(sample);
+std::pair<Vector, double> fitted_teacher(const Sample& sample, std::optional<double> cutoff) {
+  const NormalEquations equations = equations_of(sample);
   if (!cutoff) {
     const bool too_few = sample.x.rows() < 2 * kFolds;
     cutoff = too_few || has_exact_teacher(sample, equations) ? 0 : cross_validated_cutoff(sample);

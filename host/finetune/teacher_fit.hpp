@@ -5,15 +5,15 @@
 
 namespace warmstart::finetune {
 
-/// The least-squares teacher Sigma^+ E[x label], without eigenvalues below `cutoff` of the largest.
-Vector fitted_teacher(const Covariance& sigma, const Vector& correlation, double cutoff);
+struct NormalEquations {
+  /// The teacher Sigma^+ E[x label], without the eigenvalues below `cutoff` of the largest.
+  [[nodiscard]] Vector solve(double cutoff) const;
 
-struct FittedTeacher {
-  Vector teacher;
-  double cutoff;
+  Covariance sigma;
+  Vector correlation;  // E[x label]
 };
 
-/// The same for a sample. Without a cutoff, it takes the one that best predicts held-out rows.
-FittedTeacher fitted_teacher(const Sample& sample, std::optional<double> cutoff);
+/// The teacher, and its cutoff. Without one, it takes the one that best predicts held-out rows.
+std::pair<Vector, double> fitted_teacher(const Sample& sample, std::optional<double> cutoff);
 
 }  // namespace warmstart::finetune

@@ -1,4 +1,5 @@
 // `finetune` and its claims, run as a user runs them.
+#include "host/run/job.hpp"
 #include "tests/support/experiments.hpp"
 #include "tests/support/problems.hpp"
 #include "tests/support/program.hpp"
@@ -65,6 +66,26 @@ TEST_F(Program, SettingsThatAnEarlierReleaseSavedKeepTheirGaussianInputs) {
   EXPECT_THAT(result["warnings"].dump(), HasSubstr("pretraining takes Gaussian inputs"));
   EXPECT_THAT(contents(path("a/config.toml")), HasSubstr("inputs = 'gaussian'"));
   EXPECT_EQ(json_of("finetune a/config.toml")["simulated"], result["simulated"]);
+}
+
+TEST_F(Program, AReluRepeatOfAnEarlierReleaseGoesOnFromItsSavedResults) {
+  const std::filesystem::path saved = data_file("checkpoints-1") / "finetune";
+  std::filesystem::copy(saved, path("a"));
+  RunOptions options = on_threads(1);
+  options.progress = [](const std::string& /*stage*/, double /*share*/) { throw Fatal("stopped"); };
+  EXPECT_THROW(run_job(command_named("finetune"), read_config(saved / "job.toml"),
+                       {path("a"), true, false, {}}, options),
+               Fatal);
+  EXPECT_THAT(contents(path("a/checkpoint.bin")), HasSubstr("stage8.scratch.risk_stderr"));
+  const nlohmann::json resumed = json_of("finetune a/job.toml --resume --out a")["curve"][1];
+  const nlohmann::json whole = json_of("finetune a/job.toml")["curve"][1];
+  for (const auto& part : {"simulated", "scratch", "theory", "kernel", "movement", "pretrain"}) {
+    for (const auto& figure : whole[part].items()) {
+      const double wanted = figure.value()["value"];
+      EXPECT_NEAR(resumed.at(part).at(figure.key())["value"], wanted, 1e-9 * std::abs(wanted))
+          << part << "." << figure.key();
+    }
+  }
 }
 
 TEST_F(Program, AFigureAboveItsBoundIsMarked) {

@@ -71,10 +71,11 @@ Json table_json(const PairsTable& table, const std::vector<std::string>& columns
                {"beats_scratch_sharing", table.beats_scratch_sharing}};
   for (std::size_t i = 0; i < table.correlations.size(); ++i) {
     const std::string& name = columns[finetune::kDistance + i];
-    json["r_squared"][name] = {{"value", finite_json(table.correlations[i].value)},
-                               {"stderr", finite_json(table.correlations[i].error)},
-                               {"low", finite_json(table.correlations[i].low)},
-                               {"high", finite_json(table.correlations[i].high)}};
+    const finetune::Jackknifed& squared = table.correlations[i];
+    json["r_squared"][name] = {{"value", finite_json(squared.value)},
+                               {"stderr", to_json(squared.error)},
+                               {"low", to_json(squared.low)},
+                               {"high", to_json(squared.high)}};
     json["median_ratio"][name] = finite_json(table.median_ratios[i]);
   }
   return json;

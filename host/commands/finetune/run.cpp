@@ -3,7 +3,6 @@
 #include "host/commands/finetune/command.hpp"
 #include "host/commands/finetune/config.hpp"
 #include "host/commands/finetune/result.hpp"
-#include "host/commands/finetune/view.hpp"
 #include "host/finetune/curve.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -31,11 +30,11 @@ struct Tally {
     for (Result& draw : repeat) {
       ++draws;
       finetune::CurvePoint& point = curve[draw.count];
-      for_each_leaf(written(experiment, draw, true).result,
-                    [&](const auto& name, const Json& value) {
-                      if (value.is_number()) point.add(name, value);
-                      if (value.is_boolean()) point.add(name, value ? 1 : 0);
-                    });
+      const Json figures = written(experiment, draw, true).result;
+      for_each_leaf(figures, [&](const std::string& name, const Json& value) {
+        if (value.is_number()) point.add(name, value);
+        if (value.is_boolean()) point.add(name, value ? 1 : 0);
+      });
       for (const std::string& warning : draw.warnings) ++warnings[warning];
     }
     if (repeats++ == 0) shown = written(experiment, repeat.back(), false);
@@ -82,7 +81,7 @@ Tally run_repeats(const FinetuneFile& file, const RunOptions& run, kernels::Back
   if (!tally.upgraded && !upgrade_checkpoint(file, *checkpoints)) tally = {};
   tally.upgraded = true;
   while (tally.repeats < experiment.repeats) {
-    const Index first = tally.repeats;
+    const std::uint64_t first = tally.repeats;
     const auto progress = [&](const std::string& stage, double share) {
       if (!run.progress) return;
       run.progress(repeats > 1 ? "repeats" : stage,
@@ -92,17 +91,15 @@ Tally run_repeats(const FinetuneFile& file, const RunOptions& run, kernels::Back
     // When this ends, so does whatever a checkpoint held of the repeat.
     const Resumable inside(checkpoints, "repeat", [](Archive& /*archive*/) {});
     if (workers == 1) {
-      const finetune::Repeat repeat{
-          {experiment.seed, static_cast<std::uint64_t>(first)}, threads, progress, checkpoints};
+      const finetune::Repeat repeat{{experiment.seed, first}, threads, progress, checkpoints};
       relu ? tally.add(experiment, run_relu(experiment, repeat, backend))
            : tally.add(experiment, run_linear(experiment, repeat));
       continue;
     }
-    std::vector<std::vector<finetune::LinearResult>> results(
-        std::min(round, experiment.repeats - first));
-    parallel_for(static_cast<int>(results.size()), workers, [&](int i) {
-      results[i] =
-          run_linear(experiment, {{experiment.seed, static_cast<std::uint64_t>(first + i)}});
+    const auto count = static_cast<int>(std::min(round, experiment.repeats - tally.repeats));
+    std::vector<std::vector<finetune::LinearResult>> results(count);
+    parallel_for(count, workers, [&](int i) {
+      results[i] = run_linear(experiment, {{experiment.seed, first + i}});
     });
     for (auto& repeat : results) tally.add(experiment, std::move(repeat));
   }

@@ -1,5 +1,5 @@
 // `finetune` results as text: each simulated figure beside its closed form.
-#include "host/commands/finetune/view.hpp"
+#include "host/commands/finetune/command.hpp"
 
 namespace warmstart::view {
 namespace {
@@ -47,10 +47,9 @@ std::string linear_text(const Json& result) {
                             {"test accuracy", "accuracy"},
                             {"training loss", "loss"},
                             {"multiple of the source", "scale"}});
-  if (!required(result, "simulated").is_null()) {
-    out +=
-        columns("steps", text(result, "simulated.steps") + " of " + figure("simulated.step_size"),
-                required(result, "simulated.converged") ? "converged" : "not converged");
+  if (has_value(result, "simulated")) {
+    out += columns("steps", figure("simulated.steps") + " of " + figure("simulated.step_size"),
+                   required(result, "simulated.converged") ? "converged" : "not converged");
     out += columns("distance to the limit", figure("simulated.gap"), "of its norm");
   }
   if (result.contains("pretrain")) out += columns("pretraining error", figure("pretrain.error"));
@@ -86,10 +85,11 @@ std::string relu_text(const Json& result) {
   out += runs_text(result, {{"test error", "test_error"},
                             {"test accuracy", "accuracy"},
                             {"held-out risk", "risk"},
-                            {"  gain over scratch", "gain"},
-                            {"  Theorem 6.1's term", "risk_bound"}});
-  out += columns("  with exact pretraining", "", figure("theory.teacher_bound"),
-                 figure("theory.scratch_teacher_bound"));
+                            {"gain over scratch", "gain"},
+                            {"Theorem 6.1's term", "risk_bound"}});
+  if (has_value(result, "theory.scratch_teacher_bound"))
+    out += columns("  with exact pretraining", "", figure("theory.teacher_bound"),
+                   figure("theory.scratch_teacher_bound"));
   return out + "\nThe risk is the mean of min(|f - y|, 1); +- is one standard error.\n";
 }
 

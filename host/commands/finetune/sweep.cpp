@@ -1,5 +1,5 @@
 // The page of a sweep of `finetune`.
-#include "host/commands/finetune/view.hpp"
+#include "host/commands/finetune/command.hpp"
 #include "host/finetune/curve.hpp"
 #include "host/view/sweep_page.hpp"
 
@@ -107,10 +107,9 @@ void finetune_sweep(const Json& points, const Keys& keys, Page& page) {
 }
 
 std::string finetune_sweep_note(const Json& points) {
-  const std::string note = sweep_centres(points).medians
-                               ? "\nRare draws carry some of these means, so the report has "
-                                 "medians, and sweep.csv both.\n"
-                               : "";
+  std::string note;
+  if (sweep_centres(points).medians)
+    note = "\nRare draws carry some means, so the report has medians, and sweep.csv both.\n";
   if (!mixes_kinds(points)) return note;
   return note +
          "\nThe risks do not compare: ReLU's is the mean of min(|f - y|, 1), and a linear "

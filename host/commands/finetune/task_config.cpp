@@ -131,11 +131,11 @@ bool follows_other(const Section& table, const char* key) {
 }
 
 Vector make_teacher(Section& table, const char* key, const std::optional<Vector>& other,
-                    const Covariance& sigma, std::uint64_t seed) {
+                    const Covariance& sigma) {
   if (table.find(key)->is_number()) return Vector::Constant(sigma.dim(), table.number(key, 0));
   const auto purpose = key == std::string_view("source") ? kernels::Purpose::kSourceTeacher
                                                          : kernels::Purpose::kTargetTeacher;
-  Vector direction = random_normal(1, sigma.dim(), seed, purpose).transpose();
+  Vector direction = random_normal(1, sigma.dim(), table.whole("seed", 0), purpose).transpose();
   if (table.find(key)->is_string()) return direction.normalized();
   if (!table.find(key)->is_table()) {
     throw table.wrong(key, R"(a vector, "random", { norm = 1 } or { scale = 1, noise = 0.1 })");
@@ -159,11 +159,9 @@ Vector make_teacher(Section& table, const char* key, const std::optional<Vector>
 }
 
 void make_teachers(Section& table, finetune::Task& task) {
-  const std::uint64_t seed = table.whole("seed", 0);
   const auto make = [&](const char* key, std::optional<Vector>& teacher,
                         const std::optional<Vector>& other) {
-    if (!teacher && table.has(key))
-      teacher = make_teacher(table, key, other, *task.covariance, seed);
+    if (!teacher && table.has(key)) teacher = make_teacher(table, key, other, *task.covariance);
     if (teacher) check_magnitude(*teacher, table.path(key));
   };
   if (follows_other(table, "source")) make("target", task.target, task.source);
@@ -209,6 +207,7 @@ void read_task(FinetuneFile& file) {
     task.covariance = std::make_shared<Covariance>(Covariance::of_rows(*task.rows));
     task.own_covariance = true;
   }
+  table.whole("seed", 0);
   make_teachers(table, task);
 }
 
@@ -225,9 +224,9 @@ Vector fit_teacher(FinetuneFile& file, Section& table, const char* name,
   if (given.value_or(std::string()) != "auto") check_cutoff(table, cutoff.value_or(NAN));
   require_memory(40 * static_cast<double>(sample.x.size()),
                  fmt::format("fit the {} to fewer rows", name));
-  const finetune::FittedTeacher fit = finetune::fitted_teacher(sample, cutoff);
-  file.cutoffs[name] = fit.cutoff;
-  return fit.teacher;
+  const auto [teacher, used] = finetune::fitted_teacher(sample, cutoff);
+  file.cutoffs[name] = used;
+  return teacher;
 }
 
 void check_cutoff(const Section& table, double cutoff) {

@@ -1,5 +1,5 @@
 // The pages of `finetune`: simulation as points, and theory as lines.
-#include "host/commands/finetune/view.hpp"
+#include "host/commands/finetune/command.hpp"
 
 namespace warmstart::view {
 namespace {
