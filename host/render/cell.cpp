@@ -125,7 +125,11 @@ Cell Cell::with_error(double value, double error) {
 Cell Cell::interval(double value, double low, double high) {
   if (!std::isfinite(value + low + high) || high <= low) return number(value, 6);
   Cell cell;
-  const double place = last_place(value, high - low);
+  // A figure that cannot be negative keeps two digits, however far its interval reaches upwards.
+  constexpr double kMostReach = 1e4;
+  const double width = high - low;
+  const double place = last_place(
+      value, low >= 0 && value > 0 ? std::clamp(value, width / kMostReach, width) : width);
   const int decimals = cell.choose_exponent(std::max(std::abs(low), std::abs(high)), place);
   cell.value_ = cell.scaled(value, decimals);
   cell.low_ = cell.scaled(std::floor(low / place) * place, decimals);

@@ -11,10 +11,12 @@ namespace {
 class Keys : public Scratch {
  protected:
   PointExperiment load(const std::string& text) {
-    Config config = read_config(write("run.toml", text));
-    return load_hessian_experiment(config, 2);
+    config_ = read_config(write("run.toml", text));
+    return load_hessian_experiment(config_, 2);
   }
   Problem problem(const std::string& text) { return load(text).problem; }
+
+  Config config_;
 };
 
 TEST_F(Keys, DefaultsAreTheDocumentedOnes) {
@@ -84,7 +86,7 @@ TEST_F(Keys, TheConstraintMovesOnlyABasisThatWasAskedForRoughly) {
   const std::string text = "data = { dim = 2, means = [1] }\nmodel.constraint = 'orthonormal'\n";
   const PointExperiment noisy = load(text + "model.basis = { noise = 0.5 }");
   EXPECT_LT(orthonormality_error(noisy.problem.model.basis), 1e-14);
-  EXPECT_EQ(noisy.warnings.size(), 1);
+  EXPECT_EQ(config_.warnings.size(), 1);
   EXPECT_LT(orthonormality_error(problem(text + "model.basis = [0.70711, 0.70711]").model.basis),
             1e-14);
   EXPECT_THROW(exact(problem(text + "model.basis = [1, 1]")), std::invalid_argument);

@@ -27,6 +27,7 @@ TEST(Cells, DigitsFollowTheError) {
   EXPECT_EQ(Cell::with_error(12346, 678).csv(true, true), "1.235e4,0.068e4,,");
   EXPECT_EQ(Cell::with_error(-1e-9, 0.5).plain(), "0.00 ± 0.50");
   EXPECT_EQ(Cell::interval(-3.0012, -3.0149, -2.9871).plain(), "−3.001 [−3.015, −2.987]");
+  EXPECT_EQ(Cell::interval(0.123, 0.01, 45).plain(), "0.12 [0.01, 45.00]");
   EXPECT_EQ(Cell::interval(1.5, 1.4189, 1.5801).csv(false, true), "1.50,1.41,1.59");  // outwards
   EXPECT_EQ(Cell::number(2.5e-12).plain(), "2.5×10⁻¹²");
   EXPECT_EQ(Cell::number(65536).plain(), "65536");

@@ -1,7 +1,7 @@
 // What a run chooses when it is given no keys.
 #include <gmock/gmock.h>
 
-#include "host/models/open_loss.hpp"
+#include "host/models/mixture/open_loss.hpp"
 #include "host/models/score/importance.hpp"
 #include "host/models/score/times.hpp"
 #include "tests/support/backends.hpp"
@@ -114,8 +114,10 @@ TEST(Estimator, OnARangeItCutsTheVarianceOfEveryKindOfModel) {
 TEST(Estimator, AnObjectiveStaysOneFunction) {
   const Problem problem = as_trained(mixture(4, 1, 2));
   const auto cpu = kernels::make_cpu_backend(2);
-  OpenLoss loss(*cpu, problem,
-                {.method = Method::kDirect, .precision = Precision::kDouble, .samples = 4096}, 2);
+  const auto open = open_mixture(
+      *cpu, problem, {.method = Method::kDirect, .precision = Precision::kDouble, .samples = 4096},
+      2);
+  OpenLoss& loss = *open;
   const Draws draws{.count = 4096};
   const Vector step = 1e-5 * Vector::LinSpaced(4, 1, 2);
   const auto [value, gradient] = loss.loss_and_gradient(loss.start(), draws);
