@@ -24,10 +24,10 @@
 #include "host/finetune/relu.hpp"
 #include "host/models/mixture/control/control.hpp"
 #include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/open_loss.hpp"
 #include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/sums.hpp"
 #include "host/models/mixture/train.hpp"
-#include "host/models/open_loss.hpp"
 #include "host/numerics/random.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
@@ -135,7 +135,8 @@ void descent_steps(benchmark::State& state, kernels::Backend* backend, const Wor
 
 /// At the costliest kind of point, one that has left the span of the start.
 void objective_calls(benchmark::State& state, kernels::Backend* backend, const Workload& workload) {
-  OpenLoss loss(*backend, workload.problem(), plain({}), resolve_threads(0));
+  const auto open = open_mixture(*backend, workload.problem(), plain({}), resolve_threads(0));
+  OpenLoss& loss = *open;
   const Vector point =
       loss.start() + 0.01 * random_normal(loss.start().size(), 1, 0, kernels::Purpose::kDirections);
   const kernels::SerialBlas serial;

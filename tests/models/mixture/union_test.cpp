@@ -1,5 +1,5 @@
 // Unions of subspaces. tests/python/test_unions.py compares each block with jax.hessian.
-#include "host/models/open_loss.hpp"
+#include "host/models/mixture/open_loss.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"
@@ -61,7 +61,8 @@ TEST_P(EveryBackend, AUnionsProductIsThatOfItsWholeHessian) {
   const HessianResult whole = on_cpu(problem, options);
   std::mt19937_64 random(0);
   const Vector v = gaussian(whole.parameters, 1, random);
-  OpenLoss loss(backend(), problem, options, 2);
+  const auto open = open_mixture(backend(), problem, options, 2);
+  OpenLoss& loss = *open;
   const Draws draws{.seed = 1, .count = 500};
   const Vector wanted = dense(whole) * v;
   EXPECT_TRUE(near(loss.product(loss.start(), v, draws), wanted, 1e-12 * wanted.norm()));
