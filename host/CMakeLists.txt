@@ -51,12 +51,10 @@ add_executable(warmstart_cli ${cli_sources})
 set_target_properties(warmstart_cli PROPERTIES OUTPUT_NAME warmstart)
 target_link_libraries(warmstart_cli PRIVATE warmstart_commands CLI11::CLI11)
 
-# Parsing Eigen, TOML and JSON is most of the compile time, so files share translation units. The two
-# outer layers do no heavy arithmetic.
-if(NOT CMAKE_UNITY_BUILD)
-  set_target_properties(warmstart warmstart_commands warmstart_cli
-                        PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
-endif()
+# Eigen, TOML and JSON are most of the compile time, so files share translation units. The two outer
+# layers do no heavy arithmetic, and the library leaves its own to BLAS and the kernels.
+set_target_properties(warmstart warmstart_commands warmstart_cli PROPERTIES UNITY_BUILD ON)
+target_compile_options(warmstart PRIVATE $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${WARMSTART_SANITIZE}>>>:-O2>)
 foreach(target warmstart_commands warmstart_cli)
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 endforeach()

@@ -60,7 +60,7 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
       table.ensure("times", name_of(Times::kLogNormal));
   }
   if (table.has("kind")) loss.kind = table.choice("kind", loss.kind);
-  if (table.has("weighting")) loss.weighting = table.choice("weighting", loss.weighting);
+  loss.weighting = table.choice("weighting", loss.weighting);
   if (loss.weighting == Weighting::kEdm || table.has("sigma_data"))
     loss.sigma_data = table.number("sigma_data", loss.sigma_data);
   if (const toml::array* list = table.has("times") ? table.find("times")->as_array() : nullptr) {
@@ -71,7 +71,7 @@ Loss read_loss(Section& root, Config& config, bool finite_data) {
     if (table.has("t")) warn(config.warnings, "loss.t has no effect beside a list of loss.times");
     table.erase("t");
   } else {
-    if (table.has("times")) loss.times = table.choice("times", loss.times);
+    loss.times = table.choice("times", loss.times);
     table.ensure("t", loss.t_low);
     std::tie(loss.t_low, loss.t_high) = read_times(table);
   }

@@ -9,6 +9,9 @@
 namespace warmstart {
 namespace {
 
+/// Rounding below this share of a value is never called its main error.
+constexpr double kVisibleRounding = 1e-3;
+
 /// Whether the sign is open because of the floor, or would stay open however many samples came.
 bool floor_hides_sign(const Interval& sampling, double floor) {
   if (!sampling.low || !sampling.high) return false;
@@ -16,10 +19,11 @@ bool floor_hides_sign(const Interval& sampling, double floor) {
          (verdict_of(sampling) != Verdict::kUnresolved || *sampling.high - *sampling.low < floor);
 }
 
-/// Whether the floor is wider than the sampling error, and over 0.1% of the eigenvalue.
+/// Whether the floor is wider than the sampling error.
 bool floor_is_main_error(const Interval& sampling, double floor) {
   return sampling.low && sampling.high &&
-         floor > std::max((*sampling.high - *sampling.low) / 2, 1e-3 * std::abs(sampling.value));
+         floor > std::max((*sampling.high - *sampling.low) / 2,
+                          kVisibleRounding * std::abs(sampling.value));
 }
 
 std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& result, bool enough,
@@ -56,8 +60,8 @@ RoundingDoubts apply_rounding(const Rounding& rounding, const Interval& smallest
   doubts.sign = floor_hides_sign(smallest, rounding.hessian);
   doubts.smallest = floor_is_main_error(smallest, rounding.hessian);
   doubts.loss =
-      result.loss.value > 0 &&
-      rounding.loss > std::max(result.loss.standard_error.value_or(0), 1e-3 * result.loss.value);
+      result.loss.value > 0 && rounding.loss > std::max(result.loss.standard_error.value_or(0),
+                                                        kVisibleRounding * result.loss.value);
   return doubts;
 }
 

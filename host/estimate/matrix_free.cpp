@@ -49,7 +49,7 @@ class Analysis {
                .first = 2 * looks.range().first,
                .count = looks.range().count,
                .progress = [this](double /*share*/) { report(); }},
-        student_(looks.student()),
+        t_quantile_(looks.t_quantile()),
         normals_(objective.normals(point)),
         size_(point.size()) {}
 
@@ -216,7 +216,7 @@ class Analysis {
     const Index last = count - 1;
     for (Index round = 0; end.converged && count > 1 && excluded.cols() + count < size_; ++round) {
       const Matrix known = beside(excluded, end.vectors);
-      const double margin = end.residuals(last) + (has_intervals() ? student_ * end.errors(last)
+      const double margin = end.residuals(last) + (has_intervals() ? t_quantile_ * end.errors(last)
                                                                    : options.tolerance * norm_);
       HostSearch search = new_search(known, 1, options.probes + 1 + round);
       begin(stage);
@@ -237,7 +237,7 @@ class Analysis {
   }
 
   [[nodiscard]] double least(const End& end) const {
-    return (end.values - end.residuals - student_ * end.errors).minCoeff();
+    return (end.values - end.residuals - t_quantile_ * end.errors).minCoeff();
   }
 
   /// The search goes on until it has ruled out anything lower, and takes up whatever it finds.
@@ -255,7 +255,7 @@ class Analysis {
       double low = least(end);
       for (Index j = count; j < std::min(kFewestMeasured, search.ends.found()); ++j) {
         const End next = measure(excluded, sign, search.vectors(sign, j, 1));
-        low = std::min(low, next.values(0) - student_ * next.errors(0));
+        low = std::min(low, next.values(0) - t_quantile_ * next.errors(0));
       }
       // The basis's slack can put the search's own value below the measured one.
       const double drift = std::max(end.values(0) - search.ends.outermost(sign), 0.0);
@@ -315,9 +315,9 @@ class Analysis {
                   }};
     for (Index j = 0; count > 1 && j < count; ++j)
       fresh.mean.row(j) = sign * inner(on_other_samples(end.vectors.col(j)).mean, end.vectors);
-    const Vector margins = end.residuals + student_ * end.errors;
+    const Vector margins = end.residuals + t_quantile_ * end.errors;
     for (Index j = 0; j < count; ++j) {
-      Interval& found = end.brackets[j] = bracket(values, margins, j, j, {fresh}, student_);
+      Interval& found = end.brackets[j] = bracket(values, margins, j, j, {fresh}, t_quantile_);
       if (j == 0) found.low = std::min(found.low, end.limit);
       if (!end.converged || (j > 0 && !end.complete)) found.low.reset();
     }
@@ -351,8 +351,8 @@ class Analysis {
   std::string stage_ = "gradient";
   double share_ = 0;
   Draws draws_;
-  double student_;
-  MissedCurvature missed_{student_};
+  double t_quantile_;
+  MissedCurvature missed_{t_quantile_};
   Objective::Products hessian_;
   Objective::Products unseen_;  // on as many other samples
   Matrix normals_;

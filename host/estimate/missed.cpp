@@ -14,7 +14,7 @@ Measured with_missed(Measured measured, const Missed& missed) {
 Interval MissedCurvature::widened(const Interval& interval) const {
   Interval wide = interval;
   const auto reach = [&](double end, double missed) {
-    return std::hypot(end - interval.value, student_ * missed);
+    return std::hypot(end - interval.value, t_quantile_ * missed);
   };
   for (const auto& [value, missed] : along_) {
     if (interval.low && wide.low && value >= interval.value)

@@ -18,7 +18,7 @@ Measured with_missed(Measured measured, const Missed& missed);
 /// What may have been missed along some eigenvectors.
 class MissedCurvature {
  public:
-  explicit MissedCurvature(double student) : student_(student) {}
+  explicit MissedCurvature(double t_quantile) : t_quantile_(t_quantile) {}
 
   void add(double eigenvalue, const Missed& missed) { along_.emplace_back(eigenvalue, missed); }
 
@@ -26,7 +26,7 @@ class MissedCurvature {
   [[nodiscard]] Interval widened(const Interval& interval) const;
 
  private:
-  double student_;
+  double t_quantile_;
   std::vector<std::pair<double, Missed>> along_;
 };
 

@@ -17,14 +17,15 @@ namespace {
 
 void check_directions(Objective& objective, const Vector& point) {
   const Vector back = objective.moved(point, Vector::Zero(point.size()));
-  if (back.size() != point.size() || !((back - point).norm() <= 1e-6 * point.norm()))
+  constexpr double kOffConstraint = 1e-6;
+  if (back.size() != point.size() || !((back - point).norm() <= kOffConstraint * point.norm()))
     throw bad_input("the point is off the model's constraint; pass it through moved() first");
   const Matrix normals = objective.normals(point);
   const Matrix symmetries = objective.symmetries(point);
   const bool shaped = normals.rows() == point.size() && symmetries.rows() == point.size();
   if (!shaped || (normals.cols() + symmetries.cols() > 0 &&
                   !(normals.allFinite() && symmetries.allFinite() &&
-                    orthonormality_error(beside(normals, symmetries)) <= 1e-6))) {
+                    orthonormality_error(beside(normals, symmetries)) <= kOffConstraint))) {
     throw bad_input(
         "the model's normals and symmetries cannot be used; together they must be orthonormal "
         "columns of {} entries, and may be none",
@@ -45,22 +46,25 @@ void compare_with_differences(Objective& objective, const Vector& point, const D
   const Vector product = objective.products(point, draws)(v).mean;
   if (product.size() != point.size())
     throw bad_input("the model's product has {} entries; give {}", product.size(), point.size());
+  constexpr double kMostGap = 0.05;
+  constexpr double kSumRounding = 1e-14;
+  constexpr std::array kSteps{1e-7, 1e-5, 1e-3, 1e-10};  // over the length of the point
   bool gradient_agrees = false;
   bool product_agrees = false;
-  for (const double share : {1e-7, 1e-5, 1e-3, 1e-10}) {
+  for (const double share : kSteps) {
     const double h = share * std::max(point.norm(), 1.0);
     const FirstOrder ahead = objective.evaluate(objective.moved(point, h * v), draws);
     const FirstOrder behind = objective.evaluate(objective.moved(point, -h * v), draws);
     const double slope = (ahead.loss - behind.loss) / (2 * h);
     const Vector bend = without(normals, ahead.gradient - behind.gradient) / (2 * h);
     // The shortest step is for a tiny scale, and would pass anything if it allowed for rounding.
-    const double rounding = share < 1e-7 ? 0 : 1e-14 / h;
+    const double rounding = share == kSteps.back() ? 0 : kSumRounding / h;
     gradient_agrees = gradient_agrees || std::abs(slope - at.gradient.dot(v)) <=
-                                             0.05 * (std::abs(slope) + h * bend.blueNorm()) +
+                                             kMostGap * (std::abs(slope) + h * bend.blueNorm()) +
                                                  rounding * std::abs(at.loss);
     product_agrees =
         product_agrees || (bend - without(normals, product)).blueNorm() <=
-                              0.05 * bend.blueNorm() + rounding * at.gradient.blueNorm();
+                              kMostGap * bend.blueNorm() + rounding * at.gradient.blueNorm();
     if (gradient_agrees && product_agrees) return;
   }
   throw bad_input("the model's {0} disagrees with differences of its {1}; correct the {0}",
@@ -83,7 +87,8 @@ std::uint64_t samples_for_intervals(Objective& objective, const Vector& point, s
       if (more.size() != kBatches) return count;  // the run itself says so
       quotients.insert(quotients.end(), more.begin(), more.end());
     }
-    const double rarity = squared_skewness(quotients, 1e-5 * std::abs(quotients[0]));
+    constexpr double kFloat32Scatter = 1e-5;
+    const double rarity = squared_skewness(quotients, kFloat32Scatter * std::abs(quotients[0]));
     if (!(rarity > kMostSquaredSkewness)) return count;
     count *= std::bit_ceil(static_cast<std::uint64_t>(std::ceil(rarity / kMostSquaredSkewness)));
     if (count / kMostGrowth > least) {
@@ -131,8 +136,9 @@ std::vector<std::string> prepare_own_model(Objective& objective, const Vector& p
         size);
   std::vector<std::string> warnings;
   if (!at.finite()) return warnings;  // the run itself says so, or moves to float64
+  constexpr double kRepeatTolerance = 1e-4;
   if (!((objective.evaluate(point, draws).gradient - at.gradient).blueNorm() <=
-        1e-4 * (at.gradient.blueNorm() + at.gradient_error.blueNorm()))) {
+        kRepeatTolerance * (at.gradient.blueNorm() + at.gradient_error.blueNorm()))) {
     throw bad_input(
         "the model gives other values each time for the same draws; seed a new generator with "
         "key() in every call");

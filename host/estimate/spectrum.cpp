@@ -102,11 +102,11 @@ std::vector<EndPair> list_end(const BlockPairs& whole, const std::optional<Scatt
     Vector margins(values.size());
     for (Index i = 0; const Place& place : places) {
       values(i) = place.value;
-      margins(i++) = request.student * scatter->errors[place.block](place.index);
+      margins(i++) = request.t_quantile * scatter->errors[place.block](place.index);
     }
     for (Index j = 0; j < std::ssize(pairs); ++j)
       pairs[j].value =
-          bracket(values, margins, ranks[j].place, j, scatter->ends[end], request.student);
+          bracket(values, margins, ranks[j].place, j, scatter->ends[end], request.t_quantile);
   }
   for (EndPair& pair : pairs) pair.value = end == 0 ? pair.value : negated(pair.value);
   return pairs;

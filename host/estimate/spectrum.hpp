@@ -39,7 +39,7 @@ struct SpectrumRequest {
   Index copies = 1;                     // of the second block
   Index count = 1;                      // at each end
   bool vectors = false;                 // even without batches
-  double student = kStudent;
+  double t_quantile = kStudent;
   int threads = 1;
 };
 

@@ -22,7 +22,7 @@ constexpr std::uint64_t kFarForecast = 1 << 22;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-Reading reading_of(const Look& look, Quantity quantity, double student,
+Reading reading_of(const Look& look, Quantity quantity, double t_quantile,
                    const HessianResult& result) {
   const Interval smallest = smallest_without_symmetry(result);
   const Interval& end = quantity == Quantity::kLargest ? result.largest : smallest;
@@ -35,7 +35,7 @@ Reading reading_of(const Look& look, Quantity quantity, double student,
   if (quantity == Quantity::kSmallest || quantity == Quantity::kLargest) return reading;
   const Measured& measured = quantity == Quantity::kLoss ? result.loss : result.gradient_norm;
   reading.value = measured.value;
-  reading.sampling = student * measured.standard_error.value_or(0);
+  reading.sampling = t_quantile * measured.standard_error.value_or(0);
   reading.rounding = measured.rounding;
   return reading;
 }
@@ -93,7 +93,7 @@ bool Looks::plan_another(const Interval& aimed, double rounding) {
   return true;
 }
 
-double Looks::student_at(int look) const {
+double Looks::quantile_at(int look) const {
   if (!on_accuracy()) return kStudent;  // the clock knows nothing of the samples
   // The shares add up to 1. Most runs end at the second or third look.
   const double share = look == 1 ? 0.1 : 0.3 / (look <= 3 ? 1 : (look - 3.0) * (look - 2.0));
@@ -105,8 +105,9 @@ double Looks::target(double size) const {
 }
 
 bool Looks::hopeless(const Reading& reading) const {
+  constexpr double kOutOfReach = 0.9;  // of the target
   return on_accuracy() && (!rules_.sign || reading.sign_hidden) &&
-         reading.rounding >= 0.9 * target(std::abs(reading.value) + reading.sampling);
+         reading.rounding >= kOutOfReach * target(std::abs(reading.value) + reading.sampling);
 }
 
 double Looks::growth_needed(const Reading& reading) const {
@@ -118,7 +119,7 @@ double Looks::growth_needed(const Reading& reading) const {
     shrink = std::min(
         shrink, 2 * (*smallest.high - *smallest.low) / std::abs(*smallest.high + *smallest.low));
   }
-  return std::pow(shrink * student_at(number_ + 1) / student(), 2);
+  return std::pow(shrink * quantile_at(number_ + 1) / t_quantile(), 2);
 }
 
 std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
@@ -126,7 +127,7 @@ std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
   Stopped stopped;
   stopped.looks = number_;
   stopped.samples_drawn = first_ + taken;
-  stopped.student = student();
+  stopped.student = t_quantile();
   stopped.error = reading.sampling + reading.rounding;
   if (rules_.absolute || rules_.relative) stopped.target = target(std::abs(reading.value));
   const auto because = [&](StopReason reason) {
@@ -153,7 +154,9 @@ std::optional<Stopped> Looks::judge(const Reading& reading, std::uint64_t taken,
   const double aimed = std::max(2.0, 1.8 * growth);
   double next = count * (aimed <= 256 ? aimed : std::min(aimed / 16, rules_.sign ? 16.0 : 64.0));
   if (rules_.seconds) {
-    const double affordable = 0.95 * rate * (*rules_.seconds - times.elapsed - times.analysis);
+    constexpr double kTimeToUse = 0.95;
+    const double affordable =
+        kTimeToUse * rate * (*rules_.seconds - times.elapsed - times.analysis);
     if (affordable <= count) return because(StopReason::kSeconds);
     if (next > affordable / 4) next = std::min(affordable, std::max(next, aimed * count));
   }
@@ -172,7 +175,7 @@ AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& l
   const bool may_repeat =
       estimate.precision == Precision::kAuto && result.precision == Precision::kMixed;
   if (!look.finite) return may_repeat ? AfterLook::kRepeatInDouble : AfterLook::kOverflow;
-  const Reading reading = reading_of(look, estimate.stop.quantity, looks.student(), result);
+  const Reading reading = reading_of(look, estimate.stop.quantity, looks.t_quantile(), result);
   const Interval& aimed = reading.smallest;
   if (may_repeat &&
       (look.doubts.any() || looks.hopeless(reading) ||

@@ -31,7 +31,7 @@ class Looks {
   [[nodiscard]] int number() const { return number_; }
 
   /// Standard errors on each side of this look's intervals.
-  [[nodiscard]] double student() const { return student_at(number_); }
+  [[nodiscard]] double t_quantile() const { return quantile_at(number_); }
 
   /// Whether rounding keeps every rule on accuracy from being met.
   [[nodiscard]] bool hopeless(const Reading& reading) const;
@@ -63,7 +63,7 @@ class Looks {
   }
   void move_on(std::uint64_t count);
   [[nodiscard]] double target(double size) const;
-  [[nodiscard]] double student_at(int look) const;
+  [[nodiscard]] double quantile_at(int look) const;
 
   /// The factor on the samples that would meet a rule; infinite if none would.
   [[nodiscard]] double growth_needed(const Reading& reading) const;

@@ -205,7 +205,8 @@ Matrix principal_directions(Matrix points, Index count) {
   // The smaller of the two Gram matrices has the same non-zero eigenvalues.
   const bool few = points.rows() < points.cols();
   const Eigenpairs pairs = eigenpairs(few ? outer(points, points) : inner(points, points));
-  const double noise = std::max(1e-13 * pairs.values.maxCoeff(), 1e-26 * size);
+  const double noise =
+      std::max(kDoubleRounding * pairs.values.maxCoeff(), kDoubleRounding * kDoubleRounding * size);
   count = std::min(count, (pairs.values.array() > noise).count());
   if (count == 0) return {};
 

@@ -12,6 +12,10 @@ using Index = Eigen::Index;
 using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using MatrixView = Eigen::Ref<const Matrix>;
 
+/// What a long sum loses, as a share of its result.
+inline constexpr double kDoubleRounding = 1e-13;
+inline constexpr double kMixedRounding = 2e-5;
+
 /// The entries row by row, and back.
 std::vector<double> flatten(const Matrix& m);
 std::vector<double> flatten(const std::vector<Matrix>& matrices);  // one after another

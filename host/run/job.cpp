@@ -44,6 +44,7 @@ class CheckpointWriter {
   void save() {
     const Stopwatch saving;
     write_checkpoint(file_, settings_, checkpoints.snapshot(), format);
+    // Saving takes at most a fiftieth of the run.
     if (!output_.seconds) interval_ = std::max(kCheckpointSeconds, 50 * saving.seconds());
     since_ = {};
   }

@@ -1,6 +1,5 @@
 #include "host/run/older_runs.hpp"
 
-#include "host/models/features/model.hpp"
 #include "host/render/page.hpp"
 #include "host/run/run_folder.hpp"
 #include "host/runtime/machine.hpp"
@@ -98,9 +97,9 @@ void pin_estimator_of_format_1(const Command& command, Config& config) {
   };
   if (given("stop")) return;
   if (root["model"]["family"] == "features") {
-    estimate->insert("samples", static_cast<std::int64_t>(kFeatureSamples));
+    estimate->insert("samples", 200'000);
   } else if (command.name == "hessian") {
-    estimate->insert("samples", static_cast<std::int64_t>(kDefaultSamples));
+    estimate->insert("samples", 10'000'000);
   }
 }
 

@@ -57,8 +57,8 @@ class DescentGuide {
   /// empty, the objective's normals are projected away.
   Vector decays;
 
-  bool exact = false;         // the errors are those of quadrature, and not noise
-  bool has_shoulders = true;  // the loss may be nearly flat far from a minimum
+  bool exact = false;        // the errors are those of quadrature, and not noise
+  bool has_plateaus = true;  // the loss may be nearly flat far from a minimum
   std::string overflow_remedy = "start elsewhere";
   std::string saddle_remedy = "start from a random point";
 };

@@ -23,7 +23,8 @@ std::optional<MovingHessian> moving_hessian(Objective& objective, const Vector& 
   if (point.size() > kCheapHessian) return std::nullopt;
   const std::optional<Matrix> whole = objective.whole_hessian(point, draws);
   if (!whole || !whole->allFinite()) return std::nullopt;
-  const Matrix moving = complement(column_space(fixed_directions_at(objective, point), 1e-10));
+  constexpr double kDependent = 1e-10;
+  const Matrix moving = complement(column_space(fixed_directions_at(objective, point), kDependent));
   return MovingHessian{.directions = moving, .hessian = inner(moving, times(*whole, moving))};
 }
 

@@ -11,8 +11,8 @@ namespace {
 /// The further steps that must bring nothing.
 constexpr double kHorizon = 3000;
 
-/// The next two cautions apply where the noise hides falls of this share of the loss, and always to
-/// a loss that may have shoulders.
+/// A plateau can pass for a minimum. So the rule is stricter where the loss may have plateaus, and
+/// where the noise hides falls of this share of the loss.
 constexpr double kCoarse = 0.02;
 
 /// A curvature is trusted to end the fall once the run has lasted this many times 1 / (step size *
@@ -76,7 +76,8 @@ void NoiseFloor::add(const DescentContext& context, std::int64_t step, const Vec
 bool NoiseFloor::gradient_is_noise(const DescentContext& context, const Evaluation& at,
                                    double steps) const {
   const std::vector<Block> blocks = context.objective.blocks();
-  const double rounding = 1e-6 * std::sqrt(steps * variance_);
+  constexpr double kSumRounding = 1e-6;
+  const double rounding = kSumRounding * std::sqrt(steps * variance_);
   for (Index b = 0, first = 0; b < std::ssize(blocks); first += blocks[b++].size) {
     const double variance = b == 0 ? variance_ - block_variances_.sum() : block_variances_(b - 1);
     const double noise = 1.5 * std::sqrt(std::max(variance, 0.0)) + rounding;
@@ -106,14 +107,14 @@ int NoiseFloor::evidence_of_rest(const DescentContext& context, const Evaluation
   if (!moving) return std::abs(fall) * kHorizon / steps <= 4 * negligible ? kWindows : 0;
   const Eigenpairs modes = moving->modes();
   const Vector slopes = modes.vectors.transpose() * sum_ / steps;
-  const bool wary = context.guide.has_shoulders || negligible > kCoarse * at.loss;
+  const bool wary = context.guide.has_plateaus || negligible > kCoarse * at.loss;
   const double time = step_size * (static_cast<double>(start_) + steps);
   double forecast = 0;
   for (Index i = 0; i < slopes.size(); ++i) {
     const double curvature = modes.values(i);
     // However many steps it takes, a fall of this size is no floor.
     if (curvature > 0 && slopes(i) * slopes(i) / (2 * curvature) > std::abs(at.loss) / 5) return 0;
-    // A slight curvature may be noise, or a shoulder that falls away again.
+    // A slight curvature may be noise, or a plateau that falls away again.
     const bool felt = !wary || curvature * time >= kTimeConstants;
     forecast += forecast_fall(slopes(i), felt ? curvature : std::min(curvature, 0.0), step_size);
   }

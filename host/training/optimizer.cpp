@@ -125,8 +125,10 @@ Matrix DecayedObjective::symmetries(const Vector& point) {
   const Matrix plain = plain_.symmetries(point);
   const Vector pull = point.cwiseProduct(curvatures_);
   const Vector slopes = plain.transpose() * pull;
-  return slopes.norm() <= 1e-8 * pull.norm() ? plain
-                                             : times(plain, complement(slopes.normalized()));
+  constexpr double kNegligibleSlope = 1e-8;
+  return slopes.norm() <= kNegligibleSlope * pull.norm()
+             ? plain
+             : times(plain, complement(slopes.normalized()));
 }
 
 Rounding DecayedObjective::rounding(const Vector& point, const FirstOrder& at,

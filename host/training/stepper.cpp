@@ -44,7 +44,9 @@ Stepper::Stepper(const DescentContext& context, Vector start)
   // A bad start can have any gradient, so the problem's own scale caps the automatic tolerance.
   const DescentGuide::Scale scale = context.guide.scale(context.draws(0));
   scale_ = scale.loss;
-  s.tolerance = descent_.tolerance.value_or(1e-6 * std::fmin(s.at.gradient.norm(), scale.gradient));
+  constexpr double kGradientFall = 1e-6;
+  s.tolerance =
+      descent_.tolerance.value_or(kGradientFall * std::fmin(s.at.gradient.norm(), scale.gradient));
   s.stiffest = random_normal(s.point.size(), 1, 0, kernels::Purpose::kDirections).normalized();
   s.rounding = objective_.rounding(s.point, s.at, 0);
   check_stop();
@@ -96,7 +98,8 @@ bool Stepper::move_to_double() {
 /// Power iteration on differences of gradients over the same samples, so it needs no Hessian.
 void Stepper::measure_curvature(int iterations) {
   DescentState& s = state_;
-  const double length = 1e-3 * context_.guide.length(s.point);
+  constexpr double kDifferenceStep = 1e-3;
+  const double length = kDifferenceStep * context_.guide.length(s.point);
   for (int i = 0; i < iterations; ++i) {
     const Evaluation near =
         context_.evaluate(objective_.moved(s.point, length * s.stiffest), samples_of(s.step));

@@ -38,7 +38,7 @@ TEST(Stopping, WaitingForASignRarelyFindsOneThatIsNotThere) {
     while (!stopped) {
       const Vector means = gaussian(16, 1, random) / std::sqrt(looks.range().count);
       const double half =
-          looks.student() * std::sqrt((means.array() - means.mean()).square().sum() / 15 / 16);
+          looks.t_quantile() * std::sqrt((means.array() - means.mean()).square().sum() / 15 / 16);
       stopped = looks.judge(
           {means.mean(), half, 0, {means.mean(), means.mean() - half, means.mean() + half}},
           looks.range().count, {0, 1, 0});

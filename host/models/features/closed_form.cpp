@@ -36,7 +36,8 @@ std::optional<ClosedForm> arc_cosine_form(const Problem& problem) {
   if (features.activation != Activation::kRelu || features.embedding.size() > 0 || t != latest ||
       data.means.rows() != 1 || !data.means.isZero(0) || data.latents.size() > 0 ||
       data.law != Law::kForward ||
-      (problem.loss.kind == LossKind::kTeacher && orthonormality_error(data.basis) > 1e-10))
+      (problem.loss.kind == LossKind::kTeacher &&
+       orthonormality_error(data.basis) > kExactlyOrthonormal))
     return std::nullopt;
 
   const auto [a, sigma] = Level::at(t);
@@ -60,7 +61,7 @@ std::optional<ClosedForm> arc_cosine_form(const Problem& problem) {
   const Vector values = 2 * weight * eigenvalues(std::move(second));
   return ClosedForm{.loss = weight * loss,
                     .smallest = values(0),
-                    .error = 1e-13 * values.maxCoeff(),
+                    .error = kDoubleRounding * values.maxCoeff(),
                     .eigenvalues = values};
 }
 

@@ -31,7 +31,7 @@ struct BlockSpectrum {
 /// The interval of each eigenvalue from the low end, if the batches judge its eigenvector in the
 /// rows from `first` on. With sign = -1, from the high end.
 std::vector<Interval> end_brackets(const Vector& values, const std::vector<Matrix>& batches,
-                                   Index first, double sign, double student) {
+                                   Index first, double sign, double t_quantile) {
   std::vector<Interval> brackets;
   for (const double value : values) brackets.push_back({value, {}, {}});
   if (batches.empty()) return brackets;
@@ -42,10 +42,10 @@ std::vector<Interval> end_brackets(const Vector& values, const std::vector<Matri
   for (Index b = 0; const Matrix& batch : batches)
     quotients.col(b++) =
         own.emplace_back(sign * batch.block(first, first, count, count)).diagonal();
-  const Vector margins = student * standard_errors(quotients);
+  const Vector margins = t_quantile * standard_errors(quotients);
   const std::vector<HeldOut> held_out{held_out_of(std::move(own))};
   for (Index j = 0; j < count; ++j) {
-    const Interval found = bracket(sign * values, margins, j, j, held_out, student);
+    const Interval found = bracket(sign * values, margins, j, j, held_out, t_quantile);
     brackets[j] = sign > 0 ? found : negated(found);
   }
   return brackets;
@@ -160,7 +160,7 @@ class FeatureRun {
     for (int end = 0; end < 2; ++end) {
       const Eigenpairs& pairs = spectrum.ends[end];
       std::vector<Interval> brackets = end_brackets(
-          pairs.values, batches, end * pairs.values.size(), end == 0 ? 1 : -1, looks_.student());
+          pairs.values, batches, end * pairs.values.size(), end == 0 ? 1 : -1, looks_.t_quantile());
       if (end == 0) doubts = apply_rounding(rounding, brackets[0], result);
       for (Interval& bracket : brackets) bracket = widen(bracket, rounding.hessian);
       (end == 0 ? result.hessian.smallest : result.largest) = brackets[0];

@@ -135,7 +135,9 @@ std::vector<Matrix> FeatureObjective::projections(const Matrix& u, const Draws& 
 }
 
 /// As for ordinary samples of a mixture.
-double FeatureObjective::relative_rounding() const { return job_.double_precision ? 1e-13 : 2e-5; }
+double FeatureObjective::relative_rounding() const {
+  return job_.double_precision ? kDoubleRounding : kMixedRounding;
+}
 
 Rounding FeatureObjective::rounding(const Vector& point, const FirstOrder& at,
                                     double hessian_norm) {

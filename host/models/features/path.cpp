@@ -122,7 +122,7 @@ Rate ReadoutPath::rate() const {
   Rate rate;
   const double least = curvatures_.minCoeff();
   const double most = curvatures_.maxCoeff();
-  if (least <= 1e-13 * most) return rate;
+  if (least <= kDoubleRounding * most) return rate;
   rate.condition_number = most / least;
   if (!adam()) {
     rate.predicted = std::max(contraction(options_.optimizer, step_size_, least),

@@ -309,7 +309,7 @@ class FeatureTraining {
       return;
     }
     if (result.stop == Stop::kSteps && last.step > 0 &&
-        last.gradient_norm <= 1e-13 * result.history[0].gradient_norm)
+        last.gradient_norm <= kDoubleRounding * result.history[0].gradient_norm)
       result.stop = Stop::kRounding;
     result.rate = path_->rate();
     result.importance = objective_.importance();

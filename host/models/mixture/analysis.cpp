@@ -15,10 +15,10 @@ constexpr Index kMostNeighbours = 8;
 
 /// Keeps `count` eigenpairs at each end, with intervals that allow for what was missed along them
 /// and along their neighbours: the next one, and any others that are close.
-void allow_for_unseen(const Unseen& unseen, Term term, double student, Index count,
+void allow_for_unseen(const Unseen& unseen, Term term, double t_quantile, Index count,
                       Spectrum& spectrum) {
   constexpr double kClose = 0.05;
-  MissedCurvature missed(student);
+  MissedCurvature missed(t_quantile);
   for (std::vector<EndPair>* end : {&spectrum.lowest, &spectrum.highest}) {
     const Index kept = std::min(count, std::ssize(*end));
     const double last = (*end)[kept - 1].value.value;
@@ -54,13 +54,13 @@ Spectrum spectrum_without(const Matrix& excluded, const SampledProblem& sampled,
   SpectrumRequest request{.copies = sampled.outside,
                           .count = std::max<Index>(listed, unseen ? kMostNeighbours : 1),
                           .vectors = listed > 0,
-                          .student = moments.student,
+                          .t_quantile = moments.t_quantile,
                           .threads = threads};
   if (excluded.cols() > 0) request.subspace = complement(excluded);
   Spectrum spectrum = analyze_spectrum(mean, batch_mean, request);
 
   if (unseen)
-    allow_for_unseen(*unseen, term, moments.student, std::max<Index>(listed, 1), spectrum);
+    allow_for_unseen(*unseen, term, moments.t_quantile, std::max<Index>(listed, 1), spectrum);
   if (moments.coarse.size() > 0) {  // no eigenvalue moves by more than the change's norm
     const Blocks change = assemble_hessian(sampled, moments.mean - moments.coarse);
     const double margin = std::max(change[0].norm(), change[1].norm());

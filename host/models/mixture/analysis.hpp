@@ -16,7 +16,7 @@ struct Moments {
   Vector mean;
   std::optional<Batches> batches;
   Vector coarse;
-  double student = kStudent;  // standard errors on each side of a bracket
+  double t_quantile = kStudent;  // standard errors on each side of a bracket
 
   /// Subtracts moments of the same samples or nodes.
   Moments& operator-=(const Moments& other);

@@ -115,7 +115,8 @@ std::optional<Matrix> keeping_covariances(const SampledProblem& sampled, const P
   }
   if (!strain) return strain;
   const Eigenpairs pairs = eigenpairs(*strain);
-  return pairs.vectors.leftCols((pairs.values.array() <= 1e-13 * real(part.modes)).count());
+  return pairs.vectors.leftCols(
+      (pairs.values.array() <= kDoubleRounding * real(part.modes)).count());
 }
 
 }  // namespace
@@ -176,12 +177,13 @@ bool has_equal_modes(const SampledProblem& sampled) {
   const Model& model = sampled.model;
   const Matrix& means = sampled.means;
   const std::vector<double>& weights = sampled.job.model.weights;
-  const double close = 1e-6 * std::max(means.cwiseAbs().maxCoeff(), 1.0);
+  constexpr double kAlike = 1e-6;
+  const double close = kAlike * std::max(means.cwiseAbs().maxCoeff(), 1.0);
   const auto same_covariance = [&](Index k, Index l) {
     if (model.factors.empty()) return true;
     const Matrix& a = model.factors[k];
     const Matrix& b = model.factors[l];
-    return outer(a, a).isApprox(outer(b, b), 1e-6);
+    return outer(a, a).isApprox(outer(b, b), kAlike);
   };
   bool equal = false;
   for (const Part& part : sampled.parts) {

@@ -50,7 +50,7 @@ MixtureGuide::MixtureGuide(const Workers& workers, const Problem& problem, const
   exact = estimate.method == Method::kExact;
   // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
   // range of t rests on rare samples.
-  has_shoulders =
+  has_plateaus =
       problem.loss.kind != LossKind::kDenoising || sampled_.job.t_low < sampled_.job.t_high;
   overflow_remedy = "scale the bases, means or points down, or raise loss.t";
   saddle_remedy = "start from a random basis and random means";

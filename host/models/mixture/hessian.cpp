@@ -55,8 +55,9 @@ double reach(const Interval& exact, Interval& interval) {
 double reach(const Measured& exact, Measured& measured) {
   const double gap = std::abs(exact.value - measured.value);
   const double error = measured.standard_error.value_or(gap);
+  constexpr double kNegligible = 1e-6;
   if (gap <= 3 * (kStudent * error + measured.rounding + exact.standard_error.value_or(0)) +
-                 1e-6 * measured.value)
+                 kNegligible * measured.value)
     return 0;
   measured.standard_error = gap;
   return 2 * kStudent * (gap - error);
@@ -194,7 +195,7 @@ class Run {
     // A checkpoint during the eigenproblems still needs the sums.
     Moments moments = moments_of(
         restored(sampled_, checkpoints_of(run_) != nullptr ? Batches(batches) : sums.take()));
-    moments.student = looks_.student();
+    moments.t_quantile = looks_.t_quantile();
     return moments;
   }
 

@@ -177,7 +177,8 @@ Matrix MixtureObjective::normals(const Vector& point) {
 Matrix MixtureObjective::symmetries(const Vector& point) {
   Matrix rotations = symmetry_directions(sampled_at(point));
   if (scales_.isOnes(0)) return rotations;
-  return column_space(scales_.cwiseInverse().asDiagonal() * rotations, 1e-10);
+  constexpr double kDependent = 1e-10;
+  return column_space(scales_.cwiseInverse().asDiagonal() * rotations, kDependent);
 }
 
 Rounding MixtureObjective::rounding(const Vector& point, const FirstOrder& at,

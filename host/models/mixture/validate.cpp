@@ -18,7 +18,8 @@ void validate_model(const Model& model) {
         "positive, or leave them out of model.free");
   }
   if (model.constraint == Constraint::kNone) return;
-  if (const double error = orthonormality_error(model.basis, parts_of(model)); !(error <= 1e-10)) {
+  if (const double error = orthonormality_error(model.basis, parts_of(model));
+      !(error <= kExactlyOrthonormal)) {
     throw bad_input(
         "model.constraint = \"orthonormal\" needs orthonormal columns, and V'V of model.basis is "
         "{:.2g} off the identity; orthonormalise them or drop the constraint",

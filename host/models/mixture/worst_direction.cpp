@@ -35,7 +35,8 @@ class Search {
 
   /// The gradient of v'Hv, from a second difference of gradients on the same samples.
   [[nodiscard]] Vector curvature_gradient(const Model& model, const Vector& v) const {
-    const double length = 1e-3 * std::max(model.basis.norm(), 1e-2);
+    constexpr double kDifferenceStep = 1e-3;
+    const double length = kDifferenceStep * std::max(model.basis.norm(), 1e-2);
     const Model ahead = displaced(model, length * v);
     const Model behind = displaced(model, -length * v);
     const bool moves = model.free.basis;

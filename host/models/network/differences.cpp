@@ -34,6 +34,8 @@ Comparison compare_product(Network& network, std::uint64_t key, const Vector& v,
     network.move(network.point - step * v);
     return ahead - network.gradient(key).second;
   };
+  constexpr double kSteady = 0.3;  // the share of a gap by which it may change with the step
+  constexpr double kClearOfRounding = 0.05;
   Comparison found;
   Vector before;
   Vector suspect;  // the bend at the shortest step that is clear of rounding, if its gap is steady
@@ -43,23 +45,24 @@ Comparison compare_product(Network& network, std::uint64_t key, const Vector& v,
     const double h = share * scale;
     Vector bend = change(h) / (2 * h);
     const double gap = (bend - product).norm();
-    if (gap <= 0.01 * product.norm()) {
+    constexpr double kMostGap = 0.01;
+    if (gap <= kMostGap * product.norm()) {
       found.match = std::max(found.match, Match::kAgrees);
       suspect = {};
       break;
     }
     // Rounding, a sharp bend and a few kinks each give another gap at another step.
     const double unsteady = i > 0 ? (bend - before).norm() : gap;
-    if (unsteady < 0.3 * std::min(gap, bend.norm())) found.match = Match::kKinks;
-    if (noise / h < 0.05 * gap) {
-      suspect = unsteady < 0.3 * gap ? bend : Vector();
+    if (unsteady < kSteady * std::min(gap, bend.norm())) found.match = Match::kKinks;
+    if (noise / h < kClearOfRounding * gap) {
+      suspect = unsteady < kSteady * gap ? bend : Vector();
       suspect_step = h;
     }
     before = std::move(bend);
   }
   if (suspect.size() > 0) {
     const double gap = (suspect - product).norm();
-    if (spread_evenly(change, suspect_step, suspect, 0.15 * gap))
+    if (spread_evenly(change, suspect_step, suspect, kSteady / 2 * gap))
       found = {Match::kWrong, gap / std::max(suspect.norm(), product.norm())};
   }
   network.move(network.point);

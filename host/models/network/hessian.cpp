@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <cfloat>
+
 #include "host/bad_input.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/own_model.hpp"
@@ -19,6 +21,10 @@ constexpr std::uint64_t kMostInOneSum = 64;
 
 constexpr std::int64_t kTraceProbes = 16;
 
+/// A product that jitters by more than this share has passed through float32 somewhere.
+constexpr double kFloat64Jitter = 1e-10;
+constexpr double kFloat32Sums = 5e-7;
+
 class NetworkObjective : public BatchObjective {
  public:
   NetworkObjective(std::shared_ptr<Network> network, Trial trial)
@@ -27,8 +33,8 @@ class NetworkObjective : public BatchObjective {
   [[nodiscard]] std::vector<Block> blocks() const override { return network_->blocks; }
 
   [[nodiscard]] Precision precision() const override {
-    return network_->epsilon < 1e-15 && trial_.jitter.relative_product < 1e-10 ? Precision::kDouble
-                                                                               : Precision::kMixed;
+    return in_float64() && trial_.jitter.relative_product < kFloat64Jitter ? Precision::kDouble
+                                                                           : Precision::kMixed;
   }
 
   FirstOrder evaluate(const Vector& point, const Draws& draws) override {
@@ -72,7 +78,8 @@ class NetworkObjective : public BatchObjective {
   Rounding rounding(const Vector& /*point*/, const FirstOrder& at, double hessian_norm) override {
     constexpr double kSafety = 4;
     const Jitter& jitter = trial_.jitter;
-    const double least = std::max(network_->epsilon, network_->epsilon < 1e-15 ? 2.5e-14 : 5e-7);
+    const double least =
+        std::max(network_->epsilon, in_float64() ? kDoubleRounding / kSafety : kFloat32Sums);
     return {.loss = std::max(jitter.loss, network_->epsilon * std::abs(at.loss)),
             .gradient = std::max(jitter.gradient, least * at.gradient.norm()),
             .hessian = kSafety * std::max(std::max(least, jitter.relative_product) * hessian_norm,
@@ -91,6 +98,8 @@ class NetworkObjective : public BatchObjective {
   Checkpoints* checkpoints = nullptr;
 
  private:
+  [[nodiscard]] bool in_float64() const { return network_->epsilon <= DBL_EPSILON; }
+
   /// Ctrl-C mostly arrives inside the user's loss. The work so far is then saved.
   template <class Call>
   std::invoke_result_t<Call> guarded(const Call& call) try {

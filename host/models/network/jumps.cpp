@@ -40,8 +40,10 @@ bool gradient_jumps(Network& network, std::uint64_t seed, std::uint64_t batch, c
   Stencil g;
   for (int i = 0; i < 5; ++i) g[i] = gradient_at(i);
   const double rounding = std::max(network.epsilon, jitter.relative_product);
-  const double least = std::max({30 * jitter.gradient, 30 * rounding * g[2].norm(),
-                                 4 * rounding * scale * hessian_norm, 1e-4 * (g[4] - g[0]).norm()});
+  constexpr double kLeastJump = 1e-4;  // of the change along the line
+  const double least =
+      std::max({30 * jitter.gradient, 30 * rounding * g[2].norm(),
+                4 * rounding * scale * hessian_norm, kLeastJump * (g[4] - g[0]).norm()});
   for (int zoom = 0; roughness(g) > least; ++zoom) {
     const int quarter = oddest_quarter(g);
     g = {std::move(g[quarter]), {}, {}, {}, std::move(g[quarter + 1])};

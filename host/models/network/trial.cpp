@@ -157,9 +157,11 @@ void require_finite(bool finite, const char* name) {
 }
 
 void require_same_loss(const Network& network, double first, double again, double tolerance) {
+  constexpr double kRepeatTolerance = 1e-6;
   // A loss that is not finite is another fault.
   if (!std::isfinite(first) || !std::isfinite(again) ||
-      std::abs(again - first) <= tolerance + std::max(1e-6, 2 * network.epsilon) * std::abs(first))
+      std::abs(again - first) <=
+          tolerance + std::max(kRepeatTolerance, 2 * network.epsilon) * std::abs(first))
     return;
   throw does_not_repeat(network,
                         fmt::format("one batch gave {:.7g} and then {:.7g}", first, again));

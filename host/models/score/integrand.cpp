@@ -25,7 +25,9 @@ std::uint32_t shift_for_hidden_counts(const kernels::Job& job, std::uint64_t bat
       const double fraction = std::fmod(cut * static_cast<double>(block), 1);
       if ((batch & block) != 0) variance += fraction * (1 - fraction);
     }
-    if (variance > 1e-3 && variance < 0.15)
+    constexpr double kHarmless = 1e-3;  // a variance of the count
+    constexpr double kShownByScatter = 0.15;
+    if (variance > kHarmless && variance < kShownByScatter)
       return static_cast<std::uint32_t>((1ULL << 32) / std::bit_floor(batch) - 1);
   }
   return 0;

@@ -6,6 +6,9 @@
 
 namespace warmstart {
 
+/// A basis whose orthonormality_error() is within this is orthonormal as far as float64 can tell.
+inline constexpr double kExactlyOrthonormal = 1e-10;
+
 /// Where one subspace has its columns of the basis and its rows of the means.
 struct Part {
   Index column, width;

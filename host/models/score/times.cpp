@@ -107,7 +107,8 @@ void validate_times(const Loss& loss) {
         loss.log_mean, loss.log_deviation);
   kernels::Job job;
   set_times(job, loss);
-  if (loss.times == Times::kLogNormal && job.times.cut(low, high).inside < 1e-4) {
+  constexpr double kLeastMassInside = 1e-4;
+  if (loss.times == Times::kLogNormal && job.times.cut(low, high).inside < kLeastMassInside) {
     throw bad_input(
         "loss.t = [{}, {}] holds under 1e-4 of the log-normal times, whose median is t = {:.3g}; "
         "widen it, or move loss.log_mean",

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <numbers>
+
 #include "host/estimate/bracket.hpp"
+#include "host/models/mixture/estimator/tilt.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/coverage.hpp"
 #include "tests/support/experiments.hpp"
@@ -51,6 +54,9 @@ std::vector<Hard> hard_problems() {
       {"AUnionWithARareSubspace",
        {"data.subspaces=[{means=[[2, 0], [-2, 1]]}, {means=[[0, 1.5]], weights=[0.001]}]", free,
         "loss.t=[0.01, 2]"}},
+      {"PlanesThatMeetFarFromTheirMeans",
+       {"data.subspaces=[{means=[[3, 0], [2, 2], [0, -3]]}, {means=[[-3, 1]], weights=[0.02]}]",
+        "loss.t=[0.005, 1]", "loss.weighting=noise"}},
       {"AUnionOfDistantLines",
        {"data.subspaces=[{means=[[4.5]]}, {means=[[-4]]}]", free, "loss.t=0.1"}}};
 }
@@ -173,6 +179,28 @@ TEST(Unseen, AnIntervalWidensOnlyWhereSamplesAreRare) {
     errors += result.loss.standard_error.value() / 200;
   }
   EXPECT_NEAR(errors / (standard_errors(losses)(0) * std::sqrt(200)), 1, 0.2);
+}
+
+/// u = 4 - |n - centre|^2 / width^2 is positive on a small disc, whose mass is its area times the
+/// density at its centre.
+TEST(Unseen, TiltedLinesFindASmallIslandWithItsMass) {
+  constexpr double kWidth = 0.01;
+  const Vector centre{{3, -2}};
+  const double bend = 2 / (kWidth * kWidth);
+  const Tilt tilt(Matrix::Identity(5, 2), 4 - bend * centre.squaredNorm() / 2, bend * centre,
+                  -bend * Matrix::Identity(2, 2));
+  std::mt19937_64 random(0);
+  Matrix masses(1, 400);
+  for (double& mass : masses.reshaped()) {
+    const ProbeLine line = tilt.line(gaussian(5, 1, random), gaussian(5, 1, random));
+    const Vector offset = without(line.axis.head(2), line.through.head(2) - centre);
+    const double chord = 2 * std::sqrt(std::max(4 * kWidth * kWidth - offset.squaredNorm(), 0.0));
+    const double along = line.axis.head(2).dot(centre);
+    mass = line.weight * chord * std::exp(-along * along / 2) / std::sqrt(2 * std::numbers::pi);
+  }
+  const double truth = 2 * kWidth * kWidth * std::exp(-centre.squaredNorm() / 2);
+  EXPECT_NEAR(masses.mean(), truth, 4 * standard_errors(masses)(0));
+  EXPECT_LT(standard_errors(masses)(0), 0.05 * truth);
 }
 
 /// The variances over seeds of the loss, the gradient and both extreme eigenvalues.

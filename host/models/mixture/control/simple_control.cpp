@@ -124,7 +124,7 @@ Matrix noise_atoms(const kernels::Job& job, const FixedMoments& moments) {
   for (const Matrix* more : {&moments.data_basis, &moments.direction}) {
     if (more->size() > 0) seen = beside(seen, *more);
   }
-  return column_space(std::move(seen), 1e-13);
+  return column_space(std::move(seen), kDoubleRounding);
 }
 
 /// Adds moments like SumLayout::gaps where they belong: J and Gamma hold them as multiples of I.

@@ -64,7 +64,8 @@ class Regression {
   /// The variance without the control over that with it.
   [[nodiscard]] double gain(double beta) const {
     if (!(control_ > 0 && plain_ > 0)) return 1;
-    return plain_ / std::max(least_ + control_ * std::pow(beta - best_, 2), 1e-12 * plain_);
+    constexpr double kLeastLeft = 1e-12;  // of the variance
+    return plain_ / std::max(least_ + control_ * std::pow(beta - best_, 2), kLeastLeft * plain_);
   }
 
  private:
@@ -85,7 +86,8 @@ struct Aim {
   [[nodiscard]] Vector variances(const Vector& coefficients) const {
     return Vector::NullaryExpr(coefficients.size(), [&](Index s) {
       const auto& [f, h] = strata[s];
-      return centred(f - coefficients(s) * h).squaredNorm() + 1e-14 * f.squaredNorm();
+      constexpr double kLeastVariance = 1e-14;
+      return centred(f - coefficients(s) * h).squaredNorm() + kLeastVariance * f.squaredNorm();
     });
   }
 

@@ -331,8 +331,9 @@ class Prober {
       const double mean = std::clamp((density(from) - density(to)) / mass, from, to);
       if (std::isfinite(mean)) add(slot, base + way * mean * axis, slot.mass * line.weight * mass);
     };
+    constexpr double kLeastBend = 1e-6;
     // Where u bends, its other branch is the mirror image of this one.
-    const bool bends = std::abs(bend) > 1e-6 * std::abs(slope);
+    const bool bends = std::abs(bend) > kLeastBend * std::abs(slope);
     const double mirror = -std::abs(slope) / bend;
     const auto add_both = [&](double from, double to) {
       add_cell(from, to);

@@ -77,7 +77,7 @@ Grid make_grid(const SampledProblem& sampled, double t, int level) {
   Matrix both(model.rows(), model.cols() + teacher.cols());
   both << model, teacher;
   const Svd parts = svd(both);
-  const Index rank = (parts.values.array() > 1e-13 * parts.values(0)).count();
+  const Index rank = (parts.values.array() > kDoubleRounding * parts.values(0)).count();
 
   Grid grid{latent ? 0 : job.shape.latent, parts.u.leftCols(rank), Vector(rank)};
   // A posterior turns within 1 / sharpness. Even the first rule has nodes that close, so two rules

@@ -41,7 +41,7 @@ Matrix inherited_means(const Matrix& means) {
 Matrix basis_near_source(Recipe recipe, const Matrix& source) {
   const double scale = std::exchange(recipe.scale, 1);
   const Matrix near = make_basis(recipe, source.rows(), source.cols(), source, 0);
-  return scale * (orthonormality_error(source) < 1e-10 ? polar_factor(near) : near);
+  return scale * (orthonormality_error(source) < kExactlyOrthonormal ? polar_factor(near) : near);
 }
 
 Matrix principal_basis(const Matrix& points, Index latent) {
