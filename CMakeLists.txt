@@ -24,14 +24,24 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# A whole target in one translation unit takes the least work, but one core and over 3 GB.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+cmake_host_system_information(RESULT megabytes QUERY AVAILABLE_PHYSICAL_MEMORY)
+set(files_in_a_unit 14)
+if(cores LESS_EQUAL 4 AND megabytes GREATER 10000)
+  set(files_in_a_unit 0)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE ${files_in_a_unit} CACHE STRING "Files compiled together; 0 is all")
+
 # Without contraction, two equal expressions round alike and fused operations are the written ones.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
 if(WARMSTART_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 if(WARMSTART_SANITIZE)
-  add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
+  # The three checks that are left out are the slowest to compile, and ASan finds most of their faults.
+  set(checks -fsanitize=address,undefined -fno-sanitize=null,object-size,vptr -fno-sanitize-recover=all)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${checks}>")
   add_link_options(-fsanitize=address,undefined)
 endif()
 

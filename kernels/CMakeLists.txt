@@ -19,7 +19,7 @@ if(WARMSTART_SANITIZE)
   # quarter of an hour to compile. Out-of-bounds accesses and overflow are still caught.
   set_property(SOURCE cpu/chunk.cpp cpu/tiles.cpp APPEND PROPERTY COMPILE_OPTIONS
                -fno-sanitize-address-use-after-scope
-               -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
+               -fno-sanitize=alignment,pointer-overflow)
 endif()
 
 # A module, loaded at run time, so that the program starts where no CUDA library is installed.

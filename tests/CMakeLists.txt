@@ -9,7 +9,7 @@ target_link_libraries(warmstart-tests PRIVATE warmstart_commands GTest::gmock_ma
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/data ${PROJECT_BINARY_DIR}/test-data SYMBOLIC)
 # Most of this code's cost is compiling it; the reference's loops are the exception.
 target_compile_options(warmstart-tests PRIVATE -O1)
-set_target_properties(warmstart-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 17)
+set_target_properties(warmstart-tests PROPERTIES UNITY_BUILD ON)
 add_dependencies(warmstart-tests warmstart-with-cuda)
 
 # The tests pass Open MPI's own flags.

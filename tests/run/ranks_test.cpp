@@ -16,7 +16,8 @@ class Mpi : public Program {
 
   static std::string launcher(int ranks) {
     return fmt::format(
-        "timeout -k 5 300 '{}' --allow-run-as-root --oversubscribe --bind-to none -np {}",
+        "timeout -k 5 300 '{}' --allow-run-as-root --oversubscribe --bind-to none --mca "
+        "mpi_yield_when_idle 1 -np {}",
         TEST_MPIRUN, ranks);
   }
 
