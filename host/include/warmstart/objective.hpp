@@ -1,4 +1,4 @@
-// Your own model: descent, and the ends of its Hessian's spectrum. docs/cpp.md has an example.
+// Your own model: descent, and the ends of its Hessian's spectrum. docs/cpp.md explains it.
 #pragma once
 
 #include "warmstart/estimate.hpp"
