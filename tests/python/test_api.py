@@ -106,7 +106,12 @@ def test_a_saved_run_loads_and_the_program_repeats_it(tmp_path):
     assert_array_equal(again.hessian, first.hessian)
     assert again.smallest == first.smallest
     assert again.figures == first.figures
-    assert again.config["loss"] == {"kind": "score", "t": 0.4}
+    assert again.config["loss"] == {
+        "kind": "score",
+        "t": 0.4,
+        "times": "uniform",
+        "weighting": "score",
+    }
 
 
 def test_a_run_of_format_one_loads():

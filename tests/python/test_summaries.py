@@ -44,7 +44,7 @@ def test_a_band_over_two_crossed_seeds_counts_each_seed_once():
 
 
 def test_bands_hold_a_mean_that_rare_bad_starts_carry():
-    """One start in twenty ends five times as high as the rest. The truth is the mean of them all."""
+    """One start in twenty ends five times as high as the rest. The truth is the mean of all."""
     tables = {"target": PLANE, "model": {"basis": "random"}, "fewshot": {"steps": 20}}
     tables |= {"estimate": {"samples": 1000}, "starts": {"count": 8}}
     r = warmstart.train(**tables, sweep={"estimate.seed": range(40)})

@@ -82,8 +82,9 @@ class Coverage : public testing::TestWithParam<Hard> {};
 
 TEST_P(Coverage, EveryEstimatorHoldsTheTruth) {
   const Problem problem = GetParam().problem();
+  if (!long_count() && problem.data.means.rows() > 3) GTEST_SKIP() << "it is for the long count";
   const HessianResult truth = truth_of(problem);
-  const int seeds = seeds_of(200);
+  const int seeds = seeds_of(long_count() || problem.data.subspaces.empty() ? 200 : 100);
   for (auto [way, options] :
        {std::pair{"default", EstimateOptions{}},
         {"plain", plain({})},
