@@ -77,6 +77,34 @@ std::optional<std::pair<std::filesystem::path, std::string>> run_of_readout(cons
   return std::nullopt;
 }
 
+/// A key that made the first model would silently start the training again.
+void refuse_second_source(const toml::table& table, const toml::table& saved,
+                          const Config& config) {
+  const bool has_parts = saved.contains("basis") || saved.contains("subspaces");
+  for (const auto& [key, value] : table) {
+    const bool is_matrix = config.arrays.contains(saved[key].value_or(std::string()));
+    const bool is_part = key == "basis" || key == "means" || key == "subspaces";
+    if (key != "center" && key != "weights" && (is_matrix || (has_parts && is_part)))
+      throw bad_input("model.run gives model.{0}, and so does [model]; remove model.{0}",
+                      key.str());
+  }
+}
+
+/// Each group of keys is taken whole, unless the file has one of them.
+void continue_loss(const toml::table& saved, Config& config) {
+  toml::table* loss = config.root.insert("loss", toml::table()).first->second.as_table();
+  const std::array<Names, 2> groups{Names{"t", "times", "log_mean", "log_deviation"},
+                                    Names{"weighting", "sigma_data"}};
+  for (const Names& group : groups) {
+    if (loss == nullptr ||
+        std::ranges::any_of(group, [&](std::string_view key) { return loss->contains(key); }))
+      continue;
+    for (const std::string_view key : group) {
+      if (const toml::node* value = saved["loss"][key].node()) loss->insert(key, *value);
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<WholeModel> saved_model(const view::SavedRun& run, const std::set<std::string>& files,
@@ -100,23 +128,27 @@ toml::table model_table(const WholeModel& whole, const std::string& mark, Config
   return table;
 }
 
-void load_saved_model(Config& config) try {
+void load_saved_model(Config& config, bool continues) try {
   toml::table* table = config.root["model"].as_table();
   if (table == nullptr) return;
   auto place = config.began_in_format_1 ? std::nullopt : run_of_readout(config);
-  if (table->contains("run")) {
+  const bool named = table->contains("run");
+  if (named) {
     place = {config.folder / Section(*table, "model", model_keys()).text("run"), ""};
     table->erase("run");
   }
   if (!place) return;
   const auto& [folder, prefix] = *place;
-  const std::optional<WholeModel> whole =
-      saved_model(view::open_run(folder), files_of_run(folder), prefix);
+  const view::SavedRun run = view::open_run(folder);
+  const std::optional<WholeModel> whole = saved_model(run, files_of_run(folder), prefix);
   if (!whole)
     throw bad_input("{} holds no model; give the folder of one run of train", folder.string());
   const std::string mark = std::to_string(std::filesystem::hash_value(folder / prefix));
-  for (const auto& entry : model_table(*whole, mark, config))
-    table->insert(entry.first, entry.second);
+  const toml::table saved = model_table(*whole, mark, config);
+  if (named) refuse_second_source(*table, saved, config);
+  for (const auto& entry : saved) table->insert(entry.first, entry.second);
+  if (named && continues)
+    continue_loss(parse_config(run.file(kConfigFile).value_or(""), kConfigFile).root, config);
 } catch (const std::invalid_argument& error) {
   throw bad_input("the saved model cannot be loaded: {}", error.what());
 }

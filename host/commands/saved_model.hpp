@@ -21,7 +21,7 @@ std::optional<WholeModel> saved_model(const view::SavedRun& run, const std::set<
 toml::table model_table(const WholeModel& whole, const std::string& mark, Config& config);
 
 /// Gives [model] the keys that it lacks from the run in model.run, or from the run that its readout
-/// belongs to.
-void load_saved_model(Config& config);
+/// belongs to. If `continues`, [loss] likewise gets the times and the weighting of model.run.
+void load_saved_model(Config& config, bool continues = false);
 
 }  // namespace warmstart

@@ -30,6 +30,21 @@ def test_the_constraint_and_the_free_blocks_go_with_the_model(tmp_path):
     assert own.parameters == 4 * 2 - 3
 
 
+def test_a_continued_run_keeps_its_loss_and_cannot_start_again(tmp_path):
+    start = {"basis": {"noise": 0.3}}
+    loss = {"t": [0.05, 3], "weighting": "noise"}
+    tables = {"target": PLANE, "estimate": FEW}
+    r = warmstart.train(**tables, model=start, loss=loss, fewshot={"steps": 2}, out=tmp_path)
+    again = warmstart.train(**tables, model={"run": tmp_path}, fewshot={"steps": 0})
+    error = np.hypot(r.fewshot.loss.stderr, again.fewshot.loss.stderr)
+    assert again.fewshot.loss.value == pytest.approx(r.fewshot.loss.value, abs=4 * error)
+    assert again.config["loss"] == r.config["loss"]
+    later = warmstart.train(**tables, model={"run": tmp_path}, loss={"t": 1}, fewshot={"steps": 0})
+    assert later.config["loss"] == r.config["loss"] | {"t": 1}
+    with pytest.raises(ValueError, match=r"remove model\.basis"):
+        warmstart.train(**tables, model=start | {"run": tmp_path})
+
+
 def test_equal_weights_stay_equal_on_other_data():
     r = warmstart.train(target=PLANE, fewshot={"steps": 0})
     uneven = PLANE | {"weights": [8, 1, 1]}

@@ -69,7 +69,7 @@ class TrainReader {
       : config_(config), threads_(threads), root_(config.root, "", train_keys()) {}
 
   TrainExperiment read() {
-    load_saved_model(config_);
+    load_saved_model(config_, true);
     const FamilyKeys& keys = *(experiment_.keys = &keys_of(root_));
     // A model that knows its times goes on at them.
     if (const toml::node* t = config_.root.at_path("model.t").node();
