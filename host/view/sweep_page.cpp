@@ -126,6 +126,7 @@ void SweepPage::fill_ranked(const Field* field) {
   mean.suffix = suffix;
   mean.subject = subject;
   mean.brief = brief;
+  mean.caveat = caveat + " A figure that some seed lacks has no mean.";
   for (Field& each : mean.fields) each.sweep.spread.clear();
   mean.centre = "mean";
   mean.spread = "are 95% intervals of the mean over " + seeds;
@@ -133,8 +134,12 @@ void SweepPage::fill_ranked(const Field* field) {
                   " Each point is a mean over " + seeds + ".";
   for (const Field& each : fields) {
     if (each.sweep.figure.empty()) continue;
-    (mean.has(each.name) ? mean : *this).add_curves(each);
-    if (has_map()) (mean.has(each.name) && mean.has_map() ? mean : *this).add_map(each);
+    if (mean.has(each.name)) {
+      mean.add_curves(each);
+      if (mean.has_map()) mean.add_map(each);
+    } else if (support_of != nullptr) {
+      add_curves(each);  // rare seeds carry its mean, so each seed is shown
+    }
   }
   mean.add_brief_table();
   add_table();
@@ -327,7 +332,7 @@ void SweepPage::add_brief_table() {
 void SweepPage::add_table(const char* name, const std::string& caption, bool errors,
                           const Fields& shown, std::string SweptKey::*as) {
   const char* notation = errors ? ". ± is one standard error, and brackets " : ". Brackets ";
-  Table table{name + suffix, caption + subject + notation + spread + ".", {}};
+  Table table{name + suffix, caption + subject + notation + spread + "." + caveat, {}};
   for (const SweptKey& key : keys) table.columns.push_back(key.*as);
   for (const Field& field : shown) table.columns.emplace_back(field.sweep.label);
   table.columns.emplace_back("error");

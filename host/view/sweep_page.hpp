@@ -60,6 +60,7 @@ class SweepPage {
   std::string suffix;                            // of the names of the figures and the table
   std::string subject;                           // ends the first sentence of each caption
   std::string table_caption = "Every point";
+  std::string caveat;                        // ends the captions of the tables
   std::string centre;                        // "mean" or "median", if the values are that
   std::string spread = "are 95% intervals";  // what bands and brackets do
   double least = -INFINITY;                  // that any field can be; no band goes lower

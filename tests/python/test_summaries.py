@@ -70,6 +70,13 @@ def test_steps_are_not_averaged_over_the_starts_that_converged():
     assert "share of starts that converge" in r.latex["main"]
 
 
+def test_a_sweep_over_seeds_owns_up_to_its_unconverged_runs_and_draws_no_seed():
+    sweep = {"target.seed": range(3), "model.basis.noise": [0.2, 0.4]}
+    r = warmstart.train(target=PLANE, fewshot={"steps": 2}, estimate=FEW, sweep=sweep)
+    assert "In 6 of 6 runs" in r.latex["main"]
+    assert not any(name.endswith("-map") for name in r.figures)
+
+
 def test_a_sweep_draws_and_names_every_pretrained_model():
     r = warmstart.train(
         source=PLANE,

@@ -148,7 +148,7 @@ void read_pretraining_inputs(FinetuneFile& file) {
   if (!file.earlier_release) {
     throw bad_input(
         "task.count leaves {} of the rows of task.inputs, and pretraining needs {}; give other "
-        "rows as pretrain.inputs, lower task.count or pretrain.count, or set pretrain.inputs = "
+        "rows as pretrain.inputs, set pretrain.count to what is left, or set pretrain.inputs = "
         "\"gaussian\" to draw inputs with the task's covariance",
         spare, own_count ? inputs.count : finetune::kFewestSpareRows);
   }

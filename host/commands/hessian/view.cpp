@@ -125,6 +125,7 @@ Fields hessian_fields() {
 
 std::string model_text(const Json& problem) {
   if (is_of_features(problem)) return counted(required(problem, "width"), "random feature");
+  if (has_value(problem, "family")) return "the " + text(problem, "family") + " family";
   return fmt::format("d = {}{}, K = {}", text(problem, "latent_dim"),
                      has_value(problem, "subspaces")
                          ? " in " + counted(required(problem, "subspaces"), "subspace")

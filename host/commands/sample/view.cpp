@@ -9,11 +9,13 @@ namespace warmstart::view {
 namespace {
 
 std::string sample_summary(const Json& result) {
+  const Json& t = optional(result, "t");
+  const std::string end = t.is_array() ? row("ends at t", number_text(t.at(0))) : "";
   return fmt::format("{} of dimension {} from the {} in {:.2f} s; their mean square length is {}\n",
                      counted(required(result, "count"), "sample"), text(result, "dim"),
                      text(result, "from"), number(result, "seconds"),
                      number_text(result, "mean_square")) +
-         field_rows(result, sample_view().fields);
+         end + field_rows(result, sample_view().fields);
 }
 
 void fill_sample(const SavedRun& run, Page& page) {

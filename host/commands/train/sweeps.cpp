@@ -107,6 +107,17 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
   SweepPage sweep(summed, keys, fields, page);
   sweep.brief = brief;
   sweep.least = 0;
+  const auto unconverged = std::ranges::count_if(summed, [](const Json& point) {
+    const Json& phase = optional(point, has_value(point, "fewshot") ? "fewshot" : "pretrain");
+    if (phase.is_null() || required(phase, "tolerance") == 0) return false;
+    return has_value(phase, "share_converged") ? number(phase, "share_converged") < 1
+                                               : required(phase, "converged") == false;
+  });
+  if (unconverged > 0)
+    sweep.caveat = fmt::format(
+        " In {} of {} runs a last descent did not converge, and gives the figures of its last "
+        "step.",
+        unconverged, summed.size());
   if (const Json& starts = starts_of(points); !starts.empty()) {
     sweep.centre = has_means(starts) ? "mean" : "median";
     sweep.spread = has_means(starts)

@@ -169,7 +169,11 @@ std::string starts_text(const Json& starts) {
 
 std::string train_summary(const Json& result) {
   const std::string method = method_line(result, is_of_features(result) ? " in all" : " a step");
-  const std::string rows = field_rows(result, train_view().fields);
+  std::string rows = field_rows(result, train_view().fields);
+  for (const std::string phase : {"pretrain", "fewshot"}) {
+    if (const Json& t = optional(result, phase + ".generated.t"); t.is_array())
+      rows += row(phase + " samples", "end at t = " + number_text(t.at(0)));
+  }
   const Json& starts = optional(result, "starts");
   if (starts.empty()) return method + rows;
   return method + "The first of " + counted(required(starts.at(0), "count"), "start") + "\n" +

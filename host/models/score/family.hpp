@@ -29,6 +29,8 @@ class Family {
   [[nodiscard]] virtual bool holds(const Model& model) const = 0;
 
   /// Both throw std::invalid_argument. The first is for a model that stands alone, without data.
+  /// The second must refuse every part of the loss and the options that the family does not honour,
+  /// since results are labelled from them.
   virtual void validate(const Model& model) const = 0;
   virtual void validate(const Problem& problem, const EstimateOptions& estimate) const = 0;
 
@@ -36,7 +38,8 @@ class Family {
   [[nodiscard]] virtual Index dim(const Model& model) const = 0;
   [[nodiscard]] virtual Score score(const Model& model) const = 0;
 
-  /// Reads or writes the family's members of a model of any family, for checkpoints.
+  /// Reads or writes the family's members of a model of any family, for checkpoints. A new family
+  /// uses Archive::if_present.
   virtual void keep(Archive& archive, Model& model) const = 0;
 
   /// As the public functions, on these workers.

@@ -46,7 +46,7 @@ void require_pure_noise(const Family& family, const Model& model, double t) {
   if ((family.score(model)(x, Level::at(t)) + x).norm() <= kMostMisfit * x.norm()) return;
   throw bad_input(
       "at t = {:g} the model's score is not that of N(0, I), so the reverse process has nowhere "
-      "to begin; load the model with model.run, or give [data] or sample.start",
+      "to begin; give [data] or sample.start, or load trained features with model.run",
       t);
 }
 

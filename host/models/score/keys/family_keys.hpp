@@ -60,8 +60,8 @@ class ModelRecipe {
   Vector center;  // the mean that was taken from the points before training; may be empty
 };
 
-/// Takes a file's name, a matrix with its entries row by row, and its shape if that has one axis or
-/// three.
+/// Takes a file's name, a matrix with its entries row by row, and its shape, which is empty unless
+/// it has one axis or three.
 using SaveArray = std::function<void(const std::string&, const Matrix&, const std::vector<Index>&)>;
 
 /// A finished run of `train`, from which a model is to be loaded.
