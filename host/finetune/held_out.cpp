@@ -12,7 +12,8 @@ namespace {
 double matching_pairs(const RowKeys& keys, RowKeys others) {
   std::ranges::sort(others);
   double pairs = 0;
-  for (const std::uint64_t key : keys) pairs += std::ssize(std::ranges::equal_range(others, key));
+  for (const std::uint64_t key : keys)
+    pairs += std::ranges::upper_bound(others, key) - std::ranges::lower_bound(others, key);
   return pairs;
 }
 
