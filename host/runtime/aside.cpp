@@ -24,7 +24,7 @@ void keep_until_exit(std::jthread thread) {
 
 std::stop_token abandonment() { return own_token; }
 
-void run_aside(std::function<void()> work, const std::function<void()>& report) {
+void run_aside(std::function<void()> work, const std::function<void(double)>& report) {
   std::packaged_task<void(std::stop_token)> task([work = std::move(work)](std::stop_token token) {
     own_token = std::move(token);
     const kernels::SerialBlas serial;
@@ -33,7 +33,7 @@ void run_aside(std::function<void()> work, const std::function<void()>& report) 
   std::future<void> done = task.get_future();
   std::jthread thread(std::move(task));
   try {
-    while (done.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) report();
+    while (done.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) report(0);
   } catch (...) {
     thread.request_stop();
     keep_until_exit(std::move(thread));

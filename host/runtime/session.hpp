@@ -59,6 +59,13 @@ inline Checkpoints* checkpoints_of(const RunOptions& run) {
   return run.session != nullptr ? run.session->checkpoints : nullptr;
 }
 
+/// Reports the share done of one stage, if the run has a callback. It refers to `run`.
+inline std::function<void(double)> stage_of(const RunOptions& run, std::string name) {
+  return [&run, name = std::move(name)](double share) {
+    if (run.progress) run.progress(name, share);
+  };
+}
+
 /// Seconds of work, which go on from where a checkpoint left them.
 class Stopwatch {
  public:

@@ -79,22 +79,13 @@ class FeatureRun {
   }
 
  private:
-  [[nodiscard]] Draws draws(const char* stage, std::uint64_t first, std::uint64_t count) const {
-    return {.seed = estimate_.seed,
-            .first = first,
-            .count = count,
-            .progress = [this, stage](double share) {
-              if (run_.progress) run_.progress(stage, share);
-            }};
-  }
-
   Look take_look(const Stopwatch& clock, HessianResult& result) {
     const kernels::Range range = looks_.range();
     const std::optional<double>& limit = estimate_.stop.seconds;
     result.hessian = {};
-    auto [at, block, taken] =
-        objective_.expand(point_, draws("sampling", range.first, range.count), sums_,
-                          [&] { return limit && clock.seconds() > *limit; });
+    auto [at, block, taken] = objective_.expand(
+        point_, {estimate_.seed, range.first, range.count, stage_of(run_, "sampling")}, sums_,
+        [&] { return limit && clock.seconds() > *limit; });
     if (checkpoints_of(run_) == nullptr) sums_ = {};
     if (!at.finite() || !block.allFinite()) return {.finite = false};
     const double summing = look_clock_.seconds();
@@ -104,8 +95,9 @@ class FeatureRun {
     const bool enough = taken >= kFewestSamples;
     std::vector<Matrix> batches;
     if (enough) {
-      batches = objective_.projections(beside(spectrum.ends[0].vectors, spectrum.ends[1].vectors),
-                                       draws("judging the ends", kUnseen + range.first, taken));
+      batches = objective_.projections(
+          beside(spectrum.ends[0].vectors, spectrum.ends[1].vectors),
+          {estimate_.seed, kUnseen + range.first, taken, stage_of(run_, "judging the ends")});
     }
     result.samples = taken;
     result.loss = {at.loss, {}, 0};
@@ -130,26 +122,26 @@ class FeatureRun {
 
   /// Aside, so that the run can stop meanwhile.
   [[nodiscard]] BlockSpectrum solve(Matrix block) const {
-    const auto spectrum = std::make_shared<BlockSpectrum>();
-    spectrum->block = std::move(block);
     const Index count = listed() / objective_.dim() + 1 + kNeighbours;
-    run_aside(
-        [spectrum, count, threads = resolve_threads(run_.threads)] {
+    BlockSpectrum spectrum = compute_aside(
+        [block = std::move(block), count, threads = resolve_threads(run_.threads)]() mutable {
+          BlockSpectrum solved{std::move(block), {}, {}};
           parallel_for(2, threads, [&](int task) {
             if (task == 0) {
-              spectrum->values = eigenvalues(spectrum->block);
+              solved.values = eigenvalues(solved.block);
             } else {
-              spectrum->ends = extreme_eigenpairs(spectrum->block, count);
+              solved.ends = extreme_eigenpairs(solved.block, count);
             }
           });
+          return solved;
         },
-        [&] { draws("eigenvalues", 0, 0).progress(0); });
-    Eigenpairs& top = spectrum->ends[1];
+        stage_of(run_, "eigenvalues"));
+    Eigenpairs& top = spectrum.ends[1];
     const Index found = top.values.size();
-    spectrum->ends[0].values = spectrum->values.head(found);
-    top.values = spectrum->values.tail(found).reverse();
+    spectrum.ends[0].values = spectrum.values.head(found);
+    top.values = spectrum.values.tail(found).reverse();
     top.vectors.rowwise().reverseInPlace();
-    return std::move(*spectrum);
+    return spectrum;
   }
 
   RoundingDoubts fill_spectrum(BlockSpectrum spectrum, const std::vector<Matrix>& batches,
@@ -186,15 +178,6 @@ class FeatureRun {
   Summation sums_;
 };
 
-std::optional<ClosedForm> closed_form_aside(const Problem& problem, const RunOptions& run) {
-  const auto found = std::make_shared<std::optional<ClosedForm>>();
-  run_aside([found, problem] { *found = arc_cosine_form(problem); },
-            [&] {
-              if (run.progress) run.progress("the closed form", 0);
-            });
-  return *found;
-}
-
 }  // namespace
 
 HessianResult feature_hessian(const Workers& workers, const Problem& problem,
@@ -215,7 +198,9 @@ HessianResult feature_hessian(const Workers& workers, const Problem& problem,
   const RoundingDoubts doubts =
       FeatureRun(objective, point, options, run).sample_into(result, clock);
   result.seconds = clock.seconds();
-  if (estimate.closed_form) result.exact = closed_form_aside(problem, run);
+  if (estimate.closed_form)
+    result.exact = compute_aside([problem] { return arc_cosine_form(problem); },
+                                 stage_of(run, "the closed form"));
   warn_of_few_samples(result.samples, result.warnings);
   add_estimate_warnings(doubts, result.samples >= static_cast<std::uint64_t>(objective.width()),
                         result);

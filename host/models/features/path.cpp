@@ -4,9 +4,9 @@ namespace warmstart {
 
 ReadoutPath::ReadoutPath(Objective& objective, const Descent& descent, Vector start,
                          const Vector& gradient, Eigenpairs block,
-                         std::function<void(std::int64_t)> report)
+                         std::function<void(double)> report)
     : objective_(objective),
-      options_{.optimizer = descent.optimizer},
+      options_{.steps = descent.steps, .optimizer = descent.optimizer},
       start_(std::move(start)),
       block_(std::move(block)),
       report_(std::move(report)) {
@@ -50,7 +50,7 @@ void ReadoutPath::walk_to(std::int64_t step) {
   const EstimateOptions unused;
   const DescentContext context{objective_, guide, options_, unused, {}};
   while (step_ < step) {
-    if (step_ % 16 == 0) report_(step_);
+    if (step_ % 16 == 0) report_(static_cast<double>(step_) / static_cast<double>(options_.steps));
     Move move =
         next_move(context, std::move(inertia_), ++step_, walked_, walk_gradient(), step_size_);
     walked_ += move.by;

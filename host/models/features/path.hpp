@@ -12,9 +12,9 @@ namespace warmstart {
 class ReadoutPath {
  public:
   /// From the gradient at the start, and the eigenpairs of the Hessian's block. `report` is called
-  /// with the step during a long walk. Keeps a reference to the objective.
+  /// with the share of the steps during a long walk. Keeps a reference to the objective.
   ReadoutPath(Objective& objective, const Descent& descent, Vector start, const Vector& gradient,
-              Eigenpairs block, std::function<void(std::int64_t)> report);
+              Eigenpairs block, std::function<void(double)> report);
 
   /// Both may be asked for in any order, but a walk that has passed the step starts again.
   Vector point(std::int64_t step);
@@ -54,7 +54,7 @@ class ReadoutPath {
   Vector curvatures_;  // the eigenvalues with the weight decay
   Matrix slopes_;      // the first gradient along the eigenvectors, m x D
   double step_size_;
-  std::function<void(std::int64_t)> report_;
+  std::function<void(double)> report_;
 
   // Adam's walk is in the parameters, and momentum's is its move along the eigenvectors.
   std::int64_t step_ = 0;

@@ -100,9 +100,11 @@ class FeatureTraining {
     if (!at.finite() || !block.allFinite())
       throw std::runtime_error(
           "the sums overflow; scale the points, the projection or the readout down");
-    path_.emplace(
-        objective_, descent_, start, at.gradient, solved(std::move(block)),
-        [this](std::int64_t step) { report("training", real(step) / real(descent_.steps)); });
+    Eigenpairs pairs = compute_aside(
+        [second = std::move(block)]() mutable { return eigenpairs(std::move(second)); },
+        stage_of(run_, "eigenvalues"));
+    path_.emplace(objective_, descent_, start, at.gradient, std::move(pairs),
+                  stage_of(run_, "training"));
   }
 
   /// From a forecast of the losses at each power of ten of the steps.
@@ -147,28 +149,13 @@ class FeatureTraining {
     return truth_ != nullptr ? kNoiseInExcess : kNoiseInLoss;
   }
 
-  void report(const char* stage, double share) const {
-    if (run_.progress) run_.progress(stage, share);
-  }
-
   [[nodiscard]] Draws draws(const char* stage, std::uint64_t first, std::uint64_t count) const {
-    return {.seed = estimate_.seed,
-            .first = first,
-            .count = count,
-            .progress = [this, stage](double share) { report(stage, share); }};
+    return {estimate_.seed, first, count, stage_of(run_, stage)};
   }
 
   [[nodiscard]] Draws unseen() const {
     return draws("losses", kUnseen,
                  std::max(samples_ / kUnseenShare, std::min(samples_, kLeastUnseen)));
-  }
-
-  /// Aside, so that the run can stop meanwhile.
-  [[nodiscard]] Eigenpairs solved(Matrix block) const {
-    const auto pairs = std::make_shared<Eigenpairs>(Eigenpairs{{}, std::move(block)});
-    run_aside([pairs] { *pairs = eigenpairs(std::move(pairs->vectors)); },
-              [&] { report("eigenvalues", 0); });
-    return std::move(*pairs);
   }
 
   /// Readouts that are measured together: about 64 MB of them, and 4,096 of their rows.

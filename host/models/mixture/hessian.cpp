@@ -136,7 +136,7 @@ class Run {
   void integrate_into(HessianResult& result) {
     sampled_.job.double_precision = true;
     result.precision = Precision::kDouble;
-    Quadrature rules = integrate_or_refuse(sampled_, threads_, stage("quadrature"));
+    Quadrature rules = integrate_or_refuse(sampled_, threads_, stage_of(run_, "quadrature"));
     Moments moments{std::move(rules.fine), {}, std::move(rules.coarse)};
     require_finite(moments);
     const RoundingDoubts doubts = analyze_into(moments, result);
@@ -150,7 +150,8 @@ class Run {
     if (estimate_.terms) {
       sampled_.job.drop_residual = true;
       const auto level = [&](int n) {
-        return integrate_level(sampled_, n, threads_, stage("quadrature of the squared term"));
+        return integrate_level(sampled_, n, threads_,
+                               stage_of(run_, "quadrature of the squared term"));
       };
       split(std::move(moments), {level(rules.level), {}, level(rules.level - 1)}, result);
     }
@@ -174,23 +175,13 @@ class Run {
       result.stopped->error += wider[static_cast<int>(estimate_.stop.quantity)] / 2;
   }
 
-  [[nodiscard]] std::function<void(double)> stage(const std::string& name) const {
-    return [this, name](double share) {
-      if (run_.progress) run_.progress(name, share);
-    };
-  }
-
   Moments sample(Summation& sums, const std::string& name, const std::function<bool()>& enough) {
-    const auto report = stage(name);
+    const auto report = stage_of(run_, name);
     const kernels::Range range = looks_.range();
     report(0);
     JobIntegrand integrand(workers_, sampled_.job, range);
-    const Batches& batches = sums.run(
-        integrand, range,
-        [&](std::uint64_t done) {
-          report(static_cast<double>(done) / static_cast<double>(range.count));
-        },
-        enough);
+    const Batches& batches =
+        sums.run(integrand, range, progress_of({.count = range.count, .progress = report}), enough);
     taken_ = batches.count();
     // A checkpoint during the eigenproblems still needs the sums.
     Moments moments = moments_of(
@@ -237,26 +228,19 @@ class Run {
   /// runs aside, so that the run can stop meanwhile.
   template <class Analysis>
   void lend(Moments& moments, HessianResult& result, const Analysis& analysis) const {
-    const auto report = stage("eigenvalues");
+    const auto report = stage_of(run_, "eigenvalues");
     report(0);
     if (!run_.progress || sampled_.core_size() <= kCheapCore)
       return analysis(sampled_, moments, threads_, result);
-    struct Loan {
-      SampledProblem sampled;
-      Moments moments;
-      HessianResult result;
-    };
     const std::optional<Stopped> stopped = result.stopped;
-    const auto loan = std::make_shared<Loan>(Loan{sampled_, std::move(moments), std::move(result)});
+    auto work = [analysis, sampled = sampled_, lent = std::move(moments), threads = threads_,
+                 filled = std::move(result)]() mutable {
+      analysis(sampled, lent, threads, filled);
+      return std::pair(std::move(lent), std::move(filled));
+    };
     result = {};
     result.stopped = stopped;  // checkpoints read it
-    run_aside(
-        [loan, analysis, threads = threads_] {
-          analysis(loan->sampled, loan->moments, threads, loan->result);
-        },
-        [&] { report(0); });
-    moments = std::move(loan->moments);
-    result = std::move(loan->result);
+    std::tie(moments, result) = compute_aside(std::move(work), report);
   }
 
   RoundingDoubts analyze_into(Moments& moments, HessianResult& result) const {

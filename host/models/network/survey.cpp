@@ -20,7 +20,7 @@ constexpr double kBatchesForRarity = 4;
 void Survey::extend_to(std::uint64_t batches) {
   network_.aim(v_);
   while (losses_.size() < batches) {
-    report_();
+    report_(0);
     const double loss = network_.add_product(Network::key(seed_, losses_.size()), false).first;
     const Vector product = network_.take(1);
     require_finite(std::isfinite(loss), "loss");

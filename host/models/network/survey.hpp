@@ -10,7 +10,7 @@ namespace warmstart {
 class Survey {
  public:
   /// Of the seed's first batches, with the unit vector v.
-  Survey(Network& network, std::uint64_t seed, const Vector& v, std::function<void()> report)
+  Survey(Network& network, std::uint64_t seed, const Vector& v, std::function<void(double)> report)
       : network_(network), seed_(seed), v_(v), report_(std::move(report)) {}
 
   /// Throws as require_finite() does.
@@ -34,7 +34,7 @@ class Survey {
   Network& network_;
   std::uint64_t seed_;
   const Vector& v_;
-  std::function<void()> report_;
+  std::function<void(double)> report_;
   std::vector<double> losses_, lengths_;
 };
 

@@ -11,6 +11,7 @@
 #include "host/models/network/survey.hpp"
 #include "host/numerics/random.hpp"
 #include "host/numerics/statistics.hpp"
+#include "host/runtime/session.hpp"
 
 namespace warmstart {
 namespace {
@@ -169,10 +170,8 @@ void require_same_loss(const Network& network, double first, double again, doubl
 
 Trial try_network(Network& network, const EstimateOptions& estimate, const RunOptions& run) {
   const std::uint64_t seed = estimate.seed;
-  const auto report = [&](const char* stage, double share) {
-    if (run.progress) run.progress(stage, share);
-  };
-  report("checking the loss", 0);
+  const auto checking = stage_of(run, "checking the loss");
+  checking(0);
   Trial trial;
   trial.uses_block.resize(network.blocks.size());
   const Vector start = random_normal(1, network.point.size(), ~seed, kernels::Purpose::kDirections)
@@ -182,14 +181,14 @@ Trial try_network(Network& network, const EstimateOptions& estimate, const RunOp
   std::vector<std::uint64_t> keys(kBatches);
   for (int b = 0; b < kBatches; ++b) keys[b] = Network::key(seed, b);
   trial.same_inputs = network.same_inputs(keys);
-  Survey survey(network, seed, start, [&] { report("looking for rare batches", 0); });
+  Survey survey(network, seed, start, stage_of(run, "looking for rare batches"));
   survey.extend_to(trial.same_inputs ? kBatches : kFewestSurveyed);
   keys = survey.heaviest_keys(kTrialBatches);
 
   Eigen::Matrix<double, kTrialBatches, 6> measures;
   std::array<Comparison, kTrialBatches> comparisons;
   for (int b = 0; b < kTrialBatches; ++b) {
-    report("checking the loss", (b + 1) / (kTrialBatches + 1.0));
+    checking((b + 1) / (kTrialBatches + 1.0));
     const Reference at = reference_of(network, keys[b], start, trial.uses_block);
     const Jitter jitter = jitter_of(network, at, random_signs(start.size(), ~seed, b));
     measures.row(b) << jitter.loss, jitter.gradient, jitter.product, jitter.relative_product,
@@ -216,7 +215,7 @@ Trial try_network(Network& network, const EstimateOptions& estimate, const RunOp
   const std::uint64_t lines =
       trial.rarity == 0 ? kKinkLinesOnOneBatch : std::max(kKinkBatches, trial.batches);
   for (std::uint64_t b = 0; b < lines && !kinks; ++b) {
-    report("looking for kinks", static_cast<double>(b) / static_cast<double>(lines));
+    stage_of(run, "looking for kinks")(static_cast<double>(b) / static_cast<double>(lines));
     kinks = gradient_jumps(network, seed, b, trial.jitter, middle(5));
   }
   network.move(network.point);
