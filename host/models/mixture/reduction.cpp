@@ -5,6 +5,7 @@
 #include "host/estimate/batches.hpp"
 #include "host/models/mixture/size.hpp"
 #include "host/models/score/data.hpp"
+#include "host/models/score/importance.hpp"
 #include "host/runtime/parallel.hpp"
 
 namespace warmstart {
@@ -115,8 +116,7 @@ SampledProblem with_spare_row(SampledProblem sampled) {
   };
   kernels::Job& job = sampled.job;
   if (job.shape.points) {
-    const Index count = std::ssize(job.centres->values) / job.shape.dim;
-    const Matrix points = padded(Matrix::Map(job.centres->values.data(), job.shape.dim, count));
+    const Matrix points = padded(centres_of(job));
     job.centres =
         std::make_shared<kernels::Centres>(kernels::Centres{flatten(points.transpose()), {}});
   } else {
@@ -133,11 +133,8 @@ SampledProblem with_spare_row(SampledProblem sampled) {
 }
 
 Matrix centres_in(const SampledProblem& sampled, const Matrix& basis) {
-  const kernels::Job& job = sampled.job;
-  const Index width = job.shape.centre_width();
-  return inner(
-      job.shape.points ? basis : inner(sampled.data_basis, basis),
-      Matrix::Map(job.centres->values.data(), width, std::ssize(job.centres->values) / width));
+  return inner(sampled.job.shape.points ? basis : inner(sampled.data_basis, basis),
+               centres_of(sampled.job));
 }
 
 Vector lift(const Matrix& span, Index latent, const Vector& sampled) {

@@ -43,8 +43,6 @@ Extent extent_of(const kernels::Mixture& mixture, Index d) {
 /// About the root mean square of |B'x| at the earliest time.
 double projected_size(const SampledProblem& sampled, const Matrix& basis) {
   const kernels::Job& job = sampled.job;
-  const Index width = job.shape.centre_width();
-  const Index count = static_cast<Index>(job.centres->values.size()) / width;
   const Matrix map = job.shape.points ? basis : inner(sampled.data_basis, basis);
   if (job.shape.data.by_mode) {
     const kernels::Mixture& data = job.teacher;
@@ -55,9 +53,8 @@ double projected_size(const SampledProblem& sampled, const Matrix& basis) {
     return std::sqrt(std::exp(-2 * job.t_low) * latent * eigenvalues(inner(map, map)).maxCoeff() +
                      basis.squaredNorm());
   }
-  const Matrix centres =
-      inner(map, Eigen::Map<const Matrix>(job.centres->values.data(), width, count));
-  const double signal = centres.squaredNorm() / static_cast<double>(count);
+  const Matrix centres = centres_in(sampled, basis);
+  const double signal = centres.squaredNorm() / static_cast<double>(centres.cols());
   return std::sqrt(std::exp(-2 * job.t_low) * signal + map.squaredNorm() + basis.squaredNorm());
 }
 

@@ -149,7 +149,7 @@ Vector Strata::shares(int power) const {
 }
 
 Vector centre_weights(const kernels::Job& job) {
-  const Index count = std::ssize(job.centres->values) / job.shape.centre_width();
+  const Index count = centres_of(job).cols();
   if (job.centres->weights.empty()) return Vector::Constant(count, 1 / static_cast<double>(count));
   return Vector::Map(job.centres->weights.data(), count);
 }
@@ -169,7 +169,7 @@ std::vector<double> centre_draws(const kernels::Job& job) {
                    .transpose()
                    .array();
   } else {
-    squares += columns(job.centres->values).colwise().squaredNorm().transpose().array();
+    squares += centres_of(job).colwise().squaredNorm().transpose().array();
   }
   const Eigen::ArrayXd own = weights.array();
   const double least = 0.5 / static_cast<double>((own > 0).count());

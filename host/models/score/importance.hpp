@@ -46,6 +46,12 @@ class Strata {
   std::vector<double> edges_;  // the outer two leave out the far tails of a log-normal law
 };
 
+/// One a column.
+inline Eigen::Map<const Matrix> centres_of(const kernels::Job& job) {
+  const Index width = job.shape.centre_width();
+  return {job.centres->values.data(), width, std::ssize(job.centres->values) / width};
+}
+
 /// Each centre's own probability.
 Vector centre_weights(const kernels::Job& job);
 

@@ -164,6 +164,13 @@ void JobIntegrand::send(int rank, Entries& request) const {
   Archive::into(request).in_order(job, centres);
 }
 
+void add_draws(kernels::Backend& backend, kernels::Job& job, Vector& sums) {
+  const kernels::Range range{0, job.draws.size() / job.shape.draw_width()};
+  if (range.count > 0)
+    backend.add_samples(job, {&range, 1}, {sums.data(), static_cast<std::size_t>(sums.size())}, {});
+  job.draws.clear();
+}
+
 kernels::Progress progress_of(const Draws& draws) {
   return [draws](std::uint64_t done) {
     if (draws.progress)

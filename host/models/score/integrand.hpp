@@ -38,6 +38,9 @@ class JobIntegrand final : public Integrand {
 void keep(Archive& archive, kernels::Importance& importance);
 void keep(Archive& archive, kernels::Control& control);
 
+/// Adds the job's own records of draws to the sums, and clears them.
+void add_draws(kernels::Backend& backend, kernels::Job& job, Vector& sums);
+
 /// Passes samples done on to the draws' own progress, as a share.
 kernels::Progress progress_of(const Draws& draws);
 

@@ -6,6 +6,7 @@
 #include "host/models/mixture/control/simple_control.hpp"
 #include "host/models/mixture/control/union_control.hpp"
 #include "host/models/mixture/score.hpp"
+#include "host/models/score/importance.hpp"
 
 namespace warmstart {
 namespace {
@@ -91,8 +92,7 @@ std::vector<TimeNode> control_rule(const kernels::Job& job) {
 double control_mean_work(const SampledProblem& sampled) {
   kernels::Shape shape = sampled.job.shape;
   const double dim = shape.dim;
-  const double centres =
-      static_cast<double>(sampled.job.centres->values.size()) / shape.centre_width();
+  const auto centres = static_cast<double>(centres_of(sampled.job).cols());
   const double spread = std::min<double>(centres, 2.0 * shape.centre_width() * shape.modes);
   if (shape.simple()) {
     const double columns = spread + (shape.hessian ? dim : 4.0 * shape.latent);

@@ -2,6 +2,7 @@
 // are independent, so their second moments add. Each part is a^2 or sigma^2 times a quadratic in c,
 // and a rule of two nodes in c therefore gives its mean over t.
 #include "host/models/mixture/control/simple_control.hpp"
+#include "host/models/score/importance.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -14,11 +15,6 @@ using kernels::tri;
 
 /// Columns handled at once, which bounds the memory at large D.
 constexpr Index kAtomBlock = 64;
-
-Eigen::Map<const Matrix> centres_of(const kernels::Job& job) {
-  const Index width = job.shape.centre_width();
-  return {job.centres->values.data(), width, std::ssize(job.centres->values) / width};
-}
 
 struct RuleNode {
   double c, weight;
@@ -185,6 +181,7 @@ class SimpleControlMean final : public ControlMean {
 SimpleControlMean::SimpleControlMean(const SampledProblem& sampled) {
   const kernels::Job& job = sampled.job;
   const auto centres = centres_of(job);
+  const Vector weights = centre_weights(job);
   const Index d = job.shape.latent;
   const Index rows = centres.rows() + d + 1;
   std::vector<std::vector<Index>> members(job.shape.modes);
@@ -201,8 +198,7 @@ SimpleControlMean::SimpleControlMean(const SampledProblem& sampled) {
         atom.segment(centres.rows(), d) = Vector::Map(
             &job.teacher.means[static_cast<Index>(job.control.modes[2 * j + 1]) * d], d);
       atom(rows - 1) = 1;
-      const std::vector<double>& weights = job.centres->weights;
-      atom *= std::sqrt(weights.empty() ? 1 / static_cast<double>(centres.cols()) : weights[j]);
+      atom *= std::sqrt(weights(j));
     }
     group = with_fewer_columns(std::move(group));
     values.insert(values.end(), group.data(), group.data() + group.size());

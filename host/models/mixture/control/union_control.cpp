@@ -4,7 +4,7 @@
 #include <map>
 
 #include "host/models/score/importance.hpp"
-#include "kernels/backend.hpp"
+#include "host/models/score/integrand.hpp"
 
 namespace warmstart {
 namespace {
@@ -16,8 +16,7 @@ class UnionControlMean final : public ControlMean {
   explicit UnionControlMean(const SampledProblem& sampled) : times_(control_rule(sampled.job)) {
     const kernels::Job& job = sampled.job;
     const Vector weights = centre_weights(job);
-    const Index width = job.shape.centre_width();
-    const auto centres = Matrix::Map(job.centres->values.data(), width, weights.size());
+    const auto centres = centres_of(job);
     std::map<std::array<Index, 3>, std::vector<Index>> members;
     for (Index j = 0; j < weights.size(); ++j) {
       const auto mode = [&](Index side) {
@@ -34,7 +33,7 @@ class UnionControlMean final : public ControlMean {
           (centres(Eigen::all, list).colwise() - mean) * shares.cwiseSqrt().asDiagonal();
       groups_.push_back(
           {key[0], key[1], weight, mean,
-           list.size() > 1 ? with_fewer_columns(std::move(spread)) : Matrix(width, 0)});
+           list.size() > 1 ? with_fewer_columns(std::move(spread)) : Matrix(centres.rows(), 0)});
     }
   }
 
@@ -67,13 +66,6 @@ class UnionControlMean final : public ControlMean {
       for (Index k = 0; k < std::ssize(mixture->weights); ++k)
         mixture->weights[k] = k == mode ? 1 : 0;
     }
-    const auto flush = [&] {
-      const kernels::Range range{0, job.draws.size() / job.shape.draw_width()};
-      if (range.count > 0)
-        backend.add_samples(job, {&range, 1}, {sums.data(), static_cast<std::size_t>(sums.size())},
-                            {});
-      job.draws.clear();
-    };
     const Index normals = job.shape.normals();
     const Index axes = normals + group.spread.cols();
     Vector record(job.shape.draw_width());
@@ -89,10 +81,10 @@ class UnionControlMean final : public ControlMean {
           record.tail(group.mean.size()) += step * group.spread.col(axis - normals);
         }
         job.draws.insert(job.draws.end(), record.begin(), record.end());
-        if (job.draws.size() >= kMostDrawValues) flush();
+        if (job.draws.size() >= kMostDrawValues) add_draws(backend, job, sums);
       }
     }
-    flush();
+    add_draws(backend, job, sums);
   }
 
   std::vector<TimeNode> times_;

@@ -58,8 +58,7 @@ class Diffusion {
  public:
   Diffusion(const SampledProblem& sampled, Index centre)
       : job_(sampled.job), basis_(sampled.data_basis) {
-    const Index width = job_.shape.centre_width();
-    mean_ = Vector::Map(&job_.centres->values[centre * width], width);
+    mean_ = centres_of(job_).col(centre);
     width_ = basis_.cols();
     factor_ = Matrix::Identity(width_, width_) * (job_.finite ? 0 : 1);
     if (job_.shape.data.by_mode) {

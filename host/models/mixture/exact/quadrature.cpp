@@ -11,8 +11,9 @@
 #include "host/bad_input.hpp"
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/rounding.hpp"
+#include "host/models/score/importance.hpp"
+#include "host/models/score/integrand.hpp"
 #include "host/models/score/times.hpp"
-#include "kernels/backend.hpp"
 
 namespace warmstart {
 namespace {
@@ -74,9 +75,7 @@ Grid make_grid(const SampledProblem& sampled, double t, int level) {
   const Matrix model = by_normals(logit_slopes(job.model, sampled.basis, decay));
   const Matrix teacher = by_normals(
       logit_slopes(job.teacher, job.shape.points ? sampled.basis : sampled.data_basis, decay));
-  Matrix both(model.rows(), model.cols() + teacher.cols());
-  both << model, teacher;
-  const Svd parts = svd(both);
+  const Svd parts = svd(beside(model, teacher));
   const Index rank = (parts.values.array() > kDoubleRounding * parts.values(0)).count();
 
   Grid grid{latent ? 0 : job.shape.latent, parts.u.leftCols(rank), Vector(rank)};
@@ -93,16 +92,12 @@ Grid make_grid(const SampledProblem& sampled, double t, int level) {
   return grid;
 }
 
-double centre_count(const kernels::Job& job) {
-  return static_cast<double>(job.centres->values.size()) / job.shape.centre_width();
-}
-
 double level_nodes(const SampledProblem& sampled, int level) {
   double nodes = 0;
   for (const TimeNode& time : time_rule(sampled.job, std::pow(kRefinement, level))) {
     nodes += make_grid(sampled, time.t, level).nodes();
   }
-  return nodes * centre_count(sampled.job);
+  return nodes * static_cast<double>(centres_of(sampled.job).cols());
 }
 
 /// Turns nodes into records of draws, and has the CPU back end add them up a block at a time.
@@ -151,35 +146,29 @@ class NodeSum {
   }
 
   void add_point(Index first, const Vector& point, double t, double weight) {
-    const std::size_t width = job_.shape.centre_width();
-    const std::size_t centres = job_.centres->values.size() / width;
+    const auto centres = centres_of(job_);
     std::vector<double>& draws = job_.draws;
-    for (std::size_t k = 0; k < centres; ++k) {
-      const double share =
-          job_.centres->weights.empty() ? 1 / centre_count(job_) : job_.centres->weights[k];
-      for (Index j = 0; share > 0 && j < offsets_.cols(); ++j) {
+    for (Index k = 0; k < centres.cols(); ++k) {
+      for (Index j = 0; shares_(k) > 0 && j < offsets_.cols(); ++j) {
         draws.resize(draws.size() + job_.shape.draw_width());
         double* record = draws.data() + draws.size() - job_.shape.draw_width();
-        record[0] = weight * share;
+        record[0] = weight * shares_(k);
         record[1] = t;
         for (Index i = 0; i < point.size(); ++i) record[2 + first + i] = point(i) + offsets_(i, j);
-        std::copy_n(job_.centres->values.data() + k * width, width,
-                    draws.data() + draws.size() - width);
+        std::copy_n(centres.col(k).data(), centres.rows(), draws.end() - centres.rows());
         if (draws.size() >= 1 << 20) flush();
       }
     }
   }
 
   void flush() {
-    const kernels::Range range{0, job_.draws.size() / job_.shape.draw_width()};
-    backend_->add_samples(job_, {&range, 1}, {sums_.data(), static_cast<std::size_t>(sums_.size())},
-                          {});
-    job_.draws.clear();
-    done_ += static_cast<double>(range.count);
+    done_ += static_cast<double>(job_.draws.size()) / job_.shape.draw_width();
+    add_draws(*backend_, job_, sums_);
     report_nodes_(done_);
   }
 
   kernels::Job job_;
+  Vector shares_ = centre_weights(job_);
   std::unique_ptr<kernels::Backend> backend_;
   std::function<void(double)> report_nodes_;
   Vector sums_;
