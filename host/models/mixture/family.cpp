@@ -2,8 +2,8 @@
 
 #include "host/estimate/options.hpp"
 #include "host/models/mixture/hessian.hpp"
+#include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/open_loss.hpp"
-#include "host/models/mixture/operator.hpp"
 #include "host/models/mixture/sample.hpp"
 #include "host/models/mixture/score.hpp"
 #include "host/models/mixture/train.hpp"
@@ -75,7 +75,19 @@ class MixtureFamily final : public Family {
   [[nodiscard]] HessianTimes product(const std::shared_ptr<const HessianResult>& result,
                                      Problem problem, const EstimateOptions& estimate,
                                      int threads) const override {
-    return product_of(result, std::move(problem), estimate, threads);
+    if (!result->matrix_free) {
+      return [result](const Vector& v) {
+        const kernels::SerialBlas serial;
+        return reduced_product(result->span, result->hessian, v);
+      };
+    }
+    const Vector point = parameters_of(problem.model);
+    return replayed_product(
+        result, point, threads, [problem = std::move(problem), estimate](const Workers& workers) {
+          auto loss = std::make_unique<MixtureObjective>(workers, problem, Matrix(), estimate);
+          loss->choose_estimator(loss->point_of(problem.model), Use::kHessian);
+          return loss;
+        });
   }
   [[nodiscard]] std::unique_ptr<OpenLoss> open_loss(const Workers& workers, const Problem& problem,
                                                     const EstimateOptions& estimate,

@@ -1,14 +1,7 @@
 #include "host/models/mixture/operator.hpp"
 
-#include <mutex>
-
 #include "host/models/mixture/assembly.hpp"
-#include "host/models/mixture/control/control.hpp"
-#include "host/models/mixture/directions.hpp"
-#include "host/models/mixture/estimator/estimator.hpp"
 #include "host/models/mixture/union/assembly.hpp"
-#include "host/runtime/backends.hpp"
-#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {
@@ -67,47 +60,6 @@ Matrix HessianOperator::apply(const Vector& v, const kernels::Progress& progress
           2 * factor_curvature(sampled_, first_order_[b], v.tail(others));
   }
   return products;
-}
-
-std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const HessianResult>& result,
-                                                Problem problem, const EstimateOptions& estimate,
-                                                int threads) {
-  if (!result->matrix_free) {
-    return [result](const Vector& v) {
-      const kernels::SerialBlas serial;
-      return reduced_product(result->span, result->hessian, v);
-    };
-  }
-  struct Replay {
-    Problem problem;
-    std::mutex mutex;
-    std::unique_ptr<kernels::Backend> backend;
-    std::optional<HessianOperator> hessian;
-    Matrix normals;
-  };
-  const auto replay = std::make_shared<Replay>();
-  replay->problem = std::move(problem);
-  return [result, replay, estimate, threads](const Vector& v) {
-    const kernels::SerialBlas serial;
-    const std::scoped_lock lock(replay->mutex);
-    if (!replay->hessian) {
-      SampledProblem sampled(replay->problem, Matrix());
-      choose_samples(sampled.job, result->sampler, result->seed);
-      sampled.job.double_precision = result->precision == Precision::kDouble;
-      replay->normals = normal_directions(sampled);
-      replay->backend =
-          open_backend(result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu,
-                       threads)
-              .backend;
-      sampled.job.shape.hessian = false;
-      const Estimator same = choose_estimator(*replay->backend, sampled, estimate, Use::kHessian);
-      set_estimator(sampled, same.control, same.importance);
-      replay->hessian.emplace(*replay->backend, std::move(sampled),
-                              kernels::Range{result->matrix_free->first_sample, result->samples});
-    }
-    return without(replay->normals,
-                   replay->hessian->apply(without(replay->normals, v)).col(kBatches));
-  };
 }
 
 }  // namespace warmstart

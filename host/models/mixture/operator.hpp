@@ -22,11 +22,4 @@ class HessianOperator {
   std::vector<Vector> first_order_;  // that gradient's moments, for each column of a product
 };
 
-/// v -> H v in full coordinates, for any method. Under the orthonormal constraint H is projected on
-/// the tangent space. For a matrix-free result the first call opens a back end. Threads may share
-/// it.
-std::function<Vector(const Vector&)> product_of(const std::shared_ptr<const HessianResult>& result,
-                                                Problem problem, const EstimateOptions& estimate,
-                                                int threads);
-
 }  // namespace warmstart

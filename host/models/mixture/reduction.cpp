@@ -182,8 +182,6 @@ Matrix HessianResult::dense(const Curvature& curvature) const {
 
 Vector reduced_product(const Matrix& span, const Curvature& curvature, const Vector& v) {
   const Index latent = curvature.spare.rows();
-  if (curvature.core.size() == 0)
-    return times(curvature.spare, Matrix::Map(v.data(), latent, v.size() / latent)).reshaped();
   if (span.size() == 0) return curvature.core * v;
   const Index means = v.size() - span.rows() * latent;
   const Eigen::Map<const Matrix> transposed(v.data(), latent, span.rows());

@@ -3,8 +3,8 @@
 #include "host/estimate/lanczos.hpp"
 #include "host/estimate/options.hpp"
 #include "host/models/mixture/directions.hpp"
+#include "host/models/mixture/family.hpp"
 #include "host/models/mixture/objective.hpp"
-#include "host/models/mixture/operator.hpp"
 
 namespace warmstart {
 namespace {
@@ -14,53 +14,28 @@ constexpr int kTurns = 4;  // in a round
 constexpr double kEigenvectorResidual = 1e-6;
 constexpr Index kEigenvectorProducts = 200;
 
-class Search {
- public:
-  Search(const Workers& workers, const Problem& problem, const EstimateOptions& estimate,
-         int threads)
-      : workers_(workers), problem_(problem), estimate_(with_count(estimate)), threads_(threads) {
-    estimate_.precision = Precision::kDouble;
-    if (estimate_.method == Method::kMatrixFree) estimate_.method = Method::kAuto;
-  }
-
-  /// The eigenvector at the low end of sign * H, without the directions that verdicts leave out.
-  [[nodiscard]] Vector eigenvector(const Model& model, HessianResult result, double sign) const {
-    const Problem here{problem_.data, model, problem_.loss};
-    const Matrix excluded = fixed_directions(SampledProblem(here, Matrix()));
-    const auto product =
-        product_of(std::make_shared<HessianResult>(std::move(result)), here, estimate_, threads_);
-    return both_ends(product, excluded, sign, kEigenvectorResidual, kEigenvectorProducts)
-        .vectors.col(sign > 0 ? 0 : 1);
-  }
-
-  /// The gradient of v'Hv, from a second difference of gradients on the same samples.
-  [[nodiscard]] Vector curvature_gradient(const Model& model, const Vector& v) const {
-    constexpr double kDifferenceStep = 1e-3;
-    const double length = kDifferenceStep * std::max(model.basis.norm(), 1e-2);
-    const Model ahead = displaced(model, length * v);
-    const Model behind = displaced(model, -length * v);
-    const bool moves = model.free.basis;
-    const Matrix reach =
-        moves ? beside(model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols()))
-              : model.basis;
-    MixtureObjective objective =
-        objective_within(reach, workers_, {problem_.data, model, problem_.loss}, estimate_);
-    objective.choose_estimator(objective.point_of(model), Use::kOneFunction);
-    const auto gradient = [&](const Model& at) {
-      return objective
-          .evaluate(objective.point_of(at), {.seed = estimate_.seed, .count = estimate_.samples})
-          .gradient;
-    };
-    return lift(moves ? objective.span() : Matrix(), model.basis.cols(),
-                gradient(ahead) + gradient(behind) - 2 * gradient(model));
-  }
-
- private:
-  const Workers& workers_;
-  const Problem& problem_;
-  EstimateOptions estimate_;
-  int threads_;
-};
+/// The gradient of v'Hv, from a second difference of gradients on the same samples.
+Vector curvature_gradient(const Workers& workers, const Problem& problem,
+                          const EstimateOptions& estimate, const Vector& v) {
+  const Model& model = problem.model;
+  constexpr double kDifferenceStep = 1e-3;
+  const double length = kDifferenceStep * std::max(model.basis.norm(), 1e-2);
+  const Model ahead = displaced(model, length * v);
+  const Model behind = displaced(model, -length * v);
+  const bool moves = model.free.basis;
+  const Matrix reach =
+      moves ? beside(model.basis, unflatten(v.data(), model.basis.rows(), model.basis.cols()))
+            : model.basis;
+  MixtureObjective objective = objective_within(reach, workers, problem, estimate);
+  objective.choose_estimator(objective.point_of(model), Use::kOneFunction);
+  const auto gradient = [&](const Model& at) {
+    return objective
+        .evaluate(objective.point_of(at), {.seed = estimate.seed, .count = estimate.samples})
+        .gradient;
+  };
+  return lift(moves ? objective.span() : Matrix(), model.basis.cols(),
+              gradient(ahead) + gradient(behind) - 2 * gradient(model));
+}
 
 }  // namespace
 
@@ -72,7 +47,18 @@ WorstDirection find_worst_direction(const Workers& workers, const Problem& probl
                                     const EstimateOptions& estimate, int threads,
                                     const HessianResult& centre, const RadiusSearch& search,
                                     const HessianAt& hessian_at, WorstDirection best) {
-  const Search helper(workers, problem, estimate, threads);
+  EstimateOptions fine = with_count(estimate);
+  fine.precision = Precision::kDouble;
+  if (fine.method == Method::kMatrixFree) fine.method = Method::kAuto;
+  // The eigenvector at the low end of side * H, without the directions that verdicts leave out.
+  const auto eigenvector = [&](const Problem& here, HessianResult result, double side) -> Vector {
+    const Matrix excluded = fixed_directions(SampledProblem(here, Matrix()));
+    const HessianTimes product = mixture_family().product(
+        std::make_shared<HessianResult>(std::move(result)), here, fine, threads);
+    return both_ends(product, excluded, side, kEigenvectorResidual, kEigenvectorProducts)
+        .vectors.col(side > 0 ? 0 : 1);
+  };
+
   const Verdict start = verdict_without_symmetry(centre);
   const double sign = start == Verdict::kConvex ? 1 : -1;
   const auto edge = [&] { return best.radius.high.value_or(search.reach); };
@@ -99,7 +85,7 @@ WorstDirection find_worst_direction(const Workers& workers, const Problem& probl
     return result;
   };
 
-  const Vector stiffest = helper.eigenvector(problem.model, centre, -1);
+  const Vector stiffest = eigenvector(problem, centre, -1);
   Vector own = parameters_of(problem.model);
   if (problem.model.free.basis) own.tail(own.size() - problem.model.basis.size()).setZero();
   for (const Vector& direction : {stiffest, own.normalized()}) {
@@ -113,9 +99,9 @@ WorstDirection find_worst_direction(const Workers& workers, const Problem& probl
     margin = INFINITY;
     Vector direction = best.direction;
     for (int turn = 0; turn < kTurns; ++turn) {
-      const Model there = displaced(problem.model, edge() * direction);
-      const Vector lowest = helper.eigenvector(there, judge(direction), 1);
-      const Vector turned = -sign * helper.curvature_gradient(there, lowest);
+      const Problem there{problem.data, displaced(problem.model, edge() * direction), problem.loss};
+      const Vector lowest = eigenvector(there, judge(direction), 1);
+      const Vector turned = -sign * curvature_gradient(workers, there, fine, lowest);
       if (!turned.allFinite() || turned.norm() == 0) break;
       direction = turned.normalized();
     }

@@ -59,24 +59,38 @@ HessianResult ObjectiveFamily::hessian(const Workers& workers, const Problem& pr
   return result;
 }
 
-HessianTimes ObjectiveFamily::product(const std::shared_ptr<const HessianResult>& result,
-                                      Problem problem, const EstimateOptions& estimate,
-                                      int threads) const {
+HessianTimes replayed_product(const std::shared_ptr<const HessianResult>& result, Vector point,
+                              int threads, ObjectiveOn objective) {
   struct Replay {
     std::mutex mutex;
     std::unique_ptr<Objective> loss;
+    Matrix normals;
+    Objective::Products hessian;
   };
-  return [this, result, replay = std::make_shared<Replay>(), problem = std::move(problem), estimate,
-          threads](const Vector& v) {
+  return [result, point = std::move(point), threads, objective = std::move(objective),
+          replay = std::make_shared<Replay>()](const Vector& v) {
+    const kernels::SerialBlas serial;
     const std::scoped_lock lock(replay->mutex);
-    const BackendChoice backend =
-        result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu;
-    if (!replay->loss)
-      replay->loss = objective(workers_for(estimate, {.backend = backend, .threads = threads}),
-                               problem, estimate);
-    const Draws draws{result->seed, result->matrix_free.value().first_sample, result->samples};
-    return replay->loss->products(parameters(problem.model), draws)(v).mean;
+    if (!replay->hessian) {
+      const auto backend = result->backend == "cuda" ? BackendChoice::kCuda : BackendChoice::kCpu;
+      replay->loss = objective(workers_for({}, {.backend = backend, .threads = threads}));
+      replay->loss->set_precision(result->precision);
+      replay->normals = replay->loss->normals(point);
+      replay->hessian = replay->loss->products(
+          point, {result->seed, result->matrix_free.value().first_sample, result->samples});
+    }
+    return without(replay->normals, replay->hessian(without(replay->normals, v)).mean);
   };
+}
+
+HessianTimes ObjectiveFamily::product(const std::shared_ptr<const HessianResult>& result,
+                                      Problem problem, const EstimateOptions& estimate,
+                                      int threads) const {
+  const Vector point = parameters(problem.model);
+  return replayed_product(result, point, threads,
+                          [this, problem = std::move(problem), estimate](const Workers& workers) {
+                            return objective(workers, problem, estimate);
+                          });
 }
 
 std::unique_ptr<OpenLoss> ObjectiveFamily::open_loss(const Workers& workers, const Problem& problem,

@@ -50,7 +50,8 @@ class Family {
                                           const Descent& descent, const EstimateOptions& estimate,
                                           const RunOptions& run) const = 0;
 
-  /// v -> H v for a result of hessian(). Threads may share it.
+  /// v -> H v for a result of hessian(), projected on the tangent space of any constraint. Threads
+  /// may share it.
   [[nodiscard]] virtual HessianTimes product(const std::shared_ptr<const HessianResult>& result,
                                              Problem problem, const EstimateOptions& estimate,
                                              int threads) const = 0;
@@ -113,6 +114,12 @@ class ObjectiveFamily : public Family {
                                                     const EstimateOptions& estimate,
                                                     int threads) const override;
 };
+
+using ObjectiveOn = std::function<std::unique_ptr<Objective>(const Workers&)>;
+
+/// Family::product() for a matrix-free result, on its samples. The first call opens a back end.
+HessianTimes replayed_product(const std::shared_ptr<const HessianResult>& result, Vector point,
+                              int threads, ObjectiveOn objective);
 
 /// A result that names the back end, the seed and the sampler, and has nothing else yet.
 HessianResult begun_on(const Workers& workers, const EstimateOptions& estimate);
