@@ -55,11 +55,17 @@ class Archive {
     if (!reading() || has(name)) (*this)(name, value);
   }
 
-  /// Names the values by their places. That suits messages, which one build both writes and reads.
-  template <class... Values>
-  void in_order(Values&... values) {
-    int place = 0;
-    ((*this)(std::to_string(place++), values), ...);
+  /// Names the values by their places, and copies plain structs as they lie in memory. That suits
+  /// messages, which one build both writes and reads.
+  template <class First, class... Rest>
+  void in_order(First& first, Rest&... rest) {
+    const std::string name = std::to_string(sizeof...(rest));
+    if constexpr (std::is_trivially_copyable_v<First>) {
+      block(name, &first, sizeof(First));
+    } else {
+      (*this)(name, first);
+    }
+    if constexpr (sizeof...(rest) > 0) in_order(rest...);
   }
 
   void operator()(const std::string& name, std::string& text);

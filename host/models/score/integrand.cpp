@@ -37,28 +37,6 @@ std::uint32_t shift_for_hidden_counts(const kernels::Job& job, std::uint64_t bat
 
 // A new member of these structs stops the build here, until it is sent too.
 
-void keep(Archive& archive, kernels::DataShape& data) {
-  auto& [latent, modes, width, by_mode] = data;
-  archive.in_order(latent, modes, width, by_mode);
-}
-
-void keep(Archive& archive, kernels::UnionShape& parts) {
-  auto& [width, rank, free_basis, free_factors, free_weights] = parts;
-  archive.in_order(width, rank, free_basis, free_factors, free_weights);
-}
-
-void keep(Archive& archive, kernels::FeatureShape& features) {
-  auto& [width, timed, tanh, readouts, gradient] = features;
-  archive.in_order(width, timed, tanh, readouts, gradient);
-}
-
-void keep(Archive& archive, kernels::Shape& shape) {
-  auto& [dim, latent, modes, teacher_modes, points, free_means, hessian, tangent, control, family,
-         data, parts, features] = shape;
-  archive.in_order(dim, latent, modes, teacher_modes, points, free_means, hessian, tangent, control,
-                   family, data, parts, features);
-}
-
 void keep(Archive& archive, kernels::Mixture& mixture) {
   auto& [means, weights, windows, frames, variances] = mixture;
   archive.in_order(means, weights, windows, frames, variances);
@@ -72,11 +50,6 @@ void keep(Archive& archive, kernels::Centres& centres) {
 void keep(Archive& archive, kernels::TimeLaw& law) {
   auto& [kind, log_mean, log_deviation, listed] = law;
   archive.in_order(kind, log_mean, log_deviation, listed);
-}
-
-void keep(Archive& archive, kernels::TimeWeight<double>& weight) {
-  auto& [variance, late_variance, late, late_cross] = weight;
-  archive.in_order(variance, late_variance, late, late_cross);
 }
 
 /// Checkpoints hold the next two as well.
