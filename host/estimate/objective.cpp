@@ -57,10 +57,9 @@ Matrix Objective::normals(const Vector& point) { return Matrix::Zero(point.size(
 Matrix Objective::symmetries(const Vector& point) { return Matrix::Zero(point.size(), 0); }
 
 Rounding Objective::rounding(const Vector& point, const FirstOrder& at, double hessian_norm) {
-  constexpr double kRelative = 1e-13;
-  return {.loss = kRelative * std::abs(at.loss),
-          .gradient = kRelative * hessian_norm * point.norm(),
-          .hessian = kRelative * hessian_norm};
+  return {.loss = kDoubleRounding * std::abs(at.loss),
+          .gradient = kDoubleRounding * hessian_norm * point.norm(),
+          .hessian = kDoubleRounding * hessian_norm};
 }
 
 FirstOrder BatchObjective::evaluate(const Vector& point, const Draws& draws) {
@@ -82,8 +81,7 @@ FirstOrder BatchObjective::evaluate(const Vector& point, const Draws& draws) {
   return {.loss = mean(size),
           .loss_error = errors(size),
           .gradient = mean.head(size),
-          .gradient_error = errors.head(size),
-          .moments = {}};
+          .gradient_error = errors.head(size)};
 }
 
 Objective::Products BatchObjective::products(const Vector& point, const Draws& draws) {

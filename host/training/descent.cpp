@@ -86,9 +86,7 @@ void add_ending_warnings(const DescentContext& context, const Stepper& stepper,
          "resolves");
   }
   if (state.stop >= Stop::kSteps && !at_floor) return;
-  if (std::string text = saddle_warning(context, state.point, state.at, stepper.scale());
-      !text.empty())
-    warn(warnings, "{}", text);
+  warn(warnings, "{}", saddle_warning(context, state.point, state.at, stepper.scale()));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <span>
 
 namespace warmstart {
 
@@ -18,18 +18,6 @@ void keep(Archive& archive, SpectrumEnd& end) {
 }
 
 namespace {
-
-/// The slope of the least-squares line.
-double fitted_slope(const std::vector<double>& x, const std::vector<double>& y) {
-  const double centre = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(x.size());
-  double covariance = 0;
-  double variance = 0;
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    covariance += (x[i] - centre) * y[i];
-    variance += (x[i] - centre) * (x[i] - centre);
-  }
-  return covariance / variance;
-}
 
 /// Those of a history that skips steps.
 void keep_steps(Archive& archive, std::vector<HistoryRow>& history) {
@@ -101,14 +89,16 @@ std::optional<double> fitted_rate(const std::vector<HistoryRow>& history, bool n
   const auto end = std::find_if(history.begin(), history.end(), [&](const HistoryRow& row) {
     return !(row.gradient_norm > (noisy ? 3 * row.gradient_error : 0));
   });
-  std::vector<double> steps;
-  std::vector<double> logs;
-  for (auto row = history.begin() + (end - history.begin()) / 2; row < end; ++row) {
-    steps.push_back(static_cast<double>(row->step));
-    logs.push_back(std::log(row->gradient_norm));
+  const std::span rows(history.begin() + (end - history.begin()) / 2, end);
+  if (rows.size() < 3) return std::nullopt;
+  Vector steps(rows.size());
+  Vector logs(rows.size());
+  for (Index i = 0; const HistoryRow& row : rows) {
+    steps(i) = static_cast<double>(row.step);
+    logs(i++) = std::log(row.gradient_norm);
   }
-  if (steps.size() < 3) return std::nullopt;
-  return std::exp(fitted_slope(steps, logs));
+  steps.array() -= steps.mean();
+  return std::exp(steps.dot(logs) / steps.squaredNorm());  // the least-squares slope
 }
 
 }  // namespace warmstart

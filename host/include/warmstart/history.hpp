@@ -26,18 +26,17 @@ struct HistoryRow {
   double loss_error = 0;
   double gradient_norm = 0;
   double gradient_error = 0;
-  std::optional<double> step_size;  ///< of the step that led here
-  std::optional<double> held_out;
-  std::optional<double> subspace_error;
-  std::optional<double> means_error;
-  std::optional<double> smallest;  ///< beside any symmetry directions
-  std::optional<double> largest;
+  std::optional<double> step_size = {};  ///< of the step that led here
+  std::optional<double> held_out = {};
+  std::optional<double> subspace_error = {};
+  std::optional<double> means_error = {};
+  std::optional<double> smallest = {};  ///< beside any symmetry directions
+  std::optional<double> largest = {};
   std::optional<double> excess = {};
   SpectrumEnd lowest = {};  ///< at the steps that measure them
   SpectrumEnd highest = {};
-  Vector parameters = {};  ///< the free ones, at the steps that keep them
-  std::optional<Interval> smallest_interval =
-      {};  ///< of `smallest`, in the rows that have `lowest`
+  Vector parameters = {};                          ///< the free ones, at the steps that keep them
+  std::optional<Interval> smallest_interval = {};  ///< in the rows that have `lowest`
 };
 
 /// The first three count as converged.

@@ -28,9 +28,9 @@ struct Block {
 struct FirstOrder {
   double loss = 0;
   double loss_error = 0;
-  Vector gradient;
-  Vector gradient_error;  ///< of each entry; empty if the samples are too few
-  Vector moments;         ///< anything else that the model's rounding() needs
+  Vector gradient = {};
+  Vector gradient_error = {};  ///< of each entry; empty if the samples are too few
+  Vector moments = {};         ///< anything else that the model's rounding() needs
 
   [[nodiscard]] bool finite() const;
 };

@@ -49,10 +49,7 @@ Batches FeatureObjective::sum(kernels::Job job, const Draws& draws) const {
 
 FirstOrder FeatureObjective::first_order(const Batches& batches) const {
   const Vector mean = batches.mean(0, kBatches);
-  FirstOrder at{.loss = mean(0),
-                .gradient = 2 * mean.tail(dim() * width()),
-                .gradient_error = {},
-                .moments = {}};
+  FirstOrder at{.loss = mean(0), .gradient = 2 * mean.tail(dim() * width())};
   if (batches.count() < kFewestSamples) return at;
   const Vector errors = batches.errors();
   at.loss_error = errors(0);

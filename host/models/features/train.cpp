@@ -194,14 +194,7 @@ class FeatureTraining {
            !stop && std::ssize(rows) < points.cols();) {
         std::tie(step, stop) = advance(step);
         points.col(std::ssize(rows)) = path_->point(step);
-        rows.push_back({.step = step,
-                        .gradient_norm = path_->gradient_norm(step),
-                        .step_size = {},
-                        .held_out = {},
-                        .subspace_error = {},
-                        .means_error = {},
-                        .smallest = {},
-                        .largest = {}});
+        rows.push_back({.step = step, .gradient_norm = path_->gradient_norm(step)});
       }
       points.conservativeResize(Eigen::NoChange, std::ssize(rows));
       measure(points, rows, unseen());

@@ -193,8 +193,9 @@ RoundingDoubts analyze(const SampledProblem& sampled, const Moments& moments, In
   const Spectrum spectrum =
       spectrum_without(normals, sampled, moments, mean, unseen, Term::kWhole, threads, listed);
   // Projection can shrink the norm, but not the rounding that is already in the entries.
-  const Rounding rounding = dense_rounding_errors(
-      sampled, moments.mean, std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()));
+  const Rounding rounding =
+      rounding_errors(sampled, moments.mean,
+                      std::max(spectrum.norm, mean[0].lpNorm<Eigen::Infinity>()), /*dense=*/true);
   result.parameters = sampled.core_size() - normals.cols() + sampled.outside * sampled.basis.cols();
   RoundingDoubts doubts = apply_rounding(rounding, spectrum.smallest(), result);
   result.largest = widen(spectrum.largest(), rounding.hessian);

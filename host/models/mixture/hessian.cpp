@@ -303,13 +303,21 @@ void analyze_without_matrix(const Workers& workers, const Problem& problem,
   add_warnings(sampled, found->doubts, result);
 }
 
-HessianResult estimate_valid(Workers workers, const Problem& problem,
-                             const EstimateOptions& estimate, const RunOptions& run, int threads) {
+}  // namespace
+
+HessianResult hessian_on(const Workers& given, const Problem& problem,
+                         const EstimateOptions& estimate, const RunOptions& run) {
+  int threads = resolve_threads(run.threads);
+  const kernels::SerialBlas serial;
+  validate(problem, estimate);
+  const ProblemSize size = size_of(problem);
+  check_size(size, estimate, threads, true);
   Stopwatch clock;
-  if (estimate.method == Method::kExact) workers = {kernels::make_cpu_backend(threads), nullptr};
+  const Workers workers = estimate.method == Method::kExact
+                              ? Workers(kernels::make_cpu_backend(threads), nullptr)
+                              : given;
   HessianResult result = begun_on(workers, estimate);
   result.method = estimate.method;
-  const ProblemSize size = size_of(problem);
   const bool automatic = estimate.method == Method::kAuto;
   // Finding the span of very many points is slow, and they nearly always fill the space.
   const bool crowded =
@@ -349,17 +357,6 @@ HessianResult estimate_valid(Workers workers, const Problem& problem,
     job.sample_into(result, clock);
   }
   return result;
-}
-
-}  // namespace
-
-HessianResult hessian_on(const Workers& workers, const Problem& problem,
-                         const EstimateOptions& estimate, const RunOptions& run) {
-  const int threads = resolve_threads(run.threads);
-  const kernels::SerialBlas serial;
-  validate(problem, estimate);
-  check_size(size_of(problem), estimate, threads, true);
-  return estimate_valid(workers, problem, estimate, run, threads);
 }
 
 }  // namespace warmstart

@@ -7,7 +7,7 @@
 namespace warmstart {
 
 /// Ignores `run.backend`. The exact method runs on the CPU whatever the back end.
-HessianResult hessian_on(const Workers& workers, const Problem& problem,
+HessianResult hessian_on(const Workers& given, const Problem& problem,
                          const EstimateOptions& estimate, const RunOptions& run = {});
 
 }  // namespace warmstart

@@ -145,12 +145,8 @@ std::function<Vector(const Vector&)> OpenMixture::products(const Vector& point,
   }
   const Blocks blocks = mixture_.hessian_blocks(small, draws);
   return [frame = rank > 0 ? beside(span_, outside.u) : span_,
-          hessian = Curvature{.core = inner(kept, times(blocks[0], kept)),
-                              .spare = blocks[1],
-                              .eigenvalues = {},
-                              .smallest = {}}](const Vector& v) {
-    return reduced_product(frame, hessian, v);
-  };
+          hessian = Curvature{inner(kept, times(blocks[0], kept)), blocks[1], {}, {}}](
+             const Vector& v) { return reduced_product(frame, hessian, v); };
 }
 
 }  // namespace

@@ -17,8 +17,8 @@ struct Arithmetic {
   double underflow;  // below this, products are flushed to zero
 };
 
-constexpr Arithmetic kMixed{0x1p-24, 2e-5, 1e-32};
-constexpr Arithmetic kDouble{0x1p-53, 1e-13, 1e-300};
+constexpr Arithmetic kMixed{0x1p-24, kMixedRounding, 1e-32};
+constexpr Arithmetic kDouble{0x1p-53, kDoubleRounding, 1e-300};
 
 /// The roundoffs that a sample keeps of the terms that a control has taken from it.
 constexpr double kSubtraction = 16;
@@ -120,8 +120,10 @@ double summed_norm(const SampledProblem& sampled, const Vector& moments) {
   return norm;
 }
 
-Rounding errors_of(const SampledProblem& sampled, const Vector& moments, double hessian_norm,
-                   double summed) {
+}  // namespace
+
+Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments, double hessian_norm,
+                         bool dense) {
   const kernels::Job& job = sampled.job;
   const Arithmetic& arithmetic = job.double_precision ? kDouble : kMixed;
   const auto [logits, reach] = posterior_size(sampled);
@@ -140,6 +142,9 @@ Rounding errors_of(const SampledProblem& sampled, const Vector& moments, double 
 
   // The squared and cross terms can cancel, so the Hessian's norm alone may understate them.
   const double scale = std::max(hessian_norm, 2 * eigenvalues(gg).maxCoeff());
+  // A union's control is summed apart from the samples, and so takes nothing from their size.
+  const bool controlled = dense && job.control.curvature > 0 && !sampled.general();
+  const double summed = controlled ? summed_norm(sampled, moments) : INFINITY;
   // The control's mean has the rounding of any sum in float64.
   const double kept = std::max(kSubtraction * arithmetic.unit, kDouble.floor);
   const double loss = std::abs(moments(kernels::SumLayout::loss));
@@ -147,21 +152,6 @@ Rounding errors_of(const SampledProblem& sampled, const Vector& moments, double 
           std::sqrt(2 * scale) * (relative * std::sqrt(loss) + y_error) + underflow,
           std::min(relative * scale, relative * summed + kept * scale) +
               2 * g_error * std::sqrt(scale) + underflow};
-}
-
-}  // namespace
-
-Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments,
-                         double hessian_norm) {
-  return errors_of(sampled, moments, hessian_norm, INFINITY);
-}
-
-Rounding dense_rounding_errors(const SampledProblem& sampled, const Vector& moments,
-                               double hessian_norm) {
-  // A union's control is summed apart from the samples, and so takes nothing from their size.
-  const bool controlled = sampled.job.control.curvature > 0 && !sampled.general();
-  return errors_of(sampled, moments, hessian_norm,
-                   controlled ? summed_norm(sampled, moments) : INFINITY);
 }
 
 }  // namespace warmstart

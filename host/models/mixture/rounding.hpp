@@ -7,11 +7,9 @@
 namespace warmstart {
 
 /// The error model of docs/methods.md, which rounding_test.cpp checks by measurement.
-Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments, double hessian_norm);
-
-/// The same, where the moments hold the whole Hessian. What a control takes away before the sums is
-/// rounded far less.
-Rounding dense_rounding_errors(const SampledProblem& sampled, const Vector& moments,
-                               double hessian_norm);
+/// With `dense`, the moments hold the whole Hessian, and what a control takes away before the sums
+/// is rounded far less.
+Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments, double hessian_norm,
+                         bool dense = false);
 
 }  // namespace warmstart

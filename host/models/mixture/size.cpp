@@ -33,24 +33,6 @@ double estimate_bytes(const ProblemSize& size, Index rank, const EstimateOptions
               (3 + listed) * real(size.dim) * d);
 }
 
-void require_estimate_memory(double needed, const ProblemSize& size, Index rank, Method method) {
-  std::string remedy = "lower data.latent_dim or data.dim";
-  if (method == Method::kDirect && size.points == 0) {
-    remedy = "use estimate.method = \"reduced\", or lower data.dim";
-  } else if (size.mode_parameters() > rank * size.latent) {
-    remedy = "use fewer model.means, or model.free = \"basis\"";
-  } else if (size.points > 0) {
-    remedy = "use fewer data.points or lower model.latent_dim";
-  } else if (size.latents > size.dim) {
-    remedy = "lower data.count";
-  }
-  require_memory(needed, remedy);
-  if (core_rows(size, rank) <= kMostEigenRows) return;
-  throw bad_input(
-      R"(the Hessian has {} rows, and LAPACK's limit is {}; use estimate.method = "matrix-free", or {})",
-      core_rows(size, rank), kMostEigenRows, remedy);
-}
-
 void require_sampled_dim(Index rank) {
   if (rank <= kMostSampledDim) return;
   throw bad_input(
@@ -129,20 +111,30 @@ void check_size(const ProblemSize& size, const EstimateOptions& estimate, int th
   }
   const bool direct = estimate.method == Method::kDirect;
   const Index rank = direct ? size.dim : size.latent;
-  require_sampled_dim(rank);
   const double spanning = real(size.latent + (size.points > 0 ? size.points : size.data_latent()));
   double values = direct ? 0 : real(size.dim) * spanning * (size.points > size.dim ? 2 : 1);
   if (!inputs_exist) values += real(size.latent) * real(2 * size.dim + size.latents);
-  threads = affordable_threads(size, rank, estimate, threads);
-  require_estimate_memory(8 * values + estimate_bytes(size, rank, estimate, threads), size, rank,
-                          estimate.method);
+  check_memory(size, rank, estimate, affordable_threads(size, rank, estimate, threads), 8 * values);
 }
 
 void check_memory(const ProblemSize& size, Index rank, const EstimateOptions& estimate, int threads,
-                  double backend_bytes) {
+                  double other_bytes) {
   require_sampled_dim(rank);
-  require_estimate_memory(backend_bytes + estimate_bytes(size, rank, estimate, threads), size, rank,
-                          estimate.method);
+  std::string remedy = "lower data.latent_dim or data.dim";
+  if (estimate.method == Method::kDirect && size.points == 0) {
+    remedy = "use estimate.method = \"reduced\", or lower data.dim";
+  } else if (size.mode_parameters() > rank * size.latent) {
+    remedy = "use fewer model.means, or model.free = \"basis\"";
+  } else if (size.points > 0) {
+    remedy = "use fewer data.points or lower model.latent_dim";
+  } else if (size.latents > size.dim) {
+    remedy = "lower data.count";
+  }
+  require_memory(other_bytes + estimate_bytes(size, rank, estimate, threads), remedy);
+  if (core_rows(size, rank) <= kMostEigenRows) return;
+  throw bad_input(
+      R"(the Hessian has {} rows, and LAPACK's limit is {}; use estimate.method = "matrix-free", or {})",
+      core_rows(size, rank), kMostEigenRows, remedy);
 }
 
 bool is_general(const Problem& problem) {

@@ -28,8 +28,9 @@ void check_matrix_free(const ProblemSize& size, const EstimateOptions& estimate)
 void check_size(const ProblemSize& size, const EstimateOptions& estimate, int threads,
                 bool inputs_exist);
 
-/// Memory, once the number of sampled dimensions and the back end's share are known.
+/// Memory, once the number of sampled dimensions is known, with `other_bytes` beside the
+/// estimate's own.
 void check_memory(const ProblemSize& size, Index rank, const EstimateOptions& estimate, int threads,
-                  double backend_bytes);
+                  double other_bytes);
 
 }  // namespace warmstart

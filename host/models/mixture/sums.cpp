@@ -1,12 +1,16 @@
 #include "host/models/mixture/sums.hpp"
 
 #include "host/models/mixture/control/control.hpp"
+#include "host/models/mixture/control/simple_control.hpp"
 
 namespace warmstart {
 
 Batches restored(const SampledProblem& sampled, Batches sums) {
   if (!sampled.control_mean) return sums;
-  return sampled.control_mean->restore(sampled.job, std::move(sums));
+  const Vector mean = sampled.control_mean->of(sampled.job);
+  if (sums.sums.rows() > mean.size()) sums.sums = with_gaps_folded(sampled.job.shape, sums.sums);
+  for (int b = 0; b < kBatches; ++b) sums.sums.col(b) += static_cast<double>(sums.counts[b]) * mean;
+  return sums;
 }
 
 Batches sum_batches(const Workers& workers, const SampledProblem& sampled, kernels::Range samples,

@@ -56,13 +56,6 @@ std::vector<double> nearest_modes(const SampledProblem& sampled) {
   return modes;
 }
 
-Batches ControlMean::restore(const kernels::Job& job, Batches sums) const {
-  const Vector mean = of(job);
-  if (sums.sums.rows() > mean.size()) sums.sums = with_gaps_folded(job.shape, sums.sums);
-  for (int b = 0; b < kBatches; ++b) sums.sums.col(b) += static_cast<double>(sums.counts[b]) * mean;
-  return sums;
-}
-
 std::vector<TimeNode> control_rule(const kernels::Job& job) {
   const std::vector<kernels::TimeCell>& cells = job.importance.times;
   if (cells.empty()) return time_rule(job, kRuleGrowth);

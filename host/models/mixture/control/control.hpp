@@ -18,15 +18,12 @@ class ControlMean {
 
   /// The mean of what the job's kernels subtract, laid out as a job without a control sums.
   [[nodiscard]] virtual Vector of(const kernels::Job& job) const = 0;
-
-  /// From the sums of a job with a control to those of the same job without it, with less noise.
-  [[nodiscard]] Batches restore(const kernels::Job& job, Batches sums) const;
 };
 
 /// A rule for the mean of w(t) f(t) times the control's share at t.
 std::vector<TimeNode> control_rule(const kernels::Job& job);
 
-/// Roughly the multiply-adds of one restore().
+/// Roughly the multiply-adds of one ControlMean::of().
 double control_mean_work(const SampledProblem& sampled);
 
 /// Gives the problem these. A control whose coefficients are all 0 is none.
