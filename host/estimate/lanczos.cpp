@@ -6,12 +6,34 @@
 namespace warmstart {
 namespace {
 
-/// Once both ends are known to this residual, one that is below kRival of the other is not the
-/// norm.
-constexpr double kRoughResidual = 1e-2;
-constexpr double kRival = 0.8;
-
 constexpr Index kMostSolvedWhole = 128;
+
+double larger_end(const EndSearch& search) {
+  return -std::min(search.outermost(1), search.outermost(-1));
+}
+
+/// The outermost pairs, once `refine` has taken a search on from its first steps.
+Eigenpairs search_ends(const Operator& apply, const Matrix& excluded,
+                       const std::function<void(EndSearch&)>& refine) {
+  const Operator finite = [&](const Vector& v) {
+    Vector product = apply(v);
+    if (!product.allFinite()) product.setZero();
+    return product;
+  };
+  if (excluded.cols() >= excluded.rows())
+    return {Vector::Zero(2), Matrix::Zero(excluded.rows(), 2)};
+  std::uint64_t drawn = 0;
+  const auto random_vector = [&]() -> Vector {
+    return random_normal(1, excluded.rows(), 0, kernels::Purpose::kDirections, ++drawn).transpose();
+  };
+  const double scale = finite(without(excluded, random_vector()).normalized()).blueNorm();
+  HostSpace space(finite, excluded, 1, random_vector);
+  EndSearch search(space, {.norm = scale > 0 ? scale : 1});
+  search.settle(1, INFINITY, 0);
+  refine(search);
+  return {Vector{{search.outermost(1), -search.outermost(-1)}},
+          space.vectors(beside(search.weights(1, 0, 1), search.weights(-1, 0, 1)))};
+}
 
 }  // namespace
 
@@ -90,32 +112,9 @@ Matrix HostSpace::vectors(const Matrix& weights) const {
 
 Eigenpairs both_ends(const Operator& apply, const Matrix& excluded, double sign, double tolerance,
                      Index most_products) {
-  const Operator finite = [&](const Vector& v) {
-    Vector product = apply(v);
-    if (!product.allFinite()) product.setZero();
-    return product;
-  };
-  if (excluded.cols() >= excluded.rows())
-    return {Vector::Zero(2), Matrix::Zero(excluded.rows(), 2)};
-  std::uint64_t drawn = 0;
-  const auto random_vector = [&]() -> Vector {
-    return random_normal(1, excluded.rows(), 0, kernels::Purpose::kDirections, ++drawn).transpose();
-  };
-  const double scale = finite(without(excluded, random_vector()).normalized()).blueNorm();
-  HostSpace space(finite, excluded, 1, random_vector);
-  EndSearch search(space, {.norm = scale > 0 ? scale : 1});
-  search.settle(1, INFINITY, 0);
-  const auto norm = [&] { return -std::min(search.outermost(1), search.outermost(-1)); };
-  for (const double share : {std::max(tolerance, kRoughResidual), tolerance}) {
-    for (const double end : {1.0, -1.0}) {
-      const bool may_be_norm = share > tolerance || -search.outermost(end) > kRival * norm();
-      if (sign == 0 ? may_be_norm : end == sign && share == tolerance)
-        search.settle(end, share * norm(), most_products);
-    }
-    if (share == tolerance) break;
-  }
-  return {Vector{{search.outermost(1), -search.outermost(-1)}},
-          space.vectors(beside(search.weights(1, 0, 1), search.weights(-1, 0, 1)))};
+  return search_ends(apply, excluded, [&](EndSearch& search) {
+    search.settle(sign, tolerance * larger_end(search), most_products);
+  });
 }
 
 double symmetric_norm(Index size, const Operator& apply) {
@@ -127,9 +126,18 @@ double symmetric_norm(Index size, const Operator& apply) {
     for (Index j = 0; j < size; ++j) whole.col(j) = apply(Vector::Unit(size, j));
     return symmetric_norm(whole);
   }
-  return both_ends(apply, Matrix(size, 0), 0, kResidual, kMostProducts)
-      .values.cwiseAbs()
-      .maxCoeff();
+  const auto refine = [](EndSearch& search) {
+    // Once both ends are known roughly, one that is below kRival of the other is not the norm.
+    constexpr double kRoughResidual = 1e-2;
+    constexpr double kRival = 0.8;
+    for (const double end : {1.0, -1.0})
+      search.settle(end, kRoughResidual * larger_end(search), kMostProducts);
+    for (const double end : {1.0, -1.0}) {
+      if (-search.outermost(end) > kRival * larger_end(search))
+        search.settle(end, kResidual * larger_end(search), kMostProducts);
+    }
+  };
+  return search_ends(apply, Matrix(size, 0), refine).values.cwiseAbs().maxCoeff();
 }
 
 double symmetric_norm(const Matrix& m) {

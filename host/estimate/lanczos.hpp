@@ -37,8 +37,8 @@ class HostSpace final : public VectorSpace {
 };
 
 /// The lowest and the highest eigenpair beside `excluded`, as far as about `most_products` find
-/// them. The search ends sooner if the residual at the end `sign`, or with 0 at the larger, is
-/// within `tolerance` of the norm. A product that is not finite counts as zero.
+/// them. The search ends sooner if the residual at the end `sign` is within `tolerance` of the
+/// norm. A product that is not finite counts as zero.
 Eigenpairs both_ends(const Operator& apply, const Matrix& excluded, double sign, double tolerance,
                      Index most_products);
 
