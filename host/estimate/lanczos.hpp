@@ -42,6 +42,14 @@ class HostSpace final : public VectorSpace {
 Eigenpairs both_ends(const Operator& apply, const Matrix& excluded, double sign, double tolerance,
                      Index most_products);
 
+/// Stands for the weights of a unit vector along the eigenvectors, and matches their first
+/// 2 steps - 1 moments.
+struct GaussRule {
+  Vector nodes;
+  Vector weights;
+};
+GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps);
+
 /// The spectral norm of a symmetric matrix with `size` rows.
 double symmetric_norm(Index size, const Operator& apply);
 double symmetric_norm(const Matrix& m);

@@ -4,10 +4,11 @@
 #include <algorithm>
 
 #include "host/estimate/bracket.hpp"
-#include "host/estimate/density.hpp"
 #include "host/estimate/journal.hpp"
+#include "host/estimate/lanczos.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/numerics/random.hpp"
+#include "host/numerics/statistics.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -145,25 +146,37 @@ class Analysis {
     const Index probes = std::max(options.probes, plan_.trace_probes);
     const double step = 1 / static_cast<double>(options.probes * options.steps + probes);
     begin("spectral density");
-    const DensityTask task{.product = [&](const Vector& v) -> Vector {
-                             share_ = std::min(1.0, share_ + step);
-                             if (normals_.cols() == 0) return mean_product(v);
-                             return without(normals_, mean_product(without(normals_, v)));
-                           },
-                           .by_batch = [&](const Vector& v) -> HessianProduct {
-                             share_ = std::min(1.0, share_ + step);
-                             return apply(hessian_, v);
-                           },
-                           .start = [&](Index i) -> Vector {
-                             return without(normals_, i < options.probes
-                                                          ? probe(i)
-                                                          : random_signs(size_, estimate_.seed, i))
-                                 .normalized();
-                           },
-                           .dimension = size_ - normals_.cols(),
-                           .trace_probes = probes};
-    add_trace_and_density(task, options, extra);
-    if (!has_intervals()) extra.trace.standard_error.reset();
+    const Operator product = [&](const Vector& v) -> Vector {
+      share_ = std::min(1.0, share_ + step);
+      if (normals_.cols() == 0) return mean_product(v);
+      return without(normals_, mean_product(without(normals_, v)));
+    };
+    const Index rank = size_ - normals_.cols();
+    const auto dimension = static_cast<double>(rank);
+    std::vector<std::pair<double, double>> nodes;
+    RunningMean trace;
+    Matrix by_batch = Matrix::Zero(1, kBatches);
+    for (Index i = 0; i < probes; ++i) {
+      const Vector start =
+          without(normals_, i < options.probes ? probe(i) : random_signs(size_, estimate_.seed, i))
+              .normalized();
+      share_ = std::min(1.0, share_ + step);
+      const Product first = apply(hessian_, start);
+      trace.add(dimension * start.dot(first.mean));
+      by_batch += dimension / static_cast<double>(probes) * first.quotients.transpose();
+      if (i >= options.probes) continue;  // the others are for the trace alone
+      const GaussRule rule =
+          lanczos_quadrature(product, start, std::min<Index>(options.steps, rank));
+      for (Index k = 0; k < rule.nodes.size(); ++k)
+        nodes.emplace_back(rule.nodes(k), rule.weights(k) / static_cast<double>(options.probes));
+    }
+    std::ranges::sort(nodes);
+    extra.nodes = extra.weights = Vector::Zero(std::ssize(nodes));
+    for (Index k = 0; k < std::ssize(nodes); ++k)
+      std::tie(extra.nodes(k), extra.weights(k)) = nodes[k];
+    extra.trace.value = trace.mean();
+    if (has_intervals())
+      extra.trace.standard_error = std::hypot(trace.standard_error(), standard_errors(by_batch)(0));
     norm_ = std::max(extra.nodes.cwiseAbs().maxCoeff(), 1e-300);
   }
 
