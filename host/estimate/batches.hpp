@@ -56,6 +56,9 @@ class Summation {
   std::int64_t done_ = 0;    // pieces, by round and then by batch
 };
 
+/// Another rank's side of a Summation, once it has made the integrand from the same request.
+Entries answer_sums(Integrand& integrand, const Entries& request);
+
 /// For each row, the standard error of the mean of its columns.
 Vector standard_errors(const Matrix& batch_means);
 

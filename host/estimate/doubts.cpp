@@ -4,7 +4,6 @@
 #include "host/estimate/batches.hpp"
 #include "host/estimate/bracket.hpp"
 #include "host/estimate/radius.hpp"
-#include "host/estimate/stopping.hpp"
 
 namespace warmstart {
 namespace {
@@ -47,6 +46,21 @@ std::string rounding_warning(const RoundingDoubts& doubts, const HessianResult& 
                        result.rounding_floor, remedy);
   }
   return "";
+}
+
+/// Why a run ended without meeting its rule, and what would meet it. Empty if it did.
+std::string stopping_warning(const Stopped& stopped, Precision precision, const char* to_double) {
+  if (stopped.reason == StopReason::kRounding) {
+    return fmt::format(
+        "the stopping rule asks for more than rounding allows, and more samples cannot help; {}",
+        precision == Precision::kMixed ? to_double : "give a stop.absolute above the error shown");
+  }
+  if (stopped.reason < StopReason::kSeconds || !stopped.samples_needed || !stopped.seconds_needed)
+    return "";
+  return fmt::format(
+      "{} ended the run before its rule was met; that would take about {:.1e} samples and {:.2g} s",
+      stopped.reason == StopReason::kSeconds ? "stop.seconds" : "estimate.samples",
+      *stopped.samples_needed, *stopped.seconds_needed);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include "host/estimate/end_search.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/radius.hpp"
-#include "host/estimate/skew.hpp"
 #include "host/numerics/random.hpp"
+#include "host/numerics/statistics.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/warn.hpp"
 

@@ -5,6 +5,9 @@
 
 namespace warmstart {
 
+/// So many batches miss a kind that comes once in 50 less than 1% of the time.
+inline constexpr std::uint64_t kFewestSurveyed = 256;
+
 /// Sets the model's precision. Throws std::invalid_argument for what is certainly wrong, and
 /// returns warnings of what may be.
 std::vector<std::string> prepare_own_model(Objective& objective, const Vector& point,

@@ -1,7 +1,5 @@
 #include "host/estimate/stopping.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -188,20 +186,6 @@ AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& l
   if (!estimate.stop.any() || result.stopped) return AfterLook::kDone;
   result.stopped = looks.judge(reading, result.samples, look.times);
   return result.stopped ? AfterLook::kDone : AfterLook::kNextLook;
-}
-
-std::string stopping_warning(const Stopped& stopped, Precision precision, const char* to_double) {
-  if (stopped.reason == StopReason::kRounding) {
-    return fmt::format(
-        "the stopping rule asks for more than rounding allows, and more samples cannot help; {}",
-        precision == Precision::kMixed ? to_double : "give a stop.absolute above the error shown");
-  }
-  if (stopped.reason < StopReason::kSeconds || !stopped.samples_needed || !stopped.seconds_needed)
-    return "";
-  return fmt::format(
-      "{} ended the run before its rule was met; that would take about {:.1e} samples and {:.2g} s",
-      stopped.reason == StopReason::kSeconds ? "stop.seconds" : "estimate.samples",
-      *stopped.samples_needed, *stopped.seconds_needed);
 }
 
 }  // namespace warmstart

@@ -89,8 +89,4 @@ enum class AfterLook { kDone, kNextLook, kRepeatInDouble, kOverflow };
 AfterLook after_look(const Look& look, const EstimateOptions& estimate, Looks& looks,
                      HessianResult& result);
 
-/// Why a run ended without meeting its rule, and what would meet it. Empty if it did.
-std::string stopping_warning(const Stopped& stopped, Precision precision,
-                             const char* to_double = kUseDouble);
-
 }  // namespace warmstart

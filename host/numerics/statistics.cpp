@@ -33,6 +33,11 @@ double skewness(const Vector& values) {
   return deviation > 0 ? (offsets / deviation).array().cube().sum() * n / ((n - 1) * (n - 2)) : 0;
 }
 
+double squared_skewness(const std::vector<double>& values, double rounding) {
+  const Vector all = Vector::Map(values.data(), std::ssize(values));
+  return (all.array() - all.mean()).abs().maxCoeff() <= rounding ? 0 : std::pow(skewness(all), 2);
+}
+
 void RunningMean::add(double value) {
   const double offset = value - mean_;
   mean_ += offset / static_cast<double>(++count_);

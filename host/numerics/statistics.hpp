@@ -20,6 +20,10 @@ double median(Vector values);
 /// Adjusted for the sample's size. Zero for fewer than three values.
 double skewness(const Vector& values);
 
+/// If one value in n carries them all, this is about n. A scatter within `rounding` counts for
+/// nothing.
+double squared_skewness(const std::vector<double>& values, double rounding);
+
 /// The mean of values that arrive in portions, and its standard error.
 class RunningMean {
  public:

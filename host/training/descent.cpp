@@ -5,7 +5,6 @@
 #include "host/estimate/batches.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/own_model.hpp"
-#include "host/training/curvature.hpp"
 #include "host/training/history.hpp"
 #include "host/training/stepper.hpp"
 #include "host/warn.hpp"

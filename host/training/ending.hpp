@@ -6,6 +6,19 @@
 
 namespace warmstart {
 
+/// The Hessian in the directions that a descent can take.
+struct MovingHessian {
+  Matrix directions;  // orthonormal columns, without the normals and the symmetries
+  Matrix hessian;     // in their coordinates
+
+  /// With the vectors in a point's coordinates.
+  [[nodiscard]] Eigenpairs modes() const;
+};
+
+/// Nothing if that Hessian is not cheap, or not finite.
+std::optional<MovingHessian> moving_hessian(Objective& objective, const Vector& point,
+                                            const Draws& draws);
+
 /// Tells when a descent on fresh samples is only wandering about a minimum. One step's gradient
 /// cannot show that: a slow direction can be moving steadily under the noise of a stiff one. So the
 /// steps are judged in windows that grow with the run.

@@ -13,7 +13,6 @@
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/objective.hpp"
 #include "host/models/mixture/validate.hpp"
-#include "host/models/mixture/warnings.hpp"
 #include "host/models/score/family.hpp"
 #include "host/runtime/aside.hpp"
 #include "host/runtime/backends.hpp"
@@ -78,6 +77,26 @@ std::array<double, 4> reach_closed_form(const HessianResult& exact, HessianResul
   }
   return {smallest, reach(exact.loss, result.loss),
           reach(exact.gradient_norm, result.gradient_norm), largest};
+}
+
+/// Appends to `result.warnings`, once the rest of the result is filled.
+void add_warnings(const SampledProblem& sampled, const RoundingDoubts& doubts,
+                  HessianResult& result) {
+  if (sampled.job.shape.free_means && !sampled.symmetric &&
+      std::ranges::count(sampled.job.model.weights, 0.0) > 0) {
+    warn(result.warnings,
+         "a mode of weight 0 has no effect on the loss, so its mean adds zeros to the spectrum");
+  }
+  const Interval least = smallest_without_symmetry(result);
+  if (sampled.general() && std::abs(least.value) <= result.rounding_floor) {
+    warn(result.warnings,
+         "a model with factors can have flat directions that are not counted as symmetry modes; at "
+         "one time a basis may stretch, which a range of loss.t prevents, and a latent direction "
+         "that no mean or factor uses has no effect");
+  }
+  const bool enough = result.method == Method::kExact || result.samples >= kFewestSamples;
+  if (!enough) warn_of_few_samples(result.samples, result.warnings);
+  add_estimate_warnings(doubts, enough, result);
 }
 
 class Run {

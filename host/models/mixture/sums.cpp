@@ -1,7 +1,6 @@
 #include "host/models/mixture/sums.hpp"
 
 #include "host/models/mixture/control/control.hpp"
-#include "host/models/mixture/control/simple_control.hpp"
 
 namespace warmstart {
 

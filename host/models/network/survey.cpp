@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "host/bad_input.hpp"
+#include "host/numerics/statistics.hpp"
 
 namespace warmstart {
 namespace {

@@ -2,7 +2,7 @@
 // curvature. It costs as much as four of the run's hundred or more products.
 #pragma once
 
-#include "host/estimate/skew.hpp"
+#include "host/estimate/own_model.hpp"
 #include "host/models/network/trial.hpp"
 
 namespace warmstart {

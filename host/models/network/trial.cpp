@@ -7,7 +7,6 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/models/network/differences.hpp"
-#include "host/models/network/jumps.hpp"
 #include "host/models/network/survey.hpp"
 #include "host/numerics/random.hpp"
 #include "host/numerics/statistics.hpp"

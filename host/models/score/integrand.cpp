@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include "host/estimate/shared_sums.hpp"
 
 namespace warmstart {
 namespace {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/models/mixture/control/simple_control.hpp"
-#include "host/models/mixture/control/union_control.hpp"
 #include "host/models/mixture/score.hpp"
 #include "host/models/score/importance.hpp"
 

@@ -20,6 +20,16 @@ class ControlMean {
   [[nodiscard]] virtual Vector of(const kernels::Job& job) const = 0;
 };
 
+/// Of a simple mixture, in closed form.
+std::shared_ptr<const ControlMean> simple_control_mean(const SampledProblem& sampled);
+
+/// From columns of sums with SumLayout::gaps to the layout of this shape, which has no control.
+Matrix with_gaps_folded(const kernels::Shape& shape, const Matrix& sums);
+
+/// Of a union. With the posteriors fixed, every derivative is a quadratic in the centre and the
+/// normals, so a few records of draws for each time give its mean exactly.
+std::shared_ptr<const ControlMean> union_control_mean(const SampledProblem& sampled);
+
 /// A rule for the mean of w(t) f(t) times the control's share at t.
 std::vector<TimeNode> control_rule(const kernels::Job& job);
 

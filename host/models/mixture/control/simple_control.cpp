@@ -1,7 +1,7 @@
 // With the posteriors fixed, x, g0 and y0 are linear in the clean point and in the noise. Those two
 // are independent, so their second moments add. Each part is a^2 or sigma^2 times a quadratic in c,
 // and a rule of two nodes in c therefore gives its mean over t.
-#include "host/models/mixture/control/simple_control.hpp"
+#include "host/models/mixture/control/control.hpp"
 #include "host/models/score/importance.hpp"
 
 #include <algorithm>

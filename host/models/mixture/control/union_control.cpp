@@ -1,4 +1,4 @@
-#include "host/models/mixture/control/union_control.hpp"
+#include "host/models/mixture/control/control.hpp"
 
 #include <cmath>
 #include <map>
