@@ -7,7 +7,6 @@
 #include "host/bad_input.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/own_model.hpp"
-#include "host/models/network/survey.hpp"
 #include "host/models/network/trial.hpp"
 #include "host/runtime/session.hpp"
 #include "host/warn.hpp"
@@ -24,6 +23,11 @@ constexpr std::int64_t kTraceProbes = 16;
 /// A product that jitters by more than this share has passed through float32 somewhere.
 constexpr double kFloat64Jitter = 1e-10;
 constexpr double kFloat32Sums = 5e-7;
+
+/// The factor on a standard error with which Student's interval holds for a mean of skewed batches.
+double widening_for_rarity(double rarity, std::uint64_t batches) {
+  return 1 + 3 * rarity / static_cast<double>(batches);
+}
 
 class NetworkObjective : public BatchObjective {
  public:

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
+#include "host/estimate/own_model.hpp"
 #include "host/models/network/differences.hpp"
-#include "host/models/network/survey.hpp"
 #include "host/numerics/random.hpp"
 #include "host/numerics/statistics.hpp"
 #include "host/runtime/session.hpp"
@@ -145,6 +147,82 @@ std::invalid_argument wrong_products(const Network& network, double gap) {
           ? "stop_gradient"
           : "a detached tensor, reentrant checkpointing, spectral norm in train() mode");
 }
+
+constexpr std::uint64_t kSurveyedForEach = 4;
+
+/// A mean of n batches is then no more skewed than one of 16 exponential draws.
+constexpr double kBatchesForRarity = 4;
+
+/// One product on each of many batches, which shows whether a few of them carry the loss or the
+/// curvature. It costs as much as four of the run's hundred or more products.
+class Survey {
+ public:
+  /// Of the seed's first batches, with the unit vector v.
+  Survey(Network& network, std::uint64_t seed, const Vector& v, std::function<void(double)> report)
+      : network_(network), seed_(seed), v_(v), report_(std::move(report)) {}
+
+  /// Throws as require_finite() does.
+  void extend_to(std::uint64_t batches) {
+    network_.aim(v_);
+    while (losses_.size() < batches) {
+      report_(0);
+      const double loss = network_.add_product(Network::key(seed_, losses_.size()), false).first;
+      const Vector product = network_.take(1);
+      require_finite(std::isfinite(loss), "loss");
+      require_finite(product.allFinite(), "second derivative");
+      losses_.push_back(loss);
+      lengths_.push_back(product.stableNorm());
+    }
+  }
+
+  [[nodiscard]] double first_loss() const { return losses_[0]; }
+
+  /// The batches so far with the longest products. One that the network fits well has little but
+  /// rounding in its derivatives, which says nothing about their mean.
+  [[nodiscard]] std::vector<std::uint64_t> heaviest_keys(int count) const {
+    std::vector<std::uint64_t> keys(lengths_.size());
+    std::iota(keys.begin(), keys.end(), 0);
+    std::ranges::stable_sort(keys, std::greater(), [&](std::uint64_t b) { return lengths_[b]; });
+    keys.resize(count);
+    for (std::uint64_t& key : keys) key = Network::key(seed_, key);
+    return keys;
+  }
+
+  /// The squared skewness of a batch's loss or of its product's length, whichever is greater. If
+  /// one batch in n carries it all, that is about n.
+  [[nodiscard]] double rarity(const Jitter& jitter) const {
+    const double share = 4 * std::max(jitter.arithmetic, jitter.relative_product);
+    return std::max(
+        squared_skewness(losses_, 4 * (jitter.loss + jitter.arithmetic * std::abs(losses_[0]))),
+        squared_skewness(lengths_, share * lengths_[0]));
+  }
+
+  /// `least`, or the power of two above it at which a mean is near enough to normal. It goes on
+  /// until it has seen four times that. Throws std::invalid_argument if it is over `most`.
+  std::uint64_t batches_needed(std::uint64_t least, std::uint64_t most, const Trial& trial) {
+    if (trial.same_inputs && rarity(trial.jitter) == 0) return least;
+    for (std::uint64_t count = least;;) {
+      extend_to(std::max(kFewestSurveyed, kSurveyedForEach * count));
+      const double rare = rarity(trial.jitter);
+      const auto needed = static_cast<std::uint64_t>(std::ceil(kBatchesForRarity * rare));
+      if (needed <= count) return count;
+      if (count >= most) {
+        throw bad_input(
+            "about one batch in {:.0f} carries the loss or its curvature, so no interval from {} "
+            "batches would hold; use larger batches, or set estimate.samples to {} or more",
+            rare, count, std::bit_ceil(needed));
+      }
+      count = std::min(std::bit_ceil(needed), most);
+    }
+  }
+
+ private:
+  Network& network_;
+  std::uint64_t seed_;
+  const Vector& v_;
+  std::function<void(double)> report_;
+  std::vector<double> losses_, lengths_;
+};
 
 }  // namespace
 

@@ -25,7 +25,7 @@ struct Trial {
   std::vector<bool> uses_block;  // whether any gradient or product showed it
   Unchecked unchecked = Unchecked::kNo;
   bool same_inputs = false;   // in all the first batches
-  double rarity = 0;          // as Survey gives it
+  double rarity = 0;          // the squared skewness of a batch's loss or product
   std::uint64_t batches = 0;  // the fewest that a look may take
 };
 

@@ -8,30 +8,50 @@
 #include "kernels/blas.hpp"
 
 namespace warmstart {
+namespace {
 
-ModePicker::ModePicker(const Vector& weights, Index modes)
-    : cumulative_(flatten(normalized_weights(weights, modes))) {
-  std::partial_sum(cumulative_.begin(), cumulative_.end(), cumulative_.begin());
-}
+/// Turns a uniform number into a mode. Empty weights are equal.
+class ModePicker {
+ public:
+  ModePicker(const Vector& weights, Index modes)
+      : cumulative_(flatten(normalized_weights(weights, modes))) {
+    std::partial_sum(cumulative_.begin(), cumulative_.end(), cumulative_.begin());
+  }
 
-Index ModePicker::operator()(double uniform) const {
-  return std::upper_bound(cumulative_.begin(), cumulative_.end() - 1, uniform) -
-         cumulative_.begin();
-}
+  Index operator()(double uniform) const {
+    return std::upper_bound(cumulative_.begin(), cumulative_.end() - 1, uniform) -
+           cumulative_.begin();
+  }
 
-LatentLaw::LatentLaw(const Data& data) : means_(data.means) {
-  if (!is_simple(data)) frames_ = frames_of(data);
-}
+ private:
+  std::vector<double> cumulative_;
+};
 
-Vector LatentLaw::draw(Index mode, const Vector& normals, double signal, double noise) const {
-  Vector latent = signal * means_.row(mode).transpose();
-  if (frames_.empty()) return latent + std::hypot(signal, noise) * normals;
-  const Frame& frame = frames_[mode];
-  const auto own = Eigen::seqN(frame.part.column, frame.part.width);
-  const Vector deviations = (signal * signal * frame.variances.array() + noise * noise).sqrt();
-  latent(own) += frame.axes * deviations.cwiseProduct(frame.axes.transpose() * normals(own));
-  return latent;
-}
+/// Turns normal numbers into a latent of one of the data's modes.
+class LatentLaw {
+ public:
+  explicit LatentLaw(const Data& data) : means_(data.means) {
+    if (!is_simple(data)) frames_ = frames_of(data);
+  }
+
+  /// `signal` times a latent of the mode, plus noise of this deviation within its subspace.
+  [[nodiscard]] Vector draw(Index mode, const Vector& normals, double signal = 1,
+                            double noise = 0) const {
+    Vector latent = signal * means_.row(mode).transpose();
+    if (frames_.empty()) return latent + std::hypot(signal, noise) * normals;
+    const Frame& frame = frames_[mode];
+    const auto own = Eigen::seqN(frame.part.column, frame.part.width);
+    const Vector deviations = (signal * signal * frame.variances.array() + noise * noise).sqrt();
+    latent(own) += frame.axes * deviations.cwiseProduct(frame.axes.transpose() * normals(own));
+    return latent;
+  }
+
+ private:
+  Matrix means_;
+  std::vector<Frame> frames_;  // empty for a simple mixture
+};
+
+}  // namespace
 
 Matrix draw_latents(const Data& data, Index count, std::uint64_t seed, kernels::Purpose purpose) {
   const ModePicker pick(data.weights, data.means.rows());

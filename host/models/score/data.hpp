@@ -8,30 +8,6 @@
 
 namespace warmstart {
 
-/// Turns a uniform number into a mode. Empty weights are equal.
-class ModePicker {
- public:
-  ModePicker(const Vector& weights, Index modes);
-  Index operator()(double uniform) const;
-
- private:
-  std::vector<double> cumulative_;
-};
-
-/// Turns normal numbers into a latent of one of the data's modes.
-class LatentLaw {
- public:
-  explicit LatentLaw(const Data& data);
-
-  /// `signal` times a latent of the mode, plus noise of this deviation within its subspace.
-  [[nodiscard]] Vector draw(Index mode, const Vector& normals, double signal = 1,
-                            double noise = 0) const;
-
- private:
-  Matrix means_;
-  std::vector<Frame> frames_;  // empty for a simple mixture
-};
-
 /// `count` latents from the data's mixture, one a row. A longer draw starts with a shorter one.
 Matrix draw_latents(const Data& data, Index count, std::uint64_t seed,
                     kernels::Purpose purpose = kernels::Purpose::kFiniteData);

@@ -166,9 +166,77 @@ void add_levers(const kernels::Shape& s, const Matrix& levers, double outside, c
 
 class SimpleControlMean final : public ControlMean {
  public:
-  explicit SimpleControlMean(const SampledProblem& sampled);
+  explicit SimpleControlMean(const SampledProblem& sampled) {
+    const kernels::Job& job = sampled.job;
+    const auto centres = centres_of(job);
+    const Vector weights = centre_weights(job);
+    const Index d = job.shape.latent;
+    const Index rows = centres.rows() + d + 1;
+    std::vector<std::vector<Index>> members(job.shape.modes);
+    for (Index j = 0; j < centres.cols(); ++j)
+      members[static_cast<std::size_t>(job.control.modes[2 * j])].push_back(j);
 
-  [[nodiscard]] Vector of(const kernels::Job& job) const override;
+    std::vector<double> values;
+    for (Index k = 0; k < job.shape.modes; ++k) {
+      Matrix group = Matrix::Zero(rows, std::ssize(members[k]));
+      for (Index column = 0; const Index j : members[k]) {
+        auto atom = group.col(column++);
+        atom.head(centres.rows()) = centres.col(j);
+        if (job.shape.teacher_modes > 0)
+          atom.segment(centres.rows(), d) = Vector::Map(
+              &job.teacher.means[static_cast<Index>(job.control.modes[2 * j + 1]) * d], d);
+        atom(rows - 1) = 1;
+        atom *= std::sqrt(weights(j));
+      }
+      group = with_fewer_columns(std::move(group));
+      values.insert(values.end(), group.data(), group.data() + group.size());
+      modes_.insert(modes_.end(), group.cols(), k);
+    }
+    atoms_ = Matrix::Map(values.data(), rows, std::ssize(modes_));
+
+    for (const auto& [t, weight] : control_rule(job)) {
+      signal_.push_back({1 / std::expm1(2 * t), weight * std::exp(-2 * t)});
+      noise_.push_back({1 / std::expm1(2 * t), -weight * std::expm1(-2 * t)});
+    }
+    signal_ = two_node_rule(signal_);
+    noise_ = two_node_rule(noise_);
+  }
+
+  [[nodiscard]] Vector of(const kernels::Job& job) const override {
+    const kernels::Shape& s = job.shape;
+    FixedMoments moments(job);
+    for (Index first = 0; first < atoms_.cols(); first += kAtomBlock) {
+      const auto block = atoms_.middleCols(first, std::min(kAtomBlock, atoms_.cols() - first));
+      const auto centres = block.topRows(s.centre_width());
+      Atoms atoms{.x = s.points ? Matrix(centres) : times(moments.data_basis, centres),
+                  .teacher_means = block.middleRows(s.centre_width(), s.latent),
+                  .fixed = Matrix::Zero(s.modes, block.cols())};
+      for (Index j = 0; j < block.cols(); ++j)
+        atoms.fixed(modes_[first + j], j) = block(block.rows() - 1, j);
+      moments.add(atoms, signal_);
+    }
+    if (!job.finite) moments.add({.x = moments.data_basis}, signal_);
+    moments.add({.x = noise_atoms(job, moments), .clean = false}, noise_);
+
+    const kernels::Control& beta = job.control;
+    const double first_order = s.tangent ? beta.curvature : beta.gradient;
+    const SumLayout layout(s);
+    Vector mean = Vector::Zero(layout.size);
+    const auto put = [&](Index first, const Matrix& m) {
+      RowMatrix::Map(&mean(first), m.rows(), m.cols()) = m;
+    };
+    mean(SumLayout::loss) = beta.loss * moments.loss;
+    if (s.free_means) put(SumLayout::p, first_order * moments.p);
+    put(layout.gradient, first_order * moments.gradient);
+    put(layout.gg, beta.curvature * moments.gg);
+    if (!s.hessian) return mean;
+    double outside = 0;
+    for (const auto& [c, weight] : noise_) outside += job.subspace_law ? 0 : weight * c * c;
+    add_gaps(s, beta.curvature * moments.gaps, mean.data());
+    add_levers(s, beta.curvature * moments.levers, beta.curvature * outside,
+               inner(moments.basis, moments.basis), mean.data());
+    return mean;
+  }
 
  private:
   /// One a column: a centre, the teacher's mean for it, and a 1, all times the root of its weight.
@@ -177,78 +245,6 @@ class SimpleControlMean final : public ControlMean {
   std::vector<Index> modes_;              // the model's, for each atom
   std::vector<RuleNode> signal_, noise_;  // for the means of w a^2 f(c) and of w sigma^2 f(c)
 };
-
-SimpleControlMean::SimpleControlMean(const SampledProblem& sampled) {
-  const kernels::Job& job = sampled.job;
-  const auto centres = centres_of(job);
-  const Vector weights = centre_weights(job);
-  const Index d = job.shape.latent;
-  const Index rows = centres.rows() + d + 1;
-  std::vector<std::vector<Index>> members(job.shape.modes);
-  for (Index j = 0; j < centres.cols(); ++j)
-    members[static_cast<std::size_t>(job.control.modes[2 * j])].push_back(j);
-
-  std::vector<double> values;
-  for (Index k = 0; k < job.shape.modes; ++k) {
-    Matrix group = Matrix::Zero(rows, std::ssize(members[k]));
-    for (Index column = 0; const Index j : members[k]) {
-      auto atom = group.col(column++);
-      atom.head(centres.rows()) = centres.col(j);
-      if (job.shape.teacher_modes > 0)
-        atom.segment(centres.rows(), d) = Vector::Map(
-            &job.teacher.means[static_cast<Index>(job.control.modes[2 * j + 1]) * d], d);
-      atom(rows - 1) = 1;
-      atom *= std::sqrt(weights(j));
-    }
-    group = with_fewer_columns(std::move(group));
-    values.insert(values.end(), group.data(), group.data() + group.size());
-    modes_.insert(modes_.end(), group.cols(), k);
-  }
-  atoms_ = Matrix::Map(values.data(), rows, std::ssize(modes_));
-
-  for (const auto& [t, weight] : control_rule(job)) {
-    signal_.push_back({1 / std::expm1(2 * t), weight * std::exp(-2 * t)});
-    noise_.push_back({1 / std::expm1(2 * t), -weight * std::expm1(-2 * t)});
-  }
-  signal_ = two_node_rule(signal_);
-  noise_ = two_node_rule(noise_);
-}
-
-Vector SimpleControlMean::of(const kernels::Job& job) const {
-  const kernels::Shape& s = job.shape;
-  FixedMoments moments(job);
-  for (Index first = 0; first < atoms_.cols(); first += kAtomBlock) {
-    const auto block = atoms_.middleCols(first, std::min(kAtomBlock, atoms_.cols() - first));
-    const auto centres = block.topRows(s.centre_width());
-    Atoms atoms{.x = s.points ? Matrix(centres) : times(moments.data_basis, centres),
-                .teacher_means = block.middleRows(s.centre_width(), s.latent),
-                .fixed = Matrix::Zero(s.modes, block.cols())};
-    for (Index j = 0; j < block.cols(); ++j)
-      atoms.fixed(modes_[first + j], j) = block(block.rows() - 1, j);
-    moments.add(atoms, signal_);
-  }
-  if (!job.finite) moments.add({.x = moments.data_basis}, signal_);
-  moments.add({.x = noise_atoms(job, moments), .clean = false}, noise_);
-
-  const kernels::Control& beta = job.control;
-  const double first_order = s.tangent ? beta.curvature : beta.gradient;
-  const SumLayout layout(s);
-  Vector mean = Vector::Zero(layout.size);
-  const auto put = [&](Index first, const Matrix& m) {
-    RowMatrix::Map(&mean(first), m.rows(), m.cols()) = m;
-  };
-  mean(SumLayout::loss) = beta.loss * moments.loss;
-  if (s.free_means) put(SumLayout::p, first_order * moments.p);
-  put(layout.gradient, first_order * moments.gradient);
-  put(layout.gg, beta.curvature * moments.gg);
-  if (!s.hessian) return mean;
-  double outside = 0;
-  for (const auto& [c, weight] : noise_) outside += job.subspace_law ? 0 : weight * c * c;
-  add_gaps(s, beta.curvature * moments.gaps, mean.data());
-  add_levers(s, beta.curvature * moments.levers, beta.curvature * outside,
-             inner(moments.basis, moments.basis), mean.data());
-  return mean;
-}
 
 }  // namespace
 
