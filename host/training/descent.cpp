@@ -102,7 +102,17 @@ void check_descent(const DescentOptions& descent, const EstimateOptions& estimat
   require(positive(descent.step_size.value_or(1)), "step_size", "a number above 0 or \"auto\"");
   require(descent.tolerance == 0 || positive(descent.tolerance.value_or(1)), "tolerance",
           "a number of 0 or more, or \"auto\"");
-  check_optimizer(descent.optimizer, table);
+  const Optimizer& optimizer = descent.optimizer;
+  const auto share = [](double value) { return value >= 0 && value < 1; };
+  if (!share(optimizer.momentum))
+    throw bad_input("{}.momentum is {}; give a number from 0 to below 1", table,
+                    optimizer.momentum);
+  if (!std::ranges::all_of(optimizer.betas, share))
+    throw bad_input(
+        "{}.betas cannot be used; give two numbers from 0 to below 1, such as [0.9, 0.999]", table);
+  if (!(optimizer.weight_decay >= 0 && std::isfinite(optimizer.weight_decay)))
+    throw bad_input("{}.weight_decay is {}; give a number of 0 or more", table,
+                    optimizer.weight_decay);
   if (estimate.method == Method::kMatrixFree || estimate.stop.any()) {
     throw bad_input(
         R"(stopping rules and estimate.method = "matrix-free" are for Hessians; training stops by {}.tolerance)",

@@ -2,8 +2,6 @@
 
 #include <complex>
 
-#include "host/bad_input.hpp"
-
 namespace warmstart {
 namespace {
 
@@ -40,19 +38,6 @@ Move adam_move(const DescentContext& context, Inertia inertia, std::int64_t step
 }
 
 }  // namespace
-
-void check_optimizer(const Optimizer& optimizer, const std::string& table) {
-  const auto share = [](double value) { return value >= 0 && value < 1; };
-  if (!share(optimizer.momentum))
-    throw bad_input("{}.momentum is {}; give a number from 0 to below 1", table,
-                    optimizer.momentum);
-  if (!std::ranges::all_of(optimizer.betas, share))
-    throw bad_input(
-        "{}.betas cannot be used; give two numbers from 0 to below 1, such as [0.9, 0.999]", table);
-  if (!(optimizer.weight_decay >= 0 && std::isfinite(optimizer.weight_decay)))
-    throw bad_input("{}.weight_decay is {}; give a number of 0 or more", table,
-                    optimizer.weight_decay);
-}
 
 void Inertia::keep(Archive& archive) {
   archive.if_present("velocity", velocity);

@@ -8,9 +8,6 @@ namespace warmstart {
 
 inline constexpr double kAdamStepSize = 1e-3;
 
-/// Throws std::invalid_argument. `table` names the options in messages.
-void check_optimizer(const Optimizer& optimizer, const std::string& table);
-
 /// What an optimizer remembers of earlier gradients. It starts empty.
 struct Inertia {
   Vector velocity;  // Adam's first moment too

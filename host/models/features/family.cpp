@@ -32,8 +32,20 @@ class FeatureFamily final : public ObjectiveFamily {
   }
   [[nodiscard]] Index dim(const Model& model) const override { return of(model).projection.cols(); }
   [[nodiscard]] Score score(const Model& model) const override {
-    return [&model](const Matrix& x, const Level& level) {
-      return feature_score(of(model), x, level);
+    return [&features = of(model)](const Matrix& x, const Level& level) -> Matrix {
+      Matrix phi = times(features.projection, x);
+      if (features.embedding.size() > 0) {
+        const double angle = std::atan2(level.sigma, level.decay);
+        phi.colwise() += features.embedding *
+                         Vector::NullaryExpr(features.embedding.cols(), [&](Index i) {
+                           const double multiple = std::ldexp(angle, static_cast<int>(i / 2));
+                           return i % 2 == 0 ? std::cos(multiple) : std::sin(multiple);
+                         }).eval();
+      }
+      // Eigen has a vector exp for float64, and no vector tanh.
+      phi = features.activation == Activation::kTanh ? Matrix(1 - 2 / (1 + (2 * phi.array()).exp()))
+                                                     : Matrix(phi.cwiseMax(0));
+      return times(features.readout, phi) / std::sqrt(real(phi.rows()));
     };
   }
   void keep(Archive& archive, Model& model) const override {

@@ -86,22 +86,6 @@ void validate_feature_problem(const Problem& problem, const EstimateOptions& est
   require_true_score(data, problem.loss, false, estimate);
 }
 
-Matrix feature_score(const Features& features, const Matrix& x, const Level& level) {
-  Matrix phi = times(features.projection, x);
-  if (features.embedding.size() > 0) {
-    const double angle = std::atan2(level.sigma, level.decay);
-    phi.colwise() +=
-        features.embedding * Vector::NullaryExpr(kEmbedding, [&](Index i) {
-                               const double multiple = std::ldexp(angle, static_cast<int>(i / 2));
-                               return i % 2 == 0 ? std::cos(multiple) : std::sin(multiple);
-                             }).eval();
-  }
-  // Eigen has a vector exp for float64, and no vector tanh.
-  phi = features.activation == Activation::kTanh ? Matrix(1 - 2 / (1 + (2 * phi.array()).exp()))
-                                                 : Matrix(phi.cwiseMax(0));
-  return times(features.readout, phi) / std::sqrt(real(phi.rows()));
-}
-
 void note_training(Features& features, const Data& data, const Loss& loss, std::uint64_t seed) {
   constexpr Index kNumbersKept = 1 << 20;
   std::tie(features.t_low, features.t_high) = time_range(loss);

@@ -1,7 +1,6 @@
 // Random features on the host: their checks, their score and their parameters.
 #pragma once
 
-#include "host/models/score/level.hpp"
 #include "host/numerics/linalg.hpp"
 #include "warmstart/sample.hpp"
 
@@ -21,9 +20,6 @@ void validate_features(const Features& features);
 
 /// All of the above and the data.
 void validate_feature_problem(const Problem& problem, const EstimateOptions& estimate, bool whole);
-
-/// At each column of x.
-Matrix feature_score(const Features& features, const Matrix& x, const Level& level);
 
 /// Records on a trained model the times and the data that it was trained on.
 void note_training(Features& features, const Data& data, const Loss& loss, std::uint64_t seed);

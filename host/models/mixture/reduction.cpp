@@ -76,8 +76,11 @@ SampledProblem::SampledProblem(const Problem& problem, const Matrix& span)
   shape.modes = static_cast<int>(means.rows());
   shape.free_means = free.means;
   if (general()) {
+    Index rank = 0;
+    for (const Frame& frame : frames)
+      rank = std::max(rank, std::min(frame.part.width, frame.factor.cols()));
     shape.parts = {.width = widest(frames),
-                   .rank = highest_rank(frames),
+                   .rank = static_cast<int>(rank),
                    .free_basis = free.basis,
                    .free_factors = free.factors,
                    .free_weights = free.weights};

@@ -6,7 +6,6 @@
 #include "host/estimate/lanczos.hpp"
 #include "host/models/mixture/assembly.hpp"
 #include "host/models/mixture/control/control.hpp"
-#include "host/models/score/times.hpp"
 
 namespace warmstart {
 namespace {
@@ -130,7 +129,11 @@ Rounding rounding_errors(const SampledProblem& sampled, const Vector& moments, d
   const double relative = std::max(arithmetic.floor, arithmetic.unit * logits);
 
   // At large t the posterior mean is a small difference of the means, and keeps their rounding.
-  const double decay = largest_with_root_of_weight(job, [](double t) { return std::exp(-t); });
+  double decay = 0;  // the largest a sqrt(w) over the times, roughly
+  for (int i = 0; i <= (job.weight.varies() ? 16 : 0); ++i) {
+    const double t = job.t_low * std::pow(job.t_high / job.t_low, i / 16.0);
+    decay = std::max(decay, std::exp(-t) * std::sqrt(job.weight.at(t)));
+  }
   const double g_error = 2 * arithmetic.unit * decay * reach;
   // A product is flushed to zero before the weight multiplies it.
   const double underflow = arithmetic.underflow * std::max(1.0, job.weight.at(job.t_high));

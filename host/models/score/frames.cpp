@@ -23,13 +23,6 @@ int widest(const std::vector<Frame>& frames) {
   return static_cast<int>(most);
 }
 
-int highest_rank(const std::vector<Frame>& frames) {
-  Index most = 0;
-  for (const Frame& frame : frames)
-    most = std::max(most, std::min(frame.part.width, frame.factor.cols()));
-  return static_cast<int>(most);
-}
-
 kernels::Mixture packed(const std::vector<Frame>& frames, const Vector& weights) {
   const Index w = widest(frames);
   const Index latent = frames.back().part.column + frames.back().part.width;

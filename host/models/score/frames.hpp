@@ -27,9 +27,8 @@ std::vector<Frame> frames_of(const Mixture& mixture) {
   return frames;
 }
 
-/// The most columns that a subspace has, and the highest rank that a factor can have.
+/// The most columns that a subspace has.
 int widest(const std::vector<Frame>& frames);
-int highest_rank(const std::vector<Frame>& frames);
 
 /// As the kernels take them. Empty weights are equal.
 kernels::Mixture packed(const std::vector<Frame>& frames, const Vector& weights);

@@ -159,15 +159,6 @@ double uniform_at(const kernels::Job& job, double t) {
   return (std::erfc(-z / std::numbers::sqrt2) / 2 - cut.before) / cut.inside;
 }
 
-double largest_with_root_of_weight(const kernels::Job& job, double (*f)(double)) {
-  double largest = f(job.t_low) * std::sqrt(job.weight.at(job.t_low));
-  for (int i = 1; job.weight.varies() && i <= 16; ++i) {
-    const double t = job.t_low * std::pow(job.t_high / job.t_low, i / 16.0);
-    largest = std::max(largest, f(t) * std::sqrt(job.weight.at(t)));
-  }
-  return largest;
-}
-
 std::vector<TimeNode> time_rule(const kernels::Job& job, double growth) {
   std::vector<TimeNode> nodes;
   if (job.t_high == job.t_low) {

@@ -22,9 +22,6 @@ double time_at(const kernels::Job& job, double uniform);
 /// The inverse, for a range of times.
 double uniform_at(const kernels::Job& job, double t);
 
-/// The largest value of f(t) sqrt(w(t)) over the job's times, roughly.
-double largest_with_root_of_weight(const kernels::Job& job, double (*f)(double));
-
 struct TimeNode {
   double t;
   double weight;
