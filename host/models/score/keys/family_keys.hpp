@@ -37,7 +37,11 @@ class ModelRecipe {
 
   /// Checks the limits, for work that forms no Hessian. `data` may be null.
   // NOLINTNEXTLINE(modernize-use-nodiscard): the check alone is of use
-  virtual ProblemSize checked_size(const Dimensions& dimensions, const DataRecipe* data) const;
+  virtual ProblemSize checked_size(const Dimensions& dimensions, const DataRecipe* data) const {
+    const ProblemSize size = data_size(dimensions, data);
+    check_limits(size);
+    return size;
+  }
 
   /// Checks the settings and the memory of an estimate at one point.
   virtual void check_estimate(const ProblemSize& /*size*/, const EstimateOptions& /*estimate*/,
@@ -52,7 +56,9 @@ class ModelRecipe {
 
   /// Checks a phase's data, so that a run does not fail after its first phase.
   virtual void check_data(const Data& data, const Loss& loss,
-                          const EstimateOptions& estimate) const;
+                          const EstimateOptions& estimate) const {
+    require_true_score(data, loss, false, estimate);
+  }
 
   /// Whether [sample] can be run on the trained model.
   virtual bool can_generate(Config& /*config*/) const { return true; }
