@@ -17,6 +17,11 @@ std::shared_ptr<const Matrix> read_matrix(Section& section, std::string_view key
 /// The same for one row or one column.
 Vector read_vector(Section& section, std::string_view key, Config& config);
 
+/// The table's `held_out`, which is of use only on the training rows' scale and about their origin.
+/// So it takes the `divide` and the centre of the table's key `training`, unless it gives its own.
+std::shared_ptr<const Matrix> read_held_out_like(Section& table, const char* training,
+                                                 Config& config);
+
 /// Matrices of one shape, each under the last: from a list of them, a file with three axes, or one
 /// matrix that has all their rows.
 struct Stack {

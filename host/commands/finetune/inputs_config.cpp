@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "host/commands/finetune/config.hpp"
-#include "host/config/held_out.hpp"
 #include "host/warn.hpp"
 
 namespace warmstart {

@@ -3,7 +3,6 @@
 #include "host/bad_input.hpp"
 #include "host/commands/saved_model.hpp"
 #include "host/commands/spectrum.hpp"
-#include "host/config/held_out.hpp"
 #include "host/config/matrix_config.hpp"
 #include "host/models/score/generate.hpp"
 #include "host/warn.hpp"
