@@ -2,18 +2,82 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <fstream>
+#include <set>
 
 #include "host/bad_input.hpp"
 #include "host/run/checkpoint.hpp"
+#include "host/run/paths.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/view/parts.hpp"
-#include "host/view/short_paths.hpp"
 #include "host/view/sweep_page.hpp"
 #include "host/warn.hpp"
 
 namespace warmstart::view {
 namespace {
+
+/// A report is for sharing, and the folders above a run's input files are no part of its result.
+/// This takes off the folders that the absolute paths in a run's settings have in common.
+class ShortPaths {
+ public:
+  /// `settings` is a run's config.toml.
+  ShortPaths(const std::string& settings, const Keys& keys) {
+    toml::table root;
+    try {
+      root = parse_config(settings, "the settings").root;
+    } catch (const std::invalid_argument&) {
+      return;  // edited settings must not spoil the page
+    }
+    for_each_path(root, keys, [&](const std::string& /*key*/, const std::string& path) {
+      const std::size_t top = path.find('/', 1);
+      if (!path.starts_with('/') || top == std::string::npos) return;
+      const auto found = std::ranges::find_if(folders_, [&](const std::string& folder) {
+        return folder.starts_with(path.substr(0, top + 1));
+      });
+      std::string& folder = found != folders_.end() ? *found : folders_.emplace_back(path);
+      folder.erase(std::ranges::mismatch(folder, path).in1, folder.end());
+      folder.erase(folder.rfind('/') + 1);
+    });
+  }
+
+  [[nodiscard]] std::string text(const std::string& whole) const {
+    std::string out;
+    for (std::size_t at = 0; at < whole.size(); ++at) {
+      if (at == 0 || whole[at - 1] == ' ' || whole[at - 1] == '\'' || whole[at - 1] == '"') {
+        const auto folder = std::ranges::find_if(folders_, [&](const std::string& each) {
+          return whole.compare(at, each.size(), each) == 0;
+        });
+        if (folder != folders_.end()) at += folder->size();
+      }
+      out.append(whole, at, 1);
+    }
+    return out;
+  }
+
+  /// Absent if nothing changes, or if two points would get the same settings.
+  [[nodiscard]] std::optional<Json> points(const Json& whole) const {
+    if (folders_.empty() || whole.empty()) return std::nullopt;
+    Json points = whole;
+    shorten(points);
+    const auto distinct = [](const Json& all) {
+      std::set<std::string> settings;
+      for (const Json& point : all) settings.insert(json_text(required(point, "settings")));
+      return settings.size();
+    };
+    if (distinct(points) < distinct(whole)) return std::nullopt;
+    return std::optional<Json>(std::in_place, std::move(points));
+  }
+
+ private:
+  void shorten(Json& json) const {
+    if (json.is_string()) json = text(json.get_ref<const std::string&>());
+    if (!json.is_structured()) return;
+    for (Json& inner : json) shorten(inner);
+  }
+
+  std::vector<std::string> folders_;  // one for each folder at the root, with a / at each end
+};
 
 /// `first` is the result itself, or a sweep's first point that gave one.
 std::string method_text(const View& view, const Json& result, const Json& first) {

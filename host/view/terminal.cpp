@@ -1,5 +1,6 @@
 #include "host/view/terminal.hpp"
 
+#include "host/run/sweep_table.hpp"
 #include "host/view/parts.hpp"
 
 namespace warmstart::view {
@@ -8,6 +9,56 @@ namespace {
 std::string value_text(const Json& value) {
   if (value.is_object()) return value.contains("low") ? interval_text(value) : measured_text(value);
   return value.is_number_float() ? number_text(value) : text(value);
+}
+
+/// A table of the swept keys and the main figures of each point.
+std::string sweep_summary(const Command& command, const Json& result) {
+  const View& view = *command.view;
+  constexpr std::size_t kMostRows = 50;
+  const Json& points = required(result, "points");
+  std::vector<Json> rows;
+  for (std::size_t i = 0; i < std::min(kMostRows, points.size()); ++i)
+    rows.push_back(
+        sweep_row(command, view.sweep_point != nullptr ? view.sweep_point(points[i]) : points[i]));
+  std::vector<std::string> names;
+  for (const auto& setting : required(points.at(0), "settings").items())
+    names.push_back(setting.key());
+  const auto has = [&](const std::string& name) {
+    return std::ranges::any_of(rows,
+                               [&](const Json& row) { return !row.value(name, Json()).is_null(); });
+  };
+  const auto show = [&](const std::string& name) {
+    if (has(name) && std::ranges::count(names, name) == 0) names.push_back(name);
+    return has(name);
+  };
+  for (const Field& field : view.fields) {
+    if (field.sweep.label.empty()) continue;
+    if (std::ranges::count_if(field.sweep.columns, show) == 0 && !show(field.name + ".value"))
+      show(field.name);
+    show(field.name + "_taken");
+  }
+  show("error");
+
+  Table table{"",
+              fmt::format("{} in {:.2f} s\n", counted(std::ssize(points), "point"),
+                          number(result, "seconds")),
+              names};
+  std::vector<std::map<std::string, std::size_t>> lists(names.size());  // places, by column
+  for (const Json& row : rows) {
+    std::vector<Cell>& cells = table.rows.emplace_back();
+    for (std::size_t j = 0; j < names.size(); ++j) {
+      Json value = row.value(names[j], Json());
+      if (value.is_array())
+        value =
+            setting_label(value, lists[j].emplace(json_text(value), lists[j].size()).first->second);
+      cells.push_back(value.is_number_float() ? Cell::number(value, 5) : text(value).substr(0, 40));
+    }
+  }
+  std::string out = table.ascii();
+  if (points.size() > rows.size())
+    out +=
+        fmt::format("... and {} more, which --out and --json give\n", points.size() - rows.size());
+  return view.sweep_note != nullptr ? out + view.sweep_note(points) : out;
 }
 
 }  // namespace
@@ -67,6 +118,10 @@ std::string method_line(const Json& result, const char* each) {
                         text(result, "method"), text(result, "precision"));
   return fmt::format("{}, {:.2f} s on {}\n\n", how, number(result, "seconds"),
                      text(result, "device"));
+}
+
+std::string summary_of(const Command& command, const Json& result) {
+  return is_sweep(result) ? sweep_summary(command, result) : command.view->summary(result);
 }
 
 }  // namespace warmstart::view
