@@ -6,8 +6,6 @@
 #include <chrono>
 #include <csignal>
 
-#include "host/cli/commands.hpp"
-
 namespace warmstart::cli {
 namespace {
 

@@ -5,6 +5,8 @@
 
 namespace warmstart::cli {
 
+inline constexpr int kInterrupted = 130;  // the exit status
+
 enum class OnSignal {
   kExit,
   kCheckpoint,  // sets interrupted(); a second Ctrl-C exits
