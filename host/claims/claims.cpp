@@ -1,6 +1,8 @@
 #include "host/claims/claims.hpp"
 
 #include <array>
+#include <boost/math/statistics/linear_regression.hpp>
+#include <cmath>
 
 #include "host/claims/lab.hpp"
 #include "host/claims/teachers.hpp"
@@ -22,6 +24,22 @@ std::vector<Claim> check_all(const Checks& checks, const Argument& argument,
 }
 
 }  // namespace
+
+Figure claims::fitted_power(const std::string& label, const std::vector<double>& x,
+                            const std::vector<Figure>& values) {
+  std::vector<double> logs(x.size());
+  std::ranges::transform(x, logs.begin(), [](double at) { return std::log(at); });
+  Figure power{label, "", 0, 0};
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    // The slope is linear in the values, so each has a weight, which also carries its error.
+    std::vector<double> unit(x.size());
+    unit[i] = 1;
+    const double weight = boost::math::statistics::simple_ordinary_least_squares(logs, unit).second;
+    power.value += weight * std::log(values[i].value);
+    power.error = std::hypot(power.error, weight * values[i].error / values[i].value);
+  }
+  return power;
+}
 
 std::vector<Claim> diffusion_claims(const RunOptions& run) {
   using namespace claims;

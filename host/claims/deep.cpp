@@ -80,9 +80,7 @@ Claim flow_keeps_balance(int /*threads*/) {
 Claim deep_limit(int /*threads*/) {
   Claim claim{"D2, Theorem 5.2",
               "Flow ends at the fit plus the missed part of the source, rescaled by a power of the "
-              "norms' ratio.",
-              {},
-              ""};
+              "norms' ratio."};
   double worst = 0;
   for (const Index depth : {2, 3, 7}) {
     const Teachers problem(3, 8, depth);
@@ -137,8 +135,7 @@ Claim depth_bound(int /*threads*/) {
               "bound. Each draw gets the epsilon that it needs, and counts if that is below 1.",
               {{"risk in a worked example, d = 2", "", risk_at_depth(example, kInfiniteDepth), 0},
                {"  the printed bound", "", bounds.printed, 0},
-               {"  the bound with its cross term", "", bounds.corrected, 0}},
-              ""};
+               {"  the bound with its cross term", "", bounds.corrected, 0}}};
   bool printed_fails = claim.figures[0].value > bounds.printed;
   double corrected = claim.figures[0].value / bounds.corrected;
   for (const auto& [count, dim] : {std::pair{1, 2}, {3, 6}, {10, 100}}) {

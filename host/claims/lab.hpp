@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "host/claims/figures.hpp"
+#include "host/claims/claims.hpp"
 #include "host/estimate/radius.hpp"
 #include "warmstart/train.hpp"
 

@@ -11,9 +11,7 @@ namespace warmstart::claims {
 Claim linear_limit(int /*threads*/) {
   Claim claim{"L1, Theorem 4.1",
               "Descent from the source ends at the least-squares fit plus the part of the source "
-              "that the inputs miss.",
-              {},
-              ""};
+              "that the inputs miss."};
   Teachers repeated(8, 20, 2);
   repeated.x.bottomRows(3) = repeated.x.topRows(3).eval();
   const std::pair<const char*, Teachers> problems[] = {
@@ -73,9 +71,7 @@ Claim covariance_concentrates(int threads) {
   constexpr Index kDim = 40;
   Claim claim{"L3, Theorem 4.2",
               "E is at most g, with probability 1 - exp(-delta); here delta = 3, d = 40. The "
-              "constant c is left open.",
-              {},
-              ""};
+              "constant c is left open."};
   double needed = 0;
   bool above_one = false;
   for (const double decay : {0, 1, 2}) {

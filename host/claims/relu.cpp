@@ -186,9 +186,7 @@ Claim linear_residuals_are_simple(int /*threads*/) {
 Claim pretraining_leaves_a_linear_residual(int threads) {
   Claim claim{"R7, Corollary 6.2",
               "Its premise: pretraining leaves the residual X Delta, so that C is at most 3 "
-              "|Delta|; here |Delta| = 0.5.",
-              {},
-              ""};
+              "|Delta|; here |Delta| = 0.5."};
   for (const Setup& setup : {Setup{2000, 1, 40}, Setup{2000, 0.1, 200}}) {
     claim.figures.push_back(over_trials(
         fmt::format("C / |Delta|, {} samples, kappa = {}", setup.pretraining, setup.init_scale),

@@ -1,7 +1,7 @@
 // The claims of the paper on fine-tuning, named as in docs/claims.md, and their random problems.
 #pragma once
 
-#include "host/claims/figures.hpp"
+#include "host/claims/claims.hpp"
 #include "host/finetune/task.hpp"
 #include "host/numerics/random.hpp"
 
