@@ -10,6 +10,15 @@ Command hessian_command();
 
 PointExperiment load_hessian_experiment(Config& config, int threads);
 
+// For a score model and for a user's network alike.
+Key stop_table();
+Stopping read_stopping(Section& root);
+
+/// `model` has the members that only a score model, or only a network, has.
+Json hessian_json(const HessianResult& result, const EstimateOptions& estimate, const Json& model);
+
+void add_hessian_files(const HessianResult& result, RunFolder& folder);
+
 namespace view {
 
 const View& hessian_view();

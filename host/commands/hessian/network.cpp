@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "host/bad_input.hpp"
-#include "host/commands/hessian/parts.hpp"
+#include "host/commands/hessian/command.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/models/network/hessian.hpp"
 #include "host/numerics/random.hpp"

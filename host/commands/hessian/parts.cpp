@@ -1,6 +1,5 @@
-#include "host/commands/hessian/parts.hpp"
-
-#include "host/commands/problem_config.hpp"
+// The keys, results and files that `hessian` has for a score model and for a user's network alike.
+#include "host/commands/hessian/command.hpp"
 #include "host/commands/spectrum.hpp"
 
 namespace warmstart {

@@ -1,7 +1,5 @@
 #include "host/commands/hessian/command.hpp"
 #include "host/commands/hessian/network.hpp"
-#include "host/commands/hessian/parts.hpp"
-#include "host/commands/problem_config.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/runtime/machine.hpp"
 

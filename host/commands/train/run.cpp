@@ -1,11 +1,11 @@
-// From the descents of a `train` file to its result.
+// From the descents of a `train` file to its result and files.
 #include <algorithm>
 
 #include "host/commands/spectrum.hpp"
 #include "host/commands/train/command.hpp"
-#include "host/commands/train/files.hpp"
 #include "host/commands/train/phases.hpp"
 #include "host/estimate/repeats.hpp"
+#include "host/io/array.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
@@ -146,6 +146,118 @@ Json drawn_by_json(const Runs& runs) {
     row += count;
   }
   return entries;
+}
+
+Matrix stacked(const std::vector<Matrix>& blocks) {
+  Index rows = 0;
+  for (const Matrix& block : blocks) rows += block.rows();
+  Matrix all(rows, blocks.front().cols());
+  for (Index row = 0; const Matrix& block : blocks) {
+    all.middleRows(row, block.rows()) = block;
+    row += block.rows();
+  }
+  return all;
+}
+
+void write_history(std::ostream& out, const Runs& runs) {
+  Json names = Json::array();
+  const Json first = history_json(runs[0], {});
+  for (const auto& column : first.items()) names.push_back(column.key());
+  out << csv_line(names);
+  for (const TrainRun& run : runs) {
+    for (const HistoryRow& row : run.result.history) out << csv_line(history_json(run, row));
+  }
+}
+
+void write_spectrum(std::ostream& out, const Runs& runs) {
+  out << "phase,step,end,rank,value,low,high,start,model\n";
+  for (const TrainRun& run : runs) {
+    for (const HistoryRow& row : run.result.history) {
+      for (const auto& [name, end] :
+           {std::pair{"lowest", &row.lowest}, {"highest", &row.highest}}) {
+        for (int rank = 1; const Interval& value : end->values)
+          out << csv_line({run.phase, row.step, name, rank++, value.value, to_json(value.low),
+                           to_json(value.high), run.start, run.model});
+      }
+    }
+  }
+}
+
+/// The matrices that some rows of a history have.
+void add_path(RunFolder& folder, const TrainRun& run) {
+  std::map<std::string, std::vector<Matrix>> files;
+  for (const HistoryRow& row : run.result.history) {
+    if (row.parameters.size() > 0) files["_path.npy"].emplace_back(row.parameters.transpose());
+    if (row.lowest.values.empty()) continue;
+    files["_lowest_vectors.npy"].push_back(row.lowest.vectors);
+    files["_highest_vectors.npy"].push_back(row.highest.vectors);
+  }
+  for (const auto& [name, blocks] : files) folder.add_matrix(run.phase + name, stacked(blocks));
+}
+
+void add_model_files(RunFolder& folder, const std::string& prefix, const Model& model) {
+  keys_of(model).save(
+      model, prefix,
+      [&](const std::string& name, const Matrix& values, const std::vector<Index>& shape) {
+        if (shape.empty()) return folder.add_matrix(name, values);
+        folder.add(name, [&](std::ostream& out) { io::write_npy(out, flatten(values), shape); });
+      });
+}
+
+std::string picture_name(const std::string& model, const std::string& phase) {
+  return "samples_" + model + "_" + phase + ".png";
+}
+
+/// Every run's samples, one run after another, a picture with a line of each, and each run's own
+/// picture under its name.
+void add_generated(RunFolder& folder, const Runs& runs, const SampleOptions& options) {
+  const Index columns = std::min<Index>(options.count, 16);
+  std::vector<Matrix> all;
+  std::vector<Matrix> shown;
+  for (const TrainRun& run : runs) {
+    if (!run.generated) continue;
+    const Matrix& samples = all.emplace_back(run.generated->samples);
+    shown.emplace_back(samples.topRows(columns));
+    add_picture(folder, picture_name(run.model, run.phase),
+                samples.topRows(std::min<Index>(options.count, 256)), columns, options);
+  }
+  if (all.empty()) return;
+  folder.add_matrix("samples.npy", stacked(all));
+  add_picture(folder, "samples.png", stacked(shown), columns, options);
+}
+
+/// All that there can be.
+std::vector<std::string> train_file_names() {
+  std::vector<std::string> names{"center.npy", "history.csv", "spectrum.csv", "samples.npy",
+                                 "samples.png"};
+  for (const FamilyKeys* family : families_with_keys()) {
+    for (const char* prefix : {"", "pretrained_"})
+      std::ranges::move(family->file_names(prefix), std::back_inserter(names));
+  }
+  for (const std::string phase : {"pretrain", "fewshot"}) {
+    for (const char* name : {"_path.npy", "_lowest_vectors.npy", "_highest_vectors.npy"})
+      names.push_back(phase + name);
+    for (const char* model : {"good", "underfit", "overfit"})
+      names.push_back(picture_name(model, phase));
+  }
+  return names;
+}
+
+/// `offset` is the mean that centred the points, if any did.
+void add_train_files(RunFolder& folder, const Runs& runs,
+                     const std::optional<SampleOptions>& sample, const Vector& offset) {
+  const bool both = runs.size() > 1 && runs[1].phase != runs[0].phase;
+  if (both) add_model_files(folder, "pretrained_", runs[0].result.model);
+  const TrainRun& last =
+      runs.back().result.stop == Stop::kDiverged ? runs.back() : runs[both ? 1 : 0];
+  add_model_files(folder, "", last.result.model);
+  if (offset.size() > 0) folder.add_vector("center.npy", offset);
+  folder.add("history.csv", [&](std::ostream& out) { write_history(out, runs); });
+  if (!runs[0].result.history[0].lowest.values.empty())
+    folder.add("spectrum.csv", [&](std::ostream& out) { write_spectrum(out, runs); });
+  add_path(folder, runs[0]);
+  if (both) add_path(folder, runs[1]);
+  if (sample) add_generated(folder, runs, *sample);
 }
 
 FinishedRun run_train(Config config, const RunOptions& run) {
