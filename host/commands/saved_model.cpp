@@ -9,61 +9,31 @@
 namespace warmstart {
 namespace {
 
-class ModelReader {
- public:
-  ModelReader(const view::SavedRun& run, const std::set<std::string>& files, std::string prefix)
-      : run_(run),
-        files_(files),
-        prefix_(std::move(prefix)),
-        phase_(prefix_.empty() && run.result.contains("fewshot") ? "fewshot" : "pretrain"),
-        config_(parse_config(run.file(kConfigFile).value_or(""), kConfigFile)) {}
+Matrix saved_matrix(const view::SavedRun& run, const std::string& name) {
+  std::optional<std::string> bytes = run.file(name);
+  if (!bytes) throw bad_input("{} has gone from the run's folder", name);
+  const io::Array array = io::parse_npy(std::move(*bytes), name);
+  return Matrix::NullaryExpr(array.rows(), array.columns(),
+                             [&](Index i, Index j) { return array.at(i, j); });
+}
 
-  WholeModel read() {
-    Section root(config_.root, "", train_keys());
-    const FamilyKeys& keys = keys_of(root);
-    SavedArrays saved{prefix_,
-                      files_,
-                      [this](const std::string& name) { return required(name); },
-                      run_.result.at(phase_),
-                      root.child("model"),
-                      root.child(phase_ == "fewshot" ? "fewshot" : "model")};
-    WholeModel whole{keys.load(saved), saved.optional("center.npy").reshaped()};
-    if (!run_.result.contains("files") || keys.family().lacks_training(whole.model))
-      complete(keys.family(), whole);
-    return whole;
-  }
-
- private:
-  [[nodiscard]] Matrix required(const std::string& name) const {
-    std::optional<std::string> bytes = run_.file(name);
-    if (!bytes) throw bad_input("{} has gone from the run's folder", name);
-    const io::Array array = io::parse_npy(std::move(*bytes), name);
-    return Matrix::NullaryExpr(array.rows(), array.columns(),
-                               [&](Index i, Index j) { return array.at(i, j); });
-  }
-
-  /// Earlier releases saved some parts in the settings alone.
-  void complete(const Family& family, WholeModel& whole) {
-    config_.began_in_format_1 = true;
-    for_each_path(config_.root, train_keys(),
-                  [&](const std::string& /*key*/, const std::string& name) {
-                    if (name.starts_with("input."))
-                      config_.arrays[name] = std::make_shared<Matrix>(required(name));
-                  });
-    const TrainExperiment experiment = load_train_experiment(config_, 1);
-    const Phase& phase = experiment.phase(phase_);
-    whole.center = experiment.offset;
-    if (family.lacks_training(whole.model))
-      return family.note_training(whole.model, phase.data, phase.loss, experiment.estimate.seed);
-    whole.model.weights = experiment.model(0, 0, config_.warnings).weights;
-  }
-
-  const view::SavedRun& run_;
-  const std::set<std::string>& files_;
-  std::string prefix_;
-  std::string phase_;
-  Config config_;
-};
+/// Earlier releases saved some parts of a model in the settings alone.
+void complete_from_settings(const view::SavedRun& run, Config& config, const char* phase_name,
+                            WholeModel& whole) {
+  config.began_in_format_1 = true;
+  for_each_path(config.root, train_keys(),
+                [&](const std::string& /*key*/, const std::string& name) {
+                  if (name.starts_with("input."))
+                    config.arrays[name] = std::make_shared<Matrix>(saved_matrix(run, name));
+                });
+  const TrainExperiment experiment = load_train_experiment(config, 1);
+  const Family& family = experiment.keys->family();
+  const Phase& phase = experiment.phase(phase_name);
+  whole.center = experiment.offset;
+  if (family.lacks_training(whole.model))
+    return family.note_training(whole.model, phase.data, phase.loss, experiment.estimate.seed);
+  whole.model.weights = experiment.model(0, 0, config.warnings).weights;
+}
 
 /// The folder and the prefix of a readout that is given as a saved run's file.
 std::optional<std::pair<std::filesystem::path, std::string>> run_of_readout(const Config& config) {
@@ -110,7 +80,22 @@ void continue_loss(const toml::table& saved, Config& config) {
 std::optional<WholeModel> saved_model(const view::SavedRun& run, const std::set<std::string>& files,
                                       const std::string& prefix) {
   if (!run.result.contains("pretrain") && !run.result.contains("fewshot")) return std::nullopt;
-  return ModelReader(run, files, prefix).read();
+  const bool fewshot = prefix.empty() && run.result.contains("fewshot");
+  const char* phase = fewshot ? "fewshot" : "pretrain";
+  Config config = parse_config(run.file(kConfigFile).value_or(""), kConfigFile);
+  Section root(config.root, "", train_keys());
+  const FamilyKeys& keys = keys_of(root);
+  const auto read = [&](const std::string& name) { return saved_matrix(run, name); };
+  SavedArrays saved{prefix,
+                    files,
+                    read,
+                    run.result.at(phase),
+                    root.child("model"),
+                    root.child(fewshot ? "fewshot" : "model")};
+  WholeModel whole{keys.load(saved), saved.optional("center.npy").reshaped()};
+  if (!run.result.contains("files") || keys.family().lacks_training(whole.model))
+    complete_from_settings(run, config, phase, whole);
+  return whole;
 }
 
 toml::table model_table(const WholeModel& whole, const std::string& mark, Config& config) {

@@ -177,13 +177,14 @@ void serve_jobs(const Command& command, Team& team, RunOptions run) {
   Session session;
   run.session = &session;
   SumsServer sums;
-  PointServer points(command);
+  std::optional<Grid> grid;
   team.serve([&](const Entries& request) {
     // Another kind of device than rank 0's would give other bits.
     run.backend = backend_choice(request.at("backend"));
     const auto backend = backend_for(run);
-    if (request.contains("point")) share_memory_among(team.place().local_size);
-    return request.contains("point") ? points.answer(request, run) : sums.answer(*backend, request);
+    if (!request.contains("point")) return sums.answer(*backend, request);
+    share_memory_among(team.place().local_size);
+    return answer_point(command, grid, request, run);
   });
 }
 

@@ -208,15 +208,16 @@ FinishedRun run_sweep(const Command& command, Config config, const std::filesyst
   return finished;
 }
 
-Entries PointServer::answer(const Entries& request, const RunOptions& run) {
+Entries answer_point(const Command& command, std::optional<Grid>& grid, const Entries& request,
+                     const RunOptions& run) {
   if (request.contains("file")) {
     Config config = parse_config(request.at("file"), "the sweep");
     config.folder = request.at("folder");
     config.began_in_format_1 = request.contains("format 1");
     config.cache = std::make_shared<InputCache>();
-    grid_.emplace(std::move(config), command_.keys);
+    grid.emplace(std::move(config), command.keys);
   }
-  Json point = run_point(command_, grid_.value(), std::stoll(request.at("point")), run);
+  Json point = run_point(command, grid.value(), std::stoll(request.at("point")), run);
   Entries reply;
   Archive::into(reply)("point", point);
   return reply;

@@ -12,15 +12,8 @@ namespace warmstart {
 FinishedRun run_sweep(const Command& command, Config config, const std::filesystem::path& folder,
                       const RunOptions& run);
 
-/// Another rank's side. It gets the file with its first point.
-class PointServer {
- public:
-  explicit PointServer(const Command& command) : command_(command) {}
-  Entries answer(const Entries& request, const RunOptions& run);
-
- private:
-  const Command& command_;
-  std::optional<Grid> grid_;
-};
+/// Another rank's side. The file comes with its first point, and `grid` keeps it.
+Entries answer_point(const Command& command, std::optional<Grid>& grid, const Entries& request,
+                     const RunOptions& run);
 
 }  // namespace warmstart
