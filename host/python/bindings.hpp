@@ -54,8 +54,6 @@ inline void add_settings(Config& config, const std::vector<std::string>& setting
 /// The table that gives this model again. Call it with the GIL.
 nb::dict model_dict(const WholeModel& whole);
 
-Keys score_keys();
-
 /// Call it with the GIL. `batches` must outlive every use of the network.
 std::shared_ptr<Network> network_of(nb::handle batches);
 

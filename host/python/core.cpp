@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "host/commands/hessian/network.hpp"
+#include "host/commands/problem_config.hpp"
 #include "host/commands/table.hpp"
 #include "host/io/array.hpp"
 #include "host/python/bindings.hpp"
@@ -148,7 +149,7 @@ Finished run_claims(const std::string& paper, int threads, const Draw& draw) {
 
 /// Whether a key takes a list alone, a file alone, or either, as one that is not known may.
 std::string key_takes(const std::string& command, const std::string& name) {
-  const Keys keys = command == "score" ? score_keys() : command_named(command).keys;
+  const Keys keys = command == "score" ? model_tables({}) : command_named(command).keys;
   const Key* key = find_key(keys, name);
   if (key != nullptr && !key->path) return "list";
   return key != nullptr && key->forms.empty() ? "file" : "either";

@@ -71,7 +71,7 @@ Table score(const Settings& settings, const Arrays& arrays, const Array& x, cons
     Config config;
     add_settings(config, settings, arrays);
     load_saved_model(config);
-    Section root(config.root, "", score_keys());
+    Section root(config.root, "", model_tables({}));
     Dimensions dimensions;
     const auto recipe = read_model(root, config, dimensions, nullptr);
     recipe->checked_size(dimensions, nullptr);
@@ -116,8 +116,6 @@ nb::dict model_dict(const WholeModel& whole) {
   Config config;
   return python_dict(model_table(whole, "model", config), config);
 }
-
-Keys score_keys() { return model_tables({}); }
 
 void bind_models(nb::module_& module) {
   nb::class_<SharedLoss>(module, "Loss")

@@ -31,9 +31,9 @@ class CheckpointWriter {
     checkpoints.restore(std::move(saved.state));
   }
 
-  void report(const std::function<void()>& progress) {
+  void report(const decltype(RunOptions::progress)& shown, const std::string& stage, double share) {
     try {
-      progress();
+      if (shown) shown(stage, share);
     } catch (...) {
       save();
       throw;
@@ -147,9 +147,7 @@ FinishedRun run_job(const Command& command, Config config, const OutputOptions& 
     session.checkpoints = &writer.emplace(output, std::move(settings)).checkpoints;
     if (writer->format == 1) pin_estimator_of_format_1(command, config);
     run.progress = [&kept = *writer, shown = run.progress](const std::string& stage, double share) {
-      kept.report([&] {
-        if (shown) shown(stage, share);
-      });
+      kept.report(shown, stage, share);
     };
   }
   const auto save_if_frozen = [&] {

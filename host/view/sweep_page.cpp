@@ -101,8 +101,8 @@ void SweepPage::fill(const std::string& finding) {
     add_curves(field);
     if (has_map() && !centre.empty()) add_map(field);
   }
-  add_brief_table();
-  add_table();
+  add_table(/*in_brief=*/true);
+  add_table(/*in_brief=*/false);
 }
 
 void SweepPage::fill_ranked() { fill_ranked(fields.empty() ? nullptr : fields.data()); }
@@ -141,8 +141,8 @@ void SweepPage::fill_ranked(const Field* field) {
       add_curves(each);  // rare seeds carry its mean, so each seed is shown
     }
   }
-  mean.add_brief_table();
-  add_table();
+  mean.add_table(/*in_brief=*/true);
+  add_table(/*in_brief=*/false);
 }
 
 std::size_t SweepPage::curves_over_seeds() const {
@@ -319,21 +319,18 @@ void SweepPage::add_map(const Field& field) {
             caption_of(field) + subject + (fixed.empty() ? "" : ", at " + fixed) + ".", map);
 }
 
-void SweepPage::add_table() { add_table("points", table_caption, true, fields, &SweptKey::name); }
-
-void SweepPage::add_brief_table() {
-  Fields chosen = fields;
-  std::erase_if(chosen, [&](const Field& field) {
-    return !brief.empty() && std::ranges::count(brief, field.name) == 0;
+void SweepPage::add_table(bool in_brief) {
+  Fields shown = fields;
+  std::erase_if(shown, [&](const Field& field) {
+    return in_brief && !brief.empty() && std::ranges::count(brief, field.name) == 0;
   });
-  add_table("main", "The main results", centre.empty(), chosen, &SweptKey::words);
-}
-
-void SweepPage::add_table(const char* name, const std::string& caption, bool errors,
-                          const Fields& shown, std::string SweptKey::*as) {
+  const bool errors = !in_brief || centre.empty();
   const char* notation = errors ? ". ± is one standard error, and brackets " : ". Brackets ";
-  Table table{name + suffix, caption + subject + notation + spread + "." + caveat, {}};
-  for (const SweptKey& key : keys) table.columns.push_back(key.*as);
+  const std::string caption = in_brief ? "The main results" : table_caption;
+  Table table{(in_brief ? "main" : "points") + suffix,
+              caption + subject + notation + spread + "." + caveat,
+              {}};
+  for (const SweptKey& key : keys) table.columns.push_back(in_brief ? key.words : key.name);
   for (const Field& field : shown) table.columns.emplace_back(field.sweep.label);
   table.columns.emplace_back("error");
   for (const std::vector<std::size_t>& curve : curves) {

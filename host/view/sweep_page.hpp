@@ -81,10 +81,7 @@ class SweepPage {
   [[nodiscard]] bool has_map() const;
   void add_curves(const Field& field);
   void add_map(const Field& field);
-  void add_table();
-  void add_brief_table();
-  void add_table(const char* name, const std::string& caption, bool errors, const Fields& shown,
-                 std::string SweptKey::*as);
+  void add_table(bool in_brief);
 
   const Json& points_;
   const Keys& known_;

@@ -24,21 +24,18 @@ Json problem_json(const Problem& problem) {
   return json;
 }
 
-Json score_json(const PointExperiment& experiment, const HessianResult& result) {
-  Json json =
-      hessian_json(result, experiment.estimate, {{"problem", problem_json(experiment.problem)}});
-  keys_of(experiment.problem.model).add_to_hessian(experiment.problem.model, result, json);
-  return json;
-}
-
 FinishedRun run_hessian(Config config, const RunOptions& run) {
   if (config.network || config.root.contains("network")) return run_network(std::move(config), run);
   const int threads = resolve_threads(run.threads);
   PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
-  const Family& family = keys_of(experiment.problem.model).family();
-  return {.result = score_json(experiment, *result),
+  const FamilyKeys& keys = keys_of(experiment.problem.model);
+  Json json =
+      hessian_json(*result, experiment.estimate, {{"problem", problem_json(experiment.problem)}});
+  keys.add_to_hessian(experiment.problem.model, *result, json);
+  const Family& family = keys.family();
+  return {.result = std::move(json),
           .config = std::move(config),
           .files = [result](RunFolder& folder,
                             const Json& /*result*/) { add_hessian_files(*result, folder); },
