@@ -8,11 +8,9 @@
 namespace warmstart {
 namespace {
 
-bool is_auto(const toml::node& node) { return node.value_or(std::string_view()) == "auto"; }
-
 std::uint64_t read_samples(Section& table, std::uint64_t otherwise) {
-  if (otherwise == kAutoSamples) table.ensure("samples", "auto");
-  if (table.has("samples") && is_auto(*table.find("samples"))) return otherwise;
+  if ((otherwise == kAutoSamples || table.has("samples")) && table.is_auto("samples"))
+    return otherwise;
   const double count =
       as_number(table.ensure("samples", static_cast<std::int64_t>(otherwise))).value_or(0);
   if (!(count >= 1 && count < 0x1p64) || count != std::floor(count))
@@ -23,10 +21,9 @@ std::uint64_t read_samples(Section& table, std::uint64_t otherwise) {
 }  // namespace
 
 std::optional<bool> flag_or_auto(Section& table, std::string_view key) {
-  const toml::node& node = table.ensure(key, "auto");
-  if (is_auto(node)) return std::nullopt;
-  if (!node.is_boolean()) throw table.wrong(key, R"("auto", true or false)");
-  return node.value_or(false);
+  if (table.is_auto(key)) return std::nullopt;
+  if (!table.find(key)->is_boolean()) throw table.wrong(key, R"("auto", true or false)");
+  return table.flag(key, false);
 }
 
 Keys model_tables(const Keys& more_estimate_keys) {

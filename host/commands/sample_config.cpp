@@ -63,10 +63,9 @@ SampleOptions read_sample_options(Section& table, Config& config, const SampleOp
   SampleOptions options = defaults;
   Reverse& reverse = options.reverse;
   read_start(table, config, dim, options);
-  options.own_times = table.ensure("t", "auto").value_or(std::string()) != "auto";
+  options.own_times = !table.is_auto("t");
   if (options.own_times) std::tie(reverse.t_low, reverse.t_high) = read_times(table);
-  if (table.ensure("steps", "auto").value_or(std::string()) != "auto")
-    reverse.steps = table.size("steps", 0);
+  if (!table.is_auto("steps")) reverse.steps = table.size("steps", 0);
   if (options.denoise) table.ensure("denoise", *options.denoise);
   options.denoise = flag_or_auto(table, "denoise");
   validate_reverse(reverse);

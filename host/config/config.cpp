@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -134,7 +133,7 @@ void set_value(toml::table& root, std::string key, const toml::node& value) {
     toml::node& node = table->insert(name, toml::table{}).first->second;
     table = node.as_table();
     const std::size_t end = key.find('.', dot + 1);
-    const std::optional<std::size_t> place = list_place(key.substr(dot + 1, end - dot - 1));
+    const std::optional<std::size_t> place = whole_number(key.substr(dot + 1, end - dot - 1));
     if (toml::array* list = node.as_array();
         place && list != nullptr && list->is_array_of_tables()) {
       if (*place >= list->size())
@@ -311,12 +310,7 @@ std::uint64_t Section::whole(std::string_view key, std::uint64_t otherwise) {
     }
   }
   // TOML's integers end at 2^63 - 1, so larger ones come as strings.
-  if (const auto* digits = node.as_string()) {
-    const char* end = digits->get().data() + digits->get().size();
-    std::uint64_t value = 0;
-    const auto parsed = std::from_chars(digits->get().data(), end, value);
-    if (parsed.ec == std::errc() && parsed.ptr == end) return value;
-  }
+  if (const auto value = whole_number(node.value_or(std::string_view()))) return *value;
   throw wrong(key, "a whole number from 0 to 2^64 - 1, such as 10 or 1e7");
 }
 

@@ -94,6 +94,7 @@ class Section {
   double nonnegative(std::string_view key, double otherwise);
   bool flag(std::string_view key, bool otherwise);
   std::uint64_t whole(std::string_view key, std::uint64_t otherwise);
+  bool is_auto(std::string_view key) { return ensure(key, "auto").value<std::string>() == "auto"; }
 
   template <class Enum>
   Enum choice(std::string_view key, Enum otherwise) {

@@ -51,17 +51,17 @@ Keys operator+(Keys first, const Keys& second) {
   return first;
 }
 
-std::optional<std::size_t> list_place(std::string_view part) {
-  std::size_t place = 0;
-  const auto parsed = std::from_chars(part.begin(), part.end(), place);
-  if (parsed.ec != std::errc() || parsed.ptr != part.end()) return std::nullopt;
-  return place;
+std::optional<std::uint64_t> whole_number(std::string_view text) {
+  std::uint64_t value = 0;
+  const auto parsed = std::from_chars(text.begin(), text.end(), value);
+  if (parsed.ec != std::errc() || parsed.ptr != text.end()) return std::nullopt;
+  return value;
 }
 
 const Key* find_key(const Keys& keys, std::string_view name) {
   const std::size_t dot = name.find('.');
   if (name.starts_with("sweep.") ||
-      (dot != std::string_view::npos && list_place(name.substr(0, dot))))
+      (dot != std::string_view::npos && whole_number(name.substr(0, dot))))
     return find_key(keys, name.substr(dot + 1));
   for (const Key& key : keys) {
     if (key.name != name.substr(0, dot)) continue;
@@ -75,7 +75,7 @@ const Key* find_key(const Keys& keys, std::string_view name) {
 
 std::string label_of(const Keys& keys, std::string_view name) {
   const std::size_t dot = name.rfind('.');
-  if (dot != std::string_view::npos && list_place(name.substr(dot + 1)))
+  if (dot != std::string_view::npos && whole_number(name.substr(dot + 1)))
     return fmt::format("{} {}", label_of(keys, name.substr(0, dot)), name.substr(dot + 1));
   const Key* key = find_key(keys, name);
   if (key == nullptr) return std::string(name);

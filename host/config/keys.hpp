@@ -2,6 +2,7 @@
 // them what kind of value a key holds.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,8 +45,8 @@ Keys with_file_keys(Keys keys);
 
 Keys operator+(Keys first, const Keys& second);
 
-/// The number that a part of a dotted name is, if it is one.
-std::optional<std::size_t> list_place(std::string_view part);
+/// The number that the text is, if it has only digits. In a dotted name, that is a place in a list.
+std::optional<std::uint64_t> whole_number(std::string_view text);
 
 /// By dotted name, with or without "sweep." in front. Null if there is no such key.
 const Key* find_key(const Keys& keys, std::string_view name);

@@ -15,9 +15,9 @@ constexpr double kMostDepth = 1e6;
 finetune::Schedule read_schedule(Section& table, std::uint64_t steps) {
   steps = table.whole("steps", steps);
   if (steps > 1'000'000'000'000) throw table.wrong("steps", "at most 1e12");
-  const toml::node& given = table.ensure("step_size", "auto");
-  const std::optional<double> size = as_number(given);
-  if (given.value_or(std::string()) != "auto" && !(size > 0 && std::isfinite(*size)))
+  const bool automatic = table.is_auto("step_size");
+  const std::optional<double> size = as_number(*table.find("step_size"));
+  if (!automatic && !(size > 0 && std::isfinite(*size)))
     throw table.wrong("step_size", "a number above 0, or \"auto\"");
   return {table.name(), static_cast<std::int64_t>(steps), size};
 }

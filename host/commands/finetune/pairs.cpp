@@ -2,6 +2,7 @@
 #include "host/finetune/pairs.hpp"
 #include "host/commands/finetune/command.hpp"
 #include "host/commands/finetune/config.hpp"
+#include "host/run/paths.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -53,12 +54,7 @@ PairsProtocol read_protocol(Config& config, std::vector<double>& labels) {
                          static_cast<double>(protocol.cutoffs.size() * protocol.counts.size() *
                                              (4 + 2 * protocol.ranks.size())),
                  "take fewer pairs.classes or pairs.repeats");
-  // The data set is too large to copy into the run.
-  for (const char* key : {"file", "labels"}) {
-    if (config.arrays.contains(table.text(key))) continue;
-    const std::filesystem::path whole = std::filesystem::absolute(config.folder / table.text(key));
-    *table.find(key)->as_string() = whole.lexically_normal().string();
-  }
+  pin_paths(config, pairs_keys());  // the data set is too large to copy into the run
   return protocol;
 }
 

@@ -219,9 +219,9 @@ void check_magnitude(const MatrixView& values, const std::string& key) {
 
 Vector fit_teacher(FinetuneFile& file, Section& table, const char* name,
                    const finetune::Sample& sample) {
-  const toml::node& given = table.ensure("cutoff", "auto");
-  const std::optional<double> cutoff = as_number(given);
-  if (given.value_or(std::string()) != "auto") check_cutoff(table, cutoff.value_or(NAN));
+  const bool automatic = table.is_auto("cutoff");
+  const std::optional<double> cutoff = as_number(*table.find("cutoff"));
+  if (!automatic) check_cutoff(table, cutoff.value_or(NAN));
   require_memory(40 * static_cast<double>(sample.x.size()),
                  fmt::format("fit the {} to fewer rows", name));
   const auto [teacher, used] = finetune::fitted_teacher(sample, cutoff);

@@ -30,10 +30,9 @@ struct Side {
 };
 
 std::optional<double> number_or_auto(Section& table, const char* key) {
-  const toml::node& node = table.ensure(key, "auto");
-  if (node.value_or(std::string()) == "auto") return std::nullopt;
-  if (!node.is_number()) throw table.wrong(key, "a number or \"auto\"");
-  return as_number(node);
+  if (table.is_auto(key)) return std::nullopt;
+  if (const std::optional<double> value = as_number(*table.find(key))) return value;
+  throw table.wrong(key, "a number or \"auto\"");
 }
 
 Optimizer read_optimizer(Section& table, Config& config) {
