@@ -119,13 +119,10 @@ MixtureRecipe::PartRecipe MixtureRecipe::read_part(Section& table, Config& confi
   latent.state(table.size("latent_dim"), table.path("latent_dim"));
 
   PartRecipe part;
-  std::vector<Recipe::Kind> forms;
-  if (setting.pca) forms.push_back(Recipe::kPca);
-  if (partner != nullptr) forms.push_back(Recipe::kNearData);
   const auto take_basis = [&](bool near) {
     if (near) table.ensure("basis", toml::table{});
     if (role_ != Role::kModel || listed) table.ensure("basis", "random");
-    part.basis = read_basis(table, config, forms);
+    part.basis = read_basis(table, config, setting.pca, partner != nullptr);
     if (!part.basis.given) return;
     dimensions.dim.state(part.basis.given->rows(), "the rows of " + table.path("basis"));
     if (!repeated) latent.state(part.basis.given->cols(), "the columns of " + table.path("basis"));

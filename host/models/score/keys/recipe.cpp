@@ -70,24 +70,22 @@ Keys subspace_keys() {
           key::matrix("factors", {{called(key::whole("rank"), "rank of the {}"), spread}, near})};
 }
 
-Recipe read_basis(Section& table, Config& config, const std::vector<Recipe::Kind>& others) {
-  const auto allows = [&](Recipe::Kind kind) { return std::ranges::count(others, kind) > 0; };
+Recipe read_basis(Section& table, Config& config, bool pca, bool near) {
   const toml::node* node = table.find("basis");
   if (holds_matrix(table, "basis")) return {Recipe::kGiven, read_matrix(table, "basis", config)};
   if (node != nullptr && node->is_number())
     return {.kind = Recipe::kFill, .scale = table.number("basis", 0)};
   if (node != nullptr && node->is_string()) {
     if (table.text("basis") == "random") return {.kind = Recipe::kRandom};
-    if (allows(Recipe::kPca)) return {.kind = Recipe::kPca};
+    if (pca) return {.kind = Recipe::kPca};
   }
-  if (node != nullptr && node->is_table() && allows(Recipe::kNearData)) {
-    Section near = table.child("basis");
+  if (node != nullptr && node->is_table() && near) {
+    Section rule = table.child("basis");
     return {.kind = Recipe::kNearData,
-            .scale = near.number("scale", 1),
-            .noise = near.number("noise", 0)};
+            .scale = rule.number("scale", 1),
+            .noise = rule.number("noise", 0)};
   }
-  throw table.wrong("basis", allows(Recipe::kPca)
-                                 ? R"(a matrix, a number, "random" or "pca")"
+  throw table.wrong("basis", pca ? R"(a matrix, a number, "random" or "pca")"
                                  : R"(a matrix, a number or "random" ("pca" needs finite data))");
 }
 

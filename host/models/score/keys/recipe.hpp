@@ -42,10 +42,8 @@ struct Recipe {
 /// `basis`, `means`, `factors`, `weights`, `dim` and `latent_dim`.
 Keys subspace_keys();
 
-/// `others` are the forms that this table allows beside matrices, numbers and "random".
-Recipe read_basis(Section& table, Config& config, const std::vector<Recipe::Kind>& others);
-
-/// `near` allows those that are made from a known mixture's.
+/// `near` allows the forms that are made from a known mixture's, and `pca` a basis from the points.
+Recipe read_basis(Section& table, Config& config, bool pca, bool near);
 Recipe read_means(Section& table, Config& config, SharedSize& latent, bool near);
 Recipe read_factors(Section& table, Config& config, SharedSize& latent, Index modes, bool near);
 
