@@ -107,7 +107,7 @@ toml::table model_table(const WholeModel& whole, const std::string& mark, Config
   };
   const FamilyKeys& keys = keys_of(whole.model);
   toml::table table;
-  if (&keys != families_with_keys()[0]) table.insert("family", keys.name());
+  if (!is_default(keys)) table.insert("family", keys.name());
   add(table, "center", whole.center);
   keys.write_table(whole.model, table, add);
   return table;

@@ -19,7 +19,7 @@ Json problem_json(const Problem& problem) {
       {"weighting", name_of(problem.loss.weighting)},
       {"times", problem.loss.times == Times::kListed ? "listed" : name_of(problem.loss.times)},
       {"dim", keys_of(model).family().dim(model)}};
-  if (&keys_of(model) != families_with_keys()[0]) json["family"] = keys_of(model).name();
+  if (!is_default(keys_of(model))) json["family"] = keys_of(model).name();
   json["points"] = problem.data.points.rows() + problem.data.latents.rows();
   return json;
 }

@@ -271,7 +271,7 @@ FinishedRun run_train(Config config, const RunOptions& run) {
       {first.backend, first.device, first.method, first.precision,
        std::max(first.samples, experiment.estimate.samples), first.controlled, first.importance},
       experiment.estimate);
-  if (experiment.keys != families_with_keys()[0]) result["family"] = experiment.keys->name();
+  if (!is_default(*experiment.keys)) result["family"] = experiment.keys->name();
   double seconds = 0;
   for (const TrainRun& entry : *runs) {
     seconds += entry.result.seconds;

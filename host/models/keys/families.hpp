@@ -7,6 +7,7 @@ namespace warmstart {
 
 /// The first is the default.
 const std::vector<const FamilyKeys*>& families_with_keys();
+inline bool is_default(const FamilyKeys& keys) { return &keys == families_with_keys()[0]; }
 
 const FamilyKeys& keys_of(const Model& model);
 
