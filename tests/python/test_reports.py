@@ -130,6 +130,14 @@ def test_a_sweep_says_which_descents_were_cut_short():
 
 
 @pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
+def test_a_fixed_number_of_steps_falls_short_only_by_diverging():
+    fixed = {"fewshot": {"steps": 20, "tolerance": 0}}
+    result = warmstart.train(**SMALL_TARGET, **fixed, sweep={"fewshot.step_size": [0.001, 50]})
+    assert any("at 1 of 2 points, a descent did not converge" in w for w in result.warnings)
+    assert "In 1 of 2 runs a last descent did not converge" in result.latex["main"]
+
+
+@pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
 def test_summaries_cover_every_start():
     starts = {"starts": {"count": 5}, "fewshot": {"steps": 2}}
     result = warmstart.train(**SMALL_TARGET, **starts, sweep={"target.count": [2, 20]})

@@ -26,6 +26,9 @@ Json centre_of(const Json& spread);
 /// centre_of().
 Json over_starts(Json result, const std::string& model);
 
+/// Whether a phase of over_starts(), which may be null, has a descent that did not converge.
+bool fell_short(const Json& phase);
+
 /// An entry of `starts` without its steps, unless all its starts converged.
 Json without_lucky_steps(Json entry);
 

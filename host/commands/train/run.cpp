@@ -307,18 +307,10 @@ Json starts_columns(const Json& point) {
   return columns;
 }
 
-/// A tolerance of 0 asks for a fixed number of steps, so running out of them is no failure.
-bool fell_short(const Json& phase) {
-  return optional(phase, "converged") == false &&
-         (phase.at("tolerance") != 0 || phase.at("stop") != "steps");
-}
-
 bool ends_unconverged(const Json& point) {
-  return fell_short(optional(point, "pretrain")) || fell_short(optional(point, "fewshot")) ||
-         std::ranges::any_of(optional(point, "starts"), [](const Json& entry) {
-           return entry.at("model") == "good" && entry.at("share_converged") < 1 &&
-                  entry.at("first").at("tolerance") != 0;
-         });
+  const Json summed = view::over_starts(point, "good");
+  return view::fell_short(optional(summed, "pretrain")) ||
+         view::fell_short(optional(summed, "fewshot"));
 }
 
 std::string unconverged_warning(std::span<const Json> points) {

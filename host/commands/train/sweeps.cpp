@@ -108,10 +108,7 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
   sweep.brief = brief;
   sweep.least = 0;
   const auto unconverged = std::ranges::count_if(summed, [](const Json& point) {
-    const Json& phase = optional(point, has_value(point, "fewshot") ? "fewshot" : "pretrain");
-    if (phase.is_null() || required(phase, "tolerance") == 0) return false;
-    return has_value(phase, "share_converged") ? number(phase, "share_converged") < 1
-                                               : required(phase, "converged") == false;
+    return fell_short(optional(point, has_value(point, "fewshot") ? "fewshot" : "pretrain"));
   });
   if (unconverged > 0)
     sweep.caveat = fmt::format(
@@ -141,6 +138,13 @@ bool excess_is_news(const Json& phase) {
   const Json& excess = optional(phase, "excess");
   return has_value(phase, "target_error") ||
          (excess != required(phase, "loss") && excess != required(phase, "held_out"));
+}
+
+bool fell_short(const Json& phase) {
+  if (has_value(phase, "share_converged")) return number(phase, "share_converged") < 1;
+  // A tolerance of 0 asks for a fixed number of steps, so running out of them is no failure.
+  return optional(phase, "converged") == false &&
+         (required(phase, "tolerance") != 0 || required(phase, "stop") != "steps");
 }
 
 Json centre_of(const Json& spread) {
