@@ -31,9 +31,9 @@ class CheckpointWriter {
     checkpoints.restore(std::move(saved.state));
   }
 
-  void report(const std::function<void()>& progress) {
+  void report(const decltype(RunOptions::progress)& shown, const std::string& stage, double share) {
     try {
-      progress();
+      if (shown) shown(stage, share);
     } catch (...) {
       save();
       throw;
@@ -147,9 +147,7 @@ FinishedRun run_job(const Command& command, Config config, const OutputOptions& 
     session.checkpoints = &writer.emplace(output, std::move(settings)).checkpoints;
     if (writer->format == 1) pin_estimator_of_format_1(command, config);
     run.progress = [&kept = *writer, shown = run.progress](const std::string& stage, double share) {
-      kept.report([&] {
-        if (shown) shown(stage, share);
-      });
+      kept.report(shown, stage, share);
     };
   }
   const auto save_if_frozen = [&] {
@@ -177,13 +175,14 @@ void serve_jobs(const Command& command, Team& team, RunOptions run) {
   Session session;
   run.session = &session;
   SumsServer sums;
-  PointServer points(command);
+  std::optional<Grid> grid;
   team.serve([&](const Entries& request) {
     // Another kind of device than rank 0's would give other bits.
     run.backend = backend_choice(request.at("backend"));
     const auto backend = backend_for(run);
-    if (request.contains("point")) share_memory_among(team.place().local_size);
-    return request.contains("point") ? points.answer(request, run) : sums.answer(*backend, request);
+    if (!request.contains("point")) return sums.answer(*backend, request);
+    share_memory_among(team.place().local_size);
+    return answer_point(command, grid, request, run);
   });
 }
 

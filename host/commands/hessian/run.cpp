@@ -1,7 +1,5 @@
 #include "host/commands/hessian/command.hpp"
 #include "host/commands/hessian/network.hpp"
-#include "host/commands/hessian/parts.hpp"
-#include "host/commands/problem_config.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/runtime/machine.hpp"
 
@@ -21,15 +19,8 @@ Json problem_json(const Problem& problem) {
       {"weighting", name_of(problem.loss.weighting)},
       {"times", problem.loss.times == Times::kListed ? "listed" : name_of(problem.loss.times)},
       {"dim", keys_of(model).family().dim(model)}};
-  if (&keys_of(model) != families_with_keys()[0]) json["family"] = keys_of(model).name();
+  if (!is_default(keys_of(model))) json["family"] = keys_of(model).name();
   json["points"] = problem.data.points.rows() + problem.data.latents.rows();
-  return json;
-}
-
-Json score_json(const PointExperiment& experiment, const HessianResult& result) {
-  Json json =
-      hessian_json(result, experiment.estimate, {{"problem", problem_json(experiment.problem)}});
-  keys_of(experiment.problem.model).add_to_hessian(experiment.problem.model, result, json);
   return json;
 }
 
@@ -39,8 +30,12 @@ FinishedRun run_hessian(Config config, const RunOptions& run) {
   PointExperiment experiment = load_hessian_experiment(config, threads);
   const auto result =
       std::make_shared<HessianResult>(hessian(experiment.problem, experiment.estimate, run));
-  const Family& family = keys_of(experiment.problem.model).family();
-  return {.result = score_json(experiment, *result),
+  const FamilyKeys& keys = keys_of(experiment.problem.model);
+  Json json =
+      hessian_json(*result, experiment.estimate, {{"problem", problem_json(experiment.problem)}});
+  keys.add_to_hessian(experiment.problem.model, *result, json);
+  const Family& family = keys.family();
+  return {.result = std::move(json),
           .config = std::move(config),
           .files = [result](RunFolder& folder,
                             const Json& /*result*/) { add_hessian_files(*result, folder); },
