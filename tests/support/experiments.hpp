@@ -5,6 +5,7 @@
 
 #include "host/commands/hessian/command.hpp"
 #include "host/commands/table.hpp"
+#include "host/config/examples.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace warmstart::test {
@@ -28,7 +29,10 @@ inline std::string list_of(const Matrix& m) {
 }
 
 inline Config example_config(const std::string& name) {
-  return read_config(data_file("../../examples/" + name + ".toml"));
+  for (const Example& example : examples()) {
+    if (example.name == name) return parse_config(example.text, name + ".toml");
+  }
+  throw std::invalid_argument("there is no example " + name);
 }
 
 using Settings = std::vector<std::string>;  // as --set takes them
