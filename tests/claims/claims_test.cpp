@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "host/claims/lab.hpp"
+#include "tests/support/program.hpp"
 
 namespace warmstart::test {
 namespace {
@@ -38,9 +39,8 @@ TEST(Claims, TheSmallGradientNeedsTheSubspaceLaw) {
   EXPECT_EQ(claim.verdict, "holds under the subspace law only");
 }
 
-TEST(Claims, TheConvexSegmentAndTheStepsAcrossIt) {
-  expect_figures(claims::convex_segment(kLab), {0.06927, 0.06893}, 4, 0, 2);
-  const Claim descent = claims::linear_convergence(kLab);
+void expect_convex_segment_and_steps_across_it(const Claim& segment, const Claim& descent) {
+  expect_figures(segment, {0.06927, 0.06893}, 4, 0, 2);
   expect_figures(descent, {26, 127}, 3, 0, 2);
   EXPECT_THAT(descent.verdict, testing::AllOf(testing::StartsWith("fails"), HasSubstr("factor 2")));
 }
@@ -55,8 +55,7 @@ TEST(Claims, TableThree) {
 }
 
 // Each reading has 16 figures. The values are from jax.hessian on Gauss-Hermite nodes.
-TEST(Claims, TableFourUnderBothReadings) {
-  const Claim claim = claims::table_4(kLab);
+void expect_table_4_under_both_readings(const Claim& claim) {
   expect_figures(claim, {-0.069, -0.12, -0.26, -0.57}, 2, 0, 4);
   expect_figures(claim, {-0.0048}, 2, 2);
   expect_figures(claim, {-0.047, -0.084, -0.19, -0.37}, 2, 16, 4);
@@ -65,8 +64,7 @@ TEST(Claims, TableFourUnderBothReadings) {
               testing::MatchesRegex("holds for a full-rank .* 8 of .*; fails .* 5 do"));
 }
 
-TEST(Claims, TableTwoUnderBothReadings) {
-  const Claim claim = claims::table_2(kLab);
+void expect_table_2_under_both_readings(const Claim& claim) {
   expect_figures(claim, {-0.069, -0.10, -0.24, -0.54}, 2, 0, 4);
   expect_figures(claim, {-0.0057}, 2, 2);
   expect_figures(claim, {-0.028, -0.049, -0.10, -0.18}, 2, 16, 4);
@@ -75,25 +73,22 @@ TEST(Claims, TableTwoUnderBothReadings) {
               testing::MatchesRegex("fails for a full-rank .* 7 of .*; fails .* 4 do"));
 }
 
-TEST(Claims, TheErrorIsLinearInTheMeansAndFallsAsTheRootOfThePoints) {
-  const Claim claim = claims::error_from_means_and_points(kLab);
+void expect_error_linear_in_means_and_falling_as_root_of_points(const Claim& claim) {
   expect_figures(claim, {1.35e-5, 1.35e-4, 1.31e-3, 0.993}, 3);
   EXPECT_NEAR(claim.figures.back().value, -0.5, 0.05);
   EXPECT_EQ(claim.verdict, "holds");
 }
 
-TEST(Claims, TheRadiusOfTheoremG3) {
-  const Claim claim = claims::convex_radius_for_many_modes(kLab);
+void expect_radius_of_theorem_g3(const Claim& claim) {
   // The convex segment of Example 6.4 ends at 0.06927.
   EXPECT_NEAR(claim.figures[1].value, (0.12 - 0.06927) * std::sqrt(2.0), 1e-4);
   expect_figures(claim, {0.0034, 0.072, 0.029, 0.50}, 2);
   EXPECT_THAT(claim.verdict, testing::StartsWith("holds"));
 }
 
-TEST(Claims, JointDescentStopsInAValley) {
+void expect_joint_descent_to_stop_in_a_valley(const Claim& claim) {
   // The other value, 0.11696, comes from longer steps; the place moves in its fifth digit with
   // them.
-  const Claim claim = claims::joint_descent_stops_short(kLab);
   expect_figures(claim, {0.12, 0.11696}, 3);
   EXPECT_NEAR(claim.figures[1].value, 0.11696, 3e-5);
   // The valley's floor is all but as low as the true minimum, whose loss is 0.
@@ -102,11 +97,33 @@ TEST(Claims, JointDescentStopsInAValley) {
   EXPECT_THAT(claim.verdict, HasSubstr("flat valley"));
 }
 
-TEST(Claims, AlphaIsTheLeastEigenvalueWhenSamplesLieAlongTheBasis) {
+void expect_alpha_to_be_the_least_eigenvalue(const Claim& claim) {
   // Two separate computations: a Riemann sum of the paper's formula, and the kernels.
-  const Claim claim = claims::squared_and_cross_terms(kLab);
   EXPECT_NEAR(claim.figures[0].value, claim.figures[1].value, 1e-12);
   EXPECT_NEAR(claim.figures.back().value, 1, 0.02);  // M is linear in V - A
+}
+
+/// These take long, so one run of the program serves them all.
+TEST_F(Program, TheDiffusionClaimsHaveTheirKnownFigures) {
+  const Outcome outcome = run("claims diffusion --out a");
+  ASSERT_EQ(outcome.status, 0);
+  const auto result = nlohmann::json::parse(contents(path("a/result.json")));
+  std::vector<Claim> found;
+  for (const nlohmann::json& entry : result["claims"]) {
+    Claim& claim = found.emplace_back();
+    claim.verdict = entry["verdict"];
+    EXPECT_THAT(outcome.out, HasSubstr(claim.verdict));
+    for (const nlohmann::json& figure : entry["figures"])
+      claim.figures.push_back({figure["label"], "", figure["value"], figure["error"]});
+  }
+  ASSERT_EQ(found.size(), 13);
+  expect_alpha_to_be_the_least_eigenvalue(found[3]);
+  expect_convex_segment_and_steps_across_it(found[4], found[5]);
+  expect_error_linear_in_means_and_falling_as_root_of_points(found[7]);
+  expect_table_2_under_both_readings(found[8]);
+  expect_table_4_under_both_readings(found[10]);
+  expect_joint_descent_to_stop_in_a_valley(found[11]);
+  expect_radius_of_theorem_g3(found[12]);
 }
 
 TEST(Claims, CurvatureFadesAsTheFourthPowerOfTheSignal) {

@@ -126,18 +126,9 @@ TEST_F(Program, LandscapeFindsTheRadiusThatAFormulaGives) {
   EXPECT_THAT(table, testing::StartsWith("x,score.loss.value,"));
 }
 
-TEST_F(Program, LandscapeExampleAndClaimsPrint) {
+TEST_F(Program, TheLandscapeExamplePrints) {
   EXPECT_THAT(run("landscape --samples 1e4").out,
               testing::AllOf(HasSubstr("denoising loss"), HasSubstr("- + +")));
-  const Outcome outcome = run("claims diffusion --out a");
-  EXPECT_EQ(outcome.status, 0);
-  const json claims = json::parse(contents(path("a/result.json")))["claims"];
-  EXPECT_EQ(claims.size(), 13);
-  for (const json& claim : claims) {
-    EXPECT_THAT(outcome.out, HasSubstr(claim["verdict"].get<std::string>()));
-    for (const json& figure : claim["figures"])
-      EXPECT_TRUE(figure["value"].is_number() && figure["error"].is_number());
-  }
 }
 
 TEST_F(Program, OtherCommandsRefuseBadInputByName) {
