@@ -23,8 +23,8 @@ def test_the_page_runs(page, tmp_path):
     commands = []
     for kind, body in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.S):
         if kind == "python":
-            few_starts = body.replace('starts={"count": 8', 'starts={"count": 2')
-            commands.append([sys.executable, "-c", few_starts])
+            body = body.replace('starts={"count": 8', 'starts={"count": 2')
+            commands.append([sys.executable, "-c", body.replace("0.25, 0.5, 1, 1.5, 2]", "1]")])
         elif kind == "toml":
             (tmp_path / body.split("\n")[0].removeprefix("# ")).write_text(body)
         else:

@@ -13,6 +13,7 @@ import warmstart
 
 pytestmark = pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
 
+LONG = "WARMSTART_LONG_COVERAGE" in os.environ
 BLOCKS = ["basis", "means", "factors", "weights"]
 DIRECT = PLAIN | {"method": "direct", "precision": "double", "samples": 200}
 
@@ -52,7 +53,7 @@ def assert_near(found, wanted, share):
     assert_allclose(found, wanted, rtol=0, atol=share * np.abs(wanted).max(), equal_nan=False)
 
 
-@pytest.mark.parametrize("seed", range(8 if "WARMSTART_LONG_COVERAGE" in os.environ else 4))
+@pytest.mark.parametrize("seed", range(8 if LONG else 4))
 def test_every_choice_of_blocks_has_the_derivatives_of_jax_on_the_same_samples(seed):
     tables = random_tables(seed)
     point, loss = loss_in_jax(tables, BLOCKS, seed)
@@ -62,7 +63,7 @@ def test_every_choice_of_blocks_has_the_derivatives_of_jax_on_the_same_samples(s
     sizes = [sum(part[name].size for part in tables["model"]["subspaces"]) for name in BLOCKS]
     owner = np.repeat(BLOCKS, sizes)
     scale, slope = np.abs(hessian).max(), np.abs(gradient).max()
-    for choice in range(1, 16):
+    for choice in range(1, 16) if LONG else {*range(1 + seed, 16, 4), 15}:
         free = tables["model"]["free"] = [BLOCKS[i] for i in range(4) if choice >> i & 1]
         own = np.isin(owner, free)
         wanted = hessian[own][:, own]

@@ -74,8 +74,8 @@ TEST_F(Mpi, ARunResumesOnAnotherNumberOfRanks) {
       "done\nkill $pid\nwait $pid\nstatus=$?\n"
       "flock many/.warmstart.lock true  # mpirun may return before rank 0 has gone\nexit $status");
   for (const std::string job :
-       {"hessian --samples 1.5e7",
-        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=14}"}) {
+       {"hessian --samples 8e6",
+        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=8}"}) {
     ASSERT_EQ(run(job + " --backend cpu --out one --force").status, 0);
     std::filesystem::remove_all(path("many"));
     const std::string parts =

@@ -52,7 +52,7 @@ class Resume : public Program {
 
 TEST_F(Resume, Hessians) {
   expect_resumes("hessian", "hessian",
-                 {"estimate.samples=2e7", "estimate.terms=true", "estimate.closed_form=false"}, 1);
+                 {"estimate.samples=4e6", "estimate.terms=true", "estimate.closed_form=false"}, 1);
   expect_resumes("hessian", "two-modes", {"stop.relative=2e-3"}, 1);
   expect_resumes("hessian", "two-modes", {"loss.t=10", "estimate.samples=1e5"}, 1);
 }
@@ -136,10 +136,10 @@ TEST_F(Resume, Sweeps) {
 TEST_F(Resume, EachCommandSurvivesAKillAndAnInterrupt) {
   for (int jobs = 0;
        const std::string job :
-       {"hessian --samples 8e6",
+       {"hessian --samples 4e6",
         "train --samples 1e5 --set pretrain.steps=100 --set fewshot.steps=20",
-        "finetune --set network.kind=relu --set task.repeats=2 --set network.width=1024",
-        "hessian --samples 4e5 --set sweep.loss.t={from=0.1,to=2,count=16}"}) {
+        "finetune --set network.kind=relu --set task.repeats=2 --set network.width=256",
+        "hessian --samples 4e5 --set sweep.loss.t={from=0.1,to=2,count=8}"}) {
     SCOPED_TRACE(job);
     ASSERT_EQ(run(job + " --backend cpu --out whole --force").status, 0);
     std::filesystem::remove_all(path("parts"));

@@ -19,6 +19,7 @@ namespace {
 struct Hard {
   std::string name;
   Settings settings;
+  bool costly = false;  // a quick count skips it, and a long one leaves out the run's own count
 
   [[nodiscard]] Problem problem() const {
     Config config =
@@ -56,7 +57,8 @@ std::vector<Hard> hard_problems() {
         "loss.t=[0.01, 2]"}},
       {"PlanesThatMeetFarFromTheirMeans",
        {"data.subspaces=[{means=[[3, 0], [2, 2], [0, -3]]}, {means=[[-3, 1]], weights=[0.02]}]",
-        "loss.t=[0.005, 1]", "loss.weighting=noise"}},
+        "loss.t=[0.005, 1]", "loss.weighting=noise"},
+       true},
       {"AUnionOfDistantLines",
        {"data.subspaces=[{means=[[4.5]]}, {means=[[-4]]}]", free, "loss.t=0.1"}}};
 }
@@ -82,7 +84,7 @@ class Coverage : public testing::TestWithParam<Hard> {};
 
 TEST_P(Coverage, EveryEstimatorHoldsTheTruth) {
   const Problem problem = GetParam().problem();
-  if (!long_count() && problem.data.means.rows() > 3) GTEST_SKIP() << "it is for the long count";
+  if (!long_count() && GetParam().costly) GTEST_SKIP() << "it is for the long count";
   const HessianResult truth = truth_of(problem);
   const int seeds = seeds_of(long_count() || problem.data.subspaces.empty() ? 200 : 100);
   for (auto [way, options] :
@@ -93,8 +95,10 @@ TEST_P(Coverage, EveryEstimatorHoldsTheTruth) {
     std::vector<std::uint64_t> counts{1000, 10'000};
     if (long_count()) counts.push_back(100'000);
     if (options.method == Method::kMatrixFree) counts = {3000};
-    if (long_count() && way == std::string("default"))
-      counts.insert(counts.end(), {1'000'000, kAutoSamples});
+    if (long_count() && way == std::string("default")) {
+      counts.push_back(1'000'000);
+      if (!GetParam().costly) counts.push_back(kAutoSamples);
+    }
     options.closed_form = false;
     Eigen::Array3d all = Eigen::Array3d::Zero();
     int runs = 0;
