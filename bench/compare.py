@@ -148,17 +148,10 @@ def compare_errors(program: Path, backend: str, workloads: list[str]) -> bool:
 
 def show_variants(program: Path, backend: str, workloads: list[str]) -> None:
     variants = ("reduced", "sobol", "double", "all")
-    if backend == "cpu":
-        ceiling = ours(program, "peak/cpu", 1)["rate"]
-    else:
-        ceiling = peer_rate("ceiling", "product", backend)
-    title = f"Samples a second of the kernels alone, and shares of {ceiling:.2e} multiply-adds."
-    table(title, "Workload", *variants, "Share, reduced", "Share, direct")
+    table("Samples a second of the kernels alone.", "Workload", *variants)
     for workload in filter(WORKLOADS.__contains__, workloads):
-        runs = [ours(program, f"sums/{backend}/{workload}/{v}", 1) for v in (*variants, "direct")]
-        cells = [f"{run['rate']:.2e}" for run in runs[:-1]]
-        cells += [f"{runs[i]['operations'] / ceiling:.0%}" for i in (0, -1)]
-        row(workload, *cells)
+        runs = [ours(program, f"sums/{backend}/{workload}/{v}", 1) for v in variants]
+        row(workload, *(f"{run['rate']:.2e}" for run in runs))
 
 
 def check_neighbours(program: Path, backend: str) -> bool:

@@ -9,7 +9,6 @@
 //   objective/BACKEND/WORKLOAD     calls of loss_and_gradient, on as many samples
 //   relu/BACKEND/WORKLOAD          descent steps of a two-layer ReLU network
 //   convergence/BACKEND/PROBLEM    the error against the closed form as the samples grow
-//   peak/cpu                       the most multiply-adds a second
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
 
@@ -17,7 +16,6 @@
 #include <cmath>
 #include <functional>
 
-#include "bench/peak.hpp"
 #include "bench/workloads.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/estimate/options.hpp"
@@ -193,10 +191,6 @@ void convergence(benchmark::State& state, kernels::Backend* backend, const Workl
   }
 }
 
-void peak(benchmark::State& state, int threads) {
-  while (state.KeepRunning()) state.counters["items_per_second"] = peak_multiply_adds(threads);
-}
-
 template <class... Arguments>
 void add(const std::string& name, Arguments... arguments) {
   benchmark::RegisterBenchmark(name.c_str(), arguments...)
@@ -277,7 +271,6 @@ int main(int argc, char** argv) try {
   benchmark::AddCustomContext("threads", std::to_string(threads));
   benchmark::AddCustomContext("blas", kernels::blas_description());
 
-  bench::add("peak/cpu", bench::peak, threads);
   bench::add_benchmarks(cpu.get());
   if (gpu.fallback_reason.empty()) {
     bench::add_benchmarks(gpu.backend.get());

@@ -5,8 +5,7 @@
 prints that peer's Hessian samples a second, at t = 0.5 or with `range` over t in [0.02, 2]. The
 figure includes drawing the samples, leaves out compilation, and is the median of three timings at
 the best of several chunk sizes. Matrix products use each framework's fastest float32 mode. The peer
-jax.grad gives descent steps a second instead, and `ceiling product` the multiply-adds a second of a
-large matrix product (TF32 on a GPU).
+jax.grad gives descent steps a second instead.
 """
 
 from __future__ import annotations
@@ -201,17 +200,8 @@ def median_seconds(estimator: Estimator) -> float:
     return statistics.median(seconds[1:])
 
 
-def product_rate(size: int = 8192) -> float:
-    import jax.numpy as jnp
-
-    matrix = jnp.asarray(np.random.default_rng(0).standard_normal((size, size), np.float32))
-    return size**3 / median_seconds(lambda: (matrix @ matrix).block_until_ready())
-
-
 def items_per_second(peer: str, workload: str, device: str, times: str = "fixed") -> float:
     os.environ["JAX_PLATFORMS"] = device
-    if peer == "ceiling":
-        return product_rate()
     if workload in RELU_WORKLOADS:
         steps = 2 if (workload, device) == ("wide", "cpu") else STEPS
         return steps / median_seconds(relu_descent(*RELU_WORKLOADS[workload], steps))
@@ -241,7 +231,7 @@ def items_per_second(peer: str, workload: str, device: str, times: str = "fixed"
 
 if __name__ == "__main__":
     known = [(peer, name) for peer in (*PEERS, "jax.grad") for name in WORKLOADS]
-    known += [("jax.grad", name) for name in RELU_WORKLOADS] + [("ceiling", "product")]
+    known += [("jax.grad", name) for name in RELU_WORKLOADS]
     if (
         tuple(sys.argv[1:3]) not in known
         or len(sys.argv) < 4

@@ -24,11 +24,6 @@ ROWS = [
     ("Samples", "hessian --samples {}", 10**7),
     ("D, at d = 16", WIDE + " --set data.dim={}", 10**5),
     ("Points of D = 256, matrix-free", OWN, 10**4),
-    (
-        "Sweep points of 10⁴ samples",
-        "hessian --samples 1e4 --set sweep.loss.t={{from=0.1,to=2,count={}}}",
-        10**3,
-    ),
     ("Width of random features, 2·10⁴ samples", FEATURES + " --set model.width={}", 820),
 ]
 
