@@ -3,10 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <set>
-#include <sstream>
 
 #include "host/bad_input.hpp"
 #include "host/config/examples.hpp"

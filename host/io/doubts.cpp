@@ -1,10 +1,8 @@
 // The tables that can be read in two ways. Each rule finds one, unless a key has settled it.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <unordered_set>
 
-#include "host/bad_input.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/text_table.hpp"
 

@@ -4,7 +4,6 @@
 #include <iconv.h>
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
-#include <cstdint>
 #include <stdexcept>
 
 #include "host/bad_input.hpp"

@@ -8,12 +8,10 @@
 #include "host/io/text_table.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 
 #include "host/bad_input.hpp"
 #include "host/io/cells.hpp"
-#include "host/io/files.hpp"
 
 namespace warmstart::io {
 namespace {

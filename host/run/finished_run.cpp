@@ -2,12 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-#include <cmath>
 #include <sstream>
-
-#include "host/render/page.hpp"
-#include "kernels/blas.hpp"
 
 namespace warmstart {
 namespace {

@@ -7,7 +7,6 @@
 #include <thread>
 
 #include "host/runtime/backends.hpp"
-#include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {

@@ -1,8 +1,6 @@
 // What the pages of all commands share.
 #pragma once
 
-#include <fmt/format.h>
-
 #include "host/view/view.hpp"
 
 namespace warmstart::view {

@@ -1,18 +1,9 @@
 #include "host/view/report.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <fstream>
-#include <set>
 
 #include "host/bad_input.hpp"
-#include "host/run/checkpoint.hpp"
 #include "host/run/paths.hpp"
-#include "host/runtime/machine.hpp"
-#include "host/view/parts.hpp"
-#include "host/view/sweep_page.hpp"
-#include "host/warn.hpp"
 
 namespace warmstart::view {
 namespace {

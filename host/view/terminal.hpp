@@ -1,7 +1,6 @@
 // Results as text for the terminal, with as many digits as their errors deserve.
 #pragma once
 
-#include <fmt/format.h>
 #include "host/view/view.hpp"
 
 namespace warmstart::view {

@@ -1,6 +1,5 @@
 // How `claims` shows its results.
 #include "host/commands/claims/command.hpp"
-#include "host/view/parts.hpp"
 #include "host/view/terminal.hpp"
 
 namespace warmstart::view {

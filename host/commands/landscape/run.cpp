@@ -1,6 +1,5 @@
 // Many Hessians around one point: the convex radius, and scans over a line or a plane. Every point
 // uses the same random numbers, so the curves are smooth.
-#include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/commands/landscape/command.hpp"
@@ -10,7 +9,6 @@
 #include "host/models/mixture/directions.hpp"
 #include "host/models/mixture/family.hpp"
 #include "host/models/mixture/hessian.hpp"
-#include "host/models/mixture/reduction.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/models/mixture/worst_direction.hpp"
 #include "host/models/score/data.hpp"

@@ -1,4 +1,3 @@
-#include <cmath>
 
 #include "host/bad_input.hpp"
 #include "host/commands/problem_config.hpp"

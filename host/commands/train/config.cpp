@@ -4,7 +4,6 @@
 #include "host/commands/saved_model.hpp"
 #include "host/commands/spectrum.hpp"
 #include "host/config/matrix_config.hpp"
-#include "host/models/score/generate.hpp"
 #include "host/warn.hpp"
 
 namespace warmstart {

@@ -8,7 +8,6 @@
 #include "host/models/score/data.hpp"
 #include "host/run/watcher.hpp"
 #include "host/runtime/backends.hpp"
-#include "host/runtime/machine.hpp"
 #include "host/runtime/session.hpp"
 #include "host/warn.hpp"
 

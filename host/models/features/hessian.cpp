@@ -11,7 +11,6 @@
 #include "host/models/features/model.hpp"
 #include "host/models/features/objective.hpp"
 #include "host/models/score/family.hpp"
-#include "host/models/score/size.hpp"
 #include "host/models/score/subspaces.hpp"
 #include "host/models/score/times.hpp"
 #include "host/runtime/aside.hpp"

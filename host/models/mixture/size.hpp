@@ -3,7 +3,6 @@
 
 #include "host/models/mixture/parameters.hpp"
 #include "host/models/score/size.hpp"
-#include "warmstart/hessian.hpp"
 
 namespace warmstart {
 

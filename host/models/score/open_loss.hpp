@@ -3,7 +3,6 @@
 
 #include <memory>
 
-#include "host/numerics/linalg.hpp"
 #include "warmstart/objective.hpp"
 #include "warmstart/problem.hpp"
 

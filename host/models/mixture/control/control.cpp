@@ -1,7 +1,6 @@
 #include "host/models/mixture/control/control.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "host/models/mixture/score.hpp"
 #include "host/models/score/importance.hpp"

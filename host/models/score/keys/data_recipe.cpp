@@ -1,7 +1,5 @@
 #include "host/models/score/keys/data_recipe.hpp"
 
-#include <cmath>
-
 #include "host/bad_input.hpp"
 #include "host/config/matrix_config.hpp"
 #include "host/models/score/data.hpp"
