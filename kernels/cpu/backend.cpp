@@ -14,7 +14,7 @@
 #include "kernels/backend.hpp"
 #include "kernels/blas.hpp"
 #include "kernels/cpu/chunk.hpp"
-#include "kernels/cpu/relu.hpp"
+#include "kernels/cpu/tiles.hpp"
 #include "kernels/math/tables.hpp"
 
 #if defined(__SSE2__)

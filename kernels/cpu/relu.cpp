@@ -1,11 +1,11 @@
 // Cuts the tiles into runs whose length follows from the width, takes them on OpenMP threads, and
 // adds their outputs in order, so that the bits do not depend on the number of threads.
-#include "kernels/cpu/relu.hpp"
-
 #include <hwy/aligned_allocator.h>
 #include <omp.h>
 
 #include <new>
+
+#include "kernels/cpu/tiles.hpp"
 
 namespace warmstart::kernels::cpu {
 namespace {

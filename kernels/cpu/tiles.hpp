@@ -1,7 +1,8 @@
-// The CPU's units of work on a ReLU network: a run of tiles on one instruction set.
+// A ReLU network on the CPU. Its unit of work is a run of tiles on one instruction set.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "kernels/math/neurons.hpp"
 
@@ -40,5 +41,7 @@ struct TileKernels {
 
 /// `target` is InstructionSet::target.
 TileKernels tile_kernels(std::int64_t target);
+
+std::unique_ptr<ReluNetwork> open_relu(const ReluJob& job, int threads, const TileKernels& kernels);
 
 }  // namespace warmstart::kernels::cpu
