@@ -1,10 +1,7 @@
-// Every use of Thrust, whose headers take longer to compile than most of our kernels.
+// The ordered reduction. It is our one use of Thrust, whose headers are slow to compile.
 #include "kernels/cuda/runtime.cuh"
 
-#include <thrust/device_free.h>
-#include <thrust/device_malloc.h>
 #include <thrust/execution_policy.h>
-#include <thrust/fill.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
 
@@ -36,28 +33,6 @@ struct FoldElement : Fold<T> {
 };
 
 }  // namespace
-
-/// After a fault every CUDA call fails, freeing too. An exception from a destructor would end the
-/// process, and the message about the fault would be lost.
-void Buffer::Free::operator()(void* memory) const noexcept {
-  try {
-    thrust::device_free(thrust::device_ptr<void>(memory));
-  } catch (const std::exception&) {
-    // The next checked call reports it.
-  }
-}
-
-void Buffer::grow(std::size_t bytes) {
-  if (bytes <= bytes_) return;
-  memory_.reset();
-  bytes_ = 0;
-  memory_.reset(thrust::device_malloc(bytes).get());
-  bytes_ = bytes;
-}
-
-void Buffer::clear_words(std::size_t count) {
-  thrust::fill_n(thrust::cuda::par_nosync, static_cast<std::uint32_t*>(memory_.get()), count, 0U);
-}
 
 template <class T>
 void fold(const Fold<T>& task) {

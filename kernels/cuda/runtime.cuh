@@ -56,7 +56,7 @@ class Buffer {
   /// Room for `count` values, with no promise about their contents.
   template <class T>
   T* reserve(std::size_t count) {
-    grow(count * sizeof(T));
+    if (count * sizeof(T) > bytes_) grow(count * sizeof(T));
     return static_cast<T*>(memory_.get());
   }
 
@@ -69,23 +69,25 @@ class Buffer {
 
   template <class T>
   T* zeros(std::size_t count) {
-    static_assert(sizeof(T) % 4 == 0);
     T* memory = reserve<T>(count);
-    clear_words(count * sizeof(T) / 4);
+    check(cudaMemsetAsync(memory, 0, count * sizeof(T)), "clear memory");
     return memory;
   }
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
  private:
-  struct Free {
-    void operator()(void* memory) const noexcept;
-  };
+  void grow(std::size_t bytes) {
+    memory_.reset();
+    bytes_ = 0;
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "allocate memory");
+    memory_.reset(memory);
+    bytes_ = bytes;
+  }
 
-  void grow(std::size_t bytes);
-  void clear_words(std::size_t count);
-
-  std::unique_ptr<void, Free> memory_;
+  // After a fault, freeing fails too. The next checked call reports the fault.
+  std::unique_ptr<void, cudaError_t (*)(void*)> memory_{nullptr, cudaFree};
   std::size_t bytes_ = 0;
 };
 

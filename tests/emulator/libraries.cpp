@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 #include <vector>
 
 #include "kernels/cuda/device.cuh"
@@ -13,6 +14,8 @@
 namespace {
 
 using namespace warmstart::emulator;
+
+constexpr std::align_val_t kAlignment{256};
 
 /// C = A' B on tensor cores, column-major, for k a multiple of 8.
 void multiply_tf32(int m, int n, int k, const float* a, int lda, const float* b, int ldb, float* c,
@@ -51,6 +54,22 @@ Traffic* warmstart_emulator_traffic() {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
   ++warmstart_emulator_traffic()->waits;
+  return cudaSuccess;
+}
+
+/// New memory holds NaNs, so that a sum over what nothing wrote fails its test.
+cudaError_t cudaMalloc(void** devPtr, size_t size) {
+  *devPtr = std::memset(::operator new(size, kAlignment), 0xFF, size);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* devPtr) {
+  ::operator delete(devPtr, kAlignment);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t /*stream*/) {
+  std::memset(devPtr, value, count);
   return cudaSuccess;
 }
 
