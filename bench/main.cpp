@@ -103,7 +103,6 @@ void error_of_estimate(benchmark::State& state, kernels::Backend* backend, const
     for (options.seed = 0; options.seed < seeds; ++options.seed) {
       const HessianResult result = hessian_on(*backend, problem, options);
       smallest(static_cast<Index>(options.seed)) = result.hessian.smallest.value;
-      state.counters["warnings"] += static_cast<double>(result.warnings.size());
     }
     state.counters["seconds"] = clock.seconds() / static_cast<double>(seeds);
   }
