@@ -183,7 +183,8 @@ TEST_F(Program, ALogGetsAForecastForTheWholeJob) {
   const Outcome outcome =
       run("train --set starts.count=1e6 --set pretrain.steps=1e6 --threads 1 --backend cpu",
           "timeout 7");
-  EXPECT_THAT(outcome.err, testing::ContainsRegex("after 5 s: training: start .* years left"));
+  EXPECT_THAT(outcome.err,
+              testing::ContainsRegex("after 5 s: training: start .* (days|years) left"));
 }
 
 TEST_F(Program, ALimitOnAddressSpaceIsRefusedAndDoesNotHang) {

@@ -68,19 +68,19 @@ TEST_F(Mpi, SweepPointsAreSharedWithTheSameBits) {
 }
 
 TEST_F(Mpi, ARunResumesOnAnotherNumberOfRanks) {
-  write(
-      "stop.sh",
-      "\"$@\" & pid=$!\nwhile [ ! -e many/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
-      "done\nkill $pid\nwait $pid\nstatus=$?\n"
-      "flock many/.warmstart.lock true  # mpirun may return before rank 0 has gone\nexit $status");
+  // mpirun takes a second to pass a signal on, in which a fast machine would finish the job.
+  write("rank.sh", "[ $OMPI_COMM_WORLD_RANK = 0 ] && echo $$ > leader\nexec \"$@\"");
+  write("stop.sh",
+        "\"$@\" & pid=$!\nwhile [ ! -e many/checkpoint.bin ] && kill -0 $pid; do sleep 0.01; "
+        "done\nkill $(cat leader)\nwait $pid");
   for (const std::string job :
-       {"hessian --samples 8e6",
-        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=8}"}) {
+       {"hessian --samples 1.5e7",
+        "hessian --samples 1e6 --set sweep.loss.t={from=0.1,to=2,count=14}"}) {
     ASSERT_EQ(run(job + " --backend cpu --out one --force").status, 0);
     std::filesystem::remove_all(path("many"));
     const std::string parts =
         job + " --backend cpu --out many --resume --checkpoint 0.2 --threads 1";
-    EXPECT_NE(run(parts, "sh stop.sh " + launcher(2)).status, 0);
+    EXPECT_NE(run(parts, "sh stop.sh " + launcher(2) + " sh rank.sh").status, 0);
     EXPECT_FALSE(std::filesystem::exists(path("many/result.json")));
     const Outcome resumed = run(parts, launcher(3));
     EXPECT_EQ(resumed.status, 0) << resumed.err;
