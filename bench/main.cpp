@@ -58,10 +58,13 @@ void time_items(benchmark::State& state, double seconds, const Job& job,
 }
 
 void whole_estimate(benchmark::State& state, kernels::Backend* backend, const Problem& problem) {
-  time_items(state, 3, [&](std::uint64_t samples) {
+  // With fewer samples, a large eigenproblem alone could fill the time.
+  constexpr std::uint64_t kFewest = 1 << 17;
+  const auto estimate = [&](std::uint64_t samples) {
     benchmark::DoNotOptimize(
         hessian_on(*backend, problem, plain({.samples = samples, .closed_form = false})));
-  });
+  };
+  time_items(state, 3, estimate, kFewest);
 }
 
 void sums_alone(benchmark::State& state, kernels::Backend* backend, const Workload& workload,
