@@ -91,8 +91,11 @@ def test_weight_norm_and_a_penalty_on_a_bias_of_zeros():
     r = hessian_of(net, loss)
     assert [r.smallest.value, r.largest.value] == pytest.approx(ends.tolist(), abs=1e-5)
     assert not r.autodiff_only
+    start = net.weight.detach()
+    kinked = hessian_of(net, lambda m, g: loss(m, g) + m.bias.norm())
+    assert kinked.autodiff_only and kinked.largest.value == pytest.approx(r.largest.value)
     with pytest.raises(ValueError, match="a norm of zeros"):
-        hessian_of(net, lambda m, g: loss(m, g) + m.bias.norm())
+        hessian_of(net, lambda m, g: loss(m, g) + (m.weight - start).norm())
     with pytest.raises(ValueError, match="activation checkpointing"):
         hessian_of(net, lambda m, g: checkpoint(loss, m, g, use_reentrant=False))
 

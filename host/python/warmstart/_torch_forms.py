@@ -41,6 +41,8 @@ def _off_zero(norm: Callable[..., Any], *given: Any, **named: Any) -> Any:
     x, *others = given
     if norm is torch.dist and others:
         norm, x = torch.norm, x - others.pop(0)
+    if x.numel() == lengths.numel():  # of single numbers, whose nudged curvature is all rounding
+        return torch.where(x < 0, -x, x).reshape(lengths.shape)
     nudge = min(torch.finfo(x.dtype).tiny ** 0.25, 1e-9)
     return norm(torch.where(x == 0, x + nudge, x), *others, **named)
 
