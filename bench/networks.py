@@ -1,159 +1,42 @@
 """A user's network: intervals beside the peers' scatter, and what warmstart itself costs.
 
-Give any of the parts `peers`, `coverage`, `share` and `memory`; by default all run. The exit status
-is 1 if a target is missed.
+Give any of the parts `peers`, `coverage`, `share` and `memory`, which measure `hessian`, and `top`,
+`training`, `sampling`, `vectors` and `gpt2`, which measure `sharpness`. By default all run. The
+exit status is 1 if a target is missed.
 """
 
 import copy
-import functools
-import itertools
 import multiprocessing
 import resource
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
+from hessian_eigenthings import lanczos
+from scipy.sparse.linalg import eigsh
 
 import warmstart
-from warmstart._network import Batches, Floats
+from network_tables import intervals, tabulate
+from network_tasks import Task, curvlinops_operator, eigenthings_operator
+from sharpness import gpt2, sampling, top, training, vectors
+from warmstart._batches import Floats
 
 LEAST_COVERAGE = 0.93
 MOST_SHARE = 0.2
 MOST_GIGABYTES = 6
 
 
-class Task:
-    """A tanh network that sorts Gaussian points into ten classes, after some steps of Adam."""
-
-    def __init__(self, widths: list[int], batch: int, steps: int) -> None:
-        torch.manual_seed(0)
-        self.batch = batch
-        self.x = torch.randn(4096, widths[0])
-        self.y = (self.x @ torch.randn(widths[0], 10) + torch.randn(4096, 10)).argmax(1)
-        layers = [torch.nn.Linear(a, b) for a, b in itertools.pairwise([*widths, 10])]
-        self.module = torch.nn.Sequential(*[m for f in layers for m in (f, torch.nn.Tanh())][:-1])
-        self.weights = list(self.module.parameters())
-        self.size = sum(weight.numel() for weight in self.weights)
-        optimizer = torch.optim.Adam(self.weights, 0.1 / max(widths))
-        for _ in range(steps):
-            self.loss(self.module, None).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-
-    def draw(self, generator: Any) -> tuple[Any, Any]:
-        rows = torch.randint(len(self.x), (self.batch,), generator=generator)
-        return self.x[rows], self.y[rows]
-
-    def loss(self, module: Any, generator: Any) -> Any:
-        x, y = self.draw(generator)
-        return torch.nn.functional.cross_entropy(module(x), y)
-
-    def ours(self, batches: int, seed: int = 0) -> warmstart.Result:
-        model = warmstart.from_torch(self.module, self.loss)
-        return warmstart.hessian(model=model, estimate={"samples": batches, "seed": seed})
-
-    def batches(self, count: int, seed: int) -> list[tuple[Any, Any]]:
-        generator = torch.Generator().manual_seed(seed)
-        return [self.draw(generator) for _ in range(count)]
-
-
-class Tabulated(Batches):
-    """A loss from its rows' derivatives, which is many times quicker than differentiating it."""
-
-    framework = "PyTorch"
-
-    def __init__(self, tables: Sequence[Floats], batch: int, epsilon: float = 2**-52) -> None:
-        self.shapes, self.epsilon = {"w": tables[1].shape[1:]}, epsilon
-        self.offset, self.sum = np.zeros((2, tables[1].shape[1]))
-
-        @functools.cache
-        def means(key: int) -> list[Any]:
-            generator = torch.Generator().manual_seed(key)
-            rows = torch.randint(len(tables[0]), (batch,), generator=generator).numpy()
-            return [table[rows].sum(0) / batch for table in tables]
-
-        self.means = means
-
-    def borrowed(self, new_run: bool) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def arithmetic(self) -> tuple[str, float]:
-        return "cpu", self.epsilon
-
-    def read(self, point: Floats) -> None:
-        point[:] = 0
-
-    def move(self, point: Floats) -> None:
-        self.offset = point.copy()
-
-    def aim(self, v: Floats) -> None:
-        self.v = v.copy()
-
-    def add_gradient(self, key: int) -> float:
-        loss, gradient, hessian = self.means(key)
-        self.sum += gradient + hessian.dot(self.offset)
-        return float(loss)
-
-    def add_product(self, key: int, quotient: bool) -> tuple[float, float]:
-        loss, _, hessian = self.means(key)
-        self.sum += (product := hessian.dot(self.v))
-        return loss, product.dot(self.v) if quotient else 0
-
-    def take(self, total: Floats, factor: float) -> None:
-        total[:], self.sum[:] = factor * self.sum, 0
-
-    def same_inputs(self, keys: Sequence[int]) -> bool:
-        return False
-
-
-def tabulate(error: Callable[[Any, Any], Any], point: Any, rows: Any) -> list[Floats]:
-    """Each row's loss, gradient and Hessian."""
-    forms = error, torch.func.grad(error), torch.func.jacrev(torch.func.grad(error))
-    return [torch.func.vmap(form, (None, 0))(point, rows).contiguous().numpy() for form in forms]
-
-
-def intervals(tables: list[Floats], batch: int, runs: int) -> tuple[Floats, Floats, Floats, float]:
-    """For both ends, the trace and the loss: the truth, and each run's two bounds.
-
-    The runs ask for 16 batches, and the last figure is the median of what they took.
-    """
-    values, bounds, taken = np.linalg.eigvalsh(tables[2].mean(0)), [], []
-    for seed in range(runs):
-        model = warmstart.Network(Tabulated(tables, batch))
-        r = warmstart.hessian(
-            model=model, estimate={"samples": 16, "seed": seed}, spectrum={"steps": 8}
-        )
-        taken.append(r.samples)
-        bounds.append(
-            [[end.low, end.high] for end in (r.smallest, r.largest)]
-            + [[m.value - 2.13 * m.stderr, m.value + 2.13 * m.stderr] for m in (r.trace, r.loss)]
-        )
-    low, high = np.array(bounds, float).transpose(2, 0, 1)
-    truth = np.array([values[0], values[-1], values.sum(), tables[0].mean()])
-    return truth, low, high, float(np.median(taken))
-
-
 def by_curvlinops(module: Any, data: list[Any]) -> list[float]:
-    # curvlinops imports linear_operator, which needs a decorator that PyTorch has dropped.
-    vars(torch.jit).setdefault("script", lambda function: function)
-    from curvlinops import HessianLinearOperator
-    from scipy.sparse.linalg import eigsh
-
-    criterion, weights = torch.nn.CrossEntropyLoss(), list(module.parameters())
-    operator = HessianLinearOperator(module, criterion, weights, data, check_deterministic=False)
-    return sorted(eigsh(operator.to_scipy(), 2, which="BE", ncv=64, tol=1e-4)[0])
+    return sorted(eigsh(curvlinops_operator(module, data), 2, which="BE", ncv=64, tol=1e-4)[0])
 
 
 def by_eigenthings(module: Any, data: list[Any]) -> list[float]:
-    from hessian_eigenthings import HessianOperator, lanczos, supervised_loss
-
-    operator = HessianOperator(module, data, supervised_loss(torch.nn.functional.cross_entropy))
+    operator = eigenthings_operator(module, data)
     # Its default number of steps leaves the smallest eigenvalue far from converged.
     found = [lanczos(operator, k=1, which=end, max_iter=60, seed=0) for end in ("SA", "LA")]
     return [float(each.eigenvalues[0]) for each in found]
@@ -275,7 +158,8 @@ def memory() -> bool:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, coverage, share, memory)}
+    every = peers, coverage, share, memory, top, training, sampling, vectors, gpt2
+    parts = {part.__name__: part for part in every}
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(__doc__)
     warnings.simplefilter("ignore", warmstart.RunWarning)

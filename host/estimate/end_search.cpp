@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace warmstart {
 namespace {
@@ -15,8 +16,10 @@ constexpr double kLeastKept = 0.7;
 /// A vector shorter than this, on the scale of H, is only rounding.
 constexpr double kVanished = 1e-30;
 
-/// A random unit vector has less than this squared length along a given direction one time in 200.
-double rare_weight(Index dimension) { return 4e-5 / static_cast<double>(dimension); }
+/// A random unit vector has less than this squared length along a given direction with this chance.
+double rare_weight(Index dimension, double chance) {
+  return std::numbers::pi / 2 * chance * chance / static_cast<double>(dimension);
+}
 
 }  // namespace
 
@@ -62,6 +65,7 @@ void EndSearch::start_afresh() {
 }
 
 void EndSearch::step() {
+  if (exhausted()) return;
   if (used_ + 1 == space_.capacity()) restart();
   const Index last = used_++;
   within_(last, last) = space_.multiply(last) / task_.norm;
@@ -112,14 +116,14 @@ void EndSearch::settle(double sign, double tolerance, Index most_products) {
 /// its roots. So an eigenvector of eigenvalue x, with weight w in the start, has the weight
 /// w p(x)^2 (1 + sum residual_i^2 / (x - value_i)^2) in the basis, which cannot exceed 1. That
 /// factor only grows further out. This returns its logarithm, as a share of what would make w
-/// smaller than a random start has it one time in 200.
+/// smaller than a random start has it but for the chance of a miss.
 double EndSearch::evidence(double x) const {
   if (std::isinf(log_betas_)) return 1;  // the start lies in the span of known eigenvectors
   const Eigen::ArrayXd gaps = (ritz_.values.array() - x).abs();
   double log_p = gaps.log().sum() - log_betas_;
   for (const double value : dropped_) log_p += std::log(std::abs(value - x));
   return (2 * log_p + std::log1p((residuals_.array() / gaps).square().sum())) /
-         -std::log(rare_weight(space_.dimension()));
+         -std::log(rare_weight(space_.dimension(), task_.miss));
 }
 
 bool EndSearch::rules_out(double sign, double bound, Index most_products) {
@@ -133,8 +137,12 @@ bool EndSearch::rules_out(double sign, double bound, Index most_products) {
   return false;
 }
 
-double EndSearch::outermost(double sign) const {
-  return sign * task_.norm * ritz_.values(place(sign, 0));
+double EndSearch::outermost(double sign, Index rank) const {
+  return sign * task_.norm * ritz_.values(place(sign, rank));
+}
+
+double EndSearch::residual(double sign) const {
+  return task_.norm * std::abs(residuals_(place(sign, 0)));
 }
 
 Matrix EndSearch::weights(double sign, Index first, Index count) const {

@@ -41,7 +41,8 @@ class EndSearch {
     double norm;      // of H, roughly
     Index count = 1;  // eigenpairs wanted at an end
     std::function<void(double)> progress = {};
-    double slack = 0;  // how far from right angles the basis may be; well below any tolerance
+    double slack = 0;     // how far from right angles the basis may be; well below any tolerance
+    double miss = 0.005;  // the chance that rules_out() may be wrong
   };
 
   EndSearch(VectorSpace& space, Task task);
@@ -49,15 +50,21 @@ class EndSearch {
   /// The vectors that a search is best given, if each has `size` entries.
   static Index capacity(Index size, Index count);
 
+  /// Takes one more product, if any can show something new.
+  void step();
+
   /// Goes on until the wanted residuals are within `tolerance`, or for `most_products`.
   void settle(double sign, double tolerance, Index most_products);
 
   /// Goes on until it can say that no eigenvalue lies below `bound`, which it does wrongly for at
-  /// most one start in 200. It gives up on finding one, or after `most_products`.
+  /// most the share `miss` of starts. It gives up on finding one, or after `most_products`.
   bool rules_out(double sign, double bound, Index most_products);
 
   [[nodiscard]] Index found() const { return used_; }
-  [[nodiscard]] double outermost(double sign) const;
+
+  /// The Ritz value at an end, or the one `rank` places further in.
+  [[nodiscard]] double outermost(double sign, Index rank = 0) const;
+  [[nodiscard]] double residual(double sign) const;  // of the outermost Ritz pair
 
   /// The weights of the Ritz vectors from an end inwards, one a column, leaving out the `first`.
   [[nodiscard]] Matrix weights(double sign, Index first, Index count) const;
@@ -71,7 +78,6 @@ class EndSearch {
   void report(double share) const;
   double orthonormalize_next(Vector weights);
   void start_afresh();
-  void step();
   void restart();
 
   VectorSpace& space_;  // holds the used_ vectors whose products are known, and then the next

@@ -20,6 +20,9 @@ struct MatrixFreePlan {
 
   /// What so many samples may have missed along a unit vector, if the model can tell.
   std::function<Missed(const Vector&, std::uint64_t)> missed = {};
+
+  /// A last change to the result of a user's own model, before its warnings are made.
+  std::function<void(HessianResult&)> finish = {};
 };
 
 /// What the caller needs for its warnings.

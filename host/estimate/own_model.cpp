@@ -170,6 +170,7 @@ HessianResult analyze_own_model(Objective& objective, const Vector& point,
   const auto found = analyze_matrix_free(objective, point, estimate, run, result, plan);
   if (!found)
     throw std::runtime_error("the model gave a loss, gradient or product that is not finite");
+  if (plan.finish) plan.finish(result);
   // Such a model may have flat directions that it does not declare.
   const Interval smallest = smallest_without_symmetry(result);
   RoundingDoubts doubts = found->doubts;

@@ -59,5 +59,6 @@ std::shared_ptr<Network> network_of(nb::handle batches);
 
 void bind_page(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_networks(nb::module_& module);
 
 }  // namespace warmstart::python

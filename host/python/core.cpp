@@ -210,6 +210,7 @@ NB_MODULE(_core, module) {
   set_package_folders(std::move(folders));
   bind_page(module);
   bind_models(module);
+  bind_networks(module);
   bind_finished(module);
   module.attr("version") = version();
   module.def("example", [](const std::string& name) { return std::string(example_text(name)); });

@@ -1,4 +1,6 @@
 // A report's page, and the content of its figures as JSON, from which matplotlib draws them again.
+#include <nanobind/stl/array.h>
+
 #include "host/config/json.hpp"
 #include "host/python/bindings.hpp"
 #include "host/render/page.hpp"
@@ -55,9 +57,25 @@ Json content_json(const render::Picture& picture) {
           {"labels", picture.labels}};
 }
 
+/// Each row has a step, the value, its two ends and the limit of stability. NaN leaves a gap.
+render::Drawing sharpness_curve(const std::vector<std::array<double, 5>>& rows,
+                                const std::string& label, const std::string& caption) {
+  render::Series curve{label, render::Mark::kMarkedLine};
+  render::Series limit{"limit of stability", render::Mark::kDashed, 1};
+  for (const auto& row : rows) {
+    curve.add(row[0], row[1], row[2], row[3]);
+    limit.add(row[0], row[4]);
+  }
+  render::Page page;
+  page.add("sharpness", caption,
+           render::Plot{{"step", render::Spacing::kLinear}, {label}, {curve, limit}});
+  return page.figures.at(0);
+}
+
 }  // namespace
 
 void bind_page(nb::module_& module) {
+  module.def("sharpness_curve", sharpness_curve);
   nb::class_<render::Drawing>(module, "Drawing")
       .def_ro("name", &render::Drawing::name)
       .def_ro("caption", &render::Drawing::caption)

@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,10 +105,10 @@ def test_a_loss_that_cannot_be_compiled_gives_the_hessian_of_its_own_batches():
     assert [r.smallest.value, r.largest.value] == pytest.approx(values[[0, -1]], rel=1e-6)
 
 
-def test_all_the_data_at_once_gives_the_exact_ends_and_says_so():
+def test_all_the_data_at_once_gives_the_exact_ends():
     model = warmstart.from_jax(lambda params, key: error_on(params, X, Y), PARAMS)
-    with pytest.warns(warmstart.RunWarning, match="every batch gave the same"):
-        r = warmstart.hessian(model=model, spectrum={"tolerance": 1e-9})
+    r = warmstart.hessian(model=model, spectrum={"tolerance": 1e-9})
+    assert r.whole_data and r.samples == 1 and not r.warnings
     hessian = exact()[2]
     values = np.linalg.eigvalsh(hessian)
     for found, truth in [(r.smallest, values[0]), (r.largest, values[-1])]:
@@ -122,7 +123,7 @@ def test_the_measured_floor_holds_the_rounding_of_coarser_types(kind, least):
         return error_on(*cast).astype("float32")
 
     model = warmstart.from_jax(coarse, jax.tree.map(np.float32, WEIGHTS))
-    with pytest.warns(warmstart.RunWarning):
+    with warnings.catch_warnings(action="ignore"):
         r = warmstart.hessian(model=model, spectrum={"tolerance": 1e-12})
     values = np.linalg.eigvalsh(exact()[2])
     assert r.smallest.low <= values[0] <= r.smallest.high
@@ -193,12 +194,10 @@ def test_odeint_which_has_no_forward_mode():
         end = odeint(lambda z, t, k: k * z, 1.0, jnp.array([0.0, 1.0]), k)[1]
         return (end - 0.5) ** 2
 
-    with pytest.warns(warmstart.RunWarning, match="every batch"):
-        r = warmstart.hessian(model=warmstart.from_jax(error, np.array(0.3)), **FEW)
+    r = warmstart.hessian(model=warmstart.from_jax(error, np.array(0.3)), **FEW)
     assert r.largest.value == pytest.approx(4 * np.exp(0.6) - np.exp(0.3), rel=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:every batch")
 def test_python_floats_are_settings():
     layers = [eqx.nn.Dropout(0.2, inference=True), eqx.nn.Linear(4, 1, key=jax.random.key(0))]
     model = warmstart.from_jax(
@@ -220,7 +219,6 @@ def test_a_hessian_that_a_stopped_gradient_spoils_is_refused():
         warmstart.hessian(model=warmstart.from_jax(error, np.ones(3)), **FEW)
 
 
-@pytest.mark.filterwarnings("ignore:every batch")
 def test_a_run_asks_for_whole_float32_and_for_deterministic_kernels_if_there_are_any(monkeypatch):
     jit, precisions, asked = jax.jit, set(), []
 
@@ -237,7 +235,7 @@ def test_a_run_asks_for_whole_float32_and_for_deterministic_kernels_if_there_are
 
     monkeypatch.setattr(jax, "jit", as_on_a_gpu)
     r = warmstart.hessian(model=warmstart.from_jax(quartic, np.ones(1)), **FEW)
-    assert r.largest.value == pytest.approx(12) and asked[0] == {"xla_gpu_deterministic_ops": True}
+    assert r.largest.value == pytest.approx(12) and {"xla_gpu_deterministic_ops": True} in asked
     assert precisions == {"highest"} and jax.config.jax_default_matmul_precision is None
 
 
@@ -285,7 +283,6 @@ def test_a_saved_run_opens_repeats_and_is_told_from_another(tmp_path):
         warmstart.hessian(model=warmstart.from_jax(held_near, PARAMS), out=tmp_path, resume=True)
 
 
-@pytest.mark.filterwarnings("ignore:every batch")
 def test_each_run_reads_the_parameters_and_the_losss_globals_again():
     params, scale = {"w": np.ones(1)}, [1]
     model = warmstart.from_jax(lambda p, key: scale[0] * jnp.sum(p["w"] ** 4), params)

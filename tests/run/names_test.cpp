@@ -128,7 +128,14 @@ class ResultNames : public Program {
   }
 
   // These take a network, a descent that diverges, and the slow command.
-  std::set<std::string> names_{".layers", ".layers.size", ".failure", ".claims"};
+  std::set<std::string> names_{".layers",
+                               ".layers.size",
+                               ".gauss_newton.smallest",
+                               ".gauss_newton.largest",
+                               ".rest.smallest",
+                               ".rest.largest",
+                               ".failure",
+                               ".claims"};
 };
 
 TEST_F(ResultNames, EveryNameThatIsReadIsWrittenBySomeRun) {

@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 import warmstart
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
-from networks import Tabulated, intervals, tabulate  # noqa: E402
+from network_tables import Tabulated, intervals, tabulate  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
 

@@ -140,15 +140,15 @@ def test_the_module_and_the_random_state_are_left_as_they_were(failure, tmp_path
 
 
 def test_an_interrupted_run_resumes_without_repeating_its_products(tmp_path, monkeypatch):
-    calls, add_product = [0, None], TorchBatches.add_product
+    calls, derivative = [0, None], TorchBatches.derivative
 
-    def counted(batches, key, quotient):
-        calls[0] += 1
+    def counted(batches, place, v, *rest):
+        calls[0] += v is not None
         if calls[0] == calls[1]:
             raise KeyboardInterrupt
-        return add_product(batches, key, quotient)
+        return derivative(batches, place, v, *rest)
 
-    monkeypatch.setattr(TorchBatches, "add_product", counted)
+    monkeypatch.setattr(TorchBatches, "derivative", counted)
     model = warmstart.from_torch(network(), loss)
     whole = warmstart.hessian(model=model, **FEW)
     needed = calls[0]
@@ -336,9 +336,8 @@ def test_ignored_labels_and_inference_mode_are_named():
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[2] / "docs" / "networks.md").read_text()
-    first, second = re.findall(r"```python\n(.*?)```", page, re.S)
-    exec(first, names := {})
-    assert (tmp_path / "runs/net/report.html").exists()
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.S):
+        exec(example, names)
+    assert (tmp_path / "runs/net/report.html").exists() and (tmp_path / "sharpness.svg").exists()
     assert all(f"`{name}`" in page for name in names["r"].layers[0])
-    exec(second, names)
-    assert names["r"].stop.reason == "error"

@@ -74,12 +74,12 @@ def test_sums_in_any_order_at_a_minimum_run_and_resume(tmp_path):
     noise, calls = np.random.default_rng(0), [0, None]
 
     def reordered(x):
-        return x * torch.from_numpy(1 + 1e-5 * noise.normal(size=x.shape)).float()
-
-    def loss(module, generator):
         calls[0] += 1
         if calls[0] == calls[1]:
             raise KeyboardInterrupt
+        return x * torch.from_numpy(1 + 1e-5 * noise.normal(size=x.shape)).float()
+
+    def loss(module, generator):
         return (Changed.apply(module(X), reordered, False) - Y).square().mean()
 
     net = nn.Linear(3, 1, bias=False)
@@ -89,7 +89,7 @@ def test_sums_in_any_order_at_a_minimum_run_and_resume(tmp_path):
     values = torch.linalg.eigvalsh(2 * X.double().T @ X.double() / len(X))
     for found, truth in [(r.smallest, values[0]), (r.largest, values[-1])]:
         assert found.low < truth < found.high < found.low + 1e-3
-    assert r.verdict == "convex" and "every batch gave the same" in r.warnings[0]
+    assert r.verdict == "convex" and r.whole_data and not r.warnings
 
     # A loss on the edge between two fifth digits falls on either side.
     edge = 0.500005 - loss(net, None).item()

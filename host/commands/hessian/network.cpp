@@ -20,9 +20,10 @@ constexpr std::uint64_t kNetworkBatchesUnderRules = 4096;
 constexpr SpectrumOptions kNetworkSpectrum{.count = 1, .probes = 2, .list_ends = true};
 
 EstimateOptions read_network_estimate(Config& config) {
-  Section root(config.root, "",
-               {key::table("estimate", {key::whole("samples"), key::whole("seed"), "method"}),
-                stop_table(), spectrum_table(), "network"});
+  Section root(
+      config.root, "",
+      {key::table("estimate", {key::whole("samples"), key::whole("seed"), "method", "terms"}),
+       stop_table(), spectrum_table(), "network"});
   EstimateOptions estimate;
   estimate.stop = read_stopping(root);
   Section table = root.child("estimate");
@@ -32,6 +33,7 @@ EstimateOptions read_network_estimate(Config& config) {
   const Method method = table.has("method") ? table.choice("method", Method::kAuto) : Method::kAuto;
   if (method != Method::kAuto && method != Method::kMatrixFree)
     throw table.wrong("method", R"("matrix-free" for a network)");
+  estimate.terms = table.has("terms") && table.flag("terms", false);
   estimate.seed = table.whole("seed", estimate.seed);
   root.child("spectrum");
   estimate.spectrum = read_spectrum(root, kNetworkSpectrum);
@@ -42,12 +44,9 @@ EstimateOptions read_network_estimate(Config& config) {
 /// The Hessian product reveals a penalty that is 0 at these weights.
 Eigen::Array2d loss_and_product(Network& network, const EstimateOptions& estimate) {
   const std::uint64_t count = std::clamp<std::uint64_t>(estimate.samples, 1, kNetworkBatches);
-  network.aim(random_signs(network.point.size(), 0, 0).normalized());
-  double loss = 0;
-  for (std::uint64_t i = 0; i < count; ++i)
-    loss += network.add_product(Network::key(estimate.seed, i), false).first;
-  const double share = 1 / static_cast<double>(count);
-  return {share * loss, network.take(share).norm()};
+  const Pass pass = network.product(network.upload(random_signs(network.size, 0, 0).normalized()),
+                                    {estimate.seed, 0, count}, HessianTerm::kWhole, false);
+  return {pass.loss(), pass.mean.norm()};
 }
 
 /// Empty if the folder has no run of a network.
@@ -109,7 +108,7 @@ void attach_network(Config& config, std::shared_ptr<Network> network,
                       std::string_view(table) == "sweep" ? "call hessian in a loop" : "remove it");
   }
   const EstimateOptions estimate = read_network_estimate(config);
-  const Vector& point = network->point;
+  const Vector point = network->download(network->weights());
   const std::uint32_t sum = io::Checksum().add(io::bytes_of(point.data(), point.size())).crc;
   config.root.insert_or_assign(
       "network",
@@ -134,9 +133,16 @@ FinishedRun run_network(Config config, const RunOptions& run) {
                              {{"backend", network.framework},
                               {"device", network.device},
                               {"autodiff_only", found->autodiff_only},
+                              {"whole_data", found->whole_data},
                               {"layers", layers_json(network, found->result)}});
   // A network draws its own samples, and has no subspace.
   for (const char* name : {"sampler", "subspace_error"}) result.erase(name);
+  for (std::size_t i = 0; i < found->terms.size(); ++i) {
+    const HessianResult& term = found->terms[i];
+    result[i == 0 ? "gauss_newton" : "rest"] = {{"smallest", to_json(term.hessian.smallest)},
+                                                {"largest", to_json(term.largest)},
+                                                {"verdict", name_of(term.hessian.verdict)}};
+  }
   return {.result = std::move(result),
           .config = std::move(config),
           .files = [found](RunFolder& folder,

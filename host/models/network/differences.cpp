@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "host/numerics/random.hpp"
-
 namespace warmstart {
 namespace {
 
@@ -15,11 +13,11 @@ constexpr int kStepsTried = 9;
 /// Whether every fifth of the step 5h adds as much to the gradient's change as the first, which
 /// gives `bend`. Kinks fall among them unevenly.
 template <class Change>
-bool spread_evenly(const Change& change, double h, const Vector& bend, double tolerance) {
-  Vector inner = 2 * h * bend;
+bool spread_evenly(const Change& change, double h, const DeviceVector& bend, double tolerance) {
+  DeviceVector inner = 2 * h * bend;
   for (int k = 2; k <= kStepRatio; ++k) {
-    Vector outer = change(k * h);
-    if (!(((outer - inner) / (2 * h) - bend).norm() <= tolerance)) return false;
+    DeviceVector outer = change(k * h);
+    if (!((0.5 / h * (outer - inner) - bend).norm() <= tolerance)) return false;
     inner = std::move(outer);
   }
   return true;
@@ -29,14 +27,17 @@ bool spread_evenly(const Change& change, double h, const Vector& bend, double to
 constexpr int kZooms = 6;
 
 /// Gradients at the ends of four equal steps.
-using Stencil = std::array<Vector, 5>;
+using Stencil = std::array<DeviceVector, 5>;
 
 /// A jump keeps its size in the fourth difference, where a smooth change falls 256-fold a zoom.
-double roughness(const Stencil& g) { return (g[0] - 4 * g[1] + 6 * g[2] - 4 * g[3] + g[4]).norm(); }
+double roughness(const Stencil& g) {
+  return g[0].network->combine({1, -4, 6, -4, 1}, {g.begin(), g.end()}).norm();
+}
 
 int oddest_quarter(const Stencil& g) {
+  const DeviceVector even = 0.25 * (g[4] - g[0]);
   Eigen::Vector4d departures;
-  for (int i = 0; i < 4; ++i) departures(i) = (g[i + 1] - g[i] - (g[4] - g[0]) / 4).norm();
+  for (int i = 0; i < 4; ++i) departures(i) = (g[i + 1] - g[i] - even).norm();
   int quarter = 0;
   departures.maxCoeff(&quarter);
   return quarter;
@@ -44,26 +45,25 @@ int oddest_quarter(const Stencil& g) {
 
 }  // namespace
 
-Comparison compare_product(Network& network, std::uint64_t key, const Vector& v,
-                           const Jitter& jitter, double noise) {
-  const Vector product = network.product(key, v);
-  const double scale = std::max(network.point.norm(), 1.0);
-  const auto change = [&](double step) -> Vector {
-    network.move(network.point + step * v);
-    const Vector ahead = network.gradient(key).second;
-    network.move(network.point - step * v);
-    return ahead - network.gradient(key).second;
+Comparison compare_product(Network& network, const BatchRange& batch, const DeviceVector& v,
+                           const DeviceVector& product, const Jitter& jitter, double noise) {
+  const double scale = std::max(network.length, 1.0);
+  const auto change = [&](double step) {
+    network.move(step * v);
+    const DeviceVector ahead = network.gradient(batch).mean;
+    network.move(-step * v);
+    return ahead - network.gradient(batch).mean;
   };
   constexpr double kSteady = 0.3;  // the share of a gap by which it may change with the step
   constexpr double kClearOfRounding = 0.05;
   Comparison found;
-  Vector before;
-  Vector suspect;  // the bend at the shortest step that is clear of rounding, if its gap is steady
+  DeviceVector before;
+  DeviceVector suspect;  // the bend at the shortest step clear of rounding, if its gap is steady
   double suspect_step = 0;
   double share = kLongestStep;
   for (int i = 0; i < kStepsTried && share >= 8 * jitter.arithmetic; ++i, share /= kStepRatio) {
     const double h = share * scale;
-    Vector bend = change(h) / (2 * h);
+    DeviceVector bend = 0.5 / h * change(h);
     const double gap = (bend - product).norm();
     constexpr double kMostGap = 0.01;
     if (gap <= kMostGap * product.norm()) {
@@ -75,29 +75,30 @@ Comparison compare_product(Network& network, std::uint64_t key, const Vector& v,
     const double unsteady = i > 0 ? (bend - before).norm() : gap;
     if (unsteady < kSteady * std::min(gap, bend.norm())) found.match = Match::kKinks;
     if (noise / h < kClearOfRounding * gap) {
-      suspect = unsteady < kSteady * gap ? bend : Vector();
+      suspect = unsteady < kSteady * gap ? bend : DeviceVector();
       suspect_step = h;
     }
     before = std::move(bend);
   }
-  if (suspect.size() > 0) {
+  if (suspect) {
     const double gap = (suspect - product).norm();
     if (spread_evenly(change, suspect_step, suspect, kSteady / 2 * gap))
       found = {Match::kWrong, gap / std::max(suspect.norm(), product.norm())};
   }
-  network.move(network.point);
+  network.move({});
   return found;
 }
 
-bool gradient_jumps(Network& network, std::uint64_t seed, std::uint64_t batch, const Jitter& jitter,
+bool gradient_jumps(Network& network, const BatchRange& batch, const Jitter& jitter,
                     double hessian_norm) {
-  const double scale = std::max(network.point.norm(), 1.0);
-  const Vector line = scale * random_signs(network.point.size(), ~seed, batch).normalized();
+  const double scale = std::max(network.length, 1.0);
+  const DeviceVector line =
+      scale * network.random_vector(batch.seed, batch.first, false).normalized();
   double first = -0.0093;  // off centre, since weights such as zeros may lie on a kink
   double step = 0.005;
   const auto gradient_at = [&](int steps) {
-    network.move(network.point + (first + steps * step) * line);
-    return network.gradient(Network::key(seed, batch)).second;
+    network.move((first + steps * step) * line);
+    return network.gradient(batch).mean;
   };
   Stencil g;
   for (int i = 0; i < 5; ++i) g[i] = gradient_at(i);

@@ -18,10 +18,10 @@ struct Comparison {
   double gap = 0;  // if it is wrong, as a share of the product or of the true change
 };
 
-/// With central differences along the unit vector v. `noise` is the length of the gradient's
-/// rounding error.
-Comparison compare_product(Network& network, std::uint64_t key, const Vector& v,
-                           const Jitter& jitter, double noise);
+/// With central differences along the unit vector v, whose product this is. `noise` is the length
+/// of the gradient's rounding error.
+Comparison compare_product(Network& network, const BatchRange& batch, const DeviceVector& v,
+                           const DeviceVector& product, const Jitter& jitter, double noise);
 
 /// Searches for a kink, where the gradient jumps. Autodiff's Hessian shows nothing of it, and
 /// differences of the gradient drown it in noise unless a batch has thousands.
@@ -29,7 +29,7 @@ Comparison compare_product(Network& network, std::uint64_t key, const Vector& v,
 /// Looks along a random line through the weights, 1% of their length each way, and leaves the
 /// network there. A smooth loss takes five gradients, and no loss more than 25. A jump within the
 /// rounding errors is passed over, and so is a jump in the second derivative alone.
-bool gradient_jumps(Network& network, std::uint64_t seed, std::uint64_t batch, const Jitter& jitter,
+bool gradient_jumps(Network& network, const BatchRange& batch, const Jitter& jitter,
                     double hessian_norm);
 
 }  // namespace warmstart

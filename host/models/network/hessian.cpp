@@ -2,12 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <cfloat>
-
 #include "host/bad_input.hpp"
+#include "host/estimate/bracket.hpp"
 #include "host/estimate/options.hpp"
 #include "host/estimate/own_model.hpp"
-#include "host/models/network/trial.hpp"
+#include "host/models/network/objective.hpp"
+#include "host/models/network/stages.hpp"
 #include "host/runtime/session.hpp"
 #include "host/warn.hpp"
 #include "kernels/blas.hpp"
@@ -15,151 +15,9 @@
 namespace warmstart {
 namespace {
 
-/// The most batches in a running sum, which may be in float32.
-constexpr std::uint64_t kMostInOneSum = 64;
-
 constexpr std::int64_t kTraceProbes = 16;
 
-/// A product that jitters by more than this share has passed through float32 somewhere.
-constexpr double kFloat64Jitter = 1e-10;
-constexpr double kFloat32Sums = 5e-7;
-
-/// The factor on a standard error with which Student's interval holds for a mean of skewed batches.
-double widening_for_rarity(double rarity, std::uint64_t batches) {
-  return 1 + 3 * rarity / static_cast<double>(batches);
-}
-
-class NetworkObjective : public BatchObjective {
- public:
-  NetworkObjective(std::shared_ptr<Network> network, Trial trial)
-      : network_(std::move(network)), trial_(std::move(trial)) {}
-
-  [[nodiscard]] std::vector<Block> blocks() const override { return network_->blocks; }
-
-  [[nodiscard]] Precision precision() const override {
-    return in_float64() && trial_.jitter.relative_product < kFloat64Jitter ? Precision::kDouble
-                                                                           : Precision::kMixed;
-  }
-
-  FirstOrder evaluate(const Vector& point, const Draws& draws) override {
-    network_->move(point);
-    look_ = draws;
-    losses_.clear();
-    FirstOrder at = BatchObjective::evaluate(point, draws);
-    // Kernels that do not repeat their sums leave a scatter even on one batch.
-    const bool jitters = trial_.replay_jitter > 0 && trial_.rarity == 0;
-    noiseless_ = at.loss_error <= (jitters ? trial_.loss_tolerance : 0) &&
-                 at.gradient_error.blueNorm() <= trial_.replay_jitter && trial_.rarity == 0 &&
-                 !at.gradient.isZero(0);
-    at.loss_error *= widening_for_rarity(trial_.rarity, draws.count);
-    at.gradient_error *= widening_for_rarity(trial_.rarity, draws.count);
-    return at;
-  }
-
-  double batch_loss(const Vector& /*point*/, const Draws& group, Vector& gradient) override {
-    double sum = 0;
-    for (std::uint64_t i = group.first; i < group.first + group.count; ++i) {
-      if (look_.progress) look_.progress(0);
-      sum += losses_.emplace_back(
-          guarded([&] { return network_->add_gradient(Network::key(group.seed, i)); }));
-      require_finite(std::isfinite(sum), "loss");
-      take_if_due(gradient, group, i);
-    }
-    return sum / static_cast<double>(group.count);
-  }
-
-  Vector batch_product(const Vector& /*point*/, const Vector& v, const Draws& group) override {
-    return product(v, group, false).mean;
-  }
-
-  /// The point is that of the last evaluate().
-  Products products(const Vector& /*point*/, const Draws& draws) override {
-    return [this, draws](const Vector& v) { return product(v, draws, true); };
-  }
-
-  /// Rounding errors that differ among 16 batches shrink fourfold in their mean, and those that are
-  /// a share of the Hessian do not. Running sums and the vector's own rounding set the least floor.
-  Rounding rounding(const Vector& /*point*/, const FirstOrder& at, double hessian_norm) override {
-    constexpr double kSafety = 4;
-    const Jitter& jitter = trial_.jitter;
-    const double least =
-        std::max(network_->epsilon, in_float64() ? kDoubleRounding / kSafety : kFloat32Sums);
-    return {.loss = std::max(jitter.loss, network_->epsilon * std::abs(at.loss)),
-            .gradient = std::max(jitter.gradient, least * at.gradient.norm()),
-            .hessian = kSafety * std::max(std::max(least, jitter.relative_product) * hessian_norm,
-                                          jitter.product / 4)};
-  }
-
-  HessianProduct on_last_look(const Vector& v) { return product(v, look_, false); }
-
-  void leave_run() {
-    look_.progress = {};
-    checkpoints = nullptr;
-  }
-
-  [[nodiscard]] bool noiseless() const { return noiseless_; }
-
-  Checkpoints* checkpoints = nullptr;
-
- private:
-  [[nodiscard]] bool in_float64() const { return network_->epsilon <= DBL_EPSILON; }
-
-  /// Ctrl-C mostly arrives inside the user's loss. The work so far is then saved.
-  template <class Call>
-  std::invoke_result_t<Call> guarded(const Call& call) try {
-    return call();
-  } catch (...) {
-    if (checkpoints != nullptr) checkpoints->freeze();
-    throw;
-  }
-
-  /// After batch i, moves the running sum into the mean if it is full or complete.
-  void take_if_due(Vector& mean, const Draws& draws, std::uint64_t i) {
-    const std::uint64_t done = i + 1 - draws.first;
-    if (done != draws.count && done % kMostInOneSum != 0) return;
-    Vector part = guarded([&] { return network_->take(1 / static_cast<double>(draws.count)); });
-    if (done > kMostInOneSum) part += mean;
-    mean = std::move(part);
-  }
-
-  HessianProduct product(const Vector& v, Draws draws, bool quotients) {
-    HessianProduct found{.mean = {}, .quotients = Vector::Zero(kBatches)};
-    // Where all the look's batches are one and the same, the first stands for them.
-    const bool once = noiseless_ && draws.first == look_.first;
-    if (once) draws.count = 1;
-    guarded([&] { network_->aim(v); });
-    for (int g = 0; g < kBatches; ++g) {
-      const kernels::Range group = even_share({draws.first, draws.count}, kBatches, g);
-      for (std::uint64_t i = group.first; i < group.first + group.count; ++i) {
-        if (draws.progress) draws.progress(0);
-        const std::pair<double, double> batch =
-            guarded([&] { return network_->add_product(Network::key(draws.seed, i), quotients); });
-        check_loss(i, batch.first);
-        found.quotients(g) += batch.second / static_cast<double>(group.count);
-        take_if_due(found.mean, draws, i);
-      }
-    }
-    if (once) found.quotients.setConstant(found.quotients.sum());
-    // Every error of an eigenvalue or of the trace comes from the scatter of these.
-    const Vector scatter = found.quotients.array() - found.quotients.mean();
-    found.quotients += (widening_for_rarity(trial_.rarity, draws.count) - 1) * scatter;
-    return found;
-  }
-
-  /// Every product must meet the loss that its batch gave at first.
-  void check_loss(std::uint64_t index, double loss) {
-    const std::uint64_t place = index - look_.first;
-    if (place == losses_.size()) losses_.push_back(loss);
-    if (place < losses_.size())
-      require_same_loss(*network_, losses_[place], loss, trial_.loss_tolerance);
-  }
-
-  std::shared_ptr<Network> network_;
-  Trial trial_;
-  Draws look_;
-  std::vector<double> losses_;  // of the look's batches, and then of the fresh ones
-  bool noiseless_ = false;
-};
+constexpr const char* kConvertToDouble = "convert the network and its data to float64";
 
 void add_idle_blocks(const Network& network, const std::vector<bool>& used, HessianResult& result) {
   std::vector<std::string> idle;
@@ -169,12 +27,7 @@ void add_idle_blocks(const Network& network, const std::vector<bool>& used, Hess
         result.gradient.segment(first, network.blocks[b].size).isZero(0))
       idle.push_back(network.blocks[b].name);
   }
-  if (idle.size() == used.size()) {
-    throw bad_input(
-        "the loss does not depend on any picked parameter; compute it from the network that it is "
-        "given, and do not detach it, turn gradients off or use reentrant checkpointing. In "
-        "float16 its derivatives may also underflow");
-  }
+  if (idle.size() == used.size()) throw uses_no_parameter();
   if (idle.empty()) return;
   const std::size_t shown = std::min<std::size_t>(idle.size(), 3);
   warn(result.warnings,
@@ -209,21 +62,58 @@ void widen_trace(std::int64_t probes, HessianResult& result) {
     error = std::hypot(*error, ends / std::sqrt(2 * static_cast<double>(probes)));
 }
 
-void add_poor_batches(const NetworkObjective& objective, const Network& network, const Trial& trial,
-                      HessianResult& result) {
-  if (objective.noiseless()) {
-    warn(
-        result.warnings,
-        "every batch gave the same values, so the intervals are those of that one batch; unless it "
-        "is all your data, draw each batch from the {}",
-        network.framework == "JAX" ? "key" : "generator");
-  } else if (trial.same_inputs) {
-    warn(
-        result.warnings,
-        "the first 16 batches gave the module the same inputs, so the intervals allow only for "
-        "noise such as dropout; unless those inputs are all your data, draw each batch's rows from "
-        "the generator");
-  }
+void warn_of_same_inputs(const Trial& trial, HessianResult& result) {
+  if (!trial.same_inputs || trial.exact) return;
+  warn(result.warnings,
+       "the first 16 batches gave the module the same inputs, so the intervals allow only for "
+       "noise such as dropout; unless those inputs are all your data, give your batches as `data`");
+}
+
+/// Whether the rules ask only for one end's accuracy, which stages reach far sooner than looks.
+bool is_for_one_end(const Stopping& rules) {
+  return (rules.relative || rules.absolute) && !rules.sign && !rules.seconds &&
+         (rules.quantity == Quantity::kSmallest || rules.quantity == Quantity::kLargest);
+}
+
+void narrow_end(Network& network, const Trial& trial, const EstimateOptions& estimate,
+                const RunOptions& run, HessianResult& result) {
+  const bool low = estimate.stop.quantity == Quantity::kSmallest;
+  Interval& end = low ? result.hessian.smallest : result.largest;
+  SpectrumEnd& listed = low ? result.lowest : result.highest;
+  const double relative = estimate.stop.relative.value_or(0);
+  const double absolute = estimate.stop.absolute.value_or(0);
+  Stopped& stopped = result.stopped.emplace();
+  stopped.reason = StopReason::kError;
+  stopped.looks = 1;
+  stopped.samples_drawn = result.samples;
+  stopped.student = kStudent;
+  stopped.error = end.low && end.high ? (*end.high - *end.low) / 2 : INFINITY;
+  stopped.target = std::max(absolute, relative * std::abs(end.value));
+  // A sample that barely suffices may be narrow by chance.
+  if (stopped.error <= *stopped.target / (trial.exact ? 1 : 2)) return;
+
+  const double norm =
+      std::max({std::abs(result.hessian.smallest.value), std::abs(result.largest.value), 1e-300});
+  const EndFound found = find_end(
+      network,
+      {.sign = low ? 1.0 : -1.0,
+       .relative = relative,
+       .absolute = absolute,
+       .seed = Draws{.seed = estimate.seed}.key(),
+       .most_batches = estimate.samples,
+       .most_products = estimate.spectrum.products,
+       .start = {.vector = network.upload(listed.vectors.row(0).transpose()), .norm = norm},
+       .rounding = result.rounding_floor / norm},
+      run);
+  stopped = found.stopped;
+  ++stopped.looks;
+  stopped.samples_drawn += result.samples;
+  listed.values[0] = end = found.interval;
+  listed.vectors.row(0) = network.download(found.pair.vector).transpose();
+  std::vector<Eigenvalue>& eigenvalues = result.hessian.eigenvalues;
+  (low ? eigenvalues.front() : eigenvalues.back()) = {end.value, 1, found.pair.residual};
+  std::ranges::sort(eigenvalues, {}, &Eigenvalue::value);
+  result.hessian.verdict = verdict_of(result.hessian.smallest);
 }
 
 }  // namespace
@@ -235,35 +125,65 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
                     estimate.samples);
   }
   validate_options(estimate, kBatches);
-  if (!network->point.allFinite())
-    throw bad_input("a picked parameter has an entry that is not finite; correct it");
-  require_memory_for_ends(network->point.size(), estimate.spectrum);
+  if (estimate.terms) network->require(HessianTerm::kGaussNewton);
+  require_memory_for_ends(network->size, estimate.spectrum);
 
   const kernels::SerialBlas serial;
   const Trial trial = try_network(*network, estimate, run);
-  const auto objective = std::make_shared<NetworkObjective>(network, trial);
+  const Vector point = network->download(network->weights());
+  const auto objective =
+      std::make_shared<NetworkObjective>(network, trial, HessianTerm::kWhole, checkpoints_of(run));
   estimate.precision = objective->precision();
   const bool drew_on = trial.batches > (estimate.stop.any() ? kBatches : estimate.samples);
   estimate.samples = std::max(estimate.samples, trial.batches);
-  objective->checkpoints = checkpoints_of(run);
   // A batch's mean is nearer to normal than one sample is, so one in each of the 16 groups will do.
-  const MatrixFreePlan plan{
+  MatrixFreePlan plan{
       .fewest_samples = kBatches,
       .first_look = trial.batches,
       .trace_probes = kTraceProbes,
       .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); },
       .no_verdict = trial.unchecked != Unchecked::kNo,
       .probe_stream = drew_on ? trial.batches : 0};
-  HessianResult result = analyze_own_model(*objective, network->point, estimate, run, plan, {},
-                                           "convert the network and its data to float64");
+  EstimateOptions one_look = estimate;
+  one_look.stop = {};
+  one_look.samples = trial.batches;
+  const bool staged = is_for_one_end(estimate.stop);
+  if (staged) {
+    plan.finish = [&](HessianResult& result) {
+      result.samples = objective->batches();
+      const Stopwatch clock;
+      narrow_end(*network, trial, estimate, run, result);
+      result.seconds += clock.seconds();
+    };
+  }
+  NetworkHessian found{analyze_own_model(*objective, point, staged ? one_look : estimate, run, plan,
+                                         {}, kConvertToDouble),
+                       [objective](const Vector& v) { return objective->on_last_look(v).mean; },
+                       trial.unchecked != Unchecked::kNo, objective->exact()};
+  HessianResult& result = found.result;
+  one_look.samples = std::max(trial.batches, staged ? 0 : result.samples);
+  result.samples = objective->batches();
   add_idle_blocks(*network, trial.uses_block, result);
   withhold_verdict(trial.unchecked, result);
   widen_trace(std::max(kTraceProbes, estimate.spectrum.probes), result);
-  add_poor_batches(*objective, *network, trial, result);
+  warn_of_same_inputs(trial, result);
   objective->leave_run();
-  return {std::move(result),
-          [objective](const Vector& v) { return objective->on_last_look(v).mean; },
-          trial.unchecked != Unchecked::kNo};
+
+  // The checkpoints hold the products of the whole Hessian alone.
+  const RunOptions unsaved{.threads = run.threads, .progress = run.progress};
+  for (const HessianTerm term : {HessianTerm::kGaussNewton, HessianTerm::kRest}) {
+    if (!estimate.terms) break;
+    NetworkObjective part(network, trial, term, nullptr);
+    const MatrixFreePlan ends{
+        .fewest_samples = kBatches,
+        .without_quotients = [&](const Vector& v) { return part.on_last_look(v); }};
+    HessianResult& of_term =
+        found.terms.emplace_back(analyze_own_model(part, point, one_look, unsaved, ends, {}));
+    result.seconds += of_term.seconds;
+    if (term == HessianTerm::kRest && found.autodiff_only)
+      of_term.hessian.verdict = Verdict::kUnresolved;
+  }
+  return found;
 }
 
 }  // namespace warmstart

@@ -40,8 +40,9 @@ from warmstart._model import Objective, score
 from warmstart._network import Names, Network
 from warmstart._optional import optional
 from warmstart._progress import Progress
-from warmstart._result import Record, Result
+from warmstart._result import Record, Result, RunWarning
 from warmstart._settings import Settings
+from warmstart._sharpness import Sharpness, SharpnessCurve, sharpness
 
 __all__ = [
     "Figure",
@@ -50,6 +51,8 @@ __all__ = [
     "Record",
     "Result",
     "RunWarning",
+    "Sharpness",
+    "SharpnessCurve",
     "claims",
     "example",
     "finetune",
@@ -61,16 +64,13 @@ __all__ = [
     "objective",
     "sample",
     "score",
+    "sharpness",
     "train",
 ]
 __version__ = _core.version
 
 _Path = str | PathLike[str]
 _Table = Mapping[str, Any] | None
-
-
-class RunWarning(UserWarning):
-    """One of a result's `warnings`."""
 
 
 class _Common(TypedDict, total=False):
@@ -140,30 +140,52 @@ def hessian(file: _Path | None = None, **arguments: Unpack[_Hessian]) -> Result:
     return _run("hessian", file, **arguments)
 
 
-def from_jax(loss: Callable[[Any, Any], Any], params: Any, parameters: Names = None) -> Network:
-    """A JAX loss at the pytree `params`, as a `model` for `hessian`.
+def from_jax(
+    loss: Callable[..., Any],
+    params: Any,
+    parameters: Names = None,
+    *,
+    data: Any = None,
+    outputs: Callable[[Any, Any, Any], Any] | None = None,
+) -> Network:
+    """A JAX loss at the pytree `params`, as a `model` for `sharpness` and `hessian`.
 
-    `loss(params, key)` is the mean loss on one fresh batch, which it draws from `key` alone.
+    `loss(params, batch, key)` is the mean loss on a batch of `data`, which is a sequence of batches
+    or a DataLoader. Without `data`, `loss(params, key)` draws its own batch from `key`. With
+    `outputs(params, batch, key)`, it is `loss(outputs, batch)`, and the Hessian has two terms.
     `parameters` picks arrays by their dotted names, and by default all the floating-point ones but
     Flax's batch statistics. A Python float is a setting.
     """
     optional("jax", "from_jax")
     from warmstart._jax import JaxBatches
 
-    return Network(JaxBatches(loss, params, parameters))
+    return Network(JaxBatches(loss, params, parameters, data, outputs))
 
 
-def from_torch(module: Any, loss: Callable[[Any, Any], Any], parameters: Names = None) -> Network:
-    """A PyTorch module and its loss, as a `model` for `hessian`.
+def from_torch(
+    module: Any,
+    loss: Callable[[Any, Any], Any],
+    parameters: Names = None,
+    *,
+    data: Any = None,
+    outputs: Callable[[Any, Any], Any] | None = None,
+    distributed: bool = True,
+) -> Network:
+    """A PyTorch module and its loss, as a `model` for `sharpness` and `hessian`.
 
-    `loss(module, generator)` is the mean loss on one fresh batch, which it draws from `generator`.
+    `loss(module, batch)` is the mean loss on a batch of `data`, which is a DataLoader or a sequence
+    of batches. Without `data`, `loss(module, generator)` draws its own batch from `generator`. With
+    `outputs(module, batch)`, it is `loss(outputs, batch)`, and the Hessian has two terms.
     `parameters` picks layers by name, and by default the parameters that require a gradient. A run
     takes the weights and the mode that the module then has, and leaves it as it was.
+
+    Under torchrun every rank makes each call on `data`, and they share its batches. For a call in
+    one process alone, set `distributed=False`.
     """
     optional("torch", "from_torch")
     from warmstart._torch import TorchBatches
 
-    return Network(TorchBatches(module, loss, parameters))
+    return Network(TorchBatches(module, loss, parameters, data, outputs, distributed))
 
 
 def landscape(file: _Path | None = None, **arguments: Unpack[_Landscape]) -> Result:
@@ -270,26 +292,28 @@ def _run(
             warnings.warn(sentence, RunWarning, stacklevel=3)
     settings = Settings(command, tables)
     borrowed = nullcontext() if network is None else network._borrowed(new_run=True)
-    with _flags_explained(), Progress(progress) as bar, borrowed as batches:
-        result = Result(
-            _core.run(
-                command,
-                None if file is None else os.path.expanduser(file),
-                embedded,
-                list(tables),
-                settings.lines,
-                settings.arrays,
-                backend,
-                operator.index(threads),
-                None if out is None else os.path.expanduser(out),
-                bool(resume),
-                bool(force),
-                bar.draw,
-                None if watcher is None else watcher.see,
-                batches,
-            ),
-            network,
+
+    def work() -> Result:
+        finished = _core.run(
+            command,
+            None if file is None else os.path.expanduser(file),
+            embedded,
+            list(tables),
+            settings.lines,
+            settings.arrays,
+            backend,
+            operator.index(threads),
+            None if out is None else os.path.expanduser(out),
+            bool(resume),
+            bool(force),
+            bar.draw,
+            None if watcher is None else watcher.see,
+            batches,
         )
+        return Result(finished, network)
+
+    with _flags_explained(), Progress(progress) as bar, borrowed as batches:
+        result = work() if batches is None else batches.lead(work)
     if watcher is not None and watcher.error is not None:
         vars(watcher.error)["result"] = result
         watcher.error.add_note(

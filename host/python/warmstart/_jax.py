@@ -1,14 +1,18 @@
 """A JAX loss, batch by batch."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import NDArray
 
-from warmstart._network import Batches, Floats, Names, pick, require_function, require_one_number
+from warmstart._batches import Batches, Place, Preconditioner, Vectors
+from warmstart._jax_steps import Point, Steps, flat
+from warmstart._network import Names, pick, require_function
+from warmstart._optax import of_state
 
 
 def _is_real(leaf: Any) -> bool:
@@ -32,15 +36,51 @@ def _learned(params: Any) -> Callable[[str], bool]:
     return lambda name: not ("batch_stats" in name.split(".") or name.startswith(statistics))
 
 
-def _added(total: list[Any], parts: list[Any], afresh: Any) -> list[Any]:
-    return [jnp.where(afresh, 0, held) + part for held, part in zip(total, parts, strict=True)]
+@jax.jit
+def _inner(a: Any, b: Any) -> Any:
+    return jnp.sum(a * b)
+
+
+@jax.jit
+def _added(total: Any, factor: float, v: Any) -> Any:
+    return total + factor * v
+
+
+class JaxVectors(Vectors):
+    def __init__(self, size: int, kind: Any) -> None:
+        self._size, self._kind = size, kind
+
+    def upload(self, values: NDArray[Any]) -> Any:
+        return jnp.asarray(np.array(values, self._kind))
+
+    def adopt(self, v: Any) -> Any:
+        return jnp.asarray(v, self._kind)
+
+    def draw(self, key: int, normal: bool) -> Any:
+        law = jax.random.normal if normal else jax.random.rademacher
+        return law(jax.random.key(key % 2**31), (self._size,), self._kind)
+
+    def inner(self, a: Any, b: Any) -> float:
+        return float(_inner(a, b))
+
+    def add(self, total: Any, factor: float, v: Any) -> Any:
+        return _added(total, factor, v)
 
 
 class JaxBatches(Batches):
     framework = "JAX"
 
-    def __init__(self, loss: Callable[[Any, Any], Any], params: Any, wanted: Names) -> None:
-        require_function(loss, "loss(params, key)")
+    def __init__(
+        self,
+        loss: Callable[..., Any],
+        params: Any,
+        wanted: Names,
+        data: Any,
+        outputs: Callable[..., Any] | None,
+    ) -> None:
+        super().__init__(data, outputs)
+        plain = "params, key" if data is None else "params, batch, key"
+        require_function(loss, f"loss({'outputs, batch' if outputs else plain})")
         self._loss, self._params = loss, params
         self.shapes = self._flatten(_learned(params) if wanted is None else wanted)
 
@@ -62,121 +102,60 @@ class JaxBatches(Batches):
         self._picked = [places[name] for name in pick(list(places), wanted)]
         return {names[i] or "params": np.shape(self._leaves[i]) for i in self._picked}
 
-    def borrowed(self, new_run: bool) -> AbstractContextManager[None]:
+    def _borrow(self, stack: ExitStack, new_run: bool, keep_graphs: bool) -> None:
         """JAX changes nothing in place. Each run compiles anew, as the loss may read globals."""
         if new_run and self._flatten(self.shapes.__contains__) != self.shapes:
             raise ValueError("the arrays of params have other names or shapes; call from_jax again")
-        self._arrays = {i: jnp.asarray(self._leaves[i]) for i in self._real}
-        self._weights = [self._arrays.pop(i) for i in self._picked]
-        self._sum = [
-            jnp.zeros_like(w, jnp.promote_types(w.dtype, "float32")) for w in self._weights
-        ]
-        self._taken = False  # the next step then clears the sum, which costs it nothing
+        frozen = {i: jnp.asarray(self._leaves[i]) for i in self._real}
+        self._originals = [frozen.pop(i) for i in self._picked]
+        self._point = Point(self._originals, frozen)
+        self.vectors = JaxVectors(self.size, jnp.result_type("float32", *self._originals))
         if new_run:
-            self._compiled = self._deterministic = self._forward_mode = True
-            self._make_steps()
+            fixed = {i: leaf for i, leaf in enumerate(self._leaves) if i not in self._real}
+            self._steps = Steps(
+                self._loss, self._outputs, self._tree, fixed, self._picked, self.shapes
+            )
+            self._own_steps: Steps | None = None  # until inherited ones have been compared
         # By default a GPU multiplies float32 in TF32, whose ten bits would blind the checks.
-        whole_float32: AbstractContextManager[None] = jax.default_matmul_precision("highest")
-        return whole_float32
+        stack.enter_context(jax.default_matmul_precision("highest"))
 
-    def _make_steps(self) -> None:
-        self._steps: list[Callable[..., tuple[list[Any], Any]]] = [
-            lambda *given: self._gradient_step(*given),
-            lambda *given: self._product_step(*given),
-        ]
-        if self._compiled:
-            options = {"xla_gpu_deterministic_ops": True} if self._deterministic else None
-            self._steps = [
-                jax.jit(step, donate_argnums=0, compiler_options=options) for step in self._steps
-            ]
+    @property
+    def lineage(self) -> object:
+        return self._steps
 
-    def _adapts_to(self, error: Exception) -> bool:
-        """Gives up what the error shows that this loss cannot have, and tells if it did."""
-        if self._compiled and isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
-            self._compiled = False  # it needs the values of its draws, as to index a NumPy array
-        elif self._forward_mode and isinstance(error, TypeError) and "forward-mode" in str(error):
-            self._forward_mode = False  # as with odeint, and other uses of custom_vjp
-        elif self._deterministic and "determinis" in str(error).lower():
-            self._deterministic = False  # XLA has no such kernel for max pooling's gradient
-        else:
+    def inherit(self, lineage: object) -> bool:
+        """This also saves compiling the loss again."""
+        if not (isinstance(lineage, Steps) and lineage.is_like(self._steps)):
             return False
-        self._make_steps()
+        self._own_steps, self._steps = self._steps, lineage
         return True
 
-    def _value(self, weights: list[Any], frozen: dict[int, Any], words: Any) -> Any:
-        given = frozen | dict(zip(self._picked, weights, strict=True))
-        params = self._tree.unflatten([given.get(i, leaf) for i, leaf in enumerate(self._leaves)])
-        value = self._loss(params, jax.random.fold_in(jax.random.key(words[0]), words[1]))
-        require_one_number(getattr(value, "shape", None), value)
-        return value.reshape(())
-
-    def _gradient_step(
-        self, total: list[Any], weights: list[Any], frozen: Any, words: Any
-    ) -> tuple[list[Any], Any]:
-        loss, gradient = jax.value_and_grad(self._value)(weights, frozen, words)
-        return _added(total, gradient, words[2]), [loss]
-
-    def _product_step(
-        self, total: list[Any], weights: list[Any], frozen: Any, words: Any, v: list[Any]
-    ) -> tuple[list[Any], Any]:
-        def gradient(at: list[Any]) -> tuple[list[Any], Any]:
-            loss, slopes = jax.value_and_grad(self._value)(at, frozen, words)
-            return slopes, loss
-
-        if self._forward_mode:
-            _, product, loss = jax.jvp(gradient, [weights], [v], has_aux=True)
-        else:
-            _, pull_back, loss = jax.vjp(gradient, weights, has_aux=True)
-            (product,) = pull_back(v)
-        parts = zip(total, product, v, strict=True)
-        quotient = sum(jnp.sum(p.astype(t.dtype) * u) for t, p, u in parts)
-        return _added(total, product, words[2]), [loss, quotient]
-
-    def _add(self, key: int, *direction: Any) -> list[float]:
-        words = np.array([*divmod(key, 2**32), self._taken], np.uint32)
-        self._taken = False
-        given = self._sum, self._weights, self._arrays, words, *direction
-        while True:
-            try:
-                self._sum, numbers = self._steps[bool(direction)](*given)
-                return [float(np.asarray(number)) for number in numbers]
-            except (TypeError, IndexError, jax.errors.JaxRuntimeError) as error:
-                if not self._adapts_to(error):
-                    raise
-
-    def _on_device(self, vector: Floats) -> list[Any]:
-        parts = zip(self.split(vector), self._weights, strict=True)
-        return [
-            jax.device_put(part.astype(w.dtype), w.sharding if w.committed else None)
-            for part, w in parts
-        ]
-
     def arithmetic(self) -> tuple[str, float]:
-        kinds = {device.device_kind for w in self._weights for device in w.devices()}
-        return ", ".join(sorted(kinds)), max(float(jnp.finfo(w.dtype).eps) for w in self._weights)
+        weights = self._originals
+        kinds = {device.device_kind for w in weights for device in w.devices()}
+        return ", ".join(sorted(kinds)), max(float(jnp.finfo(w.dtype).eps) for w in weights)
 
-    def read(self, point: Floats) -> None:
-        for part, weight in zip(self.split(point), self._weights, strict=True):
-            part[...] = weight
+    def weights(self) -> Any:
+        return flat(self._originals)
 
-    def move(self, point: Floats) -> None:
-        self._weights = self._on_device(point)
+    def move(self, offset: Any) -> None:
+        weights = self._originals
+        if offset is not None:
+            weights = self._steps.moved(weights, offset)
+        self._point = self._point._replace(weights=weights)
 
-    def aim(self, v: Floats) -> None:
-        self._direction = self._on_device(v)
+    def derivative(self, place: Place, v: Any, term: int, alone: bool) -> tuple[int, float, Any]:
+        batch, rows = self._data.batch(place.seed, place.number) if self._data else (None, 1)
+        given = self._point, place.key, () if self._data is None else (batch,)
+        loss, part = self._steps.derivative(*given, v, term)
+        if self._own_steps is not None:
+            own, self._own_steps = self._own_steps, None
+            # The loss may read a global that has changed since it was compiled.
+            if not abs(own.value(*given) - loss) <= 16 * self.arithmetic()[1] * abs(loss):
+                self._steps = own
+                loss, part = own.derivative(*given, v, term)
+        self._watch.drawn |= self._steps.uses_key
+        return rows, loss, part
 
-    def add_gradient(self, key: int) -> float:
-        return self._add(key)[0]
-
-    def add_product(self, key: int, quotient: bool) -> tuple[float, float]:
-        loss, curvature = self._add(key, self._direction)
-        return loss, curvature
-
-    def same_inputs(self, keys: Sequence[int]) -> bool:
-        """A JAX loss has no module whose inputs could be watched."""
-        return False
-
-    def take(self, total: Floats, factor: float) -> None:
-        for part, held in zip(self.split(total), self._sum, strict=True):
-            np.multiply(np.asarray(held), factor, out=part, dtype=np.float64)
-        self._taken = True
+    def of_optimizer(self, optimizer: Any) -> Preconditioner | None:
+        return of_state(optimizer, self.shapes, _dotted)

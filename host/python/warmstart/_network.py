@@ -1,21 +1,28 @@
-"""A user's network as a model for `hessian`. The estimator in C++ asks it for one batch a call."""
+"""A user's network as a model for `hessian` and `sharpness`."""
 
 import difflib
-import math
-import random
+import numbers
 import re
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from typing import Any
+from math import prod
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from warmstart import _core
+from warmstart._batches import GAUSS_NEWTON, REST, WHOLE, Batches
+from warmstart._optional import optional
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
 Names = str | Iterable[str] | Callable[[str], bool] | None
-Floats = NDArray[np.float64]
+
+_TERMS = {"hessian": WHOLE, "gauss_newton": GAUSS_NEWTON, "rest": REST}
 
 
 def pick(names: Sequence[str], wanted: Names) -> list[str]:
@@ -50,57 +57,32 @@ def _matches(names: Sequence[str], word: str) -> list[str]:
     return found
 
 
-class Batches(ABC):
-    """What host/models/network/network.hpp asks of a framework. Sums stay on the device.
+def term_named(name: str) -> int:
+    if name not in _TERMS:
+        raise ValueError(f"term is {name!r}; give one of {', '.join(map(repr, _TERMS))}")
+    return _TERMS[name]
 
-    A vector is the picked parameters in the order of `shapes`, each row by row. The arrays passed
-    in belong to the caller.
-    """
 
-    framework: str
-    shapes: dict[str, tuple[int, ...]]
+def whole_number(value: Any, name: str, least: int) -> int:
+    if not (isinstance(value, numbers.Real) and least <= float(value) < 2**63 and value % 1 == 0):
+        raise ValueError(f"{name} is {value!r}; give a whole number, {least} or more")
+    return int(value)  # type: ignore[call-overload, no-any-return]
 
-    @abstractmethod
-    def borrowed(self, new_run: bool) -> AbstractContextManager[None]:
-        """Surrounds all the calls below, and puts back whatever they change."""
 
-    @abstractmethod
-    def arithmetic(self) -> tuple[str, float]:
-        """The device's name, and the epsilon of the coarsest parameter's type."""
+def scipy_operator(size: int, product: Callable[[NDArray[Any]], NDArray[Any]]) -> "LinearOperator":
+    """Of a symmetric matrix. `product` gets a real vector."""
 
-    @abstractmethod
-    def read(self, point: Floats) -> None:
-        """Copies the weights into `point`."""
+    def apply(v: NDArray[Any]) -> NDArray[Any]:
+        if np.iscomplexobj(v):
+            return apply(v.real) + 1j * apply(v.imag)
+        return np.asarray(product(np.ascontiguousarray(v.ravel(), np.float64)), np.float64)
 
-    @abstractmethod
-    def move(self, point: Floats) -> None: ...
-
-    @abstractmethod
-    def aim(self, v: Floats) -> None: ...
-
-    @abstractmethod
-    def add_gradient(self, key: int) -> float: ...
-
-    @abstractmethod
-    def add_product(self, key: int, quotient: bool) -> tuple[float, float]: ...
-
-    @abstractmethod
-    def take(self, total: Floats, factor: float) -> None: ...
-
-    @abstractmethod
-    def same_inputs(self, keys: Sequence[int]) -> bool: ...
-
-    def split(self, vector: NDArray[Any]) -> list[NDArray[Any]]:
-        """Views of the vector, shaped as the parameters are."""
-        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
-        if vector.shape != (ends[-1],):
-            raise ValueError(f"the vector has shape {vector.shape}; give {ends[-1]} entries")
-        parts = zip(np.split(vector, ends[:-1]), self.shapes.values(), strict=True)
-        return [part.reshape(shape) for part, shape in parts]
+    linalg = optional("scipy.sparse.linalg", "operator")
+    return linalg.LinearOperator((size, size), apply, apply, dtype=np.float64)
 
 
 class Network:
-    """What `from_jax` and `from_torch` return: a `model` for `hessian`."""
+    """What `from_jax` and `from_torch` return: a `model` for `hessian` and `sharpness`."""
 
     def __init__(self, batches: Batches) -> None:
         self._batches = batches
@@ -115,19 +97,36 @@ class Network:
         """A gradient or an eigenvector as one array for each parameter."""
         return dict(zip(self.shapes, self._batches.split(np.asarray(vector)), strict=True))
 
+    def operator(
+        self, term: str = "hessian", samples: int | None = None, seed: int = 0
+    ) -> "LinearOperator":
+        """The Hessian, its "gauss_newton" term or the "rest", as a SciPy operator.
+
+        Each product takes the same `samples` batches: by default one pass over `data`, or else 64.
+        It is at the module's weights of that moment, and has no checks and no interval.
+        """
+        part = term_named(term)
+        with self._borrowed(new_run=True) as batches:
+            epoch, _, has_outputs = batches.layout()
+        if part != WHOLE and not has_outputs:
+            raise ValueError(f"the term {term!r} needs `outputs` in from_torch or from_jax")
+        count = (epoch or 64) if samples is None else whole_number(samples, "samples", 1)
+        span = whole_number(seed, "seed", 0), 0, _core.batch_keys(int(seed), count)
+
+        def product(v: NDArray[Any]) -> NDArray[Any]:
+            with self._borrowed(new_run=False, keep_graphs=False) as batches:
+                found, _ = batches.mean(span, batches.vectors.upload(v), part, False)
+                return batches.vectors.download(found)
+
+        return scipy_operator(self._batches.size, product)
+
     @contextmanager
-    def _borrowed(self, new_run: bool) -> Iterator[Batches]:
-        with self._lock, self._batches.borrowed(new_run):
-            python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
-            try:
-                yield self._batches
-            finally:
-                random.setstate(python_state)
-                np.random.set_state(numpy_state)
+    def _borrowed(self, new_run: bool, keep_graphs: bool = True) -> Iterator[Batches]:
+        with self._lock, self._batches.borrowed(new_run, keep_graphs):
+            yield self._batches
 
     def __repr__(self) -> str:
-        count = sum(math.prod(shape) for shape in self.shapes.values())
-        return f"<warmstart.Network: {count} parameters in {self._batches.framework}>"
+        return f"<warmstart.Network: {self._batches.size} parameters in {self._batches.framework}>"
 
 
 def require_function(loss: object, form: str) -> None:
@@ -137,6 +136,6 @@ def require_function(loss: object, form: str) -> None:
 
 def require_one_number(shape: Sequence[int] | None, value: object) -> None:
     """`shape` is None for what is no array of the framework's."""
-    if shape is None or math.prod(shape) != 1:
+    if shape is None or prod(shape) != 1:
         found = f"a {type(value).__name__}" if shape is None else f"shape {tuple(shape)}"
         raise ValueError(f"the loss gave {found}; return the batch's mean loss as one tensor")

@@ -16,13 +16,19 @@ from numpy.typing import NDArray
 
 from warmstart import _core
 from warmstart._figure import Figure
-from warmstart._network import Network
+from warmstart._network import Network, scipy_operator
 from warmstart._optional import optional
 from warmstart._settings import InputName
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from scipy.sparse.linalg import LinearOperator
+
+
+class RunWarning(UserWarning):
+    """One of a result's `warnings`."""
+
+    __module__ = "warmstart"
 
 
 class Record(Mapping[str, Any]):
@@ -215,9 +221,9 @@ class Result(Record):
         It acts on vectors ordered as `gradient` is. Each product of a matrix-free result draws the
         run's samples again. A loaded result has one only if it has `hessian`.
         """
-        linalg = optional("scipy.sparse.linalg", "operator")
         if not self._run.has_product:
             if "hessian" in self.arrays:
+                linalg = optional("scipy.sparse.linalg", "operator")
                 return linalg.aslinearoperator(self.arrays["hessian"])
             raise ValueError(
                 "this result holds no Hessian; only a single point has one, and a matrix-free "
@@ -225,13 +231,11 @@ class Result(Record):
             )
 
         def product(v: NDArray[Any]) -> NDArray[Any]:
-            if np.iscomplexobj(v):
-                return product(v.real) + 1j * product(v.imag)
-            with nullcontext() if self._network is None else self._network._borrowed(new_run=False):
-                return self._run.product(np.asfortranarray(v.reshape(-1, 1), dtype=np.float64))
+            network = self._network
+            with nullcontext() if network is None else network._borrowed(False, keep_graphs=False):
+                return self._run.product(v.reshape(-1, 1))
 
-        size = len(self.arrays["gradient"])
-        return linalg.LinearOperator((size, size), product, product, dtype=np.float64)
+        return scipy_operator(len(self.arrays["gradient"]), product)
 
     def to_frame(self) -> "DataFrame":
         """A pandas frame: a sweep's points, else the run's scan, pairs, curve or history."""

@@ -1,7 +1,7 @@
 """The graphs of PyTorch batches' gradients. A product on a kept one skips the forward pass."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ def _no_second_derivative(cause: str) -> ValueError:
 
 @dataclass
 class Graph:
+    rows: int
     loss: float
     weights: Sequence[Any]
     gradient: Sequence[Any]  # None where the loss does not use a weight
@@ -69,32 +70,48 @@ def _storages(values: Sequence[Any]) -> dict[int, int]:
 
 
 class KeptGraphs:
-    """The first batches' graphs, as far as MOST_BYTES holds them."""
+    """The first batches' graphs as far as MOST_BYTES holds them, or that of a pass's only batch."""
 
-    def __init__(self, build: Callable[[int], Graph], weights: Sequence[Any]) -> None:
-        self._build, self._weights = build, weights
-        self._graphs: dict[int, Graph] = {}
+    def __init__(self, build: Callable[[Any], Graph], weights: Sequence[Any], many: bool) -> None:
+        self._build, self._weights, self._many = build, weights, many
+        self._graphs: dict[Hashable, Graph] = {}
+        self._only: dict[Hashable, Graph] = {}
         self._room: int | None = None
         self._trusted = False
 
     def clear(self) -> None:
         self._graphs.clear()
+        self.make_room()
 
-    def product(self, key: int, direction: Sequence[Any]) -> tuple[float, list[Any]]:
-        graph = self._graphs[key] if self._trusted and key in self._graphs else self._build(key)
+    def make_room(self) -> None:
+        """Call it before any other forward pass."""
+        self._only.clear()
+
+    def product(
+        self, key: Hashable, direction: Sequence[Any], alone: bool
+    ) -> tuple[Graph, list[Any]]:
+        graph = self._only.get(key) or (self._graphs.get(key) if self._trusted else None)
+        if graph is None:
+            self.make_room()
+            graph = self._build(key)
         if self._room is None:
             graph.require_whole()
-            fit = MOST_BYTES // (graph.bytes_beside(self._weights) + 2**16)
+            fit = MOST_BYTES // (graph.bytes_beside(self._weights) + 2**16) if self._many else 0
             self._room = fit if fit >= FEWEST_GRAPHS else 0
         if len(self._graphs) < self._room:
             self._graphs[key] = graph
-        product = graph.product(direction, keep=key in self._graphs)
+        if alone:
+            self._only = {key: graph}
+        product = graph.product(
+            direction, keep=alone or self._graphs.get(key) is graph or key in self._only
+        )
         if not self._trusted and len(self._graphs) == FEWEST_GRAPHS:
+            self.make_room()
             self._trusted = self._still_right(direction)
             if not self._trusted:
                 self._room = 0
                 self.clear()
-        return graph.loss, product
+        return graph, product
 
     def _still_right(self, direction: Sequence[Any]) -> bool:
         """A loss that refills one tensor for every batch spoils the earlier batches' graphs."""

@@ -1,0 +1,135 @@
+#include "host/models/network/objective.hpp"
+
+#include "host/estimate/batches.hpp"
+#include "host/models/network/survey.hpp"
+
+namespace warmstart {
+
+/// Ctrl-C mostly arrives inside the user's loss. The work so far is then saved.
+template <class Call>
+std::invoke_result_t<Call> NetworkObjective::guarded(const Call& call) try {
+  return call();
+} catch (...) {
+  if (checkpoints_ != nullptr) checkpoints_->freeze();
+  throw;
+}
+
+Precision NetworkObjective::precision() const {
+  // A product that jitters by more than this share has passed through float32 somewhere.
+  constexpr double kFloat64Jitter = 1e-10;
+  return network_->in_float64() && trial_.jitter.relative_product < kFloat64Jitter
+             ? Precision::kDouble
+             : Precision::kMixed;
+}
+
+/// Of data that cannot be shuffled, each of the 16 groups takes whole passes.
+BatchRange NetworkObjective::batches_of(const Draws& draws) const {
+  if (trial_.exact) return {draws.seed, 0, network_->whole()};
+  if (!network_->in_order) return {draws.seed, draws.first, draws.count};
+  const std::uint64_t round = kBatches * network_->epoch;
+  return {draws.seed, draws.first * network_->epoch, (draws.count + round - 1) / round * round};
+}
+
+FirstOrder NetworkObjective::evaluate(const Vector& /*point*/, const Draws& draws) {
+  look_ = draws;
+  losses_.clear();
+  const Index size = network_->size;
+  // A later look of a stopping rule may have outgrown the data.
+  if (!trial_.exact && draws.first > 0 && network_->epoch > 0 && draws.count >= network_->epoch &&
+      !std::exchange(tried_whole_, true)) {
+    trial_.exact = guarded([&] {
+      const DeviceVector v = network_->random_vector(draws.seed, 0);
+      const BatchRange pass{draws.seed, 0, network_->epoch};
+      return passes_repeat(*network_, pass, term_, v,
+                           network_->product(v, pass, term_, false).mean);
+    });
+  }
+  const BatchRange all = batches_of(draws);
+  const int groups = trial_.exact ? 1 : kBatches;
+
+  // Sums over the groups, of the gradient with the loss after it, about the first group's.
+  Vector origin;
+  Vector sum = Vector::Zero(size + 1);
+  Vector weighted = sum;
+  Vector squares = sum;
+  double rows = 0;
+  double squared_rows = 0;
+  for (int g = 0; g < groups; ++g) {
+    if (draws.progress) draws.progress(0);
+    const kernels::Range group = even_share({all.first, all.count}, groups, g);
+    const Pass pass = guarded([&] {
+      return network_->gradient({all.seed, group.first, group.count});
+    });
+    require_finite(pass.losses.allFinite(), "loss");
+    losses_.insert(losses_.end(), pass.losses.begin(), pass.losses.end());
+    Vector offset(size + 1);
+    offset << guarded([&] { return network_->download(pass.mean); }), pass.loss();
+    if (g == 0) origin = offset;
+    const double weight = pass.rows.sum();
+    offset = weight * (offset - origin);
+    sum += offset;
+    weighted += weight * offset;
+    squares += offset.cwiseAbs2();
+    rows += weight;
+    squared_rows += weight * weight;
+  }
+  sum /= rows;
+  squares += sum.cwiseProduct(squared_rows * sum - 2 * weighted);
+  const Vector errors = widening_for_rarity(trial_.rarity, all.count) / rows *
+                        (squares.cwiseMax(0) * kBatches / (kBatches - 1)).cwiseSqrt();
+  sum += origin;
+  return {.loss = sum(size),
+          .loss_error = errors(size),
+          .gradient = sum.head(size),
+          .gradient_error = errors.head(size)};
+}
+
+Objective::Products NetworkObjective::products(const Vector& /*point*/, const Draws& draws) {
+  return [this, draws](const Vector& v) { return product(v, draws, true); };
+}
+
+/// Rounding errors that differ among 16 batches shrink fourfold in their mean, and those that are a
+/// share of the Hessian do not. Running sums and the vector's own rounding set the least floor.
+Rounding NetworkObjective::rounding(const Vector& /*point*/, const FirstOrder& at,
+                                    double hessian_norm) {
+  const Jitter& jitter = trial_.jitter;
+  const double least = least_rounding(*network_);
+  return {
+      .loss = std::max(jitter.loss, network_->epsilon * std::abs(at.loss)),
+      .gradient = std::max(jitter.gradient, least * at.gradient.norm()),
+      .hessian = kRoundingSafety * std::max(std::max(least, jitter.relative_product) * hessian_norm,
+                                            jitter.product / 4)};
+}
+
+HessianProduct NetworkObjective::product(const Vector& v, const Draws& draws, bool quotients) {
+  if (draws.progress) draws.progress(0);
+  const BatchRange batches = batches_of(draws);
+  const bool each = quotients && !trial_.exact;
+  const Pass pass =
+      guarded([&] { return network_->product(network_->upload(v), batches, term_, each); });
+  check_losses(batches, pass.losses);
+  HessianProduct found{.mean = guarded([&] { return network_->download(pass.mean); }),
+                       .quotients = {}};
+  if (!each) {
+    found.quotients = Vector::Constant(kBatches, quotients ? v.dot(found.mean) : 0);
+    return found;
+  }
+  // Every error of an eigenvalue or of the trace comes from the scatter of these.
+  found.quotients = pass.quotients_in(kBatches);
+  const Vector scatter = found.quotients.array() - found.quotients.mean();
+  found.quotients += (widening_for_rarity(trial_.rarity, batches.count) - 1) * scatter;
+  return found;
+}
+
+/// Every product must meet the loss that its batch gave at first.
+void NetworkObjective::check_losses(const BatchRange& batches, const Vector& losses) {
+  std::uint64_t place = batches.first - batches_of(look_).first;
+  for (const double loss : losses) {
+    if (place == losses_.size()) losses_.push_back(loss);
+    if (place < losses_.size())
+      require_same_loss(*network_, losses_[place], loss, trial_.loss_tolerance);
+    ++place;
+  }
+}
+
+}  // namespace warmstart
