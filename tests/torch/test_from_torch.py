@@ -140,7 +140,7 @@ def test_the_module_and_the_random_state_are_left_as_they_were(failure, tmp_path
 
 
 def test_an_interrupted_run_resumes_without_repeating_its_products(tmp_path, monkeypatch):
-    calls, derivative = [0, None], TorchBatches.derivative
+    calls, derivative = [0, None], TorchBatches._parts
 
     def counted(batches, place, v, *rest):
         calls[0] += v is not None
@@ -148,7 +148,7 @@ def test_an_interrupted_run_resumes_without_repeating_its_products(tmp_path, mon
             raise KeyboardInterrupt
         return derivative(batches, place, v, *rest)
 
-    monkeypatch.setattr(TorchBatches, "derivative", counted)
+    monkeypatch.setattr(TorchBatches, "_parts", counted)
     model = warmstart.from_torch(network(), loss)
     whole = warmstart.hessian(model=model, **FEW)
     needed = calls[0]

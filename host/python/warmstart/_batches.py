@@ -167,18 +167,23 @@ class Batches(ABC):
         sizes = (inner(v, part), math.sqrt(inner(part, part))) if each else (0, 0)
         return part, np.array([rows, loss, *sizes], float).reshape(4, 1)
 
+    def _added(self, total: Any, place: Place, v: Any, term: int) -> tuple[int, float, Any]:
+        """As `derivative`, but with the vector times its rows added to `total`."""
+        rows, loss, part = self.derivative(place, v, term, False)
+        return rows, loss, self.vectors.add(total, float(rows), part)
+
     def sum(self, places: Sequence[Place], v: Any, term: int, each: bool) -> tuple[Any, Floats]:
         """Each batch's vector times its rows, in this process. It is None without a batch."""
-        table = np.empty((4, len(places)))
+        table = np.zeros((4, len(places)))
         total = partial = None
         for i, place in enumerate(places):
-            part, table[:, i : i + 1] = self._measured(place, v, term, each)
-            if partial is None:
+            if partial is None or each:
+                part, table[:, i : i + 1] = self._measured(place, v, term, each)
                 part *= float(table[0, i])
-                partial = part
+                partial = part if partial is None else self.vectors.add(partial, 1.0, part)
+                del part
             else:
-                partial = self.vectors.add(partial, float(table[0, i]), part)
-            del part
+                table[0, i], table[1, i], partial = self._added(partial, place, v, term)
             if (i + 1) % _MOST_IN_ONE_SUM == 0 or i + 1 == len(places):
                 total = partial if total is None else self.vectors.add(total, 1.0, partial)
                 partial = None

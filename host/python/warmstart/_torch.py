@@ -229,16 +229,25 @@ class TorchBatches(Batches):
             for weight, part in zip(self._weights, self.split(offset), strict=True):
                 weight.data += part.to(weight.device)
 
-    def derivative(self, place: Place, v: Any, term: int, alone: bool) -> tuple[int, float, Any]:
+    def _parts(self, place: Place, v: Any, term: int, alone: bool) -> tuple[int, float, Any]:
         if v is None:
             self._graphs.make_room()
             graph = self._graph(place, twice=False)
-            parts = graph.gradient
-        else:
-            graph, parts = self._graphs.product((place, term), self._like_weights(v), alone)
-        rows, loss = graph.rows, graph.loss
-        del graph
+            return graph.rows, graph.loss, graph.gradient
+        graph, parts = self._graphs.product((place, term), self._like_weights(v), alone)
+        return graph.rows, graph.loss, parts
+
+    def derivative(self, place: Place, v: Any, term: int, alone: bool) -> tuple[int, float, Any]:
+        rows, loss, parts = self._parts(place, v, term, alone)
         return rows, loss, self.vectors.join(parts)
+
+    def _added(self, total: Any, place: Place, v: Any, term: int) -> tuple[int, float, Any]:
+        """This saves joining the parts."""
+        rows, loss, parts = self._parts(place, v, term, False)
+        for held, part in zip(self.split(total), parts, strict=True):
+            if part is not None:
+                held.add_(part.to(held.device), alpha=rows)
+        return rows, loss, total
 
     def same_inputs(self, keys: Sequence[int]) -> bool:
         self._graphs.make_room()
