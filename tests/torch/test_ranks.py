@@ -77,3 +77,6 @@ def on_each_rank(folder):
 
 if __name__ == "__main__":
     on_each_rank(sys.argv[1])
+    # Gloo's threads outlive the group once a module was wrapped. If one of them frees a tensor
+    # while the interpreter shuts down, PyTorch aborts: github.com/pytorch/pytorch/pull/179291.
+    os._exit(0)
