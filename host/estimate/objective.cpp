@@ -2,6 +2,7 @@
 #include "warmstart/objective.hpp"
 #include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
+#include "host/estimate/group_means.hpp"
 
 namespace warmstart {
 namespace {
@@ -63,25 +64,14 @@ Rounding Objective::rounding(const Vector& point, const FirstOrder& at, double h
 }
 
 FirstOrder BatchObjective::evaluate(const Vector& point, const Draws& draws) {
-  // Welford's update, on the gradient with the loss after it, so that no batch need be kept.
-  const Index size = point.size();
-  Vector mean = Vector::Zero(size + 1);
-  Vector squares = mean;
-  double seen = 0;
+  GroupMeans means(point.size());
   for_each_batch(draws, [&](int /*number*/, const Draws& batch, double share) {
-    Vector gradient = Vector::Zero(size);
+    Vector gradient = Vector::Zero(point.size());
     const double loss = batch_loss(point, batch, gradient);
     require_size(gradient, point, "gradient");
-    const Vector offset = (Vector(size + 1) << gradient, loss).finished() - mean;
-    seen += share;
-    mean += share / seen * offset;
-    squares += share * (1 - share / seen) * offset.cwiseAbs2();
+    means.add(loss, gradient, share);
   });
-  const Vector errors = (squares / (kBatches - 1)).cwiseSqrt();
-  return {.loss = mean(size),
-          .loss_error = errors(size),
-          .gradient = mean.head(size),
-          .gradient_error = errors.head(size)};
+  return means.first_order();
 }
 
 Objective::Products BatchObjective::products(const Vector& point, const Draws& draws) {

@@ -1,6 +1,7 @@
 #include "host/models/network/objective.hpp"
 
 #include "host/estimate/batches.hpp"
+#include "host/estimate/group_means.hpp"
 #include "host/models/network/survey.hpp"
 
 namespace warmstart {
@@ -33,7 +34,6 @@ BatchRange NetworkObjective::batches_of(const Draws& draws) const {
 FirstOrder NetworkObjective::evaluate(const Vector& /*point*/, const Draws& draws) {
   look_ = draws;
   losses_.clear();
-  const Index size = network_->size;
   // A later look of a stopping rule may have outgrown the data.
   if (!trial_.exact && draws.first > 0 && network_->epoch > 0 && draws.count >= network_->epoch &&
       !std::exchange(tried_whole_, true)) {
@@ -47,13 +47,7 @@ FirstOrder NetworkObjective::evaluate(const Vector& /*point*/, const Draws& draw
   const BatchRange all = batches_of(draws);
   const int groups = trial_.exact ? 1 : kBatches;
 
-  // Sums over the groups, of the gradient with the loss after it, about the first group's.
-  Vector origin;
-  Vector sum = Vector::Zero(size + 1);
-  Vector weighted = sum;
-  Vector squares = sum;
-  double rows = 0;
-  double squared_rows = 0;
+  GroupMeans means(network_->size);
   for (int g = 0; g < groups; ++g) {
     if (draws.progress) draws.progress(0);
     const kernels::Range group = even_share({all.first, all.count}, groups, g);
@@ -62,26 +56,9 @@ FirstOrder NetworkObjective::evaluate(const Vector& /*point*/, const Draws& draw
     });
     require_finite(pass.losses.allFinite(), "loss");
     losses_.insert(losses_.end(), pass.losses.begin(), pass.losses.end());
-    Vector offset(size + 1);
-    offset << guarded([&] { return network_->download(pass.mean); }), pass.loss();
-    if (g == 0) origin = offset;
-    const double weight = pass.rows.sum();
-    offset = weight * (offset - origin);
-    sum += offset;
-    weighted += weight * offset;
-    squares += offset.cwiseAbs2();
-    rows += weight;
-    squared_rows += weight * weight;
+    means.add(pass.loss(), guarded([&] { return network_->download(pass.mean); }), pass.rows.sum());
   }
-  sum /= rows;
-  squares += sum.cwiseProduct(squared_rows * sum - 2 * weighted);
-  const Vector errors = widening_for_rarity(trial_.rarity, all.count) / rows *
-                        (squares.cwiseMax(0) * kBatches / (kBatches - 1)).cwiseSqrt();
-  sum += origin;
-  return {.loss = sum(size),
-          .loss_error = errors(size),
-          .gradient = sum.head(size),
-          .gradient_error = errors.head(size)};
+  return means.first_order(widening_for_rarity(trial_.rarity, all.count));
 }
 
 Objective::Products NetworkObjective::products(const Vector& /*point*/, const Draws& draws) {
