@@ -16,6 +16,7 @@ namespace warmstart {
 namespace {
 
 constexpr std::int64_t kTraceProbes = 16;
+constexpr std::int64_t kStepsForNorm = 8;
 
 constexpr const char* kConvertToDouble = "convert the network and its data to float64";
 
@@ -171,6 +172,9 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
 
   // The checkpoints hold the products of the whole Hessian alone.
   const RunOptions unsaved{.threads = run.threads, .progress = run.progress};
+  // A term's density serves only to give its norm.
+  one_look.spectrum.probes = 1;
+  one_look.spectrum.steps = std::min(one_look.spectrum.steps, kStepsForNorm);
   for (const HessianTerm term : {HessianTerm::kGaussNewton, HessianTerm::kRest}) {
     if (!estimate.terms) break;
     NetworkObjective part(network, trial, term, nullptr);
@@ -180,6 +184,11 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
     HessianResult& of_term =
         found.terms.emplace_back(analyze_own_model(part, point, one_look, unsaved, ends, {}));
     result.seconds += of_term.seconds;
+    if (!of_term.matrix_free->converged) {
+      warn(result.warnings,
+           "an end of {} did not converge, so its interval is open; raise spectrum.products",
+           term == HessianTerm::kRest ? "the rest" : "the Gauss-Newton term");
+    }
     if (term == HessianTerm::kRest && found.autodiff_only)
       of_term.hessian.verdict = Verdict::kUnresolved;
   }
