@@ -25,24 +25,25 @@ double StageNoise::student() const {
   return student_quantile(fresh.size() - 1, kStageMiss);
 }
 
-/// The margin of a mean over so many units, for each deviation of one.
-double StageNoise::errors_of(std::uint64_t units) const {
-  return student() * widening_for_rarity(rarity, units * unit) /
+/// The margin of a mean over so many units of that rarity, for each deviation of one.
+double StageNoise::errors_of(std::uint64_t units, double skewed) const {
+  return student() * widening_for_rarity(skewed, units * unit) /
          std::sqrt(static_cast<double>(units));
 }
 
 double StageNoise::outer_margin(std::uint64_t count) const {
-  const double errors = errors_of(count);
-  double most = errors * deviation_of(fresh);
+  double most = errors_of(count, rarity) * deviation_of(fresh);
   for (const std::vector<Rival>* rivals : {&neighbours, &outliers}) {
-    for (const Rival& rival : *rivals)
-      most = std::max(most, errors * rival.deviation - std::max(rival.value - solved, 0.0));
+    for (const Rival& rival : *rivals) {
+      const double margin = errors_of(count, std::max(rarity, rival.rarity)) * rival.deviation;
+      most = std::max(most, margin - std::max(rival.value - solved, 0.0));
+    }
   }
   return most;
 }
 
 double StageNoise::margins(std::uint64_t count) const {
-  return outer_margin(count) + errors_of(fresh_count(count)) * deviation_of(fresh);
+  return outer_margin(count) + errors_of(fresh_count(count), rarity) * deviation_of(fresh);
 }
 
 /// Sampling pushes the solved value outwards and the fresh one inwards, by about as much.

@@ -11,6 +11,7 @@ namespace warmstart {
 struct Rival {
   double value;
   double deviation;  // of one unit's quotient
+  double rarity;     // of one batch's
 };
 
 double deviation_of(const Vector& quotients);
@@ -38,7 +39,7 @@ struct StageNoise {
   [[nodiscard]] double forecast(std::uint64_t count, double width) const;
 
  private:
-  [[nodiscard]] double errors_of(std::uint64_t units) const;
+  [[nodiscard]] double errors_of(std::uint64_t units, double skewed) const;
   [[nodiscard]] double outer_margin(std::uint64_t count) const;
 };
 

@@ -146,23 +146,23 @@ class Stages {
     task_.rounding = kRoundingSafety * std::max(jitter.arithmetic, shift);
   }
 
-  /// On units that did not choose v.
-  Vector fresh_quotients(const DeviceVector& v, std::uint64_t units) {
+  /// On units that did not choose v, with the rarity that its batches show.
+  std::pair<Vector, double> fresh_quotients(const DeviceVector& v, std::uint64_t units) {
     stage_of(run_, fmt::format("stage {}, on fresh batches", stopped_.looks))(0);
     const Pass pass = network_.product(scaled(v), take(units), task_.term, true);
     require_finite(pass.losses.allFinite(), "loss");
     require_finite(pass.quotients.allFinite(), "second derivative");
-    noise_.rarity = std::max(
-        noise_.rarity, squared_skewness({pass.quotients.begin(), pass.quotients.end()}, floor()));
-    return task_.sign * pass.quotients_in(static_cast<Index>(units));
+    return {task_.sign * pass.quotients_in(static_cast<Index>(units)),
+            squared_skewness({pass.quotients.begin(), pass.quotients.end()}, floor())};
   }
 
-  /// Enough of them to tell a rival's noise.
-  Vector rival_quotients(const DeviceVector& v) {
+  Rival rival_along(const DeviceVector& v) {
     constexpr std::uint64_t kFewestBatches = 128;
     constexpr std::uint64_t kFewestUnits = 4;
     const std::uint64_t batches = std::max(kFewestBatches, 4 * batches_for_rarity(noise_.rarity));
-    return fresh_quotients(v, std::max(kFewestUnits, batches / noise_.unit));
+    const auto [quotients, rarity] =
+        fresh_quotients(v, std::max(kFewestUnits, batches / noise_.unit));
+    return {quotients.mean(), deviation_of(quotients), rarity};
   }
 
   /// A few rows can carry an eigenvector of their own, which a sample with too few of them lacks.
@@ -179,8 +179,7 @@ class Stages {
           .tolerance = [&](const RitzPair& pair) { return kRoughSolve * pair.norm + floor(0); },
           .random_vector = [&] { return random_vector(); },
           .most_products = task_.most_products};
-      const Vector quotients = rival_quotients(on_batch.solve().vector);
-      noise_.outliers.push_back({quotients.mean(), deviation_of(quotients)});
+      noise_.outliers.push_back(rival_along(on_batch.solve().vector));
     }
   }
 
@@ -202,7 +201,7 @@ class Stages {
                   if (solved_.count < kBatches) return;  // this stage cannot be the last
                   survey();
                   noise_.neighbours.resize(rank);
-                  noise_.neighbours.push_back({value, deviation_of(rival_quotients(v))});
+                  noise_.neighbours.emplace_back(rival_along(v)).value = value;
                 }};
   }
 
@@ -241,7 +240,9 @@ class Stages {
                            2 * room(interval_.value);
     };
     const auto measure = [&] {
-      noise_.fresh = fresh_quotients(pair_.vector, noise_.fresh_count(count));
+      const auto [quotients, rarity] = fresh_quotients(pair_.vector, noise_.fresh_count(count));
+      noise_.fresh = quotients;
+      noise_.rarity = std::max(noise_.rarity, rarity);
     };
     measure();
     measure_outliers();
