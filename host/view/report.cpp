@@ -1,9 +1,11 @@
 #include "host/view/report.hpp"
 
 #include <algorithm>
+#include <fstream>
 
 #include "host/bad_input.hpp"
 #include "host/run/paths.hpp"
+#include "host/view/sweep_page.hpp"
 
 namespace warmstart::view {
 namespace {

@@ -1,5 +1,7 @@
 #include "host/models/network/stages.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "host/estimate/batches.hpp"
