@@ -63,6 +63,11 @@ const Key* find_key(const Keys& keys, std::string_view name) {
   if (name.starts_with("sweep.") ||
       (dot != std::string_view::npos && whole_number(name.substr(0, dot))))
     return find_key(keys, name.substr(dot + 1));
+  // A named value of a sweep stands for its key.
+  if (const std::size_t value = name.find(".value");
+      value != std::string_view::npos &&
+      (name.ends_with(".value") || name.substr(value).starts_with(".value.")))
+    return find_key(keys, std::string(name).erase(value, 6));
   for (const Key& key : keys) {
     if (key.name != name.substr(0, dot)) continue;
     if (dot == std::string_view::npos) return &key;

@@ -1,6 +1,7 @@
 #include "host/run/grid.hpp"
 
 #include <cmath>
+#include <set>
 
 #include "host/bad_input.hpp"
 
@@ -62,6 +63,42 @@ Json node_json(const toml::node& node) {
   return json;
 }
 
+/// Null unless the value is a table with a name.
+const toml::node* name_in(const toml::node& value) {
+  return value.is_table() ? value.as_table()->get("name") : nullptr;
+}
+
+/// What a swept value sets: a named table's `value`, or else its other keys.
+toml::table without_name(const toml::node& value) {
+  toml::table holder{{"value", value}};
+  if (name_in(value) == nullptr) return holder;
+  toml::table rest = *value.as_table();
+  rest.erase("name");
+  return rest.contains("value") ? rest : toml::table{{"value", rest}};
+}
+
+std::invalid_argument no_key(const std::string& key) {
+  return bad_input(
+      R"(sweep.{} names no key of a table; write it like "loss.t" = [0.1, 0.5], or give a list of tables)",
+      key);
+}
+
+void check_values(const std::string& key, const toml::array& values) {
+  std::set<std::string> names;
+  for (const toml::node& value : values) {
+    const toml::table holder = without_name(value);
+    if (key.find('.') == std::string::npos && !holder.at("value").is_table()) throw no_key(key);
+    const toml::node* name = name_in(value);
+    if (name == nullptr) continue;
+    if (name->value_or(std::string()).empty() || !names.insert(name->value_or("")).second)
+      throw bad_input("the names in sweep.{} cannot be used; give each value its own, in quotes",
+                      key);
+    if (holder.size() > 1)
+      throw bad_input("{} in sweep.{} has a value and other keys; give one or the other",
+                      name->value_or(""), key);
+  }
+}
+
 }  // namespace
 
 Grid::Grid(Config config, const Keys& keys) : base_(std::move(config)) {
@@ -73,9 +110,8 @@ Grid::Grid(Config config, const Keys& keys) : base_(std::move(config)) {
   Section sweep(*table, "sweep", swept);
   for (const auto& entry : *table) {
     const std::string key(entry.first.str());
-    if (key.find('.') == std::string::npos)
-      throw bad_input(R"(sweep.{} names no key of a table; write it like "loss.t" = [0.1, 0.5])",
-                      key);
+    if (key.find('.') == std::string::npos && !toml::node_view(entry.second).is_array_of_tables())
+      throw no_key(key);
     if (entry.second.is_table()) {
       const Key* known = find_key(keys, key);
       axes_[key] = range_values(sweep.child(key), known != nullptr && known->whole);
@@ -85,6 +121,7 @@ Grid::Grid(Config config, const Keys& keys) : base_(std::move(config)) {
       throw sweep.wrong(
           key, "a list of values, or { from = 0.01, to = 5, count = 30, scale = \"log\" }");
     }
+    check_values(key, axes_[key]);
     size_ *= std::ssize(axes_[key]);
     if (size_ > kMostSweepPoints)
       throw bad_input("the sweep has more than 1e6 points; shorten {}", sweep.path(key));
@@ -106,7 +143,10 @@ void Grid::for_each_setting(std::int64_t point, const Visit& visit) const {
 Config Grid::config_at(std::int64_t point) const {
   Config config = base_;
   for_each_setting(point, [&](const std::string& key, const toml::node& value) {
-    set_value(config.root, key, value);
+    const toml::table holder = without_name(value);
+    if (key.find('.') != std::string::npos) return set_value(config.root, key, holder.at("value"));
+    for (const auto& entry : *holder["value"].as_table())
+      set_value(config.root, key + "." + std::string(entry.first.str()), entry.second);
   });
   return config;
 }
@@ -114,7 +154,7 @@ Config Grid::config_at(std::int64_t point) const {
 Json Grid::settings_at(std::int64_t point) const {
   Json settings;
   for_each_setting(point, [&](const std::string& key, const toml::node& value) {
-    settings[key] = node_json(value);
+    settings[key] = node_json(name_in(value) != nullptr ? *name_in(value) : value);
   });
   return settings;
 }

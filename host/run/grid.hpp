@@ -14,7 +14,7 @@ class Grid {
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] Config config_at(std::int64_t point) const;
 
-  /// The swept keys and their values.
+  /// The swept keys and their values, or the names of those.
   [[nodiscard]] Json settings_at(std::int64_t point) const;
 
  private:

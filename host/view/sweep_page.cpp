@@ -5,11 +5,15 @@
 #include <cmath>
 #include "host/bad_input.hpp"
 #include "host/run/sweep_table.hpp"
+#include "host/view/exponent.hpp"
 
 namespace warmstart::view {
 namespace {
 
 constexpr std::size_t kMostCurves = 6;
+
+/// Baselines that differ by this share are one, but for rounding.
+constexpr double kSameBaseline = 1e-4;
 
 std::string noun_of(const Field& field) {
   return field.sweep.noun.empty() ? field.sweep.label : field.sweep.noun;
@@ -77,8 +81,10 @@ SweepPage::SweepPage(const Json& points, const Keys& known, const Fields& fields
     throw bad_input("{} is damaged, since its points have no settings; run it again with --force",
                     kResultFile);
   std::ranges::stable_sort(keys, [](const SweptKey& a, const SweptKey& b) {
-    return std::tuple(a.values.size() > 1, a.numeric, a.values.size()) >
-           std::tuple(b.values.size() > 1, b.numeric, b.values.size());
+    return std::tuple(a.values.size() > 1, a.numeric, a.values.size() > 2 && a.counts_points(),
+                      a.values.size()) > std::tuple(b.values.size() > 1, b.numeric,
+                                                    b.values.size() > 2 && b.counts_points(),
+                                                    b.values.size());
   });
   std::map<std::vector<std::size_t>, std::vector<std::size_t>> groups;
   for (std::size_t i = 0; i < points_.size(); ++i) {
@@ -101,6 +107,8 @@ void SweepPage::fill(const std::string& finding) {
     add_curves(field);
     if (has_map() && !centre.empty()) add_map(field);
   }
+  add_comparison();
+  add_exponents();
   add_table(/*in_brief=*/true);
   add_table(/*in_brief=*/false);
 }
@@ -126,6 +134,10 @@ void SweepPage::fill_ranked(const Field* field) {
   mean.suffix = suffix;
   mean.subject = subject;
   mean.brief = brief;
+  mean.compared = compared;
+  mean.own_data = own_data || std::ranges::any_of(varied, [&](std::string_view seed) {
+                    return seed != "estimate.seed" || support_of != nullptr;
+                  });
   mean.caveat = caveat + " A figure that some seed lacks has no mean.";
   for (Field& each : mean.fields) each.sweep.spread.clear();
   mean.centre = "mean";
@@ -141,6 +153,8 @@ void SweepPage::fill_ranked(const Field* field) {
       add_curves(each);  // rare seeds carry its mean, so each seed is shown
     }
   }
+  mean.add_comparison();
+  mean.add_exponents();
   mean.add_table(/*in_brief=*/true);
   add_table(/*in_brief=*/false);
 }
@@ -229,10 +243,11 @@ double SweepPage::value(std::size_t i, const std::string& name) const {
   return one.y[0];
 }
 
-std::string SweepPage::settings(std::size_t i, std::size_t first, std::string SweptKey::*as) const {
+std::string SweepPage::settings(std::size_t i, std::size_t first, std::string SweptKey::*as,
+                                std::size_t but) const {
   std::vector<std::string> words;
   for (std::size_t k = first; k < keys.size(); ++k) {
-    if (k == 0 || keys[k].values.size() > 1)
+    if (k != but && (k == 0 || keys[k].values.size() > 1))
       words.push_back(keys[k].*as + " = " + keys[k].label(keys[k].of[i]));
   }
   return fmt::format("{}", fmt::join(words, ", "));
@@ -260,33 +275,149 @@ std::vector<std::size_t> SweepPage::few_of(std::size_t count) {
   return places;
 }
 
+/// The first such key that varies, beside the one along the x axis. It is 0 if there is none.
+std::size_t SweepPage::key_of_words() const {
+  for (std::size_t k = 1; k < keys.size(); ++k) {
+    if (!keys[k].numeric && keys[k].values.size() > 1) return k;
+  }
+  return 0;
+}
+
+/// The places in `curves`, in groups that differ in that key alone.
+std::vector<std::vector<std::size_t>> SweepPage::curves_apart_from(std::size_t key) const {
+  std::map<std::vector<std::size_t>, std::vector<std::size_t>> groups;
+  for (std::size_t c = 0; c < curves.size(); ++c) {
+    std::vector<std::size_t> others;
+    for (std::size_t k = 1; k < keys.size(); ++k)
+      others.push_back(k == key ? 0 : keys[k].of[curves[c][0]]);
+    groups[others].push_back(c);
+  }
+  std::vector<std::vector<std::size_t>> found;
+  found.reserve(groups.size());
+  for (auto& group : groups) found.push_back(std::move(group.second));
+  return found;
+}
+
+Series SweepPage::series_of(std::size_t curve, Series series, const std::string& name) const {
+  for (const std::size_t i : curves[curve]) add_point(series, keys[0].x(i), part(i, name), name);
+  return series;
+}
+
+bool SweepPage::share_a_curve(const std::vector<std::size_t>& shown,
+                              const std::string& name) const {
+  const std::vector<double> first = series_of(shown[0], {}, name).y;
+  return std::ranges::all_of(shown, [&](std::size_t c) {
+    return std::ranges::equal(series_of(c, {}, name).y, first, [](double a, double b) {
+      return !(std::abs(a - b) > kSameBaseline * std::abs(b));
+    });
+  });
+}
+
+/// Too many curves for one figure go in several, if each can then have all the values of a key of
+/// words.
 void SweepPage::add_curves(const Field& field) {
-  const SweptKey& key = keys[0];
-  Plot plot{key.axis(), {field.sweep.label}, {}, field.sweep.has_verdict};
+  const std::size_t legend = key_of_words();
+  const auto panels = curves_apart_from(legend);
+  const bool apart = legend > 0 && panels.size() <= kMostCurves &&
+                     panels[0].size() <= kMostCurves &&
+                     (panels.size() == 1 || curves.size() > kMostCurves);
+  for (std::size_t p = 0; apart && p < panels.size(); ++p) {
+    const std::string fixed = settings(curves[panels[p][0]][0], 1, &SweptKey::words, legend);
+    add_figure(field, panels[p], legend, p == 0 ? "" : fmt::format("-{}", p + 1),
+               fixed.empty() ? "" : ", at " + fixed);
+  }
+  if (apart) return;
   const std::vector<std::size_t> chosen = few_of(curves.size());
-  const bool alone = chosen.size() == 1;
+  add_figure(field, chosen, 0, "",
+             chosen.size() < curves.size()
+                 ? fmt::format(", for {} of {} settings", chosen.size(), curves.size())
+                 : "");
+}
+
+/// If `legend` is above 0, the curves differ in that key alone.
+void SweepPage::add_figure(const Field& field, const std::vector<std::size_t>& shown,
+                           std::size_t legend, const std::string& ending,
+                           const std::string& where) {
+  Plot plot{keys[0].axis(), {field.sweep.label}, {}, field.sweep.has_verdict};
+  const bool alone = shown.size() == 1;
   const auto add = [&](std::size_t c, const std::string& label, const std::string& path, Mark mark,
                        int colour) {
-    Series& series = plot.series.emplace_back(
-        Series{label, key.numeric || mark == Mark::kDashed ? mark : Mark::kPoints, colour});
-    for (const std::size_t i : curves[chosen[c]]) add_point(series, key.x(i), part(i, path), path);
+    plot.series.push_back(series_of(
+        shown[c], {label, keys[0].numeric || mark == Mark::kDashed ? mark : Mark::kPoints, colour},
+        path));
   };
-  for (std::size_t c = 0; c < chosen.size(); ++c) {
-    add(c, alone ? "simulated" : settings(curves[chosen[c]][0], 1, &SweptKey::words), field.name,
-        Mark::kMarkedLine, static_cast<int>(c));
+  for (std::size_t c = 0; c < shown.size(); ++c) {
+    const std::size_t first = curves[shown[c]][0];
+    std::string label = alone ? "simulated" : settings(first, 1, &SweptKey::words);
+    if (legend > 0 && keys[legend].name.find('.') == std::string::npos)
+      label = keys[legend].label(keys[legend].of[first]);
+    else if (legend > 0)
+      label = keys[legend].words + " = " + keys[legend].label(keys[legend].of[first]);
+    add(c, label, field.name, Mark::kMarkedLine, static_cast<int>(c));
     for (const Companion& other : field.sweep.companions) {
-      if (alone || other.with_every_curve)
-        add(c, c + 1 == chosen.size() ? other.label : "", other.name, other.mark, other.colour);
+      const bool drawn_later =
+          legend > 0 && c + 1 < shown.size() && share_a_curve(shown, other.name);
+      if ((alone || other.with_every_curve) && !drawn_later)
+        add(c, c + 1 == shown.size() ? other.label : "", other.name, other.mark, other.colour);
     }
   }
+  const auto positive = [](const Series& series) {
+    return std::ranges::none_of(series.y, [](double y) { return y <= 0; });
+  };
+  if (field.sweep.is_error && keys[0].counts_points() && std::ranges::all_of(plot.series, positive))
+    plot.y.spacing = Spacing::kLog;
   const std::string& bands = field.sweep.spread.empty() ? spread : field.sweep.spread;
-  page_.add(field.sweep.figure + suffix,
-            caption_of(field) + subject +
-                (chosen.size() < curves.size()
-                     ? fmt::format(", for {} of {} settings", chosen.size(), curves.size())
-                     : "") +
+  page_.add(field.sweep.figure + suffix + ending,
+            caption_of(field) + subject + where +
                 (plot.has_bands() ? ". Bands and bars " + bands + "." : "."),
             plot);
+}
+
+void SweepPage::add_exponents() {
+  if (!keys[0].counts_points()) return;
+  Table table = exponent_table("exponents" + suffix, own_data);
+  for (const Field& field : fields) {
+    for (std::size_t c = 0; field.sweep.is_error && c < curves.size(); ++c) {
+      const std::string fixed = settings(curves[c][0], 1, &SweptKey::words);
+      add_exponent(table, field.sweep.label + (fixed.empty() ? "" : ", at " + fixed),
+                   series_of(c, {}, field.name), own_data);
+    }
+  }
+  page_.add(std::move(table));
+}
+
+/// A column for each value of the key of words, and before them any baseline that they all share.
+void SweepPage::add_comparison() {
+  const std::size_t across = key_of_words();
+  const auto field = std::ranges::find(fields, compared, &Field::name);
+  if (across == 0 || field == fields.end()) return;
+  Table table{"comparison" + suffix,
+              caption_of(*field) + subject +
+                  (centre.empty() ? ". ± is one standard error." : ". Brackets " + spread + ".") +
+                  caveat,
+              {}};
+  for (std::size_t k = keys.size(); k-- > 0;) {
+    if (k != across) table.columns.push_back(keys[k].words);
+  }
+  for (const Companion& other : field->sweep.companions) table.columns.push_back(other.label);
+  std::ranges::copy(keys[across].labels(), std::back_inserter(table.columns));
+  for (const std::vector<std::size_t>& panel : curves_apart_from(across)) {
+    for (std::size_t place = 0; place < curves[panel[0]].size(); ++place) {
+      const std::size_t first = curves[panel[0]][place];
+      std::vector<Cell>& row = table.rows.emplace_back();
+      for (std::size_t k = keys.size(); k-- > 0;) {
+        if (k != across) row.emplace_back(keys[k].label(keys[k].of[first]));
+      }
+      for (const Companion& other : field->sweep.companions) {
+        row.push_back(share_a_curve(panel, other.name) ? cell(part(first, other.name), other.name)
+                                                       : Cell(""));
+      }
+      for (const std::size_t c : panel)
+        row.push_back(cell(part(curves[c].at(place), compared), compared));
+    }
+  }
+  table.drop_empty_columns();
+  page_.add(std::move(table));
 }
 
 void SweepPage::add_map(const Field& field) {

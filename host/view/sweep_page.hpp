@@ -15,6 +15,9 @@ struct SweptKey {
   [[nodiscard]] double x(std::size_t point) const;
   [[nodiscard]] render::Axis axis() const;
   [[nodiscard]] bool is_seed() const { return name.ends_with(".seed"); }
+  [[nodiscard]] bool counts_points() const {
+    return numeric && (name == "target.count" || name == "source.count" || name == "task.count");
+  }
 
   std::string name;
   std::string words;            // for figures
@@ -44,9 +47,10 @@ class SweepPage {
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] const Json& part(std::size_t point, const std::string& name) const;
 
-  /// Point i's keys that vary, from number `first` on.
+  /// Point i's keys that vary, from number `first` on and without number `but`.
   [[nodiscard]] std::string settings(std::size_t i, std::size_t first,
-                                     std::string SweptKey::*as = &SweptKey::name) const;
+                                     std::string SweptKey::*as = &SweptKey::name,
+                                     std::size_t but = -1) const;
 
   /// How many curves fill_ranked() has to draw for a field.
   [[nodiscard]] std::size_t curves_over_seeds() const;
@@ -66,6 +70,9 @@ class SweepPage {
   double least = -INFINITY;                  // that any field can be; no band goes lower
   std::vector<std::string> brief;  // the fields of the short table in words; empty for all
 
+  bool own_data = false;  // the bands are over draws of the data
+  std::string compared;   // the field that is tabulated across the values of a key of words
+
   /// What is known of a figure, beyond its field's bounds. `point` is the first seed's.
   Support (*support_of)(const Json& point, const std::string& name) = nullptr;
 
@@ -79,7 +86,16 @@ class SweepPage {
                                                   const std::string& name,
                                                   const Bounds& bounds) const;
   [[nodiscard]] bool has_map() const;
+  [[nodiscard]] std::size_t key_of_words() const;
+  [[nodiscard]] std::vector<std::vector<std::size_t>> curves_apart_from(std::size_t key) const;
+  [[nodiscard]] Series series_of(std::size_t curve, Series series, const std::string& name) const;
+  [[nodiscard]] bool share_a_curve(const std::vector<std::size_t>& shown,
+                                   const std::string& name) const;
   void add_curves(const Field& field);
+  void add_figure(const Field& field, const std::vector<std::size_t>& shown, std::size_t legend,
+                  const std::string& ending, const std::string& where);
+  void add_exponents();
+  void add_comparison();
   void add_map(const Field& field);
   void add_table(bool in_brief);
 

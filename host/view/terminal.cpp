@@ -15,6 +15,7 @@ std::string value_text(const Json& value) {
 std::string sweep_summary(const Command& command, const Json& result) {
   const View& view = *command.view;
   constexpr std::size_t kMostRows = 50;
+  constexpr std::size_t kMostCompared = 6 * kMostRows;
   const Json& points = required(result, "points");
   std::vector<Json> rows;
   for (std::size_t i = 0; i < std::min(kMostRows, points.size()); ++i)
@@ -58,6 +59,11 @@ std::string sweep_summary(const Command& command, const Json& result) {
   if (points.size() > rows.size())
     out +=
         fmt::format("... and {} more, which --out and --json give\n", points.size() - rows.size());
+  Page page;
+  if (view.sweep_page != nullptr && points.size() <= kMostCompared)
+    view.sweep_page(points, command.keys, page);
+  const auto comparison = std::ranges::find(page.tables, "comparison", &Table::name);
+  if (comparison != page.tables.end()) out += "\n" + comparison->ascii();
   return view.sweep_note != nullptr ? out + view.sweep_note(points) : out;
 }
 

@@ -35,6 +35,7 @@ struct InSweeps {
   std::string spread = {};   // what its bands do, if not what the sweep's do
   bool may_be_negative = false;
   bool is_share = false;
+  bool is_error = false;  // it may fall as a power of the number of points
 };
 
 /// One name of a result. Each place shows it under its own label, and only if it has one.

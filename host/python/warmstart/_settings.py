@@ -89,7 +89,7 @@ class Settings:
             return _number(array.item())
         if swept or takes == "list":
             return self._list(key, array)
-        if array.ndim == 3 and re.search(r"\.factors(\[\d+\])?$", key):
+        if array.ndim == 3 and re.search(r"\.factors(\[\d+\])?(\.value)?$", key):
             return self._list(key, (array + 0).tolist())  # only a list keeps all three axes
         if array.ndim > 2:
             array = array.reshape(len(array), math.prod(array.shape[1:]))
