@@ -278,12 +278,12 @@ std::vector<double> Section::numbers(std::string_view key) const {
   return values;
 }
 
-std::vector<std::int64_t> Section::sizes(std::string_view key) const {
+std::vector<std::int64_t> Section::sizes(std::string_view key, int least) const {
   declared(key, &Key::whole);
   std::set<std::int64_t> values;
   for (const double value : numbers(key)) {
-    if (value < 1 || value > 1e15 || value != std::floor(value))
-      throw wrong(key, "whole numbers from 1 to 1e15");
+    if (value < least || value > 1e15 || value != std::floor(value))
+      throw wrong(key, fmt::format("whole numbers from {} to 1e15", least));
     values.insert(static_cast<std::int64_t>(value));
   }
   return {values.begin(), values.end()};

@@ -110,7 +110,7 @@ class Section {
 
   /// One value or a list of them. Sizes come back ascending, each once.
   [[nodiscard]] std::vector<double> numbers(std::string_view key) const;
-  [[nodiscard]] std::vector<std::int64_t> sizes(std::string_view key) const;
+  [[nodiscard]] std::vector<std::int64_t> sizes(std::string_view key, int least = 1) const;
 
   /// The error for a value that is missing or is not what is `wanted`.
   [[nodiscard]] std::invalid_argument wrong(std::string_view key, std::string_view wanted) const;

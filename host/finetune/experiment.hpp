@@ -20,6 +20,7 @@ struct LinearSettings {
   Dynamics dynamics = Dynamics::kRecursion;  // never kAuto
   std::set<double> depths;                   // whose limits to report
   Concentration concentration;
+  std::optional<double> ridge;  // absent: by cross-validation
 };
 
 /// Fewer left-over rows of the task than this measure no risk.

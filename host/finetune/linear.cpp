@@ -43,7 +43,9 @@ Vector rank_bounds(const Covariance& sigma, const Vector& difference, double err
 
 }  // namespace
 
-Fit::Fit(const Sample& sample) {
+Fit::Fit(const Sample& sample)
+    : basis(sample.x.cols(), 0), predictor(Vector::Zero(sample.x.cols())) {
+  if (sample.x.size() == 0) return;
   const Svd parts = svd(sample.x);
   const Index rank = (parts.values.array() > kNegligible * parts.values(0)).count();
   basis = parts.v.leftCols(rank);
@@ -82,6 +84,34 @@ double frozen_scale(const Sample& sample, const Vector& source, double free_laye
   if (outputs.blueNorm() <= kNegligible * sample.x.blueNorm() * source.blueNorm()) return 1;
   const double best = outputs.dot(sample.y) / outputs.squaredNorm();
   return free_layers == 1 ? best : std::max(best, 0.0);
+}
+
+Ridge::Ridge(const Sample& sample, const Fit& fit, const Vector& source,
+             std::optional<double> given)
+    : penalty(given.value_or(0)) {
+  const Matrix u = times(sample.x, fit.basis) * fit.singular.cwiseInverse().asDiagonal();
+  const Vector residuals = sample.y - sample.x * source;
+  const Vector along = u.transpose() * residuals;
+  const Eigen::ArrayXd squares = fit.singular.array().square();
+  if (!given && u.cols() > 0) {
+    // Leaving a row out divides its residual by 1 less its leverage.
+    const Matrix shares = u.cwiseAbs2();
+    const double beyond = u.rows() > u.cols() ? 1 : 0;  // else these two are only rounding
+    const Vector unfitted = beyond * (residuals - u * along);
+    const Vector slack = beyond * (1 - shares.rowwise().sum().array()).max(0);
+    double least = INFINITY;
+    for (int quarter = -40; quarter <= 12; ++quarter) {
+      const double tried = squares(0) * std::pow(10, quarter / 4.0);
+      const Vector left = tried / (squares + tried);
+      const double error =
+          (unfitted + u * left.cwiseProduct(along)).cwiseQuotient(slack + shares * left).norm();
+      if (!(error < least * (1 - kNegligible))) continue;
+      least = error;
+      penalty = tried;
+    }
+  }
+  predictor =
+      source + fit.basis * (fit.singular.array() / (squares + penalty) * along.array()).matrix();
 }
 
 RankBounds::RankBounds(const Covariance& sigma, const Vector& difference, double error, double g)

@@ -42,6 +42,15 @@ std::optional<Vector> flow_limit(const Fit& fit, const Vector& source, double de
 /// With leading layers frozen the limit is this multiple of the source (Theorem 5.5).
 double frozen_scale(const Sample& sample, const Vector& source, double free_layers);
 
+/// The minimum of (|X beta - y|^2 + penalty |beta - source|^2) / 2.
+struct Ridge {
+  /// Without a penalty, it takes the one that best predicts each label from the others.
+  Ridge(const Sample& sample, const Fit& fit, const Vector& source, std::optional<double> given);
+
+  double penalty;
+  Vector predictor;
+};
+
 /// The constants of the g that stands for E in Theorem 4.2. The paper leaves c open.
 struct Concentration {
   double c = 1;

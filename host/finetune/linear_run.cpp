@@ -73,7 +73,12 @@ class LinearDraw {
            "pretrain.steps, network.init_scale or pretrain.count");
     }
     if (task_.samples_risk() || held_out_.labels) find_untrained_rows();
-    result_.theory = score(find_limit());
+    const bool empty = result_.count == 0;
+    result_.untuned = score(source_);
+    const Ridge ridge(sample_, fit_, source_, linear_.ridge);
+    result_.ridge = score(ridge.predictor);
+    result_.ridge_penalty = ridge.penalty;
+    result_.theory = empty ? result_.untuned : score(find_limit());
     if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, descents);
     result_.scratch = score(fit_.predictor);
     const Vector& limit = result_.theory.beta;
@@ -85,6 +90,7 @@ class LinearDraw {
       const std::optional<Vector> other = flow_limit(fit_, source_, depth);
       result_.limits[depth] = other ? std::optional(score(*other)) : std::nullopt;
     }
+    if (empty) return std::move(result_);
     if (result_.theory.risk.value && linear_.frozen == 0) add_bounds();
     if (!task_.rows || result_.count < task_.rows->rows()) add_tails();
     if (task_.noise > 0 && task_.risk(source_) && linear_.depth == 1 && !pretrained.result)
@@ -182,6 +188,10 @@ class LinearDraw {
   }
 
   void simulate(const std::vector<Matrix>& layers, LinearDescents& descents) {
+    if (result_.count == 0) {
+      result_.simulated = {result_.untuned, 0, true, 0};
+      return;
+    }
     const Schedule& schedule = experiment_.descent;
     const Vector& limit = result_.theory.beta;
     const auto depth = static_cast<Index>(linear_.depth);
@@ -248,6 +258,7 @@ class LinearDraw {
     const double tuned = linear_.frozen > 0 ? rescaling : at_depth(linear_.depth);
     tell(result_.theory, tuned);
     tell(result_.scratch, noise);
+    if (linear_.ridge == 0) tell(result_.ridge, noise);
     if (result_.simulated)
       tell(*result_.simulated, linear_.frozen > 0 ? tuned : std::max(tuned, kLeastTailOfDescent));
     for (auto& [depth, limit] : result_.limits) {
@@ -311,7 +322,7 @@ double linear_repeat_bytes(const Experiment& experiment) {
   const auto& rows = experiment.held_out.given ? experiment.held_out.given : experiment.task.rows;
   const auto vectors = static_cast<double>(experiment.counts.back() + experiment.pretraining.count);
   const auto predictors =
-      static_cast<double>(experiment.counts.size() * (experiment.linear.depths.size() + 5));
+      static_cast<double>(experiment.counts.size() * (experiment.linear.depths.size() + 7));
   return (rows && experiment.task.target ? 24 * static_cast<double>(rows->size()) : 0) +
          dim * (48 * (vectors + 8) + 8 * predictors) +
          (experiment.linear.dynamics == Dynamics::kFlow ? 120 : 56) * layers;

@@ -26,9 +26,11 @@ struct LinearResult {
   Index count = 0;
   Index samples = 0;  // the rows that measure the risk or the test error
   Index rank = 0;
-  std::optional<LinearPretraining> pretrain;          // of Gaussian layers
-  std::optional<Simulated> simulated;                 // at a finite depth
-  Predictor theory, scratch;                          // the limits from the source, and from zero
+  std::optional<LinearPretraining> pretrain;  // of Gaussian layers
+  std::optional<Simulated> simulated;         // at a finite depth
+  Predictor theory, scratch;                  // the limits from the source, and from zero
+  Predictor untuned, ridge;                   // the source, and the ridge towards it
+  double ridge_penalty = 0;
   Score gain;                                         // the risk from scratch, less the theory's
   std::optional<double> scale;                        // of the source, with frozen layers
   std::map<double, std::optional<Predictor>> limits;  // by depth, with every layer free

@@ -73,6 +73,11 @@ std::string singular_warning(const Matrix& x) {
       cause);
 }
 
+/// At the held-out inputs.
+struct Predictions {
+  Vector outputs, wanted;
+};
+
 /// The training sample at one count, and what has been found on it.
 struct Stage {
   Sample sample;
@@ -103,6 +108,7 @@ class ReluRepeat {
 
   std::vector<ReluResult> run() {
     for (const Index count : experiment_.counts) {
+      if (count == 0) continue;
       repeat_.progress("the kernel", 0);
       const Sample sample = task_.sample(count, repeat_.draw);
       stages_.push_back({sample, Kernel(sample.x, repeat_.threads),
@@ -118,11 +124,24 @@ class ReluRepeat {
     }
     if (experiment_.neurons) neurons_ = *experiment_.neurons;
     if (!experiment_.neurons && !pretraining_) pretrain();
+    // A network needs a sample, though it takes no step here.
+    const Sample idle{Matrix::Zero(1, experiment_.dim), Vector::Zero(1)};
+    const Predictions untuned = [&] {
+      Relu network = open(idle);
+      return predict(network);
+    }();
     for (Stage& stage : stages_) {
       if (!stage.result) fine_tune(stage);
     }
-    std::vector<ReluResult> results(stages_.size());
-    std::ranges::transform(stages_, results.begin(), [&](Stage& stage) { return finish(stage); });
+    std::vector<ReluResult> results;
+    if (experiment_.counts[0] == 0) {
+      ReluResult& result = results.emplace_back();
+      result.samples = score(untuned, task_.sample(0, repeat_.draw), result.untuned).size();
+      result.simulated = result.untuned;
+      result.pretrain = pretraining_;
+    }
+    for (Stage& stage : stages_)
+      score(untuned, stage.sample, results.emplace_back(finish(stage)).untuned);
     return results;
   }
 
@@ -174,8 +193,7 @@ class ReluRepeat {
     network.add_moves(neurons_.weights);
   }
 
-  /// Scores the run. Returns its errors at the held-out rows that it was not trained on.
-  Vector measure(Relu& network, const Sample& sample, ReluRun& run) const {
+  Predictions predict(Relu& network) const {
     constexpr Index kPortion = Index{4} * kernels::kMostPredictions;
     const OtherInputs& inputs = experiment_.held_out;
     Vector outputs(inputs.count);
@@ -187,6 +205,13 @@ class ReluRepeat {
       outputs.segment(first, x.rows()) = network.predict(x);
       if (!inputs.labels) wanted.segment(first, x.rows()) = x * *task_.target;
     }
+    return {outputs, wanted};
+  }
+
+  /// Scores the run. Returns its errors at the held-out rows that it was not trained on.
+  Vector score(const Predictions& predictions, const Sample& sample, ReluRun& run) const {
+    const OtherInputs& inputs = experiment_.held_out;
+    const auto& [outputs, wanted] = predictions;
     std::vector<Index> places(inputs.count);
     std::iota(places.begin(), places.end(), 0);
     if (experiment_.shares_rows) {
@@ -229,7 +254,7 @@ class ReluRepeat {
     }
     ReluRun run{{.loss = std::pow(descent.residual(), 2) / 2}, descent.end()};
     if (unit_inputs_) run.risk_bound = descent.forecast.risk_bound();
-    errors = measure(network, stage.sample, run);
+    errors = score(predict(network), stage.sample, run);
     stage.samples = errors.size();
     live_ = nullptr;
     return run;

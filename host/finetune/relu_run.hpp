@@ -37,6 +37,7 @@ struct ReluArrays {
 /// The outcome of one draw.
 struct ReluResult {
   ReluRun simulated;
+  ReluRun untuned = {};  // its scores alone
   Index count = 0;
   Index samples = 0;  // the rows that measure the risk
   bool used_double = false;

@@ -16,6 +16,10 @@ namespace view {
 
 const View& finetune_view();
 std::string finetune_summary(const Json& result);
+
+/// A sentence if fine-tuning is clearly worse than the untuned network, at the largest count.
+std::string finetune_harm(const Json& result);
+
 void finetune_sweep(const Json& points, const Keys& keys, Page& page);
 std::string finetune_sweep_note(const Json& points);
 

@@ -102,6 +102,8 @@ void read_linear(FinetuneFile& file) {
   if (!deep) file.ignore(file.network, {"depth", "frozen", "width", "init", "init_scale"}, reason);
   read_dynamics(file, deep);
   linear.concentration = read_concentration(file.theory);
+  if (file.theory.has("ridge") && !file.theory.is_auto("ridge"))
+    linear.ridge = file.theory.nonnegative("ridge", 0);
   const toml::node* depths = file.theory.find("depths");
   if (depths != nullptr) {
     if (!depths->is_array()) throw file.theory.wrong("depths", R"(a list such as [2, 7, "inf"])");
@@ -141,7 +143,7 @@ void read_relu(FinetuneFile& file) {
   file.ignore(file.network, {"depth", "frozen", "init"}, for_kind(file));
   file.ignore(file.descent, {"method"}, for_kind(file));
   if (file.pretrain.has("labels")) file.ignore(file.pretrain, {"cutoff"}, for_kind(file));
-  file.ignore(file.theory, {"c", "delta", "depths"}, for_kind(file));
+  file.ignore(file.theory, {"c", "delta", "depths", "ridge"}, for_kind(file));
   if (experiment.counts.back() > kMostEigenRows) {
     throw bad_input("the kernel of {} samples is too large; set task.count to at most {}",
                     experiment.counts.back(), kMostEigenRows);
@@ -216,7 +218,7 @@ Keys finetune_keys() {
                         matrix("weights"), matrix("signs"), "scratch"}),
       table("descent", {whole("steps"), "step_size", "method"}),
       called(table("pretrain", pretrain), "pretraining"),
-      table("theory", {"c", "delta", whole("depths")}),
+      table("theory", {"c", "delta", whole("depths"), called("ridge", "penalty of the ridge")}),
       table("estimate", {whole("samples"), whole("seed"), "precision"})};
 }
 

@@ -49,11 +49,16 @@ struct DrawWriter {
             {"by_rank_with_g", for_curve ? Json() : Json(flatten(bounds->by_rank_with_g))}};
   }
 
-  [[nodiscard]] Json of(const finetune::ReluRun& trained) const {
+  [[nodiscard]] Json scores_of(const finetune::ReluRun& network) const {
     Json run;
-    put(run, "risk", trained.risk, true);
-    put(run, "squared_risk", trained.squared_risk, true);
-    put_label_scores(run, trained);
+    put(run, "risk", network.risk, true);
+    put(run, "squared_risk", network.squared_risk, true);
+    put_label_scores(run, network);
+    return run;
+  }
+
+  [[nodiscard]] Json of(const finetune::ReluRun& trained) const {
+    Json run = scores_of(trained);
     run.update({{"loss", trained.loss},
                 {"residual", trained.residual},
                 {"start_residual", trained.start},
@@ -86,6 +91,9 @@ WrittenDraw written(const finetune::Experiment& experiment, const finetune::Line
                         {"step_size", draw.pretrain->step_size},
                         {"error", draw.pretrain->error}};
   }
+  json["untuned"] = writer.of(draw.untuned);
+  json["ridge"] = writer.of(draw.ridge);
+  json["ridge"]["penalty"] = draw.ridge_penalty;
   json["scratch"] = writer.of(draw.scratch);
   writer.put(json["scratch"], "gain", draw.gain, experiment.task.samples_risk());
   for (const auto& [depth, limit] : draw.limits)
@@ -101,6 +109,7 @@ WrittenDraw written(const finetune::Experiment& experiment, finetune::ReluResult
   Json json = {{"count", draw.count},
                {"samples", draw.samples},
                {"simulated", writer.of(draw.simulated)},
+               {"untuned", writer.scores_of(draw.untuned)},
                {"theory",
                 {{"residual", theory.residual},
                  {"residual_bound", theory.residual_bound},
@@ -128,6 +137,7 @@ WrittenDraw written(const finetune::Experiment& experiment, finetune::ReluResult
     json["scratch"]["risk_bound"] = to_json(draw.scratch->risk_bound);
     writer.put(json["scratch"], "gain", draw.scratch->gain, true);
   }
+  if (draw.count == 0) json["theory"] = json["kernel"] = json["movement"] = nullptr;
   if (draw.pretrain) {
     json["pretrain"] = {{"count", experiment.pretraining.count},
                         {"steps", experiment.pretrain.steps},
@@ -137,8 +147,8 @@ WrittenDraw written(const finetune::Experiment& experiment, finetune::ReluResult
   }
   WrittenDraw out{json,
                   "step,loss,residual,predicted,bound,kernel_gap,movement,run\n" + draw.history};
-  if (for_curve) return out;
-  finetune::ReluArrays& arrays = draw.arrays.value();
+  if (for_curve || !draw.arrays) return out;
+  finetune::ReluArrays& arrays = *draw.arrays;
   out.vectors = {{"outputs.npy", arrays.outputs}, {"signs.npy", arrays.neurons.signs}};
   out.matrices["weights.npy"] = std::move(arrays.neurons.weights);
   out.matrices["ntk.npy"] = std::move(arrays.ntk);

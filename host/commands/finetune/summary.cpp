@@ -22,6 +22,17 @@ std::string runs_text(const Json& result,
   return out;
 }
 
+/// A line for a run that is only a baseline.
+std::string baseline_row(const Json& result, const std::string& run, const std::string& label) {
+  std::string figures;
+  for (const auto& [words, name] :
+       {std::pair{"risk ", ".risk"}, {"test error ", ".test_error"}, {"accuracy ", ".accuracy"}}) {
+    if (has_value(result, run + name))
+      figures += (figures.empty() ? "" : ", ") + (words + cell(result, run + name).ascii());
+  }
+  return figures.empty() ? "" : columns(label, figures);
+}
+
 std::string linear_bounds_text(const Json& bounds) {
   const auto figure = [&](const char* name) { return number_text(bounds, name); };
   if (bounds.is_null()) return "";
@@ -47,6 +58,9 @@ std::string linear_text(const Json& result) {
                             {"test accuracy", "accuracy"},
                             {"training loss", "loss"},
                             {"multiple of the source", "scale"}});
+  out += baseline_row(result, "untuned", "untuned");
+  if (has_value(result, "ridge"))
+    out += baseline_row(result, "ridge", "ridge at " + figure("ridge.penalty"));
   if (has_value(result, "simulated")) {
     out += columns("steps", figure("simulated.steps") + " of " + figure("simulated.step_size"),
                    required(result, "simulated.converged") ? "converged" : "not converged");
@@ -62,6 +76,7 @@ std::string linear_text(const Json& result) {
 std::string relu_text(const Json& result) {
   // Rounding stops the residual at about this share of its start, while its bound goes on falling.
   constexpr double kRoundingFloor = 1e-5;
+  if (required(result, "count") == 0) return baseline_row(result, "untuned", "untuned");
   const auto figure = [&](const char* name) { return number_text(result, name); };
   const auto bounded = [&](const char* label, const char* name, const char* bound) {
     if (number(result, name) > number(result, bound))
@@ -87,6 +102,7 @@ std::string relu_text(const Json& result) {
                             {"held-out risk", "risk"},
                             {"gain over scratch", "gain"},
                             {"Theorem 6.1's term", "risk_bound"}});
+  out += baseline_row(result, "untuned", "untuned");
   if (has_value(result, "theory.scratch_teacher_bound"))
     out += columns("  with exact pretraining", "", figure("theory.teacher_bound"),
                    figure("theory.scratch_teacher_bound"));
@@ -106,6 +122,8 @@ std::string curve_text(const Json& result, const std::string& name, const char* 
   add("simulated", "simulated." + name);
   add("theory (limit)", "theory." + name);
   add(relu ? "from scratch" : "from scratch (limit)", "scratch." + name);
+  add("untuned", "untuned." + name);
+  add("ridge", "ridge." + name);
   if (name == "risk") add("gain", "scratch.gain");
   if (name == "risk") add("bound", relu ? "theory.risk_bound" : "bounds.best");
   for (const auto& limit : optional(result, "limits").items())
@@ -160,6 +178,7 @@ std::string finetune_summary(const Json& result) {
                                 text(result, "network.dim"), text(result, "count"),
                                 is_repeated(result) ? ", first repeat" : "",
                                 number(result, "seconds"), text(result, "device"));
+  if (const std::string harm = finetune_harm(result); !harm.empty()) out += harm + "\n\n";
   for (const auto& fit : optional(result, "cutoff").items())
     out += "The " + fit.key() + " is fitted at the cutoff " + number_text(fit.value()) + "\n\n";
   out += is_relu(result) ? relu_text(result) : linear_text(result);

@@ -65,11 +65,14 @@ void risk_sweep(const Json& results, const Keys& keys, Page& page, const std::st
           ? fmt::format("are 95% intervals of the {} over a point's repeats", centres.word())
           : "are 95% intervals over the held-out inputs, for one draw of the sample";
   sweep.support_of = support_in;
+  sweep.own_data = std::ranges::any_of(points, is_repeated);
+  sweep.compared = sweep.fields.empty() ? "" : sweep.fields[0].name;
   const std::string note = network.empty() ? "" : fmt::format(" of {} ({})", network, risk);
   sweep.suffix = suffix;
   if (!network.empty()) sweep.table_caption += " of " + network;
   for (Field& field : sweep.fields) {
     if (centres.medians) field.sweep.label.insert(0, "median ");
+    field.sweep.is_error = field.name.ends_with(".risk") && !field.name.starts_with("untuned");
     if (field.name.ends_with(".risk")) field.sweep.noun = field.sweep.label + note;
     if (field.name == "theory.risk" && sweep.has("simulated.risk")) field.sweep.figure = "";
   }

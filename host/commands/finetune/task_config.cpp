@@ -173,7 +173,7 @@ std::vector<Index> read_counts(const Section& table, const Matrix* rows) {
   if (rows != nullptr && !table.has("count")) return {rows->rows()};
   if (!table.has("count"))
     throw table.wrong("count", "how many samples to draw, or a list of them for a learning curve");
-  std::vector<Index> counts = table.sizes("count");
+  std::vector<Index> counts = table.sizes("count", 0);
   if (rows != nullptr && counts.back() > rows->rows())
     throw table.wrong("count", fmt::format("at most {}, the rows of task.inputs", rows->rows()));
   return counts;

@@ -1,5 +1,6 @@
 // The pages of `finetune`: simulation as points, and theory as lines.
 #include "host/commands/finetune/command.hpp"
+#include "host/view/exponent.hpp"
 
 namespace warmstart::view {
 namespace {
@@ -23,8 +24,13 @@ Fields finetune_fields() {
       swept_field("simulated.risk", "risk", 0, "risk", {theory, scratch("risk"), bound}),
       swept_field("theory.risk", "risk at the limit", 0, "risk", {scratch("risk"), bound}),
       swept_field("scratch.risk", "risk from scratch", 0),
+      swept_field("untuned.risk", "risk untuned", 0),
+      swept_field("ridge.risk", "risk of the ridge", 0),
+      {.name = "ridge.penalty", .page = "penalty of the ridge"},
       swept_field("simulated.test_error", "test error", -1, "test-error", {scratch("test_error")}),
       swept_field("scratch.test_error", "test error from scratch", -1),
+      swept_field("untuned.test_error", "test error untuned", -1),
+      swept_field("ridge.test_error", "test error of the ridge", -1),
       swept_field("simulated.accuracy", "test accuracy", -1, "accuracy", {scratch("accuracy")}),
       swept_field("scratch.accuracy", "test accuracy from scratch", -1),
       {.name = "scratch.gain", .page = "gain over scratch"},
@@ -49,7 +55,9 @@ std::vector<Companion> runs_of(bool relu, const std::string& name) {
                                "simulated." + name, relu ? Mark::kMarkedLine : Mark::kPoints, 0},
                               {"fine-tuned, at the limit", "theory." + name, Mark::kLine, 0},
                               {relu ? "from scratch" : "from scratch, at the limit",
-                               "scratch." + name, Mark::kMarkedLine, 1}};
+                               "scratch." + name, Mark::kMarkedLine, 1},
+                              {"untuned", "untuned." + name, Mark::kLine, 6},
+                              {"ridge towards the source", "ridge." + name, Mark::kMarkedLine, 3}};
   if (name != "risk") return runs;
   runs.insert(runs.end(), {{"Theorem 4.2", "bounds.best", Mark::kDashed, 2},
                            {"Theorem 6.1", "theory.risk_bound", Mark::kDashed, 0},
@@ -58,7 +66,7 @@ std::vector<Companion> runs_of(bool relu, const std::string& name) {
 }
 
 void add_learning_curve(const Json& result, const std::string& name, const std::string& noun,
-                        const std::string& figure, Page& page) {
+                        const std::string& figure, Table& exponents, Page& page) {
   const Centres centres(optional(result, "curve"), in_every_run({name}));
   const Json curve = centres.of(optional(result, "curve"));
   const std::string subject =
@@ -72,6 +80,8 @@ void add_learning_curve(const Json& result, const std::string& name, const std::
     add_column(table, name == "risk" ? run.label : noun + ", " + run.label, curve, run.name);
     Series& series = plot.series.emplace_back(Series{run.label, run.mark, run.colour});
     for (const Json& point : curve) add_point(series, number(point, "count"), point, run.name);
+    if (name != "accuracy" && run.mark != Mark::kDashed && !run.name.starts_with("untuned"))
+      add_exponent(exponents, noun + ", " + run.label, series, is_repeated(result));
   }
   if (plot.empty()) return;
   if (curve.size() > 1)
@@ -149,16 +159,22 @@ std::string finetune_finding(const Json& result) {
     return shown(last, run + "." + measure) +
            (accuracy.empty() ? "" : " and an accuracy of " + accuracy);
   };
+  const std::string noun = labelled ? "test error of " : "risk of ";
+  const std::string untuned = scores("untuned").empty()
+                                  ? ""
+                                  : "The untuned network has a " + noun + scores("untuned") + ".";
+  if (required(result, "count") == 0) return untuned;
   const bool simulated = has_value(result, "simulated");
   const std::string loss = shown(last, simulated ? "simulated.loss" : "theory.loss");
   std::string out = fmt::format("With n = {}, and {}, fine-tuning reaches a ",
                                 text(result, "count"), draws_text(result, centres));
   if (scores(tuned).empty()) return out + "training loss of " + loss + ".";
-  out += (labelled ? "test error of " : "risk of ") + scores(tuned) + (relu ? "" : " at its limit");
+  out += noun + scores(tuned) + (relu ? "" : " at its limit");
   out += scores("scratch").empty() ? "." : ", against " + scores("scratch") + " from scratch.";
-  if (labelled || relu || !simulated) return out;
-  return fmt::format("{} After {} steps its risk is {}.", out, text(result, "simulated.steps"),
-                     scores("simulated"));
+  if (!labelled && !relu && simulated)
+    out += fmt::format(" After {} steps its risk is {}.", text(result, "simulated.steps"),
+                       scores("simulated"));
+  return untuned.empty() ? out : out + " " + untuned;
 }
 
 void fill_pairs(const Json& result, Page& page) {
@@ -194,10 +210,13 @@ void fill_pairs(const Json& result, Page& page) {
 void fill_finetune(const SavedRun& run, Page& page) {
   const Json& result = run.result;
   if (result.contains("tables")) return fill_pairs(result, page);
-  page.finding = finetune_finding(result);
-  add_learning_curve(result, "accuracy", "test accuracy", "accuracy", page);
-  add_learning_curve(result, "test_error", "test error", "test-error", page);
-  add_learning_curve(result, "risk", "risk", "risk", page);
+  const std::string harm = finetune_harm(result);
+  page.finding = harm + (harm.empty() ? "" : " ") + finetune_finding(result);
+  Table exponents = exponent_table("exponents", is_repeated(result));
+  add_learning_curve(result, "accuracy", "test accuracy", "accuracy", exponents, page);
+  add_learning_curve(result, "test_error", "test error", "test-error", exponents, page);
+  add_learning_curve(result, "risk", "risk", "risk", exponents, page);
+  page.add(std::move(exponents));
   add_depths(result, page);
   add_descent(run, page);
   Table summary = summary_table(result, finetune_view().fields);
@@ -207,6 +226,23 @@ void fill_finetune(const SavedRun& run, Page& page) {
 }
 
 }  // namespace
+
+std::string finetune_harm(const Json& result) {
+  const bool labelled = has_value(result, "untuned.test_error");
+  const std::string measure = labelled ? "test_error" : "risk";
+  const std::string tuned = (has_value(result, "simulated") ? "simulated." : "theory.") + measure;
+  const Centres centres(optional(result, "curve"), in_every_run({measure}));
+  const Json last = centres.of(last_point(result));
+  Series both;
+  for (const std::string& name : {"untuned." + measure, tuned}) add_point(both, 0, last, name);
+  constexpr double kRounding = 1 + 1e-9;
+  if (!(std::fmin(both.y[1], both.low[1]) > kRounding * std::fmax(both.y[0], both.high[0])) ||
+      std::isnan(both.y[0] + both.y[1]))
+    return "";
+  return fmt::format("Fine-tuning made the network worse: {}, its {} went from {} to {}.",
+                     draws_text(result, centres), labelled ? "test error" : "risk",
+                     Cell::number(both.y[0], 3).ascii(), Cell::number(both.y[1], 3).ascii());
+}
 
 void add_column(Table& table, const std::string& label, const Json& entries,
                 const std::string& name) {
