@@ -101,6 +101,11 @@ void add_picture(RunFolder& folder, const std::string& name, const MatrixView& s
   folder.add(name, [&](std::ostream& out) { io::write_png(out, pixels, across); });
 }
 
+void add_real_samples(RunFolder& folder, const Generated& generated) {
+  if (generated.truth.size() > 0) folder.add_matrix(kTrueSamplesFile, generated.truth);
+  if (generated.training.size() > 0) folder.add_matrix(kTrainingSamplesFile, generated.training);
+}
+
 /// Paths from one start are not independent, so each start counts as one trial. A single start has
 /// no others to vary over, and then its paths are the trials.
 void add_shares(Json& json, const Generated& generated, const SampleOptions& options) {
@@ -110,6 +115,9 @@ void add_shares(Json& json, const Generated& generated, const SampleOptions& opt
         to_json(share_interval(*generated.memorized, starts > 1 ? starts : options.count));
     json["memorized"]["chance"] = to_json(generated.chance);
   }
+  if (generated.wasserstein)
+    json["wasserstein"] = {{"value", *generated.wasserstein},
+                           {"floor", to_json(generated.wasserstein_floor)}};
   if (generated.same_mode)
     json["same_mode"] =
         to_json(share_interval(*generated.same_mode, starts > 1 ? starts : options.count / 2));

@@ -16,7 +16,13 @@ SampleOptions read_sample_options(Section& table, Config& config, const SampleOp
 void add_picture(RunFolder& folder, const std::string& name, const MatrixView& samples,
                  Index columns, const SampleOptions& options);
 
-/// Adds `memorized` and `same_mode` with their intervals, where they exist.
+inline constexpr const char* kTrueSamplesFile = "samples_true.npy";
+inline constexpr const char* kTrainingSamplesFile = "samples_training.npy";
+
+/// Adds those two files, where there are such points.
+void add_real_samples(RunFolder& folder, const Generated& generated);
+
+/// Adds `memorized`, `same_mode` and `wasserstein`, where they exist.
 void add_shares(Json& json, const Generated& generated, const SampleOptions& options);
 
 }  // namespace warmstart

@@ -90,7 +90,8 @@ FinishedRun run_sample(Config config, const RunOptions& run) {
   if (from == Origin::kModel) result["t"] = {generated.t_low, generated.t_high};
   add_shares(result, generated, options);
   result["warnings"] = warnings;
-  const auto files = [samples, options](RunFolder& folder, const Json& /*result*/) {
+  const auto files = [samples, generated, options](RunFolder& folder, const Json& /*result*/) {
+    add_real_samples(folder, generated);
     folder.add_matrix("samples.npy", *samples);
     const Index shown = std::min<Index>(samples->rows(), 256);
     add_picture(folder, "samples.png", samples->topRows(shown), std::min<Index>(shown, 16),
@@ -105,7 +106,7 @@ Command sample_command() {
   return {.name = "sample",
           .help = "Draw noisy data, or generate from a model",
           .keys = sample_keys(),
-          .files = {"samples.npy", "samples.png"},
+          .files = {"samples.npy", "samples.png", kTrueSamplesFile, kTrainingSamplesFile},
           .run = run_sample,
           .view = &view::sample_view(),
           .note_without_out = "Add --out DIR to keep the samples.",

@@ -1,6 +1,7 @@
 // How `sample` shows its results.
 #include <cmath>
 #include "host/commands/sample/command.hpp"
+#include "host/commands/sample_config.hpp"
 #include "host/io/array.hpp"
 #include "host/view/parts.hpp"
 #include "host/view/terminal.hpp"
@@ -18,6 +19,49 @@ std::string sample_summary(const Json& result) {
          end + field_rows(result, sample_view().fields);
 }
 
+struct Cloud {
+  Series series;
+  Matrix points;  // one a row
+};
+
+/// At most `most` rows from the start of one of a file's equal blocks. Empty without the file.
+Matrix rows_of_block(const SavedRun& run, const char* name, Index block, Index blocks, Index most) {
+  const std::unique_ptr<std::istream> in = open_file(run, name);
+  if (!in) return {};
+  io::NpyRows file(*in, name);
+  const Index rows = file.rows() / blocks;
+  const Index taken = std::min({rows, most, std::max<Index>(2, 2'000'000 / file.columns())});
+  const io::Array first = file.read(block * rows, taken);
+  return Matrix::NullaryExpr(taken, file.columns(),
+                             [&](Index i, Index j) { return first.at(i, j); });
+}
+
+/// Above two dimensions, in the plane where all the points vary most.
+Plot plot_of_clouds(std::vector<Cloud> clouds) {
+  std::erase_if(clouds, [](const Cloud& cloud) { return cloud.points.size() == 0; });
+  if (clouds.empty()) return {};
+  Matrix x(clouds[0].points.cols(), 0);
+  for (const Cloud& cloud : clouds) x = beside(x, cloud.points.transpose());
+  x.transposeInPlace();
+  if (!std::isfinite(x.squaredNorm())) return {};
+  Plot plot{{"first coordinate", Spacing::kLinear},
+            {x.cols() == 1 ? "sample" : "second coordinate", Spacing::kLinear}};
+  if (x.cols() > 2) {
+    x.rowwise() -= x.colwise().mean().eval();
+    Matrix directions = principal_directions(x, 2);
+    directions.conservativeResizeLike(Matrix::Zero(x.cols(), 2));
+    x = times(x, directions);
+    plot.x.label = "first principal component";
+    plot.y.label = "second principal component";
+  }
+  for (Index row = 0; const Cloud& cloud : clouds) {
+    Series& series = plot.series.emplace_back(cloud.series);
+    for (Index i = 0; i < cloud.points.rows(); ++i, ++row)
+      series.add(x(row, 0), x.cols() > 1 ? x(row, 1) : static_cast<double>(i));
+  }
+  return plot;
+}
+
 void fill_sample(const SavedRun& run, Page& page) {
   page.finding =
       fmt::format("{} samples of dimension {} from the {} have a mean square length of {}.",
@@ -29,7 +73,11 @@ void fill_sample(const SavedRun& run, Page& page) {
     if (has_value(run.result, name))
       page.finding += fmt::format(" {} {}.", words, shown(run.result, name));
   }
+  if (has_value(run.result, "wasserstein"))
+    page.finding +=
+        " Their sliced Wasserstein distance from the data is " + wasserstein_text(run.result) + ".";
   add_samples(run, {""}, page);
+  add_samples_beside_data(run, 0, 1, page);
 }
 
 }  // namespace
@@ -38,6 +86,11 @@ std::string memorized_text(const Json& holder) {
   const Json& chance = optional(holder, "memorized.chance");
   return interval_text(required(holder, "memorized")) +
          (chance.is_null() ? "" : "; of unseen data, " + number_text(chance));
+}
+
+std::string wasserstein_text(const Json& holder) {
+  return number_text(holder, "wasserstein.value") + ", against " +
+         number_text(holder, "wasserstein.floor") + " between true samples";
 }
 
 void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Page& page) {
@@ -49,35 +102,28 @@ void add_samples(const SavedRun& run, const std::vector<std::string>& labels, Pa
              render::Picture{*png, named ? labels : std::vector<std::string>()});
     return;
   }
-  const std::unique_ptr<std::istream> in = open_file(run, "samples.npy");
-  if (!in) return;
-  io::NpyRows file(*in, "samples.npy");
-  const Index block = file.rows() / std::ssize(labels);
-  const Index each =
-      std::min({block, 3000 / std::ssize(labels), std::max<Index>(2, 2'000'000 / file.columns())});
-  Matrix x(each * std::ssize(labels), file.columns());
-  for (Index k = 0; k < std::ssize(labels); ++k) {
-    const io::Array first = file.read(k * block, each);
-    x.middleRows(k * each, each) =
-        Matrix::NullaryExpr(each, x.cols(), [&](Index i, Index j) { return first.at(i, j); });
-  }
-  if (each == 0 || !std::isfinite(x.squaredNorm())) return;
-  Plot plot{{"first coordinate", Spacing::kLinear},
-            {x.cols() == 1 ? "sample" : "second coordinate", Spacing::kLinear}};
-  if (x.cols() > 2) {
-    x.rowwise() -= x.colwise().mean().eval();
-    Matrix directions = principal_directions(x, 2);
-    directions.conservativeResizeLike(Matrix::Zero(x.cols(), 2));
-    x = times(x, directions);
-    plot.x.label = "first principal component";
-    plot.y.label = "second principal component";
-  }
-  for (Index i = 0; i < x.rows(); ++i) {
-    if (i % each == 0)
-      plot.series.push_back({labels[i / each], Mark::kCloud, static_cast<int>(i / each)});
-    plot.series.back().add(x(i, 0), x.cols() > 1 ? x(i, 1) : static_cast<double>(i % each));
-  }
-  page.add("samples", fmt::format("{} of the samples.", x.rows()), plot);
+  const Index blocks = std::ssize(labels);
+  std::vector<Cloud> clouds;
+  clouds.reserve(labels.size());
+  for (int k = 0; k < blocks; ++k)
+    clouds.push_back({{labels[k], Mark::kCloud, k},
+                      rows_of_block(run, "samples.npy", k, blocks, 3000 / blocks)});
+  page.add("samples", fmt::format("{} of the samples.", blocks * clouds[0].points.rows()),
+           plot_of_clouds(clouds));
+}
+
+void add_samples_beside_data(const SavedRun& run, Index block, Index blocks, Page& page) {
+  constexpr Index kMostShown = 512;
+  const Matrix truth = rows_of_block(run, kTrueSamplesFile, 0, 1, kMostShown);
+  const Matrix training = rows_of_block(run, kTrainingSamplesFile, 0, 1, kMostShown);
+  if (truth.size() + training.size() == 0) return;
+  page.add(
+      "samples-data", "Points that the last model generated, beside real ones.",
+      plot_of_clouds({{{"true data", Mark::kCloud, 5}, truth},
+                      {{"generated", Mark::kCloud, 0},
+                       rows_of_block(run, "samples.npy", block, blocks, kMostShown)},
+                      {{"training points", training.rows() > 64 ? Mark::kCloud : Mark::kPoints, 1},
+                       training}}));
 }
 
 const View& sample_view() {
@@ -95,6 +141,13 @@ const View& sample_view() {
                             .figure = "memorized",
                             .is_share = true},
                   .text = memorized_text},
+                 {.name = "wasserstein",
+                  .terminal = "sliced Wasserstein",
+                  .sweep = {.label = "sliced Wasserstein distance",
+                            .order = 3,
+                            .figure = "wasserstein",
+                            .companions = {{"floor", "wasserstein.floor", Mark::kDashed, 6, true}}},
+                  .text = wasserstein_text},
                  {.name = "mean_square",
                   .sweep = {.label = "mean square length", .order = 2, .figure = "mean-square"}}},
       .summary = sample_summary,

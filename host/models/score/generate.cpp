@@ -4,6 +4,7 @@
 #include "host/models/score/data.hpp"
 #include "host/models/score/nearest.hpp"
 #include "host/models/score/validate.hpp"
+#include "host/models/score/wasserstein.hpp"
 #include "host/runtime/machine.hpp"
 #include "kernels/blas.hpp"
 
@@ -72,6 +73,33 @@ Reverse reverse_for(const Family& family, const Model& model, const Training& tr
   return reverse;
 }
 
+void compare_with_data(const Training& training, const SampleOptions& options,
+                       const Reverse& reverse, std::uint64_t seed, const RunOptions& run,
+                       Generated& generated) {
+  const Matrix& samples = generated.samples;
+  const Index shown = std::clamp<Index>((1 << 21) / samples.cols(), 1, 512);
+  Data data = training.data;
+  if (data.points.rows() > shown) data.points.conservativeResize(shown, Eigen::NoChange);
+  if (data.latents.rows() > shown) data.latents.conservativeResize(shown, Eigen::NoChange);
+  generated.training = training_points(data);
+  if (training.held_out) {
+    const Matrix& points = training.held_out->points;
+    generated.truth = points.topRows(std::min(shown, points.rows()));
+  }
+  if (data.means.size() == 0) return;
+  data.latents = Matrix();
+  generated.truth =
+      reverse.denoise
+          ? outer(draw_latents(data, shown, seed, kernels::Purpose::kHeldOut), data.basis)
+          : sample_data(data, {.t_low = reverse.t_low, .t_high = reverse.t_low}, shown, ~seed, run);
+  // Given starts, or several paths from each, are no sample of the model's distribution.
+  if (options.start || options.paths > 1 || !samples.allFinite()) return;
+  const SlicedDistance distance =
+      sliced_distance(samples, data, Level::at(reverse.denoise ? 0 : reverse.t_low), seed);
+  generated.wasserstein = distance.value;
+  generated.wasserstein_floor = distance.floor;
+}
+
 }  // namespace
 
 void keep(Archive& archive, Generated& generated) {
@@ -85,6 +113,10 @@ void keep(Archive& archive, Generated& generated) {
   archive.if_present("t_high", generated.t_high);
   archive.if_present("starts", generated.starts);
   archive.if_present("warnings", generated.warnings);
+  archive.if_present("wasserstein", generated.wasserstein);
+  archive.if_present("wasserstein_floor", generated.wasserstein_floor);
+  archive.if_present("truth", generated.truth);
+  archive.if_present("training", generated.training);
 }
 
 Matrix sample_model(const Family& family, const Model& model, const Reverse& reverse,
@@ -128,9 +160,14 @@ Generated generate(const Family& family, const Model& model, const Training& tra
       if (unseen.size() > 0) generated.held_out_distance = mean_nearest_distance(unseen, points);
     }
   }
-  if (training.center.size() > 0)
-    generated.samples.rowwise() +=
-        (reverse.denoise ? 1 : std::exp(-reverse.t_low)) * training.center.transpose();
+  compare_with_data(training, options, reverse, seed, run, generated);
+  if (training.center.size() == 0) return generated;
+  generated.samples.rowwise() +=
+      (reverse.denoise ? 1 : std::exp(-reverse.t_low)) * training.center.transpose();
+  for (Matrix* real : {&generated.truth, &generated.training}) {
+    if (real->size() > 0 && training.data.points.size() > 0)
+      real->rowwise() += training.center.transpose();
+  }
   return generated;
 }
 

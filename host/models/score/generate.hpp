@@ -27,6 +27,9 @@ struct Generated {
   double t_low = 0, t_high = 0;                  // of the reverse process
   Index starts = 0;                              // that differ
   std::vector<std::string> warnings = {};
+  std::optional<double> wasserstein = {}, wasserstein_floor = {};  // if the data is a mixture
+  Matrix truth = {},
+         training = {};  // a few real points of each kind, to be drawn beside the samples
 };
 
 void keep(Archive& archive, Generated& generated);
