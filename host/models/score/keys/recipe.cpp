@@ -1,6 +1,7 @@
 #include "host/models/score/keys/recipe.hpp"
 
 #include <cmath>
+#include <numbers>
 
 #include "host/bad_input.hpp"
 #include "host/config/matrix_config.hpp"
@@ -20,6 +21,37 @@ std::optional<Recipe> read_near(Section& table, const char* key, bool allowed, c
   return Recipe{.kind = Recipe::kNearData,
                 .scale = rule.number("scale", 1),
                 .noise = rule.nonnegative("noise", 0)};
+}
+
+Recipe read_turned(Section& table, bool near) {
+  if (!near) {
+    throw table.wrong("basis",
+                      R"(a matrix or "random"; { angle } turns a [source] that is a mixture)");
+  }
+  Section rule = table.child("basis");
+  const double angle = rule.number("angle", 0);
+  if (angle < 0 || angle > 90) throw rule.wrong("angle", "degrees from 0 to 90");
+  if (rule.has("noise") && rule.number("noise", 0) != 0)
+    throw bad_input("{} would change {}; remove one", rule.path("noise"), rule.path("angle"));
+  return {.kind = Recipe::kNearData, .scale = rule.number("scale", 1), .angle = angle};
+}
+
+/// Each principal direction turns towards a random one of its own, and keeps its length.
+Matrix turned(const Matrix& basis, const Recipe& recipe, std::uint64_t seed) {
+  const Index dim = basis.rows();
+  const Index d = basis.cols();
+  if (dim < 2 * d) {
+    throw bad_input(
+        "a basis of latent_dim = {} has no room to turn by an angle in dim = {}; give a dim of {} "
+        "or more",
+        d, dim, 2 * d);
+  }
+  const Svd parts = svd(basis);
+  const Matrix away =
+      orthonormalize(beside(parts.u, random_normal(dim, d, seed, recipe.purpose))).rightCols(d);
+  const double radians = recipe.angle * std::numbers::pi / 180;
+  return std::cos(radians) * basis +
+         std::sin(radians) * away * (parts.v * parts.values.asDiagonal() * parts.v.transpose());
 }
 
 Recipe given_factors(Section& table, Config& config, SharedSize& latent, Index modes) {
@@ -62,12 +94,13 @@ Keys subspace_keys() {
   using key::called;
   const Keys near{called("scale", "scale of the {}"), called("noise", "noise in the {}")};
   const Key spread = called("spread", "spread of the {}");
-  return {key::matrix("basis", {near}, {"random", "pca"}),
-          called(key::whole("dim"), "dimension D"),
-          called(key::whole("latent_dim"), "latent dimension d"),
-          key::matrix("means", {{called(key::whole("modes"), "number K of the {}"), spread}, near}),
-          key::matrix("weights"),
-          key::matrix("factors", {{called(key::whole("rank"), "rank of the {}"), spread}, near})};
+  return {
+      key::matrix("basis", {near + Keys{called("angle", "angle of the {}")}}, {"random", "pca"}),
+      called(key::whole("dim"), "dimension D"),
+      called(key::whole("latent_dim"), "latent dimension d"),
+      key::matrix("means", {{called(key::whole("modes"), "number K of the {}"), spread}, near}),
+      key::matrix("weights"),
+      key::matrix("factors", {{called(key::whole("rank"), "rank of the {}"), spread}, near})};
 }
 
 Recipe read_basis(Section& table, Config& config, bool pca, bool near) {
@@ -79,6 +112,7 @@ Recipe read_basis(Section& table, Config& config, bool pca, bool near) {
     if (table.text("basis") == "random") return {.kind = Recipe::kRandom};
     if (pca) return {.kind = Recipe::kPca};
   }
+  if (table.has("basis", "angle")) return read_turned(table, near);
   if (node != nullptr && node->is_table() && near) {
     Section rule = table.child("basis");
     return {.kind = Recipe::kNearData,
@@ -133,6 +167,8 @@ Matrix make_basis(const Recipe& recipe, Index dim, Index latent, const Matrix& n
     case Recipe::kRandom:
       return random_orthonormal(dim, latent, seed_of_start(recipe.seed, start), recipe.purpose);
     case Recipe::kNearData:
+      if (recipe.angle > 0)
+        return recipe.scale * turned(near, recipe, seed_of_start(recipe.seed, start));
       if (recipe.noise == 0) return recipe.scale * near;
       return recipe.scale * near +
              recipe.noise / std::sqrt(static_cast<double>(dim)) *

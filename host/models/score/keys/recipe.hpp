@@ -37,6 +37,7 @@ struct Recipe {
   Index rows = 0;  // of means; or the columns of a factor, if it is not square
   kernels::Purpose purpose = kernels::Purpose::kSamples;
   std::uint64_t seed = 0;
+  double angle = 0;  // by which a basis is turned from the known one, in degrees
 };
 
 /// `basis`, `means`, `factors`, `weights`, `dim` and `latent_dim`.
