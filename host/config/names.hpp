@@ -9,7 +9,7 @@
 namespace warmstart {
 
 inline Names names_of(Stop /*tag*/) {
-  return {"tolerance", "noise", "rounding", "steps", "diverged", "callback"};
+  return {"tolerance", "noise", "rounding", "steps", "diverged", "callback", "best"};
 }
 inline Names names_of(OptimizerKind /*tag*/) { return {"gd", "momentum", "adam"}; }
 inline Names names_of(Law /*tag*/) { return {"forward", "subspace"}; }

@@ -15,6 +15,13 @@ void keep(Archive& archive, Measured& measured) {
   archive("rounding", measured.rounding);
 }
 
+void keep(Archive& archive, Baseline& baseline) {
+  archive("step", baseline.step);
+  archive("loss", baseline.loss);
+  archive("held_out", baseline.held_out);
+  archive("excess", baseline.excess);
+}
+
 void keep(Archive& archive, TrainResult& result) {
   archive("backend", result.backend);
   archive("device", result.device);
@@ -36,6 +43,11 @@ void keep(Archive& archive, TrainResult& result) {
   archive.if_present("controlled", result.controlled);
   archive.if_present("importance", result.importance);
   archive.if_present("samples", result.samples);
+  archive.if_present("untuned", result.untuned);
+  archive.if_present("best", result.best);
+  archive.if_present("angles", result.angles);
+  archive.if_present("low_rank.b", result.low_rank.b);
+  archive.if_present("low_rank.c", result.low_rank.c);
   keep_history(archive, result.history);
 }
 

@@ -10,8 +10,17 @@ namespace warmstart {
 /// ones each time, so that their curves are smooth.
 inline constexpr std::uint64_t kUnseen = 1ULL << 63;
 
+/// The best step is chosen on those samples, and measured on the ones from here on.
+inline constexpr std::uint64_t kUnchosen = 3ULL << 62;
+
 /// The largest Hessian that is formed without being asked for.
 inline constexpr Index kCheapHessian = 1024;
+
+struct BestStep {
+  std::int64_t step = 0;
+  double merit = INFINITY;
+  Vector point = {};
+};
 
 /// What a model of ours can tell a descent beyond its Objective. The defaults suit any model.
 class DescentGuide {
@@ -42,9 +51,14 @@ class DescentGuide {
   /// Whether the user wants the descent to end at this row.
   virtual bool interrupts(const Vector& /*point*/, const HistoryRow& /*row*/) { return false; }
 
-  /// Measures whatever else the model reports of the last point, whose loss on those draws is
-  /// known.
-  virtual void finish(const Vector& /*point*/, const Draws& /*unseen*/, const Measured& /*loss*/) {}
+  /// The part of the objective that the reported losses leave out.
+  [[nodiscard]] virtual double penalty(const Vector& /*point*/) const { return 0; }
+
+  /// The figure that is least at the best step. NaN if steps cannot be compared.
+  [[nodiscard]] virtual double merit(const HistoryRow& /*row*/) const { return NAN; }
+
+  /// Returns the last point's loss, and measures whatever else the model reports at the end.
+  virtual Measured finish(Objective& objective, const Vector& point, const Draws& unseen);
 
   /// Why the point may be a saddle that its Hessian does not show, if it may.
   [[nodiscard]] virtual std::string hidden_saddle(const Vector& /*point*/) const { return ""; }
@@ -56,6 +70,10 @@ class DescentGuide {
   /// 1 for each parameter that weight decay acts on, and 0 where a constraint would undo it. If
   /// empty, the objective's normals are projected away.
   Vector decays;
+
+  /// The descent keeps this up to date. Its point is empty if the step is not known.
+  BestStep best;
+  bool ends_at_best = false;
 
   bool exact = false;        // the errors are those of quadrature, and not noise
   bool has_plateaus = true;  // the loss may be nearly flat far from a minimum

@@ -26,13 +26,28 @@ DescentOptions with_adam_defaults(DescentOptions descent) {
 HistoryRow history_row(const DescentContext& context, const DescentState& state, double penalty) {
   HistoryRow row;
   row.step = state.step;
-  row.loss = state.at.loss - penalty;
+  row.loss = state.at.loss - penalty - context.guide.penalty(state.point);
   row.loss_error = state.at.loss_error;
   row.gradient_norm = state.at.gradient.norm();
   row.gradient_error = state.at.error_norm;
   if (state.step > 0) row.step_size = state.step_size;
   context.guide.measure(state.point, context.draws(kUnseen), state.stop.has_value(), row);
   return row;
+}
+
+void note_best(DescentGuide& guide, const HistoryRow& row, const Vector& point) {
+  if (const double merit = guide.merit(row); merit < guide.best.merit)
+    guide.best = {row.step, merit, point};
+}
+
+/// A checkpoint of an earlier release has no best step, so the history gives it without its point.
+void keep_best(Archive& archive, DescentGuide& guide, const std::vector<HistoryRow>& history) {
+  if (archive.reading()) {
+    for (const HistoryRow& row : history) note_best(guide, row, {});
+  }
+  archive.if_present("best.step", guide.best.step);
+  archive.if_present("best.merit", guide.best.merit);
+  archive.if_present("best.point", guide.best.point);
 }
 
 void predict_rate(const DescentContext& context, const DescentState& state, Rate& rate) {
@@ -131,6 +146,10 @@ Measured measured_loss(Objective& objective, const Vector& point, const Draws& d
           .rounding = at.finite() ? objective.rounding(point, at, 0).loss : 0};
 }
 
+Measured DescentGuide::finish(Objective& objective, const Vector& point, const Draws& unseen) {
+  return measured_loss(objective, point, unseen);
+}
+
 DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vector& start,
                            const DescentOptions& options, const EstimateOptions& estimate,
                            const RunOptions& run, Stopwatch clock) {
@@ -166,7 +185,11 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
     stepper.interrupt();
     result.history.back() = row();  // a last row has more
   };
-  result.history.push_back(row());
+  const auto add_row = [&] {
+    result.history.push_back(row());
+    note_best(guide, result.history.back(), state.point);
+  };
+  add_row();
   // Checkpoints hold the state from before the step in hand. One that stops at once starts again.
   DescentState before = state;
   const Resumable resumable(
@@ -174,6 +197,7 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
         archive("clock", clock);
         archive("stepper", before);
         keep_history(archive, result.history);
+        keep_best(archive, guide, result.history);
         if (!archive.reading()) return;
         result.history.resize(std::min<std::size_t>(result.history.size(), before.step + 1));
         stepper.restore(before);
@@ -185,17 +209,22 @@ DescentResult descend_with(DescentGuide& guide, Objective& objective, const Vect
     report(furthest = 0);
     stepper.step();
     if (state.step == result.steps()) continue;
-    result.history.push_back(row());
+    add_row();
     show_row();
+  }
+  if (guide.ends_at_best && guide.best.point.size() > 0 && state.stop <= Stop::kSteps &&
+      guide.best.step < state.step) {
+    result.history.resize(guide.best.step + 1);
+    stepper.return_to(guide.best, result.history.back().step_size.value_or(0));
+    result.history.back() = row();
   }
 
   result.point = state.point;
   result.stop = *state.stop;
   result.divergence = state.divergence;
   result.tolerance = state.tolerance;
-  result.loss = measured_loss(objective, state.point, context.draws(kUnseen));
-  guide.finish(state.point, context.draws(kUnseen), result.loss);
-  if (state.stop != Stop::kDiverged) {
+  result.loss = guide.finish(objective, state.point, context.draws(kUnseen));
+  if (state.stop != Stop::kDiverged && state.stop != Stop::kBest) {
     result.rate.fitted = fitted_rate(result.history, context.noisy());
     if (descent.predict_rate && state.step > 0) predict_rate(context, state, result.rate);
   }

@@ -79,6 +79,14 @@ void Stepper::restore(DescentState state) {
   if (state_.adapted_at.size() > 0) context_.guide.adapt(state_.adapted_at);
 }
 
+void Stepper::return_to(const BestStep& best, double step_size) {
+  state_.step = best.step;
+  state_.point = best.point;
+  state_.step_size = step_size;
+  state_.at = context_.evaluate(best.point, samples_of(best.step));
+  state_.stop = Stop::kBest;
+}
+
 std::uint64_t Stepper::samples_of(std::int64_t step) const {
   return descent_.fresh_samples ? step * context_.estimate.samples : 0;
 }

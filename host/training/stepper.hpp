@@ -49,6 +49,9 @@ class Stepper {
 
   void interrupt() { state_.stop = Stop::kCallback; }
 
+  /// Ends the descent at an earlier step, which `step_size` led to.
+  void return_to(const BestStep& best, double step_size);
+
   /// Goes on from a state that a checkpoint held.
   void restore(DescentState state);
 

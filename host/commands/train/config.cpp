@@ -113,6 +113,7 @@ class TrainReader {
     if (first.center) experiment_.offset = first.recipe.points->colwise().mean();
     if (pretrain) make_data(*source_, model, *experiment_.pretrain);
     if (fewshot) make_data(*target_, model, *experiment_.fewshot);
+    if (source_ && !pretrain && !source_->recipe.points) experiment_.source = made(*source_);
     const bool redraws = experiment_.starts && experiment_.starts->data && first.recipe.count > 0;
     experiment_.model = [model = recipe, redraws, recipe = first.recipe, dimensions = dimensions_,
                          data = made(first)](Index start, std::uint64_t draw,
@@ -139,6 +140,7 @@ class TrainReader {
     descent.eigenvalues_every = static_cast<std::int64_t>(table.whole("eigenvalues_every", 0));
     descent.optimizer = read_optimizer(table, config_);
     descent.keep_every = static_cast<std::int64_t>(table.whole("keep_every", 0));
+    descent.early_stopping = table.has("early_stopping") && table.flag("early_stopping", false);
     if (table.has("target_error")) descent.target_error = table.number("target_error", 0);
 
     const EstimateOptions& estimate = experiment_.estimate;
@@ -203,10 +205,13 @@ class TrainReader {
       phase.redraw = [recipe = side.recipe, dimensions = dimensions_](Index start) {
         return recipe.make(dimensions, start);
       };
-    if (!side.held_out) return;
-    Data held_out;
-    held_out.points = *side.held_out;
-    phase.descent.held_out = centred(std::move(held_out), experiment_.offset);
+    if (side.held_out) {
+      Data held_out;
+      held_out.points = *side.held_out;
+      phase.descent.held_out = centred(std::move(held_out), experiment_.offset);
+    }
+    check_early_stopping(phase.descent, phase.data,
+                         phase.table == "source" ? "pretrain" : "fewshot");
   }
 
   Config& config_;
@@ -224,9 +229,9 @@ Keys train_keys() {
   using key::whole;
   const Keys data = data_keys() + Keys{key::matrix("held_out"), "center"};
   const Keys phase =
-      Keys{whole("steps"), "step_size",        "tolerance", whole("eigenvalues_every"),
-           "optimizer",    "momentum",         "betas",     "weight_decay",
-           "target_error", whole("keep_every")} +
+      Keys{whole("steps"), "step_size",         "tolerance",     whole("eigenvalues_every"),
+           "optimizer",    "momentum",          "betas",         "weight_decay",
+           "target_error", whole("keep_every"), "early_stopping"} +
       keys_of_all(&FamilyKeys::phase_keys);
   return Keys{table("source", data), table("target", data)} +
          model_tables(keys_of_all(&FamilyKeys::training_estimate_keys)) +

@@ -33,6 +33,7 @@ struct TrainExperiment {
   const FamilyKeys* keys = nullptr;
   std::optional<Starts> starts;
   std::optional<SampleOptions> sample;
+  Data source;    // without pretraining, the mixture that the model starts from; may be empty
   Vector offset;  // what `center` took from every point; empty if nothing
   Watcher* watcher = nullptr;
 

@@ -38,8 +38,9 @@ Series over_paths(Series series, const Paths& paths, const std::vector<double>& 
   return series;
 }
 
-/// The first start's eigenvalues by step, from spectrum.csv.
-void add_spectrum_curves(const SavedRun& run, const std::string& phase, Page& page) {
+/// The first start's eigenvalues by step: from spectrum.csv, or else just the `largest`.
+void add_spectrum_curves(const SavedRun& run, const std::string& phase, const Series& largest,
+                         const Series& limit, Page& page) {
   constexpr int kMostRanks = 6;
   std::map<std::string, Plot> plots;
   Row::for_each(run, "spectrum.csv", [&](const Row& row) {
@@ -62,12 +63,21 @@ void add_spectrum_curves(const SavedRun& run, const std::string& phase, Page& pa
     plot.series[static_cast<int>(rank) - 1].add(row.number("step"), row.number("value"),
                                                 row.number("low"), row.number("high"));
   });
+  Plot& top = plots
+                  .try_emplace(
+                      "highest",
+                      Plot{{"step", Spacing::kLinear}, {"eigenvalue", Spacing::kLinear}, {largest}})
+                  .first->second;
+  if (!top.empty()) top.series.push_back(limit);
   for (const char* end : {"lowest", "highest"}) {
     const Plot& plot = plots[end];
     page.add(phase + "-" + end,
-             fmt::format("{}: the Hessian's {} eigenvalues{}{}.", phase_title(phase), end,
+             fmt::format("{}: the Hessian's {} eigenvalues{}{}.{}", phase_title(phase), end,
                          has_value(run.result, "starts") ? " for the first start" : "",
-                         plot.has_bands() ? ", with 95% intervals" : ""),
+                         plot.has_bands() ? ", with 95% intervals" : "",
+                         plot.draws(Mark::kDashed) ? " Steps are unstable above the dashed line, "
+                                                     "which is 2/η for plain descent with step η."
+                                                   : ""),
              plot);
   }
 }
@@ -85,8 +95,9 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
     if (row.text("phase") != phase) return;
     const std::string model(row.text("model"));
     if (std::ranges::count(models, model) == 0) models.push_back(model);
-    for (const char* column : {"step", "loss", "held_out", "subspace_error", "means_error",
-                               "gradient_norm", "gradient_stderr", "excess"}) {
+    for (const char* column :
+         {"step", "loss", "held_out", "subspace_error", "means_error", "gradient_norm",
+          "gradient_stderr", "excess", "largest", "stable_below"}) {
       Paths& paths = columns[{model, column}];
       if (paths.empty() || row.number("step") == 0) paths.emplace_back();
       paths.back().push_back(row.number(column));
@@ -145,7 +156,8 @@ void add_curves(const SavedRun& run, const std::string& phase, Page& page) {
   add_figure("-errors", "distance from the truth",
              {"subspace", "subspace_error", "the error of the subspace."},
              {"means", "means_error", "the errors of the subspace and of the means."});
-  add_spectrum_curves(run, phase, page);
+  add_spectrum_curves(run, phase, first({"highest", Mark::kMarkedLine}, "largest"),
+                      first({"limit of stability", Mark::kDashed, 6}, "stable_below"), page);
 }
 
 }  // namespace warmstart::view

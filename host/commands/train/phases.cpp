@@ -9,6 +9,7 @@
 #include "host/run/watcher.hpp"
 #include "host/runtime/backends.hpp"
 #include "host/runtime/session.hpp"
+#include "host/training/optimizer.hpp"
 #include "host/warn.hpp"
 
 namespace warmstart {
@@ -52,7 +53,16 @@ std::optional<Phase> of_start(std::optional<Phase> phase, Index start) {
 /// The files have the matrices of the first start alone.
 void drop_matrices(TrainResult& result) {
   result.model = {};
+  result.low_rank = {};
   for (HistoryRow& row : result.history) row.lowest.vectors = row.highest.vectors = Matrix();
+}
+
+/// The largest eigenvalue at which this row's step is stable. Not finite if there is none.
+double stable_below(const Descent& descent, const HistoryRow& row) {
+  if (descent.means_rate != 1) return NAN;  // the eigenvalues are not those that the steps meet
+  return stability_limit(descent.optimizer) /
+             row.step_size.value_or(descent.step_size.value_or(NAN)) -
+         descent.optimizer.weight_decay;
 }
 
 class Runner {
@@ -114,7 +124,7 @@ class Runner {
   /// Shows a step to the watcher, and returns whether the phase ends there.
   bool show(const TrainRun& entry, const HistoryRow& row, const Model& model) {
     Watcher& watcher = *experiment_.watcher;
-    Json state = history_json(entry, row);
+    Json state = history_json(entry, row, experiment_.phase(entry.phase).descent);
     state["settings"] = watcher.settings;
     const Watcher::Answer answer = watcher.see(state, model, experiment_.offset);
     watcher.abandoned = answer == Watcher::Answer::kAbandon;
@@ -203,7 +213,7 @@ class Runner {
 
 }  // namespace
 
-Json history_json(const TrainRun& run, const HistoryRow& row) {
+Json history_json(const TrainRun& run, const HistoryRow& row, const Descent& descent) {
   return {{"phase", run.phase},
           {"step", row.step},
           {"loss", row.loss},
@@ -218,7 +228,8 @@ Json history_json(const TrainRun& run, const HistoryRow& row) {
           {"largest", to_json(row.largest)},
           {"start", run.start},
           {"model", run.model},
-          {"excess", to_json(row.excess)}};
+          {"excess", to_json(row.excess)},
+          {"stable_below", finite_json(stable_below(descent, row))}};
 }
 
 std::vector<TrainRun> run_training(const TrainExperiment& experiment, const RunOptions& run,

@@ -14,11 +14,13 @@ struct TrainRun {
   std::optional<Generated> generated;
 };
 
+using Runs = std::vector<TrainRun>;
+
 /// A row of history.csv, by its columns.
-Json history_json(const TrainRun& run, const HistoryRow& row);
+Json history_json(const TrainRun& run, const HistoryRow& row, const Descent& descent);
 
 /// In the order in which they ran. A run that diverges or is abandoned is the last.
-std::vector<TrainRun> run_training(const TrainExperiment& experiment, const RunOptions& run,
-                                   std::vector<std::string>& warnings);
+Runs run_training(const TrainExperiment& experiment, const RunOptions& run,
+                  std::vector<std::string>& warnings);
 
 }  // namespace warmstart

@@ -1,17 +1,35 @@
-// From the descents of a `train` file to its result and files.
+// From the descents of a `train` file to its result.
 #include <algorithm>
 
 #include "host/commands/spectrum.hpp"
 #include "host/commands/train/command.hpp"
-#include "host/commands/train/phases.hpp"
+#include "host/commands/train/files.hpp"
+#include "host/estimate/batches.hpp"
 #include "host/estimate/repeats.hpp"
-#include "host/io/array.hpp"
 #include "host/runtime/machine.hpp"
 
 namespace warmstart {
 namespace {
 
-using Runs = std::vector<TrainRun>;
+Json baseline_json(const Baseline& baseline) {
+  return {{"loss", to_json(baseline.loss)},
+          {"held_out", baseline.held_out ? to_json(*baseline.held_out) : Json()},
+          {"excess", baseline.excess ? to_json(*baseline.excess) : Json()}};
+}
+
+/// Whether the last model is clearly worse than the untuned one: by the excess loss, or else by the
+/// held-out loss, or else by the loss.
+bool is_worse(const TrainResult& result) {
+  if (!result.untuned) return false;
+  const Baseline& first = *result.untuned;
+  std::pair ends{first.loss, result.loss};
+  if (first.held_out && result.held_out) ends = {*first.held_out, *result.held_out};
+  if (first.excess && result.excess) ends = {*first.excess, *result.excess};
+  const auto reach = [](const Measured& loss) {
+    return kStudent * loss.standard_error.value_or(0) + loss.rounding;
+  };
+  return ends.second.value - ends.first.value > std::hypot(reach(ends.first), reach(ends.second));
+}
 
 Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
   const TrainResult& result = run.result;
@@ -32,6 +50,14 @@ Json phase_json(const TrainRun& run, const TrainExperiment& experiment) {
                  {"condition_number", to_json(result.rate.condition_number)}}},
                {"seconds", result.seconds},
                {"excess", result.excess ? to_json(*result.excess) : Json()}};
+  const bool angles = result.angles.size() > 0;
+  json["angles"] = angles ? Json(flatten(result.angles)) : Json();
+  json["largest_angle"] = angles ? Json(result.angles.maxCoeff()) : Json();
+  json["untuned"] = result.untuned ? baseline_json(*result.untuned) : Json();
+  json["best"] = result.best ? baseline_json(*result.best) : Json();
+  if (result.best) json["best"]["step"] = result.best->step;
+  json["worse"] = is_worse(result);
+  if (experiment.phase(run.phase).descent.early_stopping) json["early_stopping"] = true;
   if (const std::optional<double>& target = experiment.phase(run.phase).descent.target_error) {
     json["target_error"] = *target;
     json["steps_to_target"] = result.steps_to_target ? Json(*result.steps_to_target) : Json();
@@ -97,6 +123,18 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
       if (const auto error = result.history.back().subspace_error)
         values["subspace_error"].push_back(*error);
       if (result.excess) values["excess"].push_back(result.excess->value);
+      if (result.angles.size() > 0) values["largest_angle"].push_back(result.angles.maxCoeff());
+      if (is_worse(result)) values["worse"].push_back(1);
+      if (result.best) values["best.step"].push_back(static_cast<double>(result.best->step));
+      for (const auto& [name, baseline] :
+           {std::pair{"untuned", result.untuned}, {"best", result.best}}) {
+        if (!baseline) continue;
+        values[name + std::string(".loss")].push_back(baseline->loss.value);
+        if (baseline->held_out)
+          values[name + std::string(".held_out")].push_back(baseline->held_out->value);
+        if (baseline->excess)
+          values[name + std::string(".excess")].push_back(baseline->excess->value);
+      }
       Json own = Json::object();
       experiment.keys->add_to_phase(result, own);
       for (const std::string_view name : experiment.keys->summarised_over_starts()) {
@@ -114,13 +152,19 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
     Json entry = {{"model", first.model},
                   {"phase", first.phase},
                   {"count", count},
-                  {"share_converged", share("steps")}};
+                  {"own_data", static_cast<bool>(experiment.phase(first.phase).redraw)},
+                  {"share_converged", share("steps")},
+                  {"share_worse", share("worse")}};
     // A mean over the starts that got there would flatter the settings at which others did not.
     const auto over_all = [&](const std::string& name) {
-      entry[name] = share(name) == 1 ? spread_json(values[name]) : Json();
+      make_at(entry, name) = share(name) == 1 ? spread_json(values[name]) : Json();
     };
-    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess"})
+    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
+                             "largest_angle", "untuned.loss", "untuned.held_out", "untuned.excess",
+                             "best.step", "best.loss", "best.held_out", "best.excess"})
       over_all(name);
+    if (has_value(entry, "largest_angle.high"))
+      entry["largest_angle"]["high"] = std::min(number(entry, "largest_angle.high"), 90.0);
     if (experiment.phase(first.phase).descent.target_error) {
       entry["share_reached"] = share("steps_to_target");
       over_all("steps_to_target");
@@ -148,121 +192,11 @@ Json drawn_by_json(const Runs& runs) {
   return entries;
 }
 
-Matrix stacked(const std::vector<Matrix>& blocks) {
-  Index rows = 0;
-  for (const Matrix& block : blocks) rows += block.rows();
-  Matrix all(rows, blocks.front().cols());
-  for (Index row = 0; const Matrix& block : blocks) {
-    all.middleRows(row, block.rows()) = block;
-    row += block.rows();
-  }
-  return all;
-}
-
-void write_history(std::ostream& out, const Runs& runs) {
-  Json names = Json::array();
-  const Json first = history_json(runs[0], {});
-  for (const auto& column : first.items()) names.push_back(column.key());
-  out << csv_line(names);
-  for (const TrainRun& run : runs) {
-    for (const HistoryRow& row : run.result.history) out << csv_line(history_json(run, row));
-  }
-}
-
-void write_spectrum(std::ostream& out, const Runs& runs) {
-  out << "phase,step,end,rank,value,low,high,start,model\n";
-  for (const TrainRun& run : runs) {
-    for (const HistoryRow& row : run.result.history) {
-      for (const auto& [name, end] :
-           {std::pair{"lowest", &row.lowest}, {"highest", &row.highest}}) {
-        for (int rank = 1; const Interval& value : end->values)
-          out << csv_line({run.phase, row.step, name, rank++, value.value, to_json(value.low),
-                           to_json(value.high), run.start, run.model});
-      }
-    }
-  }
-}
-
-/// The matrices that some rows of a history have.
-void add_path(RunFolder& folder, const TrainRun& run) {
-  std::map<std::string, std::vector<Matrix>> files;
-  for (const HistoryRow& row : run.result.history) {
-    if (row.parameters.size() > 0) files["_path.npy"].emplace_back(row.parameters.transpose());
-    if (row.lowest.values.empty()) continue;
-    files["_lowest_vectors.npy"].push_back(row.lowest.vectors);
-    files["_highest_vectors.npy"].push_back(row.highest.vectors);
-  }
-  for (const auto& [name, blocks] : files) folder.add_matrix(run.phase + name, stacked(blocks));
-}
-
-void add_model_files(RunFolder& folder, const std::string& prefix, const Model& model) {
-  keys_of(model).save(
-      model, prefix,
-      [&](const std::string& name, const Matrix& values, const std::vector<Index>& shape) {
-        if (shape.empty()) return folder.add_matrix(name, values);
-        folder.add(name, [&](std::ostream& out) { io::write_npy(out, flatten(values), shape); });
-      });
-}
-
-std::string picture_name(const std::string& model, const std::string& phase) {
-  return "samples_" + model + "_" + phase + ".png";
-}
-
-/// Every run's samples, one run after another, a picture with a line of each, and each run's own
-/// picture under its name.
-void add_generated(RunFolder& folder, const Runs& runs, const SampleOptions& options) {
-  const Index columns = std::min<Index>(options.count, 16);
-  std::vector<Matrix> all;
-  std::vector<Matrix> shown;
-  for (const TrainRun& run : runs) {
-    if (!run.generated) continue;
-    const Matrix& samples = all.emplace_back(run.generated->samples);
-    shown.emplace_back(samples.topRows(columns));
-    add_picture(folder, picture_name(run.model, run.phase),
-                samples.topRows(std::min<Index>(options.count, 256)), columns, options);
-  }
-  if (all.empty()) return;
-  folder.add_matrix("samples.npy", stacked(all));
-  add_picture(folder, "samples.png", stacked(shown), columns, options);
-}
-
-/// All that there can be.
-std::vector<std::string> train_file_names() {
-  std::vector<std::string> names{"center.npy", "history.csv", "spectrum.csv", "samples.npy",
-                                 "samples.png"};
-  for (const FamilyKeys* family : families_with_keys()) {
-    for (const char* prefix : {"", "pretrained_"})
-      std::ranges::move(family->file_names(prefix), std::back_inserter(names));
-  }
-  for (const std::string phase : {"pretrain", "fewshot"}) {
-    for (const char* name : {"_path.npy", "_lowest_vectors.npy", "_highest_vectors.npy"})
-      names.push_back(phase + name);
-    for (const char* model : {"good", "underfit", "overfit"})
-      names.push_back(picture_name(model, phase));
-  }
-  return names;
-}
-
-/// `offset` is the mean that centred the points, if any did.
-void add_train_files(RunFolder& folder, const Runs& runs,
-                     const std::optional<SampleOptions>& sample, const Vector& offset) {
-  const bool both = runs.size() > 1 && runs[1].phase != runs[0].phase;
-  if (both) add_model_files(folder, "pretrained_", runs[0].result.model);
-  const TrainRun& last =
-      runs.back().result.stop == Stop::kDiverged ? runs.back() : runs[both ? 1 : 0];
-  add_model_files(folder, "", last.result.model);
-  if (offset.size() > 0) folder.add_vector("center.npy", offset);
-  folder.add("history.csv", [&](std::ostream& out) { write_history(out, runs); });
-  if (!runs[0].result.history[0].lowest.values.empty())
-    folder.add("spectrum.csv", [&](std::ostream& out) { write_spectrum(out, runs); });
-  add_path(folder, runs[0]);
-  if (both) add_path(folder, runs[1]);
-  if (sample) add_generated(folder, runs, *sample);
-}
-
 FinishedRun run_train(Config config, const RunOptions& run) {
   const kernels::SerialBlas serial;
-  const TrainExperiment experiment = load_train_experiment(config, resolve_threads(run.threads));
+  const auto loaded = std::make_shared<TrainExperiment>(
+      load_train_experiment(config, resolve_threads(run.threads)));
+  const TrainExperiment& experiment = *loaded;
   std::vector<std::string> warnings;
   const auto runs = std::make_shared<Runs>(run_training(experiment, run, warnings));
 
@@ -292,9 +226,8 @@ FinishedRun run_train(Config config, const RunOptions& run) {
   result["warnings"] = warnings;
   return {.result = std::move(result),
           .config = std::move(config),
-          .files = [runs, sample = experiment.sample, offset = experiment.offset](
-                       RunFolder& folder, const Json& /*result*/) {
-            add_train_files(folder, *runs, sample, offset);
+          .files = [runs, loaded](RunFolder& folder, const Json& /*result*/) {
+            add_train_files(folder, *runs, *loaded);
           }};
 }
 

@@ -107,6 +107,12 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
   SweepPage sweep(summed, keys, fields, page);
   sweep.brief = brief;
   sweep.least = 0;
+  sweep.own_data = std::ranges::any_of(
+      starts_of(points), [](const Json& entry) { return optional(entry, "own_data") == true; });
+  for (const char* name : {"pretrain.loss", "pretrain.held_out", "pretrain.excess", "fewshot.loss",
+                           "fewshot.held_out", "fewshot.excess"}) {
+    if (sweep.has(name)) sweep.compared = name;
+  }
   const auto unconverged = std::ranges::count_if(summed, [](const Json& point) {
     return fell_short(optional(point, has_value(point, "fewshot") ? "fewshot" : "pretrain"));
   });
@@ -132,6 +138,16 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
   return sweep;
 }
 
+/// Empty unless few-shot training did harm at some points.
+std::string worse_note(const Json& points) {
+  const auto count = std::ranges::count_if(points, [](const Json& point) {
+    return optional(over_starts(point, "good"), "fewshot.worse") == true;
+  });
+  if (count == 0) return "";
+  return fmt::format("At {} of {} points, few-shot training made the model worse{}.", count,
+                     points.size(), starts_of(points).empty() ? "" : " in most starts");
+}
+
 }  // namespace
 
 bool excess_is_news(const Json& phase) {
@@ -141,6 +157,7 @@ bool excess_is_news(const Json& phase) {
 }
 
 bool fell_short(const Json& phase) {
+  if (has_value(phase, "early_stopping")) return optional(phase, "stop") == "diverged";
   if (has_value(phase, "share_converged")) return number(phase, "share_converged") < 1;
   // A tolerance of 0 asks for a fixed number of steps, so running out of them is no failure.
   return optional(phase, "converged") == false &&
@@ -166,17 +183,20 @@ Json over_starts(Json result, const std::string& model) {
     const Json entry = without_lucky_steps(saved);
     Json& phase = result[text(entry, "phase")] = required(entry, "first");
     for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
-                             "steps_to_target", "generalization_step", "memorization_step"})
-      phase[name] = centre_of(optional(entry, name));
+                             "steps_to_target", "generalization_step", "memorization_step",
+                             "largest_angle", "untuned.loss", "untuned.held_out", "untuned.excess",
+                             "best.step", "best.loss", "best.held_out", "best.excess"})
+      make_at(phase, name) = centre_of(optional(entry, name));
+    phase["worse"] = number(optional(entry, "share_worse")) > 0.5;
     if (has_value(entry, "smallest_at_start") && required(entry, "count") > 1)
       phase["smallest_at_start"] = centre_of(required(entry, "smallest_at_start"));
     phase["share_reached"] = optional(entry, "share_reached");
-    if (required(phase, "tolerance") != 0)
+    if (required(phase, "tolerance") != 0 && !has_value(phase, "early_stopping"))
       phase["share_converged"] = required(entry, "share_converged");
   }
   // A limit that was hit is no count of the steps that the descent needs.
   if (!has_value(result, "starts") && optional(result, "fewshot.converged") == false &&
-      required(result, "fewshot.tolerance") != 0)
+      fell_short(result["fewshot"]))
     result["fewshot"]["steps"] = nullptr;
   for (const char* phase : {"pretrain", "fewshot"}) {
     if (has_value(result, phase) && !excess_is_news(result[phase])) result[phase].erase("excess");
@@ -209,17 +229,21 @@ void train_sweep(const Json& points, const Keys& keys, Page& page) {
     sweep.fill_ranked(ranking_field(sweep, summed));
     if (first == 0) finding = page.finding;
   }
-  page.finding = finding;
+  const std::string note = worse_note(points);
+  page.finding = finding + (note.empty() ? "" : " " + note);
 }
 
 std::string starts_note(const Json& points) {
   const Json& starts = starts_of(points);
-  if (starts.empty()) return "";
-  return fmt::format(
-      "\nThe figures are {} over the starts{}. Steps are given only if all converge,\n"
-      "and steps to a target only if all reach it.\n",
-      has_means(starts) ? "means" : "medians",
-      models_of(points).size() > 1 ? ", after good pretraining" : "");
+  std::string worse = worse_note(points);
+  if (!worse.empty()) worse = "\n" + worse + "\n";
+  if (starts.empty()) return worse;
+  return worse +
+         fmt::format(
+             "\nThe figures are {} over the starts{}. Steps are given only if all converge,\n"
+             "and steps to a target only if all reach it.\n",
+             has_means(starts) ? "means" : "medians",
+             models_of(points).size() > 1 ? ", after good pretraining" : "");
 }
 
 }  // namespace warmstart::view

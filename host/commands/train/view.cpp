@@ -9,12 +9,14 @@ namespace warmstart::view {
 namespace {
 
 std::string ending_text(const Json& phase) {
-  const std::map<std::string, std::string> reasons{{"tolerance", "converged"},
-                                                   {"noise", "converged to the sampling noise"},
-                                                   {"rounding", "converged to rounding"},
-                                                   {"steps", "not converged"},
-                                                   {"diverged", "diverged"},
-                                                   {"callback", "stopped by the callback"}};
+  const std::map<std::string, std::string> reasons{
+      {"tolerance", "converged"},
+      {"noise", "converged to the sampling noise"},
+      {"rounding", "converged to rounding"},
+      {"steps", "not converged"},
+      {"diverged", "diverged"},
+      {"callback", "stopped by the callback"},
+      {"best", "went back to its best model, which came"}};
   const bool untested = required(phase, "stop") == "steps" && required(phase, "tolerance") == 0;
   return fmt::format("{} after {}", untested ? "stopped" : reasons.at(required(phase, "stop")),
                      counted(required(phase, "steps"), "step"));
@@ -29,6 +31,65 @@ std::string rate_text(const Json& rate) {
 
 std::string excess_text(const Json& phase) {
   return excess_is_news(phase) ? measured_text(required(phase, "excess")) : "";
+}
+
+/// The loss by which a phase is judged: its name, and its label.
+std::pair<std::string, std::string> judged_by(const Json& phase) {
+  if (has_value(phase, "excess")) return {"excess", "excess loss"};
+  if (has_value(phase, "held_out")) return {"held_out", "held-out loss"};
+  return {"loss", "loss"};
+}
+
+std::string baseline_text(const Json& phase, const std::string& baseline) {
+  const auto [name, label] = judged_by(phase);
+  const Json& loss = optional(phase, baseline + "." + name);
+  return loss.is_null() ? "" : label + " " + cell(loss).ascii();
+}
+
+std::string untuned_text(const Json& phase) { return baseline_text(phase, "untuned"); }
+
+std::string best_text(const Json& phase) {
+  const Json& step = required(phase, "best.step");
+  if (step == required(phase, "steps")) return "the last step";
+  return "step " + text(step) + (step == 0 ? "" : ", " + baseline_text(phase, "best"));
+}
+
+std::string angles_text(const Json& phase) {
+  constexpr std::size_t kMostShown = 8;
+  const Json& angles = required(phase, "angles");
+  if (angles.size() > kMostShown)
+    return "up to " + number_text(phase, "largest_angle") + " degrees";
+  std::string out;
+  for (const Json& angle : angles)
+    out += fmt::format("{}{:.2f}", out.empty() ? "" : ", ", number(angle));
+  return out + " degrees";
+}
+
+/// A sentence and a space for each phase that did harm, in the first start or in others.
+std::string harm_text(const Json& result) {
+  std::string out;
+  for (const std::string name : {"pretrain", "fewshot"}) {
+    const Json summed = optional(over_starts(result, "good"), name);
+    std::string where;
+    for (const Json& entry : optional(result, "starts")) {
+      const double share = number(optional(entry, "share_worse"));
+      if (text(entry, "model") == "good" && text(entry, "phase") == name && share > 0)
+        where = fmt::format(" in {:.0f} of {}", share * number(entry, "count"),
+                            counted(required(entry, "count"), "start"));
+    }
+    if (where.empty() && optional(summed, "worse") != true) continue;
+    const auto [loss, label] = judged_by(summed);
+    const auto figure = [&](const std::string& path) {
+      return Cell::number(number(summed, path + ".value"), 3).ascii();
+    };
+    out += fmt::format("{} made the model worse{}: its {}{} went from {} to {}", phase_title(name),
+                       where, where.empty() ? "" : "mean ", label, figure("untuned." + loss),
+                       figure(loss));
+    if (has_value(summed, "best." + loss))
+      out += ", and was " + figure("best." + loss) + " at the best step";
+    out += ". ";
+  }
+  return out;
 }
 
 std::string target_text(const Json& phase) {
@@ -47,16 +108,28 @@ Fields phase_fields(const std::string& phase) {
   };
   const InSweeps steps{
       .label = fewshot ? "few-shot steps" : "", .order = 3, .figure = "fewshot-steps"};
-  const InSweeps error{
-      .label = fewshot ? "subspace error" : "", .order = 4, .figure = "subspace-error"};
+  const InSweeps error{.label = fewshot ? "subspace error" : "",
+                       .order = 4,
+                       .figure = "subspace-error",
+                       .is_error = true};
+  const auto beside_untuned = [&](InSweeps sweep, const std::string& name) {
+    if (fewshot)
+      sweep.companions = {{"untuned", phase + ".untuned." + name, Mark::kDashed, 6, true}};
+    sweep.is_error = name == "excess";
+    return sweep;
+  };
   Fields fields{
       {"steps", phase, "steps", steps, ending_text},
       {.name = "stop", .page = "stop"},
       {.name = "share_converged",
        .sweep = {.label = fewshot ? "share of starts that converge" : "", .order = 3}},
       {"loss", "  loss", "loss", loss("loss", 2, "-loss")},
-      {"held_out", "  held-out loss", "held-out loss", loss("held-out loss", 1, "-held-out")},
-      {"excess", "  excess loss", "excess loss", loss("excess loss", 2, "-excess"), excess_text},
+      {"held_out", "  held-out loss", "held-out loss",
+       beside_untuned(loss("held-out loss", 1, "-held-out"), "held_out")},
+      {"excess", "  excess loss", "excess loss",
+       beside_untuned(loss("excess loss", 2, "-excess"), "excess"), excess_text},
+      {.name = "untuned", .terminal = "  untuned", .text = untuned_text},
+      {.name = "best", .terminal = "  best", .text = best_text},
       {.name = "target_error", .terminal = "  its target", .text = target_text},
       {.name = "steps_to_target",
        .page = "steps to the target",
@@ -67,17 +140,20 @@ Fields phase_fields(const std::string& phase) {
                  .order = fewshot ? 2 : 12}},
       {"generalization_step", "  generalised at", "step of generalising",
        loss("step of generalising", 3, "-generalization")},
-      {"best.step", "  best at", "step of the least held-out loss"},
       {"memorization_step", "  overfitting from", "step of overfitting",
        loss("step of overfitting", 3, "-memorization")},
       {"memorized", "  memorised", "memorised share", loss("memorised share", 3, "-memorized"),
        memorized_text},
+      {"wasserstein", "  sliced Wasserstein", "sliced Wasserstein distance",
+       loss("sliced Wasserstein distance", 3, "-wasserstein"), wasserstein_text},
       {"same_mode", "  in the same mode", "share of pairs in the same mode"},
       {"smallest_at_start", "  smallest at first", "smallest eigenvalue at the start",
        loss("smallest eigenvalue at the start", 3, "-smallest-at-start")},
       {"smallest", "  smallest at last", "smallest eigenvalue at the end"},
       {"gradient_norm", "  gradient norm"},
       {"subspace_error", "  subspace error", "subspace error", error},
+      {.name = "angles", .terminal = "  principal angles", .text = angles_text},
+      {"largest_angle", "", "largest angle", {.label = fewshot ? "largest angle" : "", .order = 5}},
       {"means_error", "  means error", "means error"},
       {"step_size", "  last step size"},
       {.name = "rate.fitted",
@@ -106,6 +182,8 @@ const StartsColumns kMedianColumns{{"share converged", "share_converged"},
                                    {"steps", "steps.median"},
                                    {"loss", "loss.median"},
                                    {"held-out loss", "held_out.median"},
+                                   {"untuned", "untuned.held_out.median"},
+                                   {"at the best step", "best.held_out.median"},
                                    {"subspace error", "subspace_error.median"}};
 const StartsColumns kGeneratedColumns{{"ends at t", "first.generated.t"},
                                       {"generated distance", "first.generated.distance"},
@@ -168,7 +246,9 @@ std::string starts_text(const Json& starts) {
 }
 
 std::string train_summary(const Json& result) {
-  const std::string method = method_line(result, is_of_features(result) ? " in all" : " a step");
+  std::string method = method_line(result, is_of_features(result) ? " in all" : " a step");
+  if (std::string harm = harm_text(result); !harm.empty())
+    method += harm.replace(harm.size() - 1, 1, "\n\n");
   std::string rows = field_rows(result, train_view().fields);
   for (const std::string phase : {"pretrain", "fewshot"}) {
     if (const Json& t = optional(result, phase + ".generated.t"); t.is_array())
@@ -206,6 +286,29 @@ std::string phase_finding(const Json& result, const std::string& name) {
                      text(phase, "steps"), loss_name, shown(phase, loss));
 }
 
+Table baselines_table(const Json& result) {
+  const Json summed = over_starts(result, "good");
+  Table table{
+      "baselines",
+      std::string("The model at the start of each phase, at its best step and at its end. ") +
+          (has_value(result, "starts") ? "These are means over the starts, with 95% intervals."
+                                       : "± is one standard error."),
+      {"phase", "model", "step", "loss", "held-out loss", "excess loss"}};
+  for (const std::string name : {"pretrain", "fewshot"}) {
+    const Json& phase = optional(summed, name);
+    if (!has_value(phase, "untuned.loss")) continue;
+    const auto add = [&](const char* label, const Json& losses, const Cell& step) {
+      table.rows.push_back({name, label, step, cell(losses, "loss"), cell(losses, "held_out"),
+                            has_value(phase, "excess") ? cell(losses, "excess") : Cell("")});
+    };
+    add("untuned", phase["untuned"], Cell::number(0));
+    if (has_value(phase, "best.step")) add("best", phase["best"], cell(phase, "best.step"));
+    add("last", phase, cell(phase, "steps"));
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
 std::string model_words(const std::string& model, const std::string& phase) {
   return (model.empty() ? "" : model + ", ") +
          (phase == "pretrain" ? "pretrained" : "after few-shot");
@@ -236,7 +339,9 @@ void fill_train(const SavedRun& run, Page& page) {
     if (has_value(phase, "generated") && !has_value(run.result, "starts"))
       labels.push_back(model_words("", name));
   }
+  page.finding.insert(0, harm_text(run.result));
   page.add(std::move(phases));
+  page.add(baselines_table(run.result));
   add_end_table(optional(run.result, "pretrain"), "pretrain-", " after pretraining", page);
   add_end_table(optional(run.result, "fewshot"), "fewshot-", " after few-shot training", page);
 
@@ -251,7 +356,11 @@ void fill_train(const SavedRun& run, Page& page) {
   page.add(starts_table(
       starts, kMedianCaption + (labels.empty() ? "" : std::string(" ") + kGeneratedCaption),
       {kMedianColumns, targets, kGeneratedColumns}));
-  if (!labels.empty()) add_samples(run, labels, page);
+  if (labels.empty()) return;
+  add_samples(run, labels, page);
+  const bool both =
+      has_value(run.result, "pretrain.generated") && has_value(run.result, "fewshot.generated");
+  add_samples_beside_data(run, both ? 1 : 0, std::ssize(labels), page);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ struct HistoryRow {
 };
 
 /// The first three count as converged.
-enum class Stop { kTolerance, kNoise, kRounding, kSteps, kDiverged, kCallback };
+enum class Stop { kTolerance, kNoise, kRounding, kSteps, kDiverged, kCallback, kBest };
 
 /// Factors by which the gradient shrinks each step near the end.
 struct Rate {

@@ -23,6 +23,25 @@ struct Descent {
 
   /// Called with each row of the history and its model. True ends the descent.
   std::function<bool(const HistoryRow&, const Model&)> callback = {};
+
+  std::vector<Eigen::Index> frozen_subspaces = {};  ///< of a mixture, numbered from 0
+  double anchor = 0;            ///< adds anchor |parameters - start|^2 / 2, for a mixture
+  Eigen::Index rank = 0;        ///< above 0, a mixture's basis moves by a LowRank alone
+  bool early_stopping = false;  ///< end at TrainResult::best
+};
+
+/// The basis is its start plus BC.
+struct LowRank {
+  Matrix b;  ///< D x rank
+  Matrix c;  ///< rank x d
+};
+
+/// The model of one step, measured as the last one is in TrainResult.
+struct Baseline {
+  std::int64_t step = 0;
+  Measured loss = {};
+  std::optional<Measured> held_out = {};
+  std::optional<Measured> excess = {};
 };
 
 struct TrainResult {
@@ -47,6 +66,10 @@ struct TrainResult {
   bool controlled = false;    ///< the last steps took the control variate
   bool importance = false;    ///< as in HessianResult
   std::uint64_t samples = 0;  ///< a step, or for random features in all
+  std::optional<Baseline> untuned = {};
+  std::optional<Baseline> best = {};  ///< chosen and measured on different samples
+  Vector angles = {};                 ///< between the model's subspaces and the data's, in degrees
+  LowRank low_rank = {};
 
   [[nodiscard]] bool converged() const { return stop < Stop::kSteps; }
   [[nodiscard]] std::int64_t steps() const { return history.back().step; }

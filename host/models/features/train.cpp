@@ -259,22 +259,43 @@ class FeatureTraining {
     return below;
   }
 
+  Baseline baseline(std::int64_t step, const Vector& point, std::uint64_t first) {
+    Draws draws = unseen();
+    draws.first = first;
+    Baseline found{step, objective_.losses(point, draws)[0]};
+    if (held_out_) found.held_out = held_out_->losses(point, draws)[0];
+    if (truth_ != nullptr) found.excess = truth_ == &objective_ ? found.loss : found.held_out;
+    if (score_) found.excess = score_->losses(point, draws)[0];
+    return found;
+  }
+
+  void measure_baselines(TrainResult& result) {
+    std::vector<HistoryRow>& history = result.history;
+    result.untuned = baseline(0, readout_of(problem_.model), kUnseen);
+    const auto merit = [&](const HistoryRow& row) { return merit_of(row, problem_.data); };
+    const auto best = std::ranges::min_element(history, {}, merit);
+    if (std::isnan(merit(*best))) return;
+    result.best = baseline(best->step, path_->point(best->step), kUnchosen);
+    if (!descent_.early_stopping || result.stop > Stop::kSteps || best + 1 == history.end()) return;
+    history.erase(best + 1, history.end());
+    result.stop = Stop::kBest;
+  }
+
   void finish(TrainResult& result) {
+    Vector point = path_->point(result.history.back().step);
+    measure_baselines(result);
     HistoryRow& last = result.history.back();
-    const Vector point = path_->point(last.step);
+    if (result.stop == Stop::kBest) point = path_->point(last.step);
     result.model = with_readout(problem_.model, point);
     if (Features& features = result.model.features.value(); last.step > 0 || features.t_high == 0)
       note_training(features, problem_.data, problem_.loss, estimate_.seed);
     if (descent_.keep_every > 0) last.parameters = point;
-    const auto final_loss = [&](FeatureObjective& objective) {
-      return objective.losses(point, unseen())[0];
-    };
-    result.loss = final_loss(objective_);
-    if (held_out_) result.held_out = final_loss(*held_out_);
-    if (truth_ != nullptr) {
-      result.excess = final_loss(*truth_);
-      last.excess = result.excess->value;
-    }
+    const bool chosen = descent_.early_stopping && result.best && result.best->step == last.step;
+    const Baseline end = chosen ? *result.best : baseline(last.step, point, kUnseen);
+    result.loss = end.loss;
+    result.held_out = end.held_out;
+    result.excess = end.excess;
+    if (end.excess) last.excess = end.excess->value;
     last.loss = result.loss.value;
     if (result.held_out) last.held_out = result.held_out->value;
     if (descent_.target_error)
@@ -332,6 +353,8 @@ void check_feature_training(Index width, Index dim, bool points, const Descent& 
                 with_count(estimate), table);
   if (descent.steps < 0 || descent.steps > 1'000'000'000'000'000)
     throw bad_input("{}.steps cannot be used; give 0 to 1e15", table);
+  if (!descent.frozen_subspaces.empty() || descent.anchor != 0 || descent.rank != 0)
+    throw bad_input("{}.frozen_subspaces, anchor and rank are for mixtures; remove them", table);
   check_records(descent, points, table);
   if (descent.eigenvalues_every > 0 || estimate.spectrum.list_ends) {
     throw bad_input(
@@ -353,6 +376,7 @@ TrainResult train_features(const Workers& workers, const Problem& problem, const
   const Matrix& projection = problem.model.features.value().projection;
   check_feature_training(projection.rows(), projection.cols(), problem.data.points.size() > 0,
                          descent, estimate, "descent");
+  check_early_stopping(descent, problem.data, "descent");
   TrainResult result;
   result.backend = workers.backend->name();
   result.device = workers.backend->device();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numbers>
 
 namespace warmstart {
 namespace {
@@ -15,6 +16,22 @@ double projector_distance(const Matrix& a, const Matrix& b) {
   data.basis = b;
   const Matrix span = relevant_span(a, data);
   return projector_distance(inner(span, a), inner(span, b));
+}
+
+/// As many as the narrower has columns. Sines keep the small ones accurate, and a direction that a
+/// basis lacks is at 90 degrees.
+Vector angles_between(const Matrix& a, const Matrix& b) {
+  constexpr double kFlat = 1e-12;
+  Matrix narrow = column_space(a, kFlat);
+  Matrix wide = column_space(b, kFlat);
+  if (narrow.cols() > wide.cols()) narrow.swap(wide);
+  const Matrix overlap = inner(wide, narrow);
+  const Vector cosines = svd(overlap).values;
+  const Vector sines = svd(narrow - times(wide, overlap)).values.reverse();
+  Vector angles = Vector::Constant(std::min(a.cols(), b.cols()), 90);
+  for (Index i = 0; i < cosines.size(); ++i)
+    angles(i) = std::atan2(sines(i), cosines(i)) * 180 / std::numbers::pi;
+  return angles;
 }
 
 /// Each mean's length and its sorted distances to the others, which no order or rotation changes.
@@ -95,6 +112,27 @@ double means_error(const Matrix& means, const Matrix& truth, const Matrix& overl
     if (cost.allFinite()) best = std::min(best, align(means, truth, cheapest_assignment(cost)));
   }
   return best / std::sqrt(static_cast<double>(means.rows()));
+}
+
+Vector principal_angles(const Matrix& basis, const SampledProblem& sampled) {
+  if (sampled.data_basis.size() == 0 || !basis.allFinite()) return {};
+  const std::vector<Part>& own = sampled.parts;
+  const std::vector<Part>& true_parts = sampled.data_parts;
+  const auto between = [&](Index i, Index j) -> Vector {
+    if (i >= std::ssize(own) || j >= std::ssize(true_parts)) return {};
+    return angles_between(
+        basis.middleCols(own[i].column, own[i].width),
+        sampled.given_basis.middleCols(true_parts[j].column, true_parts[j].width));
+  };
+  const Index count = std::max(std::ssize(own), std::ssize(true_parts));
+  const std::vector<Index> match =
+      cheapest_assignment(RowMatrix::NullaryExpr(count, count, [&](Index i, Index j) {
+        return -(between(i, j).array() * std::numbers::pi / 180).cos().square().sum();
+      }));
+  std::vector<double> angles;
+  for (Index i = 0; i < std::ssize(own); ++i)
+    std::ranges::copy(between(i, match[i]), std::back_inserter(angles));
+  return Vector::Map(angles.data(), std::ssize(angles));
 }
 
 double subspace_error(const Matrix& basis, const SampledProblem& sampled) {

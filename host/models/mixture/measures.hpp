@@ -12,6 +12,10 @@ std::vector<Index> cheapest_assignment(const RowMatrix& cost);
 /// best matching of the subspaces, and one that is left over counts in full.
 double subspace_error(const Matrix& basis, const SampledProblem& sampled);
 
+/// In degrees, for each of the model's subspaces in turn and ascending within it. A union's are
+/// matched with the data's by these angles. Empty for points.
+Vector principal_angles(const Matrix& basis, const SampledProblem& sampled);
+
 /// The root mean square distance between two equally long lists of means, after the best order and
 /// orthogonal map that a local search finds. `overlap` is V'A, which suggests one map to start
 /// from.

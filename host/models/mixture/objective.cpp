@@ -107,14 +107,21 @@ Moments MixtureObjective::moments_at(const Vector& point, const Draws& draws, bo
 }
 
 FirstOrder MixtureObjective::evaluate(const Vector& point, const Draws& draws) {
+  Matrix by_batch;
+  return evaluate(point, draws, by_batch);
+}
+
+FirstOrder MixtureObjective::evaluate(const Vector& point, const Draws& draws, Matrix& by_batch) {
   Moments moments = moments_at(point, draws, false);
   FirstOrder at;
   at.loss = moments.mean(kernels::SumLayout::loss);
   at.gradient = assemble_gradient(sampled_, moments.mean).cwiseProduct(scales_);
   if (moments.batches) {
-    const auto [losses, gradients] = first_order_by_batch(sampled_, *moments.batches);
+    auto [losses, gradients] = first_order_by_batch(sampled_, *moments.batches);
     at.loss_error = standard_errors(losses)(0);
-    at.gradient_error = standard_errors(gradients).cwiseProduct(scales_);
+    by_batch = std::move(gradients);
+    by_batch.array().colwise() *= scales_.array();
+    at.gradient_error = standard_errors(by_batch);
   } else if (moments.coarse.size() > 0) {
     const Vector change = moments.mean - moments.coarse;
     at.loss_error = std::abs(change(kernels::SumLayout::loss));

@@ -27,6 +27,9 @@ class MixtureObjective final : public Objective {
   [[nodiscard]] Precision precision() const override;
   void set_precision(Precision precision) override;
 
+  /// Also gives each batch's gradient as a column, if there are batches.
+  FirstOrder evaluate(const Vector& point, const Draws& draws, Matrix& by_batch);
+
   /// Chooses at this point, and it then serves every point. Nothing if the options leave no choice.
   std::optional<Estimator> choose_estimator(const Vector& point, Use use);
 

@@ -9,6 +9,7 @@
 #include "host/models/mixture/hessian.hpp"
 #include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/objective.hpp"
+#include "host/models/mixture/tuning.hpp"
 #include "host/models/mixture/validate.hpp"
 #include "host/training/descent.hpp"
 
@@ -85,21 +86,28 @@ std::optional<Problem> held_out_problem(const Problem& problem, const Descent& d
 }
 
 /// What the mixture adds to a descent: its scales, and what it measures along the way. Keeps every
-/// reference.
+/// reference. The descent's points are those of `tuned`, if there is one.
 class MixtureGuide final : public DescentGuide {
  public:
   MixtureGuide(const Workers& workers, const Problem& problem, const Descent& descent,
-               const EstimateOptions& estimate, MixtureObjective& objective, int threads)
+               const EstimateOptions& estimate, MixtureObjective& objective,
+               const TunedObjective* tuned, int threads)
       : workers_(workers),
         problem_(problem),
         descent_(descent),
         estimate_(estimate),
         threads_(threads),
         objective_(objective),
+        tuned_(tuned),
         sampled_(objective.sampled()) {
     scales = objective.scales();
     decays = Vector::Ones(scales.size());
     if (sampled_.orthonormal) decays.head(sampled_.basis.size()).setZero();
+    if (tuned != nullptr) {
+      scales = tuned->kept(scales);
+      decays = tuned->kept(decays);
+    }
+    ends_at_best = descent.early_stopping;
     exact = estimate.method == Method::kExact;
     // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
     // range of t rests on rare samples.
@@ -114,7 +122,12 @@ class MixtureGuide final : public DescentGuide {
     if (problem.data.points.size() == 0) choose_truth();
   }
 
-  bool adapt(const Vector& point) override {
+  [[nodiscard]] Vector plain(const Vector& point) const {
+    return tuned_ != nullptr ? tuned_->plain_point(point) : point;
+  }
+
+  bool adapt(const Vector& descended) override {
+    const Vector point = plain(descended);
     const Use use = descent_.fresh_samples ? Use::kFreshSteps : Use::kOneFunction;
     if (!objective_.choose_estimator(point, use)) return false;
     for (std::optional<MixtureObjective>* other : {&held_out_, &score_}) {
@@ -134,10 +147,20 @@ class MixtureGuide final : public DescentGuide {
 
   [[nodiscard]] double length(const Vector& point) const override {
     if (!sampled_.free_basis) return DescentGuide::length(point);
-    return std::max(objective_.basis_at(point).norm(), 1e-2);
+    return std::max(objective_.basis_at(plain(point)).norm(), 1e-2);
   }
 
-  void measure(const Vector& point, const Draws& unseen, bool last, HistoryRow& row) override {
+  [[nodiscard]] double penalty(const Vector& point) const override {
+    return tuned_ != nullptr ? tuned_->penalty(point) : 0;
+  }
+
+  [[nodiscard]] double merit(const HistoryRow& row) const override {
+    return merit_of(row, problem_.data);
+  }
+
+  void measure(const Vector& descended, const Draws& unseen, bool last, HistoryRow& row) override {
+    const Vector point = plain(descended);
+    if (row.step == 0 && !untuned) untuned = baseline(0, point, unseen);
     const auto due = [&](std::int64_t every) {
       return every > 0 && (row.step % every == 0 || last);
     };
@@ -149,37 +172,40 @@ class MixtureGuide final : public DescentGuide {
     }
     if (sampled_.data_basis.size() > 0) measure_errors(point, last, row);
     if (due(descent_.keep_every)) row.parameters = parameters_of(objective_.model_at(point));
-    if (estimate_.spectrum.list_ends) {
-      if (row.step == 0 || last || due(descent_.eigenvalues_every))
-        measure_ends(point, unseen, row);
-    } else if (due(descent_.eigenvalues_every)) {
-      if (const auto extremes = objective_.extremes(point, unseen))
-        std::tie(row.smallest, row.largest) = *extremes;
+    const bool listed = estimate_.spectrum.list_ends;
+    if (!due(descent_.eigenvalues_every) && !(listed && (row.step == 0 || last))) return;
+    if (listed || tuned_ != nullptr) {
+      measure_ends(descended, unseen, row);
+    } else if (const auto extremes = objective_.extremes(point, unseen)) {
+      std::tie(row.smallest, row.largest) = *extremes;
     }
   }
 
   bool interrupts(const Vector& point, const HistoryRow& row) override {
-    return descent_.callback && descent_.callback(row, objective_.model_at(point));
+    return descent_.callback && descent_.callback(row, objective_.model_at(plain(point)));
   }
 
-  void finish(const Vector& point, const Draws& unseen, const Measured& measured) override {
-    loss = widened(measured, objective_, unseen);
-    if (held_out_) held_out_loss = final_loss(*held_out_, point, unseen);
-    if (truth_ != nullptr) excess = truth_ == &objective_ ? loss : held_out_loss;
-    if (score_) excess = measure_excess(point, unseen);
+  Measured finish(Objective& /*objective*/, const Vector& point, const Draws& unseen) override {
+    if (best.point.size() > 0) {
+      Draws others = unseen;
+      others.first = kUnchosen;
+      at_best = baseline(best.step, plain(best.point), others);
+    }
+    const bool chosen = ends_at_best && at_best && best.point == point;
+    at_end = chosen ? *at_best : baseline(0, plain(point), unseen);
+    return at_end.loss;
   }
 
   [[nodiscard]] std::string hidden_saddle(const Vector& point) const override {
     SampledProblem there = sampled_;
-    there.move_to(objective_.small_model_at(point));
+    there.move_to(objective_.small_model_at(plain(point)));
     return has_equal_modes(there)
                ? "some of the model's means are equal, and descent does not part them"
                : "";
   }
 
-  Measured loss;
-  std::optional<Measured> held_out_loss;
-  std::optional<Measured> excess;
+  std::optional<Baseline> untuned, at_best;
+  Baseline at_end;
 
  private:
   /// A teacher's excess is measured against that teacher.
@@ -228,6 +254,14 @@ class MixtureGuide final : public DescentGuide {
     return std::nullopt;  // quadrature may afford the denoising loss and not the score loss
   }
 
+  Baseline baseline(std::int64_t step, const Vector& point, const Draws& draws) {
+    Baseline found{step, final_loss(objective_, point, draws)};
+    if (held_out_) found.held_out = final_loss(*held_out_, point, draws);
+    if (truth_ != nullptr) found.excess = truth_ == &objective_ ? found.loss : found.held_out;
+    if (score_) found.excess = measure_excess(point, draws);
+    return found;
+  }
+
   void measure_errors(const Vector& point, bool last, HistoryRow& row) {
     const Matrix basis = objective_.basis_at(point);
     row.subspace_error = subspace_error(basis, sampled_);
@@ -252,11 +286,16 @@ class MixtureGuide final : public DescentGuide {
     EstimateOptions estimate = estimate_;
     estimate.seed = unseen.key();
     estimate.closed_form = estimate.terms = false;
+    const Model model = objective_.model_at(plain(point));
+    if (tuned_ != nullptr) {
+      return measure_tuned_ends(workers_, problem_, descent_, estimate, threads_, model,
+                                tuned_->low_rank_at(point), unseen, row);
+    }
     RunOptions run{.threads = threads_};
     if (unseen.progress)
       run.progress = [&](const std::string& /*stage*/, double /*share*/) { unseen.progress(0); };
-    HessianResult result = hessian_on(
-        workers_, {problem_.data, objective_.model_at(point), problem_.loss}, estimate, run);
+    HessianResult result =
+        hessian_on(workers_, {problem_.data, model, problem_.loss}, estimate, run);
     row.smallest_interval = smallest_without_symmetry(result);
     row.smallest = row.smallest_interval->value;
     row.largest = result.largest.value;
@@ -270,6 +309,7 @@ class MixtureGuide final : public DescentGuide {
   const EstimateOptions& estimate_;
   int threads_;
   MixtureObjective& objective_;
+  const TunedObjective* tuned_;
   const SampledProblem& sampled_;
   std::optional<MixtureObjective> held_out_;
   std::optional<MixtureObjective> score_;  // against the true mixture, unless one of those two is
@@ -300,23 +340,39 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
   const kernels::SerialBlas serial;
   validate(problem, estimate);
   check_training(size_of(problem), descent, estimate, threads, "descent");
+  check_early_stopping(descent, problem.data, "descent");
+  std::vector<Index> widths;
+  for (const Part& part : parts_of(problem.model)) widths.push_back(part.width);
+  check_tuning(descent, widths, problem.model.basis.rows(), problem.model, "descent");
 
   const bool direct = leaves_span(descent, problem.model.free.basis);
   MixtureObjective objective = objective_within(direct ? Matrix() : problem.model.basis, workers,
                                                 problem, estimate, descent.means_rate, threads);
   if (descent.eigenvalues_every > 0 && !estimate.spectrum.list_ends)
     check_memory(size_of(problem), objective.sampled().basis.rows(), estimate, threads, 0);
-  MixtureGuide guide(workers, problem, descent, estimate, objective, threads);
-  DescentResult end = descend_with(guide, objective, objective.point_of(problem.model),
+  std::optional<TunedObjective> tuned;
+  if (is_tuned(descent)) tuned.emplace(objective, problem.model, descent, estimate.seed);
+  MixtureGuide guide(workers, problem, descent, estimate, objective, tuned ? &*tuned : nullptr,
+                     threads);
+  DescentResult end = descend_with(guide, tuned ? static_cast<Objective&>(*tuned) : objective,
+                                   tuned ? tuned->start() : objective.point_of(problem.model),
                                    options_of(descent), estimate, run, clock);
 
-  if (guide.excess) end.history.back().excess = guide.excess->value;
+  const Baseline& last = guide.at_end;
+  if (last.excess) end.history.back().excess = last.excess->value;
   const auto reached = std::ranges::find_if(end.history, [&](const HistoryRow& row) {
     return descent.target_error && row.excess && *row.excess < *descent.target_error;
   });
   const auto steps_to_target =
       reached == end.history.end() ? std::nullopt : std::optional(reached->step);
-  Model model = objective.model_at(end.point);
+  const Vector point = guide.plain(end.point);
+  Model model = objective.model_at(point);
+  const std::vector<Part> parts = parts_of(model);
+  for (const Index j : descent.frozen_subspaces) {  // the reduction has rounded them
+    const Part& part = parts[j];
+    model.basis.middleCols(part.column, part.width) =
+        problem.model.basis.middleCols(part.column, part.width);
+  }
   if (model.free.weights) model.weights = normalized_weights(model.weights, model.weights.size());
   const Method taken = objective.span().size() > 0 ? Method::kReduced : Method::kDirect;
   return {.backend = workers.backend->name(),
@@ -328,16 +384,20 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
           .stop = end.stop,
           .divergence = end.divergence,
           .tolerance = end.tolerance,
-          .loss = guide.loss,
-          .held_out = guide.held_out_loss,
+          .loss = last.loss,
+          .held_out = last.held_out,
           .rate = end.rate,
           .history = std::move(end.history),
           .warnings = std::move(end.warnings),
-          .excess = guide.excess,
+          .excess = last.excess,
           .steps_to_target = steps_to_target,
           .controlled = objective.sampled().job.control.any(),
           .importance = objective.sampled().job.importance.any(),
-          .samples = estimate.samples};
+          .samples = estimate.samples,
+          .untuned = guide.untuned,
+          .best = guide.at_best,
+          .angles = principal_angles(objective.basis_at(point), objective.sampled()),
+          .low_rank = tuned ? tuned->low_rank_at(end.point) : LowRank()};
 }
 
 }  // namespace warmstart

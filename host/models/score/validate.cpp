@@ -217,6 +217,17 @@ void require_true_score(const Data& data, const Loss& loss, bool symmetric,
       obstacle);
 }
 
+double merit_of(const HistoryRow& row, const Data& data) {
+  return row.held_out.value_or(data.points.size() > 0 ? NAN : row.loss);
+}
+
+void check_early_stopping(const Descent& descent, const Data& data, const std::string& table) {
+  if (descent.early_stopping && data.points.size() > 0 && !descent.held_out) {
+    throw bad_input("{}.early_stopping needs a held-out loss; give held_out beside the points",
+                    table);
+  }
+}
+
 void check_records(const Descent& descent, bool points, const std::string& table) {
   if (descent.eigenvalues_every < 0)
     throw bad_input("{}.eigenvalues_every cannot be used; give 0 or more", table);

@@ -241,10 +241,6 @@ class FeatureKeys final : public FamilyKeys {
     const Onsets onsets = onsets_of(result.history);
     json["generalization_step"] = to_json(onsets.generalization);
     json["memorization_step"] = to_json(onsets.memorization);
-    const HistoryRow& best = std::ranges::min(result.history, {}, &HistoryRow::held_out);
-    json["best"] = {{"step", best.step},
-                    {"held_out", to_json(best.held_out)},
-                    {"excess", to_json(best.excess)}};
   }
   [[nodiscard]] Names summarised_over_starts() const override {
     return {"generalization_step", "memorization_step"};

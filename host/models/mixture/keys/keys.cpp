@@ -4,6 +4,7 @@
 
 #include "host/models/mixture/family.hpp"
 #include "host/models/mixture/train.hpp"
+#include "host/models/mixture/tuning.hpp"
 #include "host/models/score/data.hpp"
 
 namespace warmstart {
@@ -122,6 +123,7 @@ class MixtureModelRecipe final : public ModelRecipe {
     const ProblemSize size = checked_with(phase.dimensions, &phase.data, free);
     if (size.general) validate_general(settings_.symmetric, phase.estimate);
     check_training(size, phase.descent, phase.estimate, phase.threads, phase.table.name());
+    read_tuning(phase, free);
     return [free](Model& model) { model.free = free; };
   }
 
@@ -131,6 +133,24 @@ class MixtureModelRecipe final : public ModelRecipe {
   }
 
  private:
+  void read_tuning(const PhaseReading& phase, const FreeBlocks& free) const {
+    Section& table = phase.table;
+    Descent& descent = phase.descent;
+    if (const toml::node* list = table.find("frozen_subspaces");
+        list != nullptr && !(list->is_array() && list->as_array()->empty()))
+      std::ranges::copy(table.sizes("frozen_subspaces", 0),
+                        std::back_inserter(descent.frozen_subspaces));
+    if (table.has("anchor")) descent.anchor = table.number("anchor", 0);
+    descent.rank = table.size("rank").value_or(0);
+    std::vector<Index> widths;
+    widths.reserve(mixture_.parts.size());
+    for (const MixtureRecipe::PartRecipe& part : mixture_.parts)
+      widths.push_back(mixture_.width(part, phase.dimensions));
+    Model settings = settings_;
+    settings.free = free;
+    check_tuning(descent, widths, phase.dimensions.dim.known(), settings, table.name());
+  }
+
   [[nodiscard]] ProblemSize checked_with(const Dimensions& dimensions, const DataRecipe* data,
                                          const FreeBlocks& free) const {
     ProblemSize size = data_size(dimensions, data);
@@ -198,7 +218,9 @@ class MixtureKeys final : public FamilyKeys {
                                    called("free", "free parameters"),
                                    called("constraint", "constraint")};
   }
-  [[nodiscard]] Keys phase_keys() const override { return {Key("free"), Key("means_rate")}; }
+  [[nodiscard]] Keys phase_keys() const override {
+    return {"free", "means_rate", key::whole("frozen_subspaces"), "anchor", key::whole("rank")};
+  }
   [[nodiscard]] Keys training_estimate_keys() const override { return {Key("fresh")}; }
 
   std::unique_ptr<ModelRecipe> read(Section& root, Config& config, Dimensions& dimensions,
