@@ -119,12 +119,10 @@ std::uint64_t samples_a_step(const kernels::Backend& backend) {
   return backend.name() == "cpu" ? 1 << 14 : 1 << 20;
 }
 
-void descent_steps(benchmark::State& state, kernels::Backend* backend, const Workload& workload,
-                   EstimateOptions options) {
-  const Problem problem = workload.problem();
+void descent_steps(benchmark::State& state, kernels::Backend* backend, const Problem& problem,
+                   Descent descent, EstimateOptions options) {
   options.samples = samples_a_step(*backend);
   const auto run = [&](std::uint64_t steps) {
-    Descent descent;
     descent.steps = static_cast<std::int64_t>(steps);
     descent.step_size = 1e-5;  // short, so that the point stays typical
     descent.tolerance = 0;
@@ -246,10 +244,19 @@ void add_benchmarks(kernels::Backend* backend) {
   }
   for (const Workload& workload : kWorkloads) add_error_benchmarks(backend, workload);
   for (const Workload& workload : {kWorkloads[1], kWorkloads[2]}) {
-    add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload, plain({}));
-    add(fmt::format("train/{}/{}-default", on, workload.name), descent_steps, backend, workload,
-        EstimateOptions());
+    add(fmt::format("train/{}/{}", on, workload.name), descent_steps, backend, workload.problem(),
+        Descent(), plain({}));
+    add(fmt::format("train/{}/{}-default", on, workload.name), descent_steps, backend,
+        workload.problem(), Descent(), EstimateOptions());
     add(fmt::format("objective/{}/{}", on, workload.name), objective_calls, backend, workload);
+  }
+  for (const auto& [way, descent] : {std::pair<const char*, Descent>{"plain", {}},
+                                     {"frozen", {.frozen_subspaces = {0}}},
+                                     {"anchor", {.anchor = 1}},
+                                     {"rank", {.rank = 2}},
+                                     {"early", {.early_stopping = true}}}) {
+    add(fmt::format("train/{}/union/{}", on, way), descent_steps, backend, union_problem(false),
+        descent, EstimateOptions());
   }
   for (const ReluWorkload& workload : kReluWorkloads) {
     add(fmt::format("relu/{}/{}", on, workload.name), relu_steps, backend, workload);

@@ -32,6 +32,10 @@ COST_LIMITS = (
     }
     | {(f"sums/{name}/control", f"sums/{name}/range"): 1.25 for name in ("medium", "large")}
     | {(f"objective/{name}", f"train/{name}"): 2.0 for name in ("small", "medium")}
+    | {
+        (f"train/union/{way}", "train/union/plain"): 1.2
+        for way in ("frozen", "anchor", "rank", "early")
+    }
 )
 
 # Two workloads as arguments of the program.

@@ -115,7 +115,8 @@ def test_the_history_has_the_three_losses_of_its_readouts():
     data = tables.pop("data")
     r = warmstart.train(target=data, **tables, fewshot={"steps": 300})
     best = r.history[r.history["held_out"].argmin()]
-    assert (r.fewshot.best.step, r.fewshot.best.excess) == (best["step"], best["excess"])
+    assert r.fewshot.best.step == best["step"]
+    assert 0 < abs(r.fewshot.best.excess.value - best["excess"]) < 6 * r.fewshot.best.excess.stderr
     whole = {"subspaces": data["subspaces"]}
     for name, on, kind in [
         ("loss", data, "denoising"),

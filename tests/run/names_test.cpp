@@ -57,6 +57,13 @@ const std::vector<std::pair<std::string, std::string>> kEveryPart{
       spectrum = {}
       sample = { start = 'data', paths = 2, steps = 2, count = 8 })"},
     {"train", R"(
+      source = { dim = 3, means = [[2], [-2]], count = 9 }
+      target.count = 9
+      estimate.samples = 500
+      pretrain.steps = 2
+      fewshot = { steps = 2, early_stopping = true }
+      sample = { steps = 2, count = 8 })"},
+    {"train", R"(
       source = { points = 'x.csv', held_out = 'x.csv' }
       target = { points = 'x.csv', held_out = 'x.csv' }
       model = { family = 'features', width = 8 }

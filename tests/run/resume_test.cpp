@@ -62,6 +62,15 @@ TEST_F(Resume, MatrixFreeSpectra) {
                  {"estimate.method=matrix-free", "estimate.samples=500", "model.free=all"}, 20);
 }
 
+TEST_F(Resume, WaysToTune) {
+  expect_resumes("train", "train",
+                 {"estimate.samples=256", "source.subspaces.count=2", "model.subspaces.count=2",
+                  "target.count=4", "target.basis.noise=0", "target.basis.angle=10",
+                  "pretrain.steps=2", "fewshot.steps=40", "fewshot.rank=1", "fewshot.anchor=0.01",
+                  "fewshot.frozen_subspaces=[0]", "fewshot.early_stopping=true"},
+                 3);
+}
+
 TEST_F(Resume, Training) {
   expect_resumes("train", "train",
                  {"estimate.samples=256", "pretrain.steps=40", "fewshot.steps=20", "starts.count=2",
