@@ -1,22 +1,12 @@
-"""A U-Net's denoising loss, its training, and what is measured on it."""
+"""A U-Net's denoising loss, and what is measured on it."""
 
 import math
-import time
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 from diffusers import DDIMScheduler, DDPMScheduler, UNet2DModel
 from scipy.stats import binomtest
 from tqdm import tqdm
-
-CHECKPOINT_SECONDS = 60
-
-
-def stream(*numbers: int) -> int:
-    """A seed that depends on all the numbers."""
-    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
 def outer_blocks(unet: UNet2DModel) -> list[str]:
@@ -26,7 +16,11 @@ def outer_blocks(unet: UNet2DModel) -> list[str]:
 
 
 def losses(
-    unet: UNet2DModel, scheduler: DDPMScheduler, clean: torch.Tensor, generator: torch.Generator
+    unet: UNet2DModel,
+    scheduler: DDPMScheduler,
+    clean: torch.Tensor,
+    generator: torch.Generator,
+    **conditions: torch.Tensor,
 ) -> torch.Tensor:
     """Each image's mean squared error, at a random time and noise."""
     draw = {"generator": generator, "device": generator.device}
@@ -38,8 +32,13 @@ def losses(
         "sample": clean,
         "v_prediction": scheduler.get_velocity(clean, noise, times),
     }[scheduler.config.prediction_type]
-    predicted = unet(scheduler.add_noise(clean, noise, times), times).sample
+    predicted = unet(scheduler.add_noise(clean, noise, times), times, **conditions).sample
     return (predicted - wanted).square().mean((1, 2, 3))
+
+
+def draw_batch(images: torch.Tensor, batch: int, generator: torch.Generator) -> torch.Tensor:
+    order = torch.randperm(len(images), generator=generator, device=generator.device).cpu()
+    return images[order.repeat(batch)[:batch]]
 
 
 def batch_loss(
@@ -50,52 +49,7 @@ def batch_loss(
     generator: torch.Generator,
 ) -> torch.Tensor:
     """The mean loss on one fresh batch. Training and warmstart both use it."""
-    order = torch.randperm(len(images), generator=generator, device=generator.device).cpu()
-    return losses(unet, scheduler, images[order.repeat(batch)[:batch]], generator).mean()
-
-
-@dataclass
-class Phase:
-    images: torch.Tensor
-    steps: int
-    batch: int
-    rate: float
-    seed: int
-    layers: list[str] | None = None  # all by default
-    anneal: bool = False
-
-
-def train(unet: UNet2DModel, scheduler: DDPMScheduler, phase: Phase, checkpoint: Path) -> None:
-    """Adam. A step's draws depend on its number alone, so a resumed run takes the same steps."""
-    unet.train().requires_grad_(phase.layers is None)
-    for name in phase.layers or []:
-        unet.get_submodule(name).requires_grad_(True)
-    free = [weight for weight in unet.parameters() if weight.requires_grad]
-    optimizer = torch.optim.Adam(free, fused=True)
-    first = 0
-    if checkpoint.exists():
-        weights, moments, first = torch.load(checkpoint, map_location=unet.device)
-        unet.load_state_dict(weights)
-        optimizer.load_state_dict(moments)
-    saved = time.monotonic()
-    bar = tqdm(range(first, phase.steps), checkpoint.stem, initial=first, total=phase.steps)
-    for step in bar:
-        share = (1 + math.cos(math.pi * step / phase.steps)) / 2 if phase.anneal else 1
-        optimizer.param_groups[0]["lr"] = phase.rate * share * min(1, (step + 1) / 20)
-        generator = torch.manual_seed(stream(phase.seed, step))  # dropout draws from it too
-        loss = batch_loss(unet, scheduler, phase.images, phase.batch, generator)
-        if not loss.isfinite():
-            raise ValueError(f"{checkpoint.stem} diverged at step {step}; lower its rate")
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(free, 1.0)
-        optimizer.step()
-        bar.set_postfix(loss=f"{loss.item():.4f}", refresh=False)
-        if time.monotonic() - saved >= CHECKPOINT_SECONDS:
-            partial = checkpoint.with_suffix(".partial")
-            torch.save((unet.state_dict(), optimizer.state_dict(), step + 1), partial)
-            partial.replace(checkpoint)
-            saved = time.monotonic()
+    return losses(unet, scheduler, draw_batch(images, batch, generator), generator).mean()
 
 
 @torch.no_grad()

@@ -2,14 +2,17 @@
 
 import argparse
 
+import runs
 import study
-from diffusion import Phase, stream
+from runs import positive, stream
+from training import Phase
 
 
 def protocol(given: argparse.Namespace) -> None:
     good, scheduler = study.load_model(given.model)
     run = study.Study(given, good, scheduler, given.sources)
-    phase = Phase(run.source, given.steps, len(run.source), given.rate, stream(given.seed, 0))
+    loss = run.loss(run.source, len(run.source))
+    phase = Phase(loss, given.steps, given.rate, stream(given.seed, 0))
     run.compare(good, bad=run.trained("bad", good, phase))
 
 
@@ -25,7 +28,7 @@ if __name__ == "__main__":
         layers=["up_blocks.3.resnets.2.conv2"],
     )
     add = parser.add_argument
-    add("--sources", type=study.positive, default=5, help="source images; the first by name")
-    add("--steps", type=study.positive, default=250, help="overfitting steps, each on all of them")
+    add("--sources", type=positive, default=5, help="source images; the first by name")
+    add("--steps", type=positive, default=250, help="overfitting steps, each on all of them")
     add("--rate", type=float, default=1e-4, help="Adam's step size in overfitting")
-    study.run(parser, protocol)
+    runs.run(parser, protocol)

@@ -1,28 +1,29 @@
-"""What the two protocols share: options, a folder that resumes, few-shot tuning and the report."""
+"""What the two protocols share: options, few-shot tuning and the report."""
 
 import argparse
-import json
-import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import diffusion
 import torch
 from diffusers import DDPMScheduler, UNet2DModel
-from diffusion import Phase, stream
 from images import read_images, save_grid
+from runs import (
+    checksum,
+    claim_folder,
+    digest,
+    positive,
+    require_device,
+    saving,
+    stream,
+    write_json,
+)
+from training import Loss, Phase, train
 
 import warmstart
 
 # These may change between runs in one folder. The images count by their content.
 NOT_OF_TRAINING = {"out", "images", "device", "layers", "batches", "spectrum_batch", "tolerance"}
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("give 1 or more")
-    return int(text)
 
 
 def options(description: str | None, **defaults: Any) -> argparse.ArgumentParser:
@@ -50,15 +51,6 @@ def options(description: str | None, **defaults: Any) -> argparse.ArgumentParser
     return parser
 
 
-def run(parser: argparse.ArgumentParser, protocol: Callable[[argparse.Namespace], None]) -> None:
-    try:
-        protocol(parser.parse_args())
-    except (OSError, ValueError) as error:
-        parser.exit(2, f"error: {error}\n")
-    except KeyboardInterrupt:
-        parser.exit(130, "\nStopped. The same command goes on from the last checkpoint.\n")
-
-
 def load_model(name: str) -> tuple[UNet2DModel, DDPMScheduler]:
     """A pipeline keeps its parts either side by side or in subfolders."""
 
@@ -69,13 +61,6 @@ def load_model(name: str) -> tuple[UNet2DModel, DDPMScheduler]:
             return kind.from_pretrained(name, subfolder=subfolder)
 
     return part(UNet2DModel, "unet"), part(DDPMScheduler, "scheduler")
-
-
-def checksum(*tensors: torch.Tensor) -> int:
-    total = 0
-    for tensor in tensors:
-        total = zlib.crc32(tensor.detach().cpu().contiguous().numpy(), total)
-    return total
 
 
 class Study:
@@ -104,27 +89,19 @@ class Study:
             raise ValueError(f"--sample-steps must be at most the schedule's {len(scheduler)}")
         if 0 != given.batches < 16:
             raise ValueError("--batches must be 16 or more, or 0")
-        if given.device.startswith("cuda") and not torch.cuda.is_available():
-            raise ValueError("PyTorch finds no GPU; leave --device out")
+        require_device(given.device)
         self.tuned = diffusion.outer_blocks(unet)
         self.few_shot_model(unet)  # refuses unknown --layers before any training
-        self.claim_folder(
+        claim_folder(
+            self.out,
             {name: value for name, value in vars(given).items() if name not in NOT_OF_TRAINING}
-            | {"images": checksum(self.source, target), "weights": checksum(*unet.parameters())}
+            | {"images": checksum(self.source, target), "weights": checksum(*unet.parameters())},
         )
 
-    def claim_folder(self, settings: dict[str, Any]) -> None:
-        file = self.out / "settings.json"
-        if not file.exists():
-            if self.out.exists() and any(self.out.iterdir()):
-                raise ValueError(f"{self.out} holds other files; give a new folder as --out")
-            self.out.mkdir(parents=True, exist_ok=True)
-            file.write_text(json.dumps(settings, indent=2))
-        before = json.loads(file.read_text())
-        if changed := [name for name in settings if before.get(name) != settings[name]]:
-            raise ValueError(
-                f"{self.out} was run with other {', '.join(changed)}; give a new --out"
-            )
+    def loss(self, images: torch.Tensor, batch: int) -> Loss:
+        return lambda unet, generator: diffusion.batch_loss(
+            unet, self.scheduler, images, batch, generator
+        )
 
     def trained(self, name: str, start: UNet2DModel, phase: Phase) -> UNet2DModel:
         """A trained copy of `start`, which is also saved as a folder that --model takes."""
@@ -132,11 +109,10 @@ class Study:
         if not folder.exists():
             unet = UNet2DModel.from_config(start.config).to(self.given.device)
             unet.load_state_dict(start.state_dict())
-            diffusion.train(unet, self.scheduler, phase, checkpoint)
-            partial = self.out / f"{name}.saving"
-            unet.save_pretrained(partial)
-            self.scheduler.save_pretrained(partial)
-            partial.rename(folder)
+            train(unet, phase, checkpoint, name)
+            with saving(folder) as partial:
+                unet.save_pretrained(partial)
+                self.scheduler.save_pretrained(partial)
         checkpoint.unlink(missing_ok=True)
         return UNet2DModel.from_pretrained(folder)
 
@@ -150,23 +126,19 @@ class Study:
             samples = diffusion.generate(
                 unet, self.scheduler, given.samples, given.sample_steps, stream(given.seed, 3)
             )
-            torch.save({"losses": losses, "samples": samples}, file.with_suffix(".partial"))
-            file.with_suffix(".partial").replace(file)
+            with saving(file) as partial:
+                torch.save({"losses": losses, "samples": samples}, partial)
         return dict(torch.load(file))
 
     def few_shot_model(self, unet: UNet2DModel) -> Any:
         """The few-shot loss, as a model for warmstart.hessian."""
-
-        def loss(module: UNet2DModel, generator: torch.Generator) -> torch.Tensor:
-            batch = self.given.spectrum_batch
-            return diffusion.batch_loss(module, self.scheduler, self.shots, batch, generator)
-
+        loss = self.loss(self.shots, self.given.spectrum_batch)
         return warmstart.from_torch(unet, loss, parameters=self.given.layers or self.tuned)
 
     def spectrum(self, name: str, unet: UNet2DModel) -> dict[str, Any]:
         given = self.given
         settings = [given.layers, given.batches, given.spectrum_batch, given.tolerance]
-        folder = f"spectrum-{name}-{zlib.crc32(json.dumps(settings).encode()):08x}"
+        folder = f"spectrum-{name}-{digest(settings):08x}"
         found = warmstart.hessian(
             model=self.few_shot_model(unet.to(given.device).train()),
             estimate={"samples": given.batches, "seed": given.seed},
@@ -181,9 +153,8 @@ class Study:
     def compare(self, good: UNet2DModel, bad: UNet2DModel) -> None:
         """Tunes both starts on the same batches, and reports on all four models."""
         given = self.given
-        tuning = Phase(
-            self.shots, given.tune_steps, 2, given.tune_rate, stream(given.seed, 1), self.tuned
-        )
+        loss = self.loss(self.shots, 2)
+        tuning = Phase(loss, given.tune_steps, given.tune_rate, stream(given.seed, 1), self.tuned)
         models = {}
         for name, start in {"good": good, "bad": bad}.items():
             models |= {name: start, f"{name}-tuned": self.trained(f"{name}-tuned", start, tuning)}
@@ -202,7 +173,7 @@ class Study:
         results["gap"] = diffusion.mean_with_error(gap)
         for name in ["good", "bad"] if given.batches else []:
             results[name]["spectrum"] = self.spectrum(name, models[name])
-        (self.out / "results.json").write_text(json.dumps(results, indent=2))
+        write_json(self.out / "results.json", results)
         print(summary(results, list(models)))
         print(f"{self.out / 'samples.png'} has a row for the source, the shots and each model.")
 

@@ -6,10 +6,12 @@ architecture and the noise schedule, which by default are small and DDPM's.
 
 import argparse
 
+import runs
 import study
 import torch
 from diffusers import DDPMScheduler, UNet2DModel
-from diffusion import Phase, stream
+from runs import positive, stream
+from training import Phase
 
 SMALL = {
     "sample_size": 28,
@@ -35,7 +37,7 @@ def protocol(given: argparse.Namespace) -> None:
 
     def pretrained(name: str, steps: int) -> UNet2DModel:
         seed = stream(given.seed, 0)
-        phase = Phase(run.source, steps, given.batch, given.rate, seed, anneal=True)
+        phase = Phase(run.loss(run.source, given.batch), steps, given.rate, seed, anneal=True)
         return run.trained(name, fresh, phase)
 
     run.compare(bad=pretrained("bad", given.brief_steps), good=pretrained("good", given.steps))
@@ -46,8 +48,8 @@ if __name__ == "__main__":
         __doc__, held_out=512, draws=4, tune_steps=2000, samples=64, sample_steps=50
     )
     add = parser.add_argument
-    add("--steps", type=study.positive, default=6000, help="pretraining steps of the good start")
-    add("--brief-steps", type=study.positive, default=200, help="those of the bad start")
-    add("--batch", type=study.positive, default=20, help="images in a pretraining step")
+    add("--steps", type=positive, default=6000, help="pretraining steps of the good start")
+    add("--brief-steps", type=positive, default=200, help="those of the bad start")
+    add("--batch", type=positive, default=20, help="images in a pretraining step")
     add("--rate", type=float, default=2e-3, help="Adam's step size in pretraining, at its peak")
-    study.run(parser, protocol)
+    runs.run(parser, protocol)

@@ -17,6 +17,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "unet"
 sys.path.insert(0, str(EXAMPLES))
 import diffusion  # noqa: E402
 import images  # noqa: E402
+import training  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::warmstart.RunWarning")
 
@@ -89,7 +90,8 @@ def test_the_overfit_protocol_resumes_to_the_same_result(folder, monkeypatch, ca
         return real(*given)
 
     monkeypatch.setattr(diffusion, "batch_loss", interrupted)
-    monkeypatch.setattr(diffusion, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "WORK_PER_SAVE", 0)
     with pytest.raises(SystemExit, match="130"):
         run("overfit.py", f"{line} --out {folder}/cut")
     run("overfit.py", f"{line} --out {folder}/cut")
