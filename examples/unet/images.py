@@ -1,17 +1,18 @@
 """Folders of images as tensors in [-1, 1], and tensors as a picture."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from diffusers.utils import load_image
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 
-def read_images(folder: Path, channels: int, size: int, most: int | None = None) -> torch.Tensor:
-    """In the order of their names, subfolders included, each cropped to a square and resized."""
-    if channels not in (1, 3):
-        raise ValueError(f"the model takes {channels} channels; give one for grey or RGB images")
+def list_images(folder: Path) -> list[Path]:
+    """In the order of their names, subfolders included."""
+    if not folder.is_dir():
+        raise ValueError(f"there is no folder {folder}")
     readable = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
     visible = sorted(
         file
@@ -22,7 +23,20 @@ def read_images(folder: Path, channels: int, size: int, most: int | None = None)
     if skipped := sorted(set(visible) - set(files)):
         print(f"Skipping {len(skipped)} files that Pillow does not read, such as {skipped[0]}")
     if not files:
-        raise ValueError(f"{folder} holds no images; --images needs a source/ and a target/ folder")
+        raise ValueError(f"{folder} holds no images")
+    return files
+
+
+def read_images(folder: Path, channels: int, size: int, most: int | None = None) -> torch.Tensor:
+    files = list_images(folder)
+    print(f"Reading {len(files[:most])} of the {len(files)} images in {folder}")
+    return read_files(files[:most], channels, size)
+
+
+def read_files(files: Sequence[Path], channels: int, size: int) -> torch.Tensor:
+    """Each cropped to a square and resized."""
+    if channels not in (1, 3):
+        raise ValueError(f"the model takes {channels} channels; give one for grey or RGB images")
 
     def convert(image: Image.Image) -> Image.Image:
         if image.mode[0] in "IF":  # Pillow would clip them to white
@@ -39,17 +53,26 @@ def read_images(folder: Path, channels: int, size: int, most: int | None = None)
         except (OSError, ValueError) as error:
             raise ValueError(f"{file} cannot be used: {error}") from error
 
-    print(f"Reading {len(files[:most])} of the {len(files)} images in {folder}")
-    stack = np.stack([pixels(file) for file in files[:most]])
+    stack = np.stack([pixels(file) for file in files])
     return torch.from_numpy(stack).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
 
 
-def save_grid(rows: list[torch.Tensor], file: Path) -> None:
-    """Each tensor's first 16 images make one row."""
+def save_grid(
+    rows: list[torch.Tensor], file: Path, labels: Sequence[str] = (), headings: Sequence[str] = ()
+) -> None:
+    """Each tensor's first images make one row: one for each of the headings, or else 16."""
     channels, size = rows[0].shape[1:3]
-    grid = torch.ones(channels, len(rows) * (size + 2), 16 * (size + 2))
+    cell, columns, line = size + 2, len(headings) or 16, 14
+    top, left = line * bool(headings), 7 * max((len(label) + 1 for label in labels), default=0)
+    grid = torch.ones(channels, top + len(rows) * cell, left + columns * cell)
     for i, row in enumerate(rows):
-        for j, image in enumerate(row[:16]):
-            grid[:, i * (size + 2) + 1 :, j * (size + 2) + 1 :][:, :size, :size] = image
+        for j, image in enumerate(row[:columns]):
+            grid[:, top + i * cell + 1 :, left + j * cell + 1 :][:, :size, :size] = image
     levels = ((grid.clamp(-1, 1) + 1) * 127.5).round().byte()
-    Image.fromarray(levels.permute(1, 2, 0).squeeze(2).numpy()).save(file)
+    sheet = Image.fromarray(levels.permute(1, 2, 0).squeeze(2).numpy())
+    write = ImageDraw.Draw(sheet).text
+    for i, label in enumerate(labels):
+        write((2, top + i * cell + (cell - line) // 2), label, "black")
+    for j, heading in enumerate(headings):
+        write((left + j * cell + 1, 0), heading, "black")
+    sheet.save(file)

@@ -10,12 +10,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 
 
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("give 1 or more")
     return int(text)
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--out", type=Path, required=True, help="the results' folder; run again to resume")
+    add("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="PyTorch's name")
+    add("--seed", type=int, default=0, help="of the weights, batches and samples")
+    return parser
 
 
 def run(parser: argparse.ArgumentParser, protocol: Callable[[argparse.Namespace], None]) -> None:
@@ -28,7 +40,11 @@ def run(parser: argparse.ArgumentParser, protocol: Callable[[argparse.Namespace]
 
 
 def require_device(name: str) -> None:
-    if name.startswith("cuda") and not torch.cuda.is_available():
+    try:
+        kind = torch.device(name).type
+    except RuntimeError as error:
+        raise ValueError(f"--device is {name}; give one such as cpu or cuda:0") from error
+    if kind == "cuda" and not torch.cuda.is_available():
         raise ValueError("PyTorch finds no GPU; leave --device out")
 
 
@@ -62,13 +78,26 @@ def write_json(file: Path, content: Any) -> None:
         partial.write_text(json.dumps(content, indent=2))
 
 
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    try:
+        held = FileLock(out / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise ValueError(f"another run is at work in {out}; wait for it, or stop it") from error
+    with held:
+        yield
+
+
+def require_same_settings(out: Path, settings: dict[str, Any]) -> None:
+    """The folder must be empty, or have been begun with them."""
+    if (out / "settings.json").exists():
+        before = json.loads((out / "settings.json").read_text())
+        if changed := [name for name in settings if before.get(name) != settings[name]]:
+            raise ValueError(f"{out} was run with other {', '.join(changed)}; give a new --out")
+    elif out.exists() and {f.name for f in out.iterdir()} - {".lock", "settings.json.partial"}:
+        raise ValueError(f"{out} holds other files; give a new folder as --out")
+
+
 def claim_folder(out: Path, settings: dict[str, Any]) -> None:
-    """Takes an empty folder, or one that was begun with the same settings."""
-    file = out / "settings.json"
-    if not file.exists():
-        if out.exists() and any(path.suffix != ".partial" for path in out.iterdir()):
-            raise ValueError(f"{out} holds other files; give a new folder as --out")
-        write_json(file, settings)
-    before = json.loads(file.read_text())
-    if changed := [name for name in settings if before.get(name) != settings[name]]:
-        raise ValueError(f"{out} was run with other {', '.join(changed)}; give a new --out")
+    require_same_settings(out, settings)
+    write_json(out / "settings.json", settings)

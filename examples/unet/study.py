@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import diffusion
+import runs
 import torch
 from diffusers import DDPMScheduler, UNet2DModel
 from images import read_images, save_grid
@@ -27,15 +28,10 @@ NOT_OF_TRAINING = {"out", "images", "device", "layers", "batches", "spectrum_bat
 
 
 def options(description: str | None, **defaults: Any) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = runs.options(description)
     add = parser.add_argument
     add("--images", type=Path, required=True, help="a folder with source/ and target/ in it")
-    add("--out", type=Path, required=True, help="the results' folder; run again to resume")
     add("--model", help="a diffusers UNet2DModel or its pipeline, by hub name or folder")
-    add("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="PyTorch's name")
-    add("--seed", type=int, default=0, help="of the weights, batches and samples")
     add("--shots", type=positive, default=10, help="target images to tune on; the first by name")
     add("--held-out", type=positive, help="the most target images after those, for the loss")
     add("--draws", type=positive, help="times and noises for each held-out image")
@@ -74,6 +70,8 @@ class Study:
         sources: int | None = None,
     ) -> None:
         self.given, self.scheduler, self.out = given, scheduler, given.out
+        if not all((given.images / part).is_dir() for part in ("source", "target")):
+            raise ValueError(f"--images needs a source/ and a target/ folder in {given.images}")
         shape = unet.config.in_channels, unet.config.sample_size
         self.source = read_images(given.images / "source", *shape, sources)
         target = read_images(given.images / "target", *shape, given.shots + given.held_out)

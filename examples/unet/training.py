@@ -42,14 +42,14 @@ def weights_of(net: torch.nn.Module, layers: list[str] | None) -> dict[str, torc
     return {name: weight for name, weight in named.items() if name in picked}
 
 
-def train(net: torch.nn.Module, phase: Phase, checkpoint: Path, title: str) -> None:
+def train(net: torch.nn.Module, phase: Phase, checkpoint: Path | None, title: str) -> None:
     """AdamW. A step's draws depend on its number alone, so a resumed run takes the same steps."""
     net.train().requires_grad_(False)
     named = weights_of(net, phase.layers)
     free = [weight.requires_grad_() for weight in named.values()]
     optimizer = torch.optim.AdamW(free, weight_decay=phase.weight_decay, fused=True)
     first = 0
-    if checkpoint.exists():
+    if checkpoint and checkpoint.exists():
         weights, moments, first = torch.load(checkpoint, map_location="cpu")
         net.load_state_dict(weights, strict=False)
         optimizer.load_state_dict(moments)
@@ -70,7 +70,7 @@ def train(net: torch.nn.Module, phase: Phase, checkpoint: Path, title: str) -> N
         optimizer.step()
         optimizer.zero_grad()
         bar.set_postfix(loss=f"{mean:.4f}", refresh=False)
-        if (began := time.monotonic()) >= due:
+        if checkpoint and (began := time.monotonic()) >= due:
             with saving(checkpoint) as partial:
                 torch.save((named, optimizer.state_dict(), step + 1), partial)
             now = time.monotonic()
