@@ -235,6 +235,7 @@ class Experiment:
         ends = self.ends(subject, start)
         try:
             for name in [name for name in ("largest", "smallest") if name not in ends]:
+                print(f"Finding the {name} eigenvalue of {subject.name} at {start}")
                 largest = ends.get("largest", {}).get("value")
                 ends[name] = curvature.end(self.model, loss, self.given, largest)
                 write_json(self.curvature_file(subject, start), ends)
