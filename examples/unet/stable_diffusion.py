@@ -44,7 +44,7 @@ def options() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--subjects", type=Path, required=True, help="with a folder of images for each subject")
     add("--prompts", type=Path, help="their file; None is SUBJECTS/prompts_and_classes.txt")
-    add("--model", default="CompVis/stable-diffusion-v1-4", help="or 3, by hub name or folder")
+    add("--model", default="CompVis/stable-diffusion-v1-4", help="1.4 or 3, by name or folder")
     add("--gradient-checkpointing", action="store_true", help="slower, but in less memory")
 
     add = parser.add_argument_group("as in the paper").add_argument
@@ -135,8 +135,8 @@ def protocol(given: argparse.Namespace) -> None:
     settings |= run.inputs
     with ExitStack() as stack:
         if state.is_main_process:
-            stack.enter_context(runs.locked(given.out))
             runs.require_same_settings(given.out, settings)
+            stack.enter_context(runs.locked(given.out))
             require_disk(run, state.num_processes)
         rehearse(run)
         state.wait_for_everyone()
