@@ -1,4 +1,6 @@
 // The tables that can be read in two ways. Each rule finds one, unless a key has settled it.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>

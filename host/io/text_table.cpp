@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "host/io/files.hpp"
+
 #include "host/bad_input.hpp"
 #include "host/io/cells.hpp"
 

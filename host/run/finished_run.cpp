@@ -5,6 +5,9 @@
 #include <charconv>
 #include <sstream>
 
+#include "host/render/page.hpp"
+#include "kernels/blas.hpp"
+
 namespace warmstart {
 namespace {
 

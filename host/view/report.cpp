@@ -4,7 +4,9 @@
 #include <fstream>
 
 #include "host/bad_input.hpp"
+#include "host/run/checkpoint.hpp"
 #include "host/run/paths.hpp"
+#include "host/runtime/machine.hpp"
 #include "host/view/sweep_page.hpp"
 
 namespace warmstart::view {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/models/score/integrand.hpp"
+#include "warmstart/problem.hpp"
 
 namespace warmstart {
 

@@ -5,6 +5,7 @@
 
 #include "host/estimate/lanczos.hpp"
 #include "host/models/mixture/assembly.hpp"
+#include "host/models/mixture/control/control.hpp"
 
 namespace warmstart {
 namespace {

@@ -5,6 +5,7 @@
 #include "host/estimate/matrix_free.hpp"
 #include "host/models/score/integrand.hpp"
 #include "host/models/score/reverse.hpp"
+#include "kernels/blas.hpp"
 
 namespace warmstart {
 
