@@ -31,6 +31,9 @@ class VectorSpace {
 
   /// Replaces the first vectors at once, each by the combination in a column of `weights`.
   virtual void turn(const Matrix& weights) = 0;
+
+  /// The unit vectors with these weights, one a column, in the host's memory.
+  [[nodiscard]] virtual Matrix vectors(const Matrix& weights) const = 0;
 };
 
 /// In every function, `sign` is 1 for the lowest eigenvalues and -1 for the highest, and values are

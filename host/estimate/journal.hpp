@@ -40,6 +40,11 @@ class Journal {
     return product;
   }
 
+  /// Whether apply() would save or replay the next product of this size.
+  [[nodiscard]] bool has_room(Eigen::Index size) const {
+    return recording_ && static_cast<double>((count + 1) * size) < kMostValues;
+  }
+
   std::size_t count = 0;
   Stopwatch clock;
 

@@ -117,28 +117,6 @@ Eigenpairs both_ends(const Operator& apply, const Matrix& excluded, double sign,
   });
 }
 
-GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps) {
-  // The rule survives the loss of orthogonality, so three vectors are enough.
-  constexpr double kBreakdown = 1e-6;
-  Matrix jacobi = Matrix::Zero(steps, steps);
-  Vector previous = Vector::Zero(start.size());
-  Vector current = start;
-  Index taken = 0;
-  for (double beta = 0; taken < steps;) {
-    const Vector product = apply(current);
-    jacobi(taken, taken) = current.dot(product);
-    previous = product - jacobi(taken, taken) * current - beta * previous;
-    const double known = std::hypot(jacobi(taken, taken), beta);
-    beta = previous.blueNorm();
-    if (++taken == steps || beta <= kBreakdown * known) break;
-    jacobi(taken, taken - 1) = jacobi(taken - 1, taken) = beta;
-    previous /= beta;
-    previous.swap(current);
-  }
-  const Eigenpairs pairs = eigenpairs(jacobi.topLeftCorner(taken, taken));
-  return {pairs.values, pairs.vectors.row(0).cwiseAbs2()};
-}
-
 double symmetric_norm(Index size, const Operator& apply) {
   // A Ritz value's error goes as the square of its residual.
   constexpr double kResidual = 1e-7;

@@ -1,6 +1,8 @@
 // EndSearch over vectors in the host's memory, and the short jobs that it does there.
 #pragma once
 
+#include <cmath>
+
 #include "host/estimate/end_search.hpp"
 
 namespace warmstart {
@@ -20,9 +22,7 @@ class HostSpace final : public VectorSpace {
   double multiply(Index k) override;
   Vector combine(const Vector& weights, Index products) override;
   void turn(const Matrix& weights) override;
-
-  /// The unit vectors with these weights, one a column.
-  [[nodiscard]] Matrix vectors(const Matrix& weights) const;
+  [[nodiscard]] Matrix vectors(const Matrix& weights) const override;
 
  private:
   using Strip = Eigen::Ref<Matrix>;
@@ -42,13 +42,36 @@ class HostSpace final : public VectorSpace {
 Eigenpairs both_ends(const Operator& apply, const Matrix& excluded, double sign, double tolerance,
                      Index most_products);
 
+inline double length_of(const Vector& v) { return v.blueNorm(); }
+
 /// Stands for the weights of a unit vector along the eigenvectors, and matches their first
 /// 2 steps - 1 moments.
 struct GaussRule {
   Vector nodes;
   Vector weights;
 };
-GaussRule lanczos_quadrature(const Operator& apply, const Vector& start, Index steps);
+
+/// The rule survives the loss of orthogonality, so three vectors of any kind are enough.
+template <class Apply, class V>
+GaussRule lanczos_quadrature(const Apply& apply, V current, Index steps) {
+  constexpr double kBreakdown = 1e-6;
+  Matrix jacobi = Matrix::Zero(steps, steps);
+  V previous = 0 * current;
+  Index taken = 0;
+  for (double beta = 0; taken < steps;) {
+    const V product = apply(current);
+    jacobi(taken, taken) = current.dot(product);
+    previous = product - jacobi(taken, taken) * current - beta * previous;
+    const double known = std::hypot(jacobi(taken, taken), beta);
+    beta = length_of(previous);
+    if (++taken == steps || beta <= kBreakdown * known) break;
+    jacobi(taken, taken - 1) = jacobi(taken - 1, taken) = beta;
+    previous = (1 / beta) * previous;
+    std::swap(previous, current);
+  }
+  const Eigenpairs pairs = eigenpairs(jacobi.topLeftCorner(taken, taken));
+  return {pairs.values, pairs.vectors.row(0).cwiseAbs2()};
+}
 
 /// The spectral norm of a symmetric matrix with `size` rows.
 double symmetric_norm(Index size, const Operator& apply);

@@ -4,8 +4,6 @@
 #include <algorithm>
 
 #include "host/estimate/bracket.hpp"
-#include "host/estimate/journal.hpp"
-#include "host/estimate/lanczos.hpp"
 #include "host/estimate/stopping.hpp"
 #include "host/numerics/random.hpp"
 #include "host/numerics/statistics.hpp"
@@ -16,22 +14,19 @@ namespace {
 
 class Overflow : public std::exception {};
 
-/// A search that needs another random vector takes the one this far on, which no other takes.
-constexpr Index kProbeStride = 1 << 20;
-
 /// How far from right angles a search's basis may be, as a share of its tolerance.
 constexpr double kSlack = 1e-3;
 
 /// So many eigenvalues at an end have their noise measured, even if fewer are wanted.
 constexpr Index kFewestMeasured = 3;
 
-struct HostSearch {
-  HostSpace space;
+struct Search {
+  std::unique_ptr<VectorSpace> space;
   EndSearch::Task task;
-  EndSearch ends{space, task};
+  EndSearch ends{*space, task};
 
   [[nodiscard]] Matrix vectors(double sign, Index first, Index count) const {
-    return space.vectors(ends.weights(sign, first, count));
+    return space->vectors(ends.weights(sign, first, count));
   }
 };
 
@@ -130,15 +125,25 @@ class Analysis {
     return product;
   }
 
-  Vector mean_product(const Vector& v) {
-    return apply(plan_.without_quotients ? plan_.without_quotients : hessian_, v).mean;
-  }
-
   [[nodiscard]] Vector probe(std::uint64_t index) const {
     Vector values(size_);
-    kernels::draw_on_host(estimate_.seed + plan_.probe_stream, kernels::Purpose::kDirections, index,
+    kernels::draw_on_host(estimate_.seed, kernels::Purpose::kDirections, index,
                           {values.data(), static_cast<std::size_t>(size_)});
     return values;
+  }
+
+  ProbeResult probe_on_host(Index index, Index steps) {
+    const Vector start =
+        without(normals_, steps > 0 ? probe(index) : random_signs(size_, estimate_.seed, index))
+            .normalized();
+    const Product first = apply(hessian_, start);
+    ProbeResult found{start.dot(first.mean), first.quotients};
+    const auto product = [&](const Vector& v) -> Vector {
+      if (normals_.cols() == 0) return apply(hessian_, v).mean;
+      return without(normals_, apply(hessian_, without(normals_, v)).mean);
+    };
+    if (steps > 0) found.rule = lanczos_quadrature(product, start, steps);
+    return found;
   }
 
   void measure_density(MatrixFree& extra) {
@@ -146,27 +151,20 @@ class Analysis {
     const Index probes = std::max(options.probes, plan_.trace_probes);
     const double step = 1 / static_cast<double>(options.probes * options.steps + probes);
     begin("spectral density");
-    const Operator product = [&](const Vector& v) -> Vector {
-      share_ = std::min(1.0, share_ + step);
-      if (normals_.cols() == 0) return mean_product(v);
-      return without(normals_, mean_product(without(normals_, v)));
-    };
     const Index rank = size_ - normals_.cols();
     const auto dimension = static_cast<double>(rank);
     std::vector<std::pair<double, double>> nodes;
     RunningMean trace;
     Matrix by_batch = Matrix::Zero(1, kBatches);
     for (Index i = 0; i < probes; ++i) {
-      const Vector start =
-          without(normals_, i < options.probes ? probe(i) : random_signs(size_, estimate_.seed, i))
-              .normalized();
-      share_ = std::min(1.0, share_ + step);
-      const Product first = apply(hessian_, start);
-      trace.add(dimension * start.dot(first.mean));
-      by_batch += dimension / static_cast<double>(probes) * first.quotients.transpose();
-      if (i >= options.probes) continue;  // the others are for the trace alone
-      const GaussRule rule =
-          lanczos_quadrature(product, start, std::min<Index>(options.steps, rank));
+      // The later ones are for the trace alone.
+      const Index steps = i < options.probes ? std::min<Index>(options.steps, rank) : 0;
+      const auto [quotient, quotients, rule] = plan_.own_vectors != nullptr
+                                                   ? plan_.own_vectors->probe(journal_, i, steps)
+                                                   : probe_on_host(i, steps);
+      share_ = std::min(1.0, share_ + step * static_cast<double>(steps + 1));
+      trace.add(dimension * quotient);
+      by_batch += dimension / static_cast<double>(probes) * quotients.transpose();
       for (Index k = 0; k < rule.nodes.size(); ++k)
         nodes.emplace_back(rule.nodes(k), rule.weights(k) / static_cast<double>(options.probes));
     }
@@ -177,7 +175,7 @@ class Analysis {
     extra.trace.value = trace.mean();
     if (has_intervals())
       extra.trace.standard_error = std::hypot(trace.standard_error(), standard_errors(by_batch)(0));
-    norm_ = std::max(extra.nodes.cwiseAbs().maxCoeff(), 1e-300);
+    norm_ = std::max(extra.nodes.cwiseAbs().maxCoeff(), plan_.least_norm);
   }
 
   /// No residual can be brought below the rounding floor.
@@ -185,12 +183,17 @@ class Analysis {
     return std::max(estimate_.spectrum.tolerance * norm_, floor_);
   }
 
-  HostSearch new_search(const Matrix& excluded, Index count, Index start) {
-    return {HostSpace([this](const Vector& v) { return mean_product(v); }, excluded, count,
-                      [this, next = start]() mutable {
-                        return probe(std::exchange(next, next + kProbeStride));
-                      },
-                      resolve_threads(run_.threads)),
+  std::unique_ptr<VectorSpace> new_space(const Matrix& excluded, Index count, Index start) {
+    if (plan_.own_vectors != nullptr)
+      return plan_.own_vectors->space(journal_, excluded, count, start);
+    return std::make_unique<HostSpace>(
+        [this](const Vector& v) { return apply(hessian_, v).mean; }, excluded, count,
+        [this, next = start]() mutable { return probe(std::exchange(next, next + kProbeStride)); },
+        resolve_threads(run_.threads));
+  }
+
+  Search new_search(const Matrix& excluded, Index count, Index start) {
+    return {new_space(excluded, count, start),
             {.norm = norm_,
              .count = count,
              .progress = [this](double share) { share_ = std::clamp(share, share_, 1.0); },
@@ -231,7 +234,7 @@ class Analysis {
       const Matrix known = beside(excluded, end.vectors);
       const double margin = end.residuals(last) + (has_intervals() ? t_quantile_ * end.errors(last)
                                                                    : options.tolerance * norm_);
-      HostSearch search = new_search(known, 1, options.probes + 1 + round);
+      Search search = new_search(known, 1, options.probes + 1 + round);
       begin(stage);
       search.ends.settle(sign, INFINITY, 0);
       if (search.ends.rules_out(sign, end.values(last) - (margin + floor_) / 2, options.products))
@@ -254,7 +257,7 @@ class Analysis {
   }
 
   /// The search goes on until it has ruled out anything lower, and takes up whatever it finds.
-  End searched(HostSearch& search, const Matrix& excluded, double sign, const std::string& stage) {
+  End searched(Search& search, const Matrix& excluded, double sign, const std::string& stage) {
     const SpectrumOptions& options = estimate_.spectrum;
     const Index count = wanted(excluded);
     const auto last = static_cast<Index>(journal_.count) + 2 * options.products;
@@ -282,7 +285,7 @@ class Analysis {
   }
 
   End lowest_beside(const Matrix& excluded) {
-    HostSearch search = new_search(excluded, wanted(excluded), estimate_.spectrum.probes);
+    Search search = new_search(excluded, wanted(excluded), estimate_.spectrum.probes);
     return bracketed(searched(search, excluded, 1, "lowest modulo symmetry"), 1, 1);
   }
 
@@ -290,7 +293,7 @@ class Analysis {
     constexpr std::array kStages{"lowest eigenvalues", "highest eigenvalues"};
     std::array<End, 2> ends;
     {  // A search for repeats needs this one's memory.
-      HostSearch search = new_search(normals_, wanted(normals_), estimate_.spectrum.probes);
+      Search search = new_search(normals_, wanted(normals_), estimate_.spectrum.probes);
       ends = {searched(search, normals_, 1, kStages[0]),
               searched(search, normals_, -1, kStages[1])};
     }

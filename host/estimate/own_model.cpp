@@ -152,10 +152,11 @@ std::vector<std::string> prepare_own_model(Objective& objective, const Vector& p
   return warnings;
 }
 
-void require_memory_for_ends(Index size, const SpectrumOptions& spectrum) {
+void require_memory_for_ends(Index size, const SpectrumOptions& spectrum, Index basis_bytes) {
   const Index count = std::clamp<Index>(spectrum.count, 1, 100);
-  const Index vectors = EndSearch::capacity(std::max<Index>(size, 1), count) + 12 + 6 * count;
-  require_memory(8 * static_cast<double>(size * vectors),
+  const Index bytes =
+      basis_bytes * EndSearch::capacity(std::max<Index>(size, 1), count) + 8 * (12 + 6 * count);
+  require_memory(static_cast<double>(size * bytes),
                  "lower spectrum.count, or use fewer parameters");
 }
 

@@ -19,7 +19,8 @@ HessianResult analyze_own_model(Objective& objective, const Vector& point,
                                 const MatrixFreePlan& plan, std::vector<std::string> warnings,
                                 const char* to_double = kUseDouble);
 
-/// Throws std::invalid_argument if that run would not fit.
-void require_memory_for_ends(Index size, const SpectrumOptions& spectrum);
+/// Throws std::invalid_argument if that run would not fit. An entry of its Lanczos basis takes
+/// `basis_bytes` on the host.
+void require_memory_for_ends(Index size, const SpectrumOptions& spectrum, Index basis_bytes = 8);
 
 }  // namespace warmstart

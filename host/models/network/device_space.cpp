@@ -1,21 +1,27 @@
 #include "host/models/network/device_space.hpp"
 
-#include <algorithm>
-
 namespace warmstart {
 
-/// Thirteen vectors and the few beside them stay within 80 bytes a parameter in float32. A small
-/// network gets more, which saves products where the spectrum's end is crowded.
-DeviceSpace::DeviceSpace(Network& network, DeviceOperator apply, DeviceVector excluded,
-                         std::function<DeviceVector()> source)
+DeviceSpace::DeviceSpace(Network& network, DeviceOperator apply, std::vector<DeviceVector> excluded,
+                         std::function<DeviceVector()> source, Index capacity)
     : network_(network),
       apply_(std::move(apply)),
       excluded_(std::move(excluded)),
       source_(std::move(source)),
-      basis_(std::clamp<Index>(4'000'000 / network.size, 13, 97)) {}
+      basis_(capacity) {}
 
 DeviceVector DeviceSpace::allowed(const DeviceVector& v) const {
-  return excluded_ ? network_.combine({1, -excluded_.dot(v)}, {v, excluded_}) : v;
+  DeviceVector left = v;
+  for (const DeviceVector& other : excluded_)
+    left = network_.combine({1, -other.dot(v)}, {left, other});
+  return left;
+}
+
+Matrix DeviceSpace::vectors(const Matrix& weights) const {
+  Matrix found(network_.size, weights.cols());
+  for (Index j = 0; j < found.cols(); ++j)
+    found.col(j) = network_.download(vector(weights.col(j))).normalized();
+  return found;
 }
 
 DeviceVector DeviceSpace::vector(const Vector& weights) const {

@@ -1,6 +1,7 @@
 #include "host/models/network/end_solver.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace warmstart {
 namespace {
@@ -13,6 +14,12 @@ constexpr double kSearchMiss = 0.02;
 
 /// A start whose residual is over this share of the norm saves nothing.
 constexpr double kUselessResidual = 0.2;
+
+/// Thirteen vectors and the few beside them stay within 80 bytes a parameter in float32. A small
+/// network gets more, which saves products where the spectrum's end is crowded.
+Index lean_capacity(const Network& network) {
+  return std::clamp<Index>(4'000'000 / network.size, 13, 97);
+}
 
 struct DeviceSearch {
   DeviceSpace space;
@@ -45,7 +52,7 @@ struct DeviceSearch {
 }  // namespace
 
 RitzPair EndSolver::solve() const {
-  DeviceSearch search{{network, apply, {}, random_vector}};
+  DeviceSearch search{{network, apply, {}, random_vector, lean_capacity(network)}};
   RitzPair pair;
   for (Index taken = 0; !pair.limit && taken < most_products; ++taken) {
     pair = search.step(sign, pair.norm);
@@ -60,9 +67,13 @@ RitzPair EndSolver::solve() const {
 }
 
 RitzPair EndSolver::refine(const RitzPair& nearby) const {
-  DeviceSearch search{{network, apply, {}, [&, first = true]() mutable {
+  DeviceSearch search{{network,
+                       apply,
+                       {},
+                       [&, first = true]() mutable {
                          return std::exchange(first, false) ? nearby.vector : random_vector();
-                       }}};
+                       },
+                       lean_capacity(network)}};
   RitzPair pair = nearby;
   for (Index taken = 0; taken < most_products; ++taken) {
     pair = search.step(sign, pair.norm);
@@ -83,7 +94,7 @@ RitzPair EndSolver::confirm(RitzPair pair) const {
   const double reach = tolerance(pair);
   const double bound = pair.value - reach + pair.residual * pair.residual / reach;
   if (network.size > 1) {
-    DeviceSearch beside{{network, apply, pair.vector, random_vector}};
+    DeviceSearch beside{{network, apply, {pair.vector}, random_vector, lean_capacity(network)}};
     for (Index taken = 0; taken < kMostConfirming; ++taken) {
       const RitzPair next = beside.step(sign, pair.norm);
       if (next.value < bound) break;

@@ -127,7 +127,8 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
   }
   validate_options(estimate, kBatches);
   if (estimate.terms) network->require(HessianTerm::kGaussNewton);
-  require_memory_for_ends(network->size, estimate.spectrum);
+  require_memory_for_ends(network->size, estimate.spectrum,
+                          network->device != "cpu" ? 0 : (network->in_float64() ? 8 : 4));
 
   const kernels::SerialBlas serial;
   const Trial trial = try_network(*network, estimate, run);
@@ -135,16 +136,15 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
   const auto objective =
       std::make_shared<NetworkObjective>(network, trial, HessianTerm::kWhole, checkpoints_of(run));
   estimate.precision = objective->precision();
-  const bool drew_on = trial.batches > (estimate.stop.any() ? kBatches : estimate.samples);
+  const double least_norm = network->in_float64() ? 1e-300 : 1e-36;
   estimate.samples = std::max(estimate.samples, trial.batches);
   // A batch's mean is nearer to normal than one sample is, so one in each of the 16 groups will do.
-  MatrixFreePlan plan{
-      .fewest_samples = kBatches,
-      .first_look = trial.batches,
-      .trace_probes = kTraceProbes,
-      .without_quotients = [&](const Vector& v) { return objective->on_last_look(v); },
-      .no_verdict = trial.unchecked != Unchecked::kNo,
-      .probe_stream = drew_on ? trial.batches : 0};
+  MatrixFreePlan plan{.fewest_samples = kBatches,
+                      .first_look = trial.batches,
+                      .trace_probes = kTraceProbes,
+                      .own_vectors = objective.get(),
+                      .least_norm = least_norm,
+                      .no_verdict = trial.unchecked != Unchecked::kNo};
   EstimateOptions one_look = estimate;
   one_look.stop = {};
   one_look.samples = trial.batches;
@@ -179,8 +179,7 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
     if (!estimate.terms) break;
     NetworkObjective part(network, trial, term, nullptr);
     const MatrixFreePlan ends{
-        .fewest_samples = kBatches,
-        .without_quotients = [&](const Vector& v) { return part.on_last_look(v); }};
+        .fewest_samples = kBatches, .own_vectors = &part, .least_norm = least_norm};
     HessianResult& of_term =
         found.terms.emplace_back(analyze_own_model(part, point, one_look, unsaved, ends, {}));
     result.seconds += of_term.seconds;

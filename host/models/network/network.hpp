@@ -26,6 +26,8 @@ struct DeviceVector {
   [[nodiscard]] DeviceVector normalized() const;
 };
 
+inline double length_of(const DeviceVector& v) { return v.norm(); }
+
 DeviceVector operator+(const DeviceVector& a, const DeviceVector& b);
 DeviceVector operator-(const DeviceVector& a, const DeviceVector& b);
 DeviceVector operator*(double factor, const DeviceVector& v);

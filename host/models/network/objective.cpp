@@ -2,6 +2,7 @@
 
 #include "host/estimate/batches.hpp"
 #include "host/estimate/group_means.hpp"
+#include "host/models/network/device_space.hpp"
 #include "host/models/network/survey.hpp"
 
 namespace warmstart {
@@ -78,15 +79,66 @@ Rounding NetworkObjective::rounding(const Vector& /*point*/, const FirstOrder& a
                                             jitter.product / 4)};
 }
 
+/// Far from the vectors that the trial and the stages take.
+DeviceVector NetworkObjective::random_vector(Index index, bool normal) {
+  return network_->random_vector(look_.seed, (1ULL << 60) + index, normal);
+}
+
+ProbeResult NetworkObjective::probe(Journal& journal, Index index, Index steps) {
+  return guarded([&] {
+    const DeviceVector start = random_vector(index, steps > 0).normalized();
+    const DeviceProduct first = product(journal, start, true);
+    ProbeResult found{start.dot(first.mean), first.quotients};
+    const auto times = [&](const DeviceVector& v) {
+      return v.held == start.held ? first.mean : product(journal, v, false).mean;
+    };
+    if (steps > 0) found.rule = lanczos_quadrature(times, start, steps);
+    return found;
+  });
+}
+
+std::unique_ptr<VectorSpace> NetworkObjective::space(Journal& journal, const Matrix& excluded,
+                                                     Index count, Index start) {
+  std::vector<DeviceVector> known(excluded.cols());
+  for (Index j = 0; j < excluded.cols(); ++j) known[j] = network_->upload(excluded.col(j));
+  return std::make_unique<DeviceSpace>(
+      *network_,
+      [this, &journal](const DeviceVector& v) { return product(journal, v, false).mean; }, known,
+      [this, next = start]() mutable {
+        return random_vector(std::exchange(next, next + kProbeStride), true);
+      },
+      std::min(EndSearch::capacity(network_->size, count), network_->size - excluded.cols() + 1));
+}
+
+/// Only a product that a checkpoint will hold crosses to the host.
+NetworkObjective::DeviceProduct NetworkObjective::product(Journal& journal, const DeviceVector& v,
+                                                          bool quotients) {
+  if (!journal.has_room(network_->size)) {
+    ++journal.count;
+    return product(v, look_, quotients);
+  }
+  const Product kept =
+      journal.apply([&](const Vector& values) { return product(values, look_, quotients); },
+                    network_->download(v));
+  return {network_->upload(kept.mean), kept.quotients};
+}
+
 HessianProduct NetworkObjective::product(const Vector& v, const Draws& draws, bool quotients) {
+  return guarded([&] {
+    const DeviceProduct found = product(network_->upload(v), draws, quotients);
+    return HessianProduct{network_->download(found.mean), found.quotients};
+  });
+}
+
+NetworkObjective::DeviceProduct NetworkObjective::product(const DeviceVector& v, const Draws& draws,
+                                                          bool quotients) {
   if (draws.progress) draws.progress(0);
   const BatchRange batches = batches_of(draws);
   const bool each = quotients && !trial_.exact;
-  const Pass pass =
-      guarded([&] { return network_->product(network_->upload(v), batches, term_, each); });
+  const Pass pass = guarded([&] { return network_->product(v, batches, term_, each); });
   check_losses(batches, pass.losses);
-  HessianProduct found{.mean = guarded([&] { return network_->download(pass.mean); }),
-                       .quotients = {}};
+  require_finite(std::isfinite(pass.mean.norm()), "second derivative");
+  DeviceProduct found{.mean = pass.mean, .quotients = {}};
   if (!each) {
     found.quotients = Vector::Constant(kBatches, quotients ? v.dot(found.mean) : 0);
     return found;

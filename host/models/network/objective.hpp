@@ -1,13 +1,14 @@
-// A network as the Objective of a matrix-free run, whose vectors are on the host.
+// A network as the Objective of a matrix-free run. Its searches stay on the network's device.
 #pragma once
 
+#include "host/estimate/matrix_free.hpp"
 #include "host/models/network/trial.hpp"
 #include "host/runtime/session.hpp"
 
 namespace warmstart {
 
 /// Its point is always the user's weights.
-class NetworkObjective : public Objective {
+class NetworkObjective : public Objective, public OwnVectors {
  public:
   NetworkObjective(std::shared_ptr<Network> network, Trial trial, HessianTerm term,
                    Checkpoints* checkpoints)
@@ -21,6 +22,9 @@ class NetworkObjective : public Objective {
   FirstOrder evaluate(const Vector& point, const Draws& draws) override;
   Products products(const Vector& point, const Draws& draws) override;
   Rounding rounding(const Vector& point, const FirstOrder& at, double hessian_norm) override;
+  ProbeResult probe(Journal& journal, Index index, Index steps) override;
+  std::unique_ptr<VectorSpace> space(Journal& journal, const Matrix& excluded, Index count,
+                                     Index start) override;
 
   /// These three are of the draws that were last evaluated. The product has no quotients.
   HessianProduct on_last_look(const Vector& v) { return product(v, look_, false); }
@@ -33,8 +37,16 @@ class NetworkObjective : public Objective {
   }
 
  private:
+  struct DeviceProduct {
+    DeviceVector mean;
+    Vector quotients;
+  };
+
   [[nodiscard]] BatchRange batches_of(const Draws& draws) const;
   HessianProduct product(const Vector& v, const Draws& draws, bool quotients);
+  DeviceProduct product(const DeviceVector& v, const Draws& draws, bool quotients);
+  DeviceProduct product(Journal& journal, const DeviceVector& v, bool quotients);
+  DeviceVector random_vector(Index index, bool normal);
   void check_losses(const BatchRange& batches, const Vector& losses);
 
   template <class Call>
