@@ -58,7 +58,7 @@ class Experiment:
             prompts += [subject.filled(given.tune_prompt, token) for token in (given.token, "")]
             prompts += subject.prompts(given.token)
         self.inputs = {
-            "model": model.fingerprint(prompts),
+            "model": model.fingerprint(),
             "prompts": digest(prompts),
             "subjects": {name: checksum(images) for name, images in shots.items()},
             "overfit": checksum(sources),
@@ -267,6 +267,7 @@ class Experiment:
             "scored_by": {"CLIP-T": given.clip, "PickScore": given.pickscore},
             "scored_with_token": not given.score_without_token,
             "subjects": len(self.subjects),
+            "overfitting_steps": self.bad,
             **table.tabulate(scores),
             "curvature_layers": given.layers or given.tuned,
             "curvature": {s.name: {t: self.ends(s, t) for t in self.starts} for s in self.probed},

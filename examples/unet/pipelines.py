@@ -66,8 +66,8 @@ class Pipeline(ABC):
     ) -> torch.Tensor:
         """Each latent's mean squared error, at a random time and noise."""
 
-    def fingerprint(self, prompts: list[str]) -> int:
-        """Of the weights, the configurations as their files have them, and the prompts' tokens."""
+    def fingerprint(self) -> int:
+        """Of the weights, the configurations as their files have them, and the vocabularies."""
         found = []
         for name, part in sorted(self.pipe.components.items()):
             if isinstance(part, torch.nn.Module):
@@ -77,7 +77,7 @@ class Pipeline(ABC):
                 kept = sorted(key for key in part.config if key[0] != "_" and key not in implied)
                 found.append([type(part).__name__, {key: part.config[key] for key in kept}])
             if name.startswith("tokenizer") and part is not None:
-                found.append(part(prompts).input_ids)
+                found.append(sorted(part.get_vocab().items()))
         return digest(found)
 
     @torch.no_grad()

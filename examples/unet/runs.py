@@ -89,10 +89,14 @@ def locked(out: Path) -> Iterator[None]:
 
 
 def require_same_settings(out: Path, settings: dict[str, Any]) -> None:
-    """The folder must be empty, or have been begun with them."""
+    """The folder must be empty, or hold only work that was done with them."""
     if (out / "settings.json").exists():
         before = json.loads((out / "settings.json").read_text())
-        if changed := [name for name in settings if before.get(name) != settings[name]]:
+        changed = [name for name in settings if before.get(name) != settings[name]]
+        saved = any(
+            f.is_file() and f.name not in (".lock", "settings.json") for f in out.rglob("*")
+        )
+        if changed and saved:
             raise ValueError(f"{out} was run with other {', '.join(changed)}; give a new --out")
     elif out.exists() and {f.name for f in out.iterdir()} - {".lock", "settings.json.partial"}:
         raise ValueError(f"{out} holds other files; give a new folder as --out")

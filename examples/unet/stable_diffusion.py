@@ -95,6 +95,10 @@ def complete(given: argparse.Namespace, device: torch.device) -> None:
     """Checks the options that need no model, and fills in their defaults."""
     if not given.subjects.is_dir():
         raise ValueError(f"there is no folder {given.subjects}")
+    if not any(place.is_dir() for place in given.subjects.iterdir()):
+        raise ValueError(
+            f"{given.subjects} has no folders; give the one that holds the subjects' folders"
+        )
     given.prompts = given.prompts or given.subjects / "prompts_and_classes.txt"
     given.overfit = given.overfit or given.subjects / "dog"
     given.overfit_steps = sorted(set(given.overfit_steps))
@@ -107,7 +111,10 @@ def complete(given: argparse.Namespace, device: torch.device) -> None:
         raise ValueError("--relative must be between 0 and 1")
     if given.seed < 0:
         raise ValueError("--seed must be 0 or more")
-    template(given.tune_prompt)
+    try:
+        template(given.tune_prompt)
+    except ValueError as error:
+        raise ValueError(f"--tune-prompt is {given.tune_prompt!r}: {error}") from error
     if given.precision is None:
         half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         given.precision = "bfloat16" if half else "float32"

@@ -84,13 +84,15 @@ def read_prompts(file: Path) -> PromptFile:
 
 
 def read_subjects(folder: Path, prompts: Path, live: Sequence[str]) -> list[Subject]:
-    """Without a table of classes, a folder's name is its class."""
+    """Without a table of classes, a folder's name is its class, without any number at its end."""
     found = read_prompts(prompts)
     subjects = []
     for place in sorted(p for p in folder.iterdir() if p.is_dir() and p.name[0] != "."):
         if found.classes and place.name not in found.classes:
             raise ValueError(f"{prompts} gives no class for {place}; add a line for it")
-        kind = found.classes.get(place.name, place.name.replace("_", " "))
+        kind = found.classes.get(
+            place.name, re.sub(r"[_ ]*\d+$", "", place.name).replace("_", " ") or place.name
+        )
         section = LIVE if kind.lower() in map(str.lower, live) else OBJECTS
         if not (templates := found.lists[ALL] + found.lists[section]):
             raise ValueError(f"{prompts} has no prompts for {place.name}, which takes {section}")

@@ -39,6 +39,8 @@ def tabulate(scores: dict[str, dict[str, Any]]) -> dict[str, Any]:
 def _shown(found: dict[str, Any] | None, form: str) -> str:
     if found is None:
         return "not measured"
+    if found["low"] is None and found["high"] is None:
+        return format(found["value"], form)
     value, low, high = (
         "open" if found[name] is None else format(found[name], form)
         for name in ("value", "low", "high")
@@ -52,7 +54,17 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def as_text(results: dict[str, Any]) -> str:
-    lines = [f"{results['model']}, with 95% intervals over {results['subjects']} subjects"]
+    count, scorers = results["subjects"], results["scored_by"]
+    starts = [
+        f"{name} was overfitted for {n} steps" for name, n in results["overfitting_steps"].items()
+    ]
+    lines = [
+        f"{results['model']}, "
+        + (f"with 95% intervals over {count} subjects" if count > 1 else "on one subject"),
+        f"Great is as published. {'. '.join(starts)}.",
+        f"CLIP-T is by {scorers['CLIP-T']} and PickScore by {scorers['PickScore']}, "
+        f"{'with' if results['scored_with_token'] else 'without'} the subject's token.",
+    ]
     for part in ("means", "differences"):
         rows = [
             [score, *(_shown(cell, form) for cell in results[score][part].values())]
