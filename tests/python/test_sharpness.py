@@ -99,5 +99,14 @@ def test_plain_optax_states():
     assert holds(
         warmstart.sharpness(model, 1e-4, r, optax.sgd(0.1, 0.9).init(PARAMS)), hessian_at(PARAMS)
     )
+    with pytest.raises(ValueError, match="give the state that it returns"):
+        warmstart.sharpness(model, preconditioner=adam)
+    sgd, clip = optax.inject_hyperparams(optax.sgd)(0.1, 0.5), optax.clip(1.0)
+    for optimizer, limit in [
+        (optax.chain(clip, sgd), pytest.approx(30)),
+        (optax.chain(sgd, optax.scale(0.1)), None),
+        (optax.inject_hyperparams(lambda learning_rate: optax.sgd(learning_rate, 0.5))(0.1), None),
+    ]:
+        assert warmstart.sharpness(model, 0.1, r, optimizer.init(PARAMS)).limit == limit
     with pytest.raises(ValueError, match="not the state of one sgd, adam"):
         warmstart.sharpness(model, preconditioner=optax.lion(0.1).init(PARAMS))

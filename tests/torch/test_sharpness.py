@@ -282,6 +282,38 @@ def test_a_curve_under_adam_is_the_preconditioned_one_and_leaves_training_alone(
     assert "limit of stability" in curve.figure.svg
 
 
+def test_a_prepared_loader_is_measured_whole_and_keeps_its_place_in_the_epoch():
+    from accelerate import Accelerator
+
+    def steps(measured):
+        accelerator, module, synced = (
+            Accelerator(cpu=True, gradient_accumulation_steps=3),
+            network(),
+            [],
+        )
+        loader = loaders.DataLoader(loaders.TensorDataset(X, Y), 32, shuffle=True)
+        module, loader = accelerator.prepare(module, loader)
+        for batch in loader:
+            with accelerator.accumulate(module):
+                accelerator.backward(loss(module, batch))
+            synced.append(accelerator.sync_gradients)
+            if measured:
+                r = warmstart.sharpness(warmstart.from_torch(module, loss, data=loader), 1e-3)
+                assert holds(r, top(whole_hessian(module)), 1e-3)
+        return synced
+
+    assert steps(True) == steps(False) == [False, False, True, True]
+
+
+def test_outputs_that_hold_the_loss_are_refused():
+    for scale in (lambda out: out, lambda out: 2 * out):
+        model = warmstart.from_torch(
+            network(), lambda out, _, scale=scale: scale(out), data=BATCHES, outputs=loss
+        )
+        with pytest.raises(ValueError, match="let outputs return the logits"):
+            warmstart.sharpness(model, term="gauss_newton")
+
+
 def test_the_gauss_newton_term_and_the_rest():
     module = network()
     point, outputs = outputs_of(module)

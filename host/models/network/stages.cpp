@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "host/bad_input.hpp"
 #include "host/estimate/batches.hpp"
 #include "host/estimate/bracket.hpp"
 #include "host/models/network/stage_noise.hpp"
@@ -132,6 +133,11 @@ class Stages {
 
   void check() {
     if (pair_.norm == 0 && network_.gradient(solved_).mean.norm() == 0) throw uses_no_parameter();
+    if (pair_.norm == 0 && task_.term == HessianTerm::kGaussNewton) {
+      throw bad_input(
+          "the loss is linear in the outputs, so its Gauss-Newton term is 0; let outputs return "
+          "the logits, and compute the loss from them");
+    }
     // A batch that the network fits well has little but rounding in its derivatives.
     std::vector<BatchRange> worst;
     for (Vector left = losses_; std::ssize(worst) < std::min<Index>(2, left.size());) {

@@ -169,8 +169,24 @@ class Stream(Data):
         return _with_rows(copy.deepcopy(self._batch))
 
 
+def _unprepared(loader: Any) -> Any:
+    """The whole loader inside one of Accelerate's, which counts its passes to time the steps."""
+    plain = copy.copy(loader.base_dataloader)
+    for name in ("batch_sampler", "dataset"):
+        if type(held := getattr(plain, name)).__module__.startswith("accelerate."):
+            vars(plain)[name] = getattr(held, name)  # a shard holds the whole under the same name
+    collate, send = plain.collate_fn, sys.modules["accelerate"].utils.send_to_device
+    device = loader.device if hasattr(loader, "device") else loader.state.device
+    vars(plain).update(num_workers=0, pin_memory=False)
+    if device is not None:
+        plain.collate_fn = lambda rows: send(collate(rows), device)
+    return plain
+
+
 def open_data(data: Any, watch: Watch) -> Data:
     torch = sys.modules.get("torch")
+    if hasattr(data, "base_dataloader"):
+        data = _unprepared(data)
     if not (torch and isinstance(data, torch.utils.data.DataLoader)):
         return (Data if _is_indexed(data) else Stream)(data, watch)
     own_iteration = type(data).__iter__ is not torch.utils.data.DataLoader.__iter__

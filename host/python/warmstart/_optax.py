@@ -8,11 +8,12 @@ import jax.numpy as jnp
 
 from warmstart._batches import Preconditioner
 
-_ADAM_DEFAULTS = {"b1": 0.9, "b2": 0.999, "eps": 1e-8, "eps_root": 0.0}
+_ADAM_DEFAULTS = {"b2": 0.999, "eps": 1e-8, "eps_root": 0.0}
 
 _ASSUMED = (
-    "an Optax state does not hold Adam's b2 and eps, so 0.999 and 1e-8 were taken; make the "
-    "optimiser with optax.inject_hyperparams(optax.adam)(...), whose state holds them"
+    "this Optax state does not hold Adam's b2 and eps, so 0.999 and 1e-8 were taken; with b2 = 0.95 "
+    "the value would be {:.3g} times as large. Wrap Adam itself, as in "
+    "optax.inject_hyperparams(optax.adam)(...), whose state holds them"
 )
 
 
@@ -29,15 +30,29 @@ def _states(tree: Any, settings: Mapping[str, Any]) -> Iterator[tuple[Any, Mappi
             yield from _states(tuple(node), around)
 
 
-def _limit(settings: Mapping[str, Any], adam: bool) -> float | None:
+def _ends_in_settings(state: Any) -> bool:
+    """A later link of a chain may scale the step, by a factor that its state does not hold."""
+    if hasattr(state, "hyperparams"):
+        return True
+    if hasattr(state, "inner_opt_state") or hasattr(state, "inner_state"):
+        return _ends_in_settings(getattr(state, "inner_opt_state", None) or state.inner_state)
+    return type(state) is tuple and bool(state) and _ends_in_settings(state[-1])
+
+
+def _limit(state: Any, settings: Mapping[str, Any], adam: bool) -> float | None:
     rate = float(settings.get("learning_rate", 0))
-    beta = float(settings.get("b1", _ADAM_DEFAULTS["b1"]) if adam else settings.get("momentum", 0))
-    return 2 * (1 + beta) / (1 - beta if adam else 1) / rate if rate > 0 else None
+    traced = any(type(node).__name__ == "TraceState" for node, _ in _states(state, {}))
+    beta = settings.get("b1") if adam else settings.get("momentum", None if traced else 0)
+    if beta is None or rate <= 0 or not _ends_in_settings(state):
+        return None
+    return 2 * (1 + float(beta)) / (1 - float(beta) if adam else 1) / rate
 
 
 def of_state(
     state: Any, shapes: Mapping[str, tuple[int, ...]], dotted: Callable[[Any], str]
 ) -> Preconditioner | None:
+    if hasattr(state, "init") and hasattr(state, "update"):
+        raise ValueError("preconditioner is an Optax optimiser; give the state that it returns")
     states = list(_states(state, {}))
     if not states:
         return None
@@ -46,13 +61,16 @@ def of_state(
         "ScaleByAdamState",
         "ScaleByScheduleState",
     }
-    if len(adams) > 1 or any(name.startswith(("ScaleBy", "Factored", "Muon")) for name in others):
+    foreign = any(name.startswith(("ScaleBy", "Factored", "Muon")) for name in others)
+    if len(adams) > 1 or foreign or any("threshold" in settings for _, settings in adams):
         raise ValueError(
             "preconditioner is not the state of one sgd, adam or adamw; give the diagonal that "
             "your optimiser divides the gradient by"
         )
     if not adams:
-        return Preconditioner(None, _limit(max((each for _, each in states), key=len), adam=False))
+        return Preconditioner(
+            None, _limit(state, max((each for _, each in states), key=len), adam=False)
+        )
     ((adam, injected),) = adams
     if int(adam.count) == 0:
         raise ValueError(
@@ -72,5 +90,6 @@ def of_state(
             raise ValueError(f"the optimiser does not train {name}; leave it out of `parameters`")
         parts.append(found.ravel().astype(jnp.promote_types(found.dtype, "float32")))
     diagonal = jnp.sqrt(jnp.concatenate(parts) / (1 - b2 ** int(adam.count)) + eps_root) + eps
-    warnings = () if "b2" in injected else (_ASSUMED,)
-    return Preconditioner(diagonal**-0.5, _limit(injected, adam=True), warnings)
+    factor = ((1 - 0.95 ** int(adam.count)) / (1 - b2 ** int(adam.count))) ** 0.5
+    warnings = () if "b2" in injected else (_ASSUMED.format(factor),)
+    return Preconditioner(diagonal**-0.5, _limit(state, injected, adam=True), warnings)

@@ -56,6 +56,11 @@ class Sharpness:
     warnings: list[str]
     _lead: _Lead = field(repr=False)
 
+    def __str__(self) -> str:
+        high = "open" if self.high is None else f"{self.high:.5g}"
+        limit = "" if self.limit is None else f", against a limit of {self.limit:.5g}"
+        return f"{self.value:.5g} in [{self.low:.5g}, {high}]{limit}, from {self.batches} products"
+
     @property
     def vector(self) -> NDArray[Any]:
         """The unit eigenvector, which the model's `split` cuts into parameters."""

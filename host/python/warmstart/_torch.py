@@ -46,6 +46,11 @@ def _term_of(loss: Any, outputs: Any, term: int) -> Any:
     leaves = [z for z in tree_leaves(outputs) if torch.is_tensor(z) and z.requires_grad]
     if not leaves:
         raise ValueError("outputs gave no tensor that depends on the picked parameters")
+    if loss.grad_fn is not None and any(loss is z for z in leaves):
+        raise ValueError(
+            "the loss is itself one of the outputs, so its Gauss-Newton term is 0; let outputs "
+            "return the logits, and compute the loss from them"
+        )
     slopes = torch.autograd.grad(loss, leaves, retain_graph=True, materialize_grads=True)
     tangent = sum((slope * z).sum() for slope, z in zip(slopes, leaves, strict=True))
     return tangent if term == REST else loss - tangent
