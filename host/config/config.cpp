@@ -317,6 +317,7 @@ std::optional<std::int64_t> Section::size(std::string_view key) {
   if (!has(key)) return std::nullopt;
   const double value = as_number(*find(key)).value_or(0);
   if (!(value >= 1 && value <= 1e15) || value != std::floor(value)) {
+    if (find(key)->is_array()) throw wrong(key, "one whole number, or put the list in [sweep]");
     throw wrong(key, value > 1e15 ? "a smaller number" : "a whole number of 1 or more");
   }
   return static_cast<std::int64_t>(value);

@@ -10,7 +10,8 @@ namespace warmstart {
 /// ones each time, so that their curves are smooth.
 inline constexpr std::uint64_t kUnseen = 1ULL << 63;
 
-/// The best step is chosen on those samples, and measured on the ones from here on.
+/// Those choose the best step. So the results, which compare it with the first and the last, take
+/// their samples from here on.
 inline constexpr std::uint64_t kUnchosen = 3ULL << 62;
 
 /// The largest Hessian that is formed without being asked for.

@@ -6,6 +6,12 @@
 
 namespace warmstart::view {
 
+namespace {
+
+constexpr const char* kNoPowerLaw = " Curves that follow no power law are left out.";
+
+}  // namespace
+
 Table exponent_table(const std::string& name, bool banded) {
   return {
       name,
@@ -34,6 +40,19 @@ void add_exponent(Table& table, const std::string& label, const Series& curve, b
   const Vector above = logs(curve.high) - y;
   const double low = slope - std::hypot(early.dot(above), late.dot(below));
   const double high = slope + std::hypot(early.dot(below), late.dot(above));
+  // A point must lie near the line, or its band must reach near it.
+  constexpr double kMostMisfit = 0.4;
+  constexpr double kRoundingFall = 25;
+  const Eigen::ArrayXd misfit =
+      y.array() - y.mean() - slope * weights.array() / weights.squaredNorm();
+  const auto known = [](const Vector& margin) -> Eigen::ArrayXd {
+    return margin.array().isFinite().select(margin, 0);
+  };
+  if ((misfit > known(below) + kMostMisfit || -misfit > known(above) + kMostMisfit).any() ||
+      y.maxCoeff() - y.minCoeff() > kRoundingFall) {
+    table.caption += table.caption.ends_with(kNoPowerLaw) ? "" : kNoPowerLaw;
+    return;
+  }
   table.rows.push_back({label, Cell::number(curve.x.end()[-count], 6),
                         Cell::number(curve.x.back(), 6),
                         banded && std::isfinite(high - low) ? Cell::interval(slope, low, high)

@@ -10,7 +10,7 @@ namespace warmstart::view {
 Table exponent_table(const std::string& name, bool banded);
 
 /// Adds the least-squares slope of ln y on ln n, over the points with n above 0. A curve needs
-/// three of those, all with y above 0. With `banded`, its bands give the slope an interval.
+/// three of those, all near that line. With `banded`, its bands give the slope an interval.
 void add_exponent(Table& table, const std::string& label, const Series& curve, bool banded);
 
 }  // namespace warmstart::view

@@ -339,6 +339,7 @@ void SweepPage::add_figure(const Field& field, const std::vector<std::size_t>& s
                            std::size_t legend, const std::string& ending,
                            const std::string& where) {
   Plot plot{keys[0].axis(), {field.sweep.label}, {}, field.sweep.has_verdict};
+  if (legend > 0) plot.x.label += where;
   const bool alone = shown.size() == 1;
   const auto add = [&](std::size_t c, const std::string& label, const std::string& path, Mark mark,
                        int colour) {
@@ -369,7 +370,7 @@ void SweepPage::add_figure(const Field& field, const std::vector<std::size_t>& s
   const std::string& bands = field.sweep.spread.empty() ? spread : field.sweep.spread;
   page_.add(field.sweep.figure + suffix + ending,
             caption_of(field) + subject + where +
-                (plot.has_bands() ? ". Bands and bars " + bands + "." : "."),
+                (plot.has_bands() ? ". Bands and bars " + bands + "." : ".") + caveat,
             plot);
 }
 
@@ -459,7 +460,7 @@ void SweepPage::add_table(bool in_brief) {
   const char* notation = errors ? ". ± is one standard error, and brackets " : ". Brackets ";
   const std::string caption = in_brief ? "The main results" : table_caption;
   Table table{(in_brief ? "main" : "points") + suffix,
-              caption + subject + notation + spread + "." + caveat,
+              caption + subject + notation + spread + "." + table_note + caveat,
               {}};
   for (const SweptKey& key : keys) table.columns.push_back(in_brief ? key.words : key.name);
   for (const Field& field : shown) table.columns.emplace_back(field.sweep.label);

@@ -16,7 +16,8 @@ struct SweptKey {
   [[nodiscard]] render::Axis axis() const;
   [[nodiscard]] bool is_seed() const { return name.ends_with(".seed"); }
   [[nodiscard]] bool counts_points() const {
-    return numeric && (name == "target.count" || name == "source.count" || name == "task.count");
+    return numeric && (name == "target.count" || name == "source.count" || name == "task.count" ||
+                       name.ends_with(".points.rows"));
   }
 
   std::string name;
@@ -64,7 +65,8 @@ class SweepPage {
   std::string suffix;                            // of the names of the figures and the table
   std::string subject;                           // ends the first sentence of each caption
   std::string table_caption = "Every point";
-  std::string caveat;                        // ends the captions of the tables
+  std::string caveat;                        // ends the captions
+  std::string table_note;                    // follows what a table's brackets are
   std::string centre;                        // "mean" or "median", if the values are that
   std::string spread = "are 95% intervals";  // what bands and brackets do
   double least = -INFINITY;                  // that any field can be; no band goes lower

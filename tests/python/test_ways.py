@@ -180,6 +180,17 @@ def test_a_target_lies_at_its_angle_and_the_run_saves_what_it_drew(angle):
     assert abs(drawn.value - r.fewshot.loss.value) < 4 * r.fewshot.loss.stderr
 
 
+def test_frozen_subspaces_have_the_sources_numbers_after_pretraining():
+    tables = turned(40, subspaces={"shared": 1})
+    drawn = tuned(tables, {"steps": 0}, {"samples": 64}).arrays
+    swapped = [{name: drawn[f"source_{name}_{j}"] for name in ("basis", "means")} for j in (1, 0)]
+    phase = {"steps": 50, "frozen_subspaces": [0]}
+    r = tuned(tables, phase, {"samples": 512}, model={"subspaces": swapped}, pretrain={"steps": 2})
+    assert_array_equal(r.basis_0, r.pretrained_basis_0)
+    assert_allclose(r.basis_0, drawn["target_basis_0"], atol=1e-5, equal_nan=False)
+    assert r.fewshot.largest_angle < 10
+
+
 def test_angles_ignore_scale():
     tables = problem()
     tables["target"] = tables.pop("data")
@@ -200,10 +211,11 @@ def test_the_baselines_are_the_losses_of_those_steps(model):
         for name in ("loss", "held_out", "excess"):
             ours, theirs = baseline[name], there.fewshot[name]
             assert abs(ours.value - theirs.value) < 4 * np.hypot(ours.stderr, theirs.stderr)
-            assert (ours.value == pytest.approx(theirs.value, rel=1e-9)) == (step == 0)
+        chooser = r.history["held_out"][r.history["step"] == step]
+        assert 1e-6 < abs(baseline.held_out.value - chooser) < 6 * baseline.held_out.stderr
     early = tuned(tables, steps | {"early_stopping": True}, {"samples": 8192})
     assert (early.fewshot.stop, early.fewshot.steps) == ("best", best.step)
-    assert early.fewshot.excess.value == pytest.approx(best.excess.value, rel=1e-6)
+    assert early.fewshot.excess.value == pytest.approx(best.excess.value, abs=best.excess.stderr)
     name = "readout" if model else "basis"
     assert_allclose(early.arrays[name], there.arrays[name], atol=1e-9, equal_nan=False)
 
@@ -294,6 +306,7 @@ def test_the_sliced_distance_is_scipys_and_a_true_model_is_near_its_floor():
         ({"fewshot": {"rank": 3, "frozen_subspaces": 0}}, "give a rank from 1 to 2"),
         ({"fewshot": {"rank": 1, "free": "means"}}, "basis, which is frozen"),
         ({"fewshot": {"rank": 1}, "model": {"constraint": "orthonormal"}}, "not orthonormal"),
+        ({"fewshot": {"anchor": 1}, "model": {"family": "features"}}, "for mixtures and unions"),
         ({"fewshot": {"anchor": -1}}, "anchor is -1"),
         ({"fewshot": {"frozen_subspaces": [2]}}, "subspaces, 0 to 1"),
         ({"fewshot": {"frozen_subspaces": [0, 1]}}, "no subspace to train"),
@@ -351,6 +364,13 @@ def test_finetune_on_no_samples_is_the_untuned_network(kind, tmp_path):
     assert idle.simulated.risk == pytest.approx(idle.untuned.risk)
     first, last = (point.simulated.risk.value for point in idle.curve)
     assert first == pytest.approx(last) and "untuned" in str(none) and "risk" in idle.figures
+
+
+def test_a_curve_with_a_spike_gets_no_exponent():
+    task = {"inputs": {"distribution": "gaussian", "dim": 20}, "source": "random", "noise": 0.3}
+    task |= {"target": {"noise": 0.5}, "count": [1, 2, 5, 10, 20, 40], "repeats": 40}
+    table = warmstart.finetune(task=task, descent={"steps": 0}).latex["exponents"]
+    assert "ridge" in table and "at the limit" not in table and "no power law" in table
 
 
 def test_an_exponents_interval_holds_the_slope_of_the_exact_mean():

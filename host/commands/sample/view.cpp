@@ -119,7 +119,7 @@ void add_samples_beside_data(const SavedRun& run, Index block, Index blocks, Pag
   if (truth.size() + training.size() == 0) return;
   page.add(
       "samples-data", "Points that the last model generated, beside real ones.",
-      plot_of_clouds({{{"true data", Mark::kCloud, 5}, truth},
+      plot_of_clouds({{{"true data", Mark::kCloud, Series::kGuide}, truth},
                       {{"generated", Mark::kCloud, 0},
                        rows_of_block(run, "samples.npy", block, blocks, kMostShown)},
                       {{"training points", training.rows() > 64 ? Mark::kCloud : Mark::kPoints, 1},

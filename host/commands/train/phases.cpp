@@ -177,6 +177,9 @@ class Runner {
         entry.result =
             family.train(workers_, {phase.data, model, phase.loss}, descent, estimate, run);
       });
+      // Pretraining learns the subspaces in any order, and the next phase names them by number.
+      if (entry.phase == "pretrain" && fewshot_ && !fewshot_->descent.frozen_subspaces.empty())
+        experiment_.keys->order_as(phase.data, entry.result);
       latest_ = entry.result.model;
       if (entry.start > 0 && entry.result.stop != Stop::kDiverged) drop_matrices(entry.result);
       runs.push_back(std::move(entry));

@@ -101,6 +101,7 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
         field.name.ends_with(".memorized") || field.name.find(".share_") != std::string::npos;
     const auto has = [&](const Json& point) { return has_value(point, field.name); };
     const bool leads = field.name.ends_with("ization_step") || field.name.ends_with(".memorized") ||
+                       field.name.ends_with(".wasserstein") ||
                        field.name.ends_with(".smallest_at_start");
     if (leads && std::ranges::any_of(summed, has)) brief.push_back(field.name);
   }
@@ -113,6 +114,7 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
                            "fewshot.held_out", "fewshot.excess"}) {
     if (sweep.has(name)) sweep.compared = name;
   }
+  if (!brief.empty()) sweep.brief.push_back(sweep.compared);
   const auto unconverged = std::ranges::count_if(summed, [](const Json& point) {
     return fell_short(optional(point, has_value(point, "fewshot") ? "fewshot" : "pretrain"));
   });
@@ -129,7 +131,8 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
     for (Field& field : sweep.fields) {
       if (field.name == "fewshot.steps")
         field.sweep.caption = "The few-shot steps, where every start converged";
-      if (field.name.ends_with(".memorized")) {
+      if (field.name.ends_with(".memorized") || field.name.ends_with(".wasserstein")) {
+        sweep.table_note = " Those of the first start are over its generated points.";
         field.sweep.label += " of the first start";
         field.sweep.spread = "are 95% intervals over its generated points";
       }
@@ -241,9 +244,11 @@ std::string starts_note(const Json& points) {
   return worse +
          fmt::format(
              "\nThe figures are {} over the starts{}. Steps are given only if all converge,\n"
-             "and steps to a target only if all reach it.\n",
+             "and steps to a target only if all reach it.\n{}",
              has_means(starts) ? "means" : "medians",
-             models_of(points).size() > 1 ? ", after good pretraining" : "");
+             models_of(points).size() > 1 ? ", after good pretraining" : "",
+             has_value(starts.at(0), "first.generated") ? "Only the first start generates points.\n"
+                                                        : "");
 }
 
 }  // namespace warmstart::view

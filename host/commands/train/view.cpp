@@ -50,6 +50,7 @@ std::string untuned_text(const Json& phase) { return baseline_text(phase, "untun
 
 std::string best_text(const Json& phase) {
   const Json& step = required(phase, "best.step");
+  if (required(phase, "stop") == "best") return "";
   if (step == required(phase, "steps")) return "the last step";
   return "step " + text(step) + (step == 0 ? "" : ", " + baseline_text(phase, "best"));
 }
@@ -118,6 +119,8 @@ Fields phase_fields(const std::string& phase) {
     sweep.is_error = name == "excess";
     return sweep;
   };
+  InSweeps wasserstein = loss("sliced Wasserstein distance", 3, "-wasserstein");
+  wasserstein.companions = {{"floor", phase + ".wasserstein.floor", Mark::kDashed, 6, true}};
   Fields fields{
       {"steps", phase, "steps", steps, ending_text},
       {.name = "stop", .page = "stop"},
@@ -144,8 +147,8 @@ Fields phase_fields(const std::string& phase) {
        loss("step of overfitting", 3, "-memorization")},
       {"memorized", "  memorised", "memorised share", loss("memorised share", 3, "-memorized"),
        memorized_text},
-      {"wasserstein", "  sliced Wasserstein", "sliced Wasserstein distance",
-       loss("sliced Wasserstein distance", 3, "-wasserstein"), wasserstein_text},
+      {"wasserstein", "  sliced Wasserstein", "sliced Wasserstein distance", wasserstein,
+       wasserstein_text},
       {"same_mode", "  in the same mode", "share of pairs in the same mode"},
       {"smallest_at_start", "  smallest at first", "smallest eigenvalue at the start",
        loss("smallest eigenvalue at the start", 3, "-smallest-at-start")},

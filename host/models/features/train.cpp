@@ -259,9 +259,9 @@ class FeatureTraining {
     return below;
   }
 
-  Baseline baseline(std::int64_t step, const Vector& point, std::uint64_t first) {
+  Baseline baseline(std::int64_t step, const Vector& point) {
     Draws draws = unseen();
-    draws.first = first;
+    draws.first = kUnchosen;
     Baseline found{step, objective_.losses(point, draws)[0]};
     if (held_out_) found.held_out = held_out_->losses(point, draws)[0];
     if (truth_ != nullptr) found.excess = truth_ == &objective_ ? found.loss : found.held_out;
@@ -271,11 +271,11 @@ class FeatureTraining {
 
   void measure_baselines(TrainResult& result) {
     std::vector<HistoryRow>& history = result.history;
-    result.untuned = baseline(0, readout_of(problem_.model), kUnseen);
+    result.untuned = baseline(0, readout_of(problem_.model));
     const auto merit = [&](const HistoryRow& row) { return merit_of(row, problem_.data); };
     const auto best = std::ranges::min_element(history, {}, merit);
     if (std::isnan(merit(*best))) return;
-    result.best = baseline(best->step, path_->point(best->step), kUnchosen);
+    result.best = baseline(best->step, path_->point(best->step));
     if (!descent_.early_stopping || result.stop > Stop::kSteps || best + 1 == history.end()) return;
     history.erase(best + 1, history.end());
     result.stop = Stop::kBest;
@@ -290,14 +290,11 @@ class FeatureTraining {
     if (Features& features = result.model.features.value(); last.step > 0 || features.t_high == 0)
       note_training(features, problem_.data, problem_.loss, estimate_.seed);
     if (descent_.keep_every > 0) last.parameters = point;
-    const bool chosen = descent_.early_stopping && result.best && result.best->step == last.step;
-    const Baseline end = chosen ? *result.best : baseline(last.step, point, kUnseen);
+    const bool chosen = result.best && result.best->step == last.step;
+    const Baseline end = chosen ? *result.best : baseline(last.step, point);
     result.loss = end.loss;
     result.held_out = end.held_out;
     result.excess = end.excess;
-    if (end.excess) last.excess = end.excess->value;
-    last.loss = result.loss.value;
-    if (result.held_out) last.held_out = result.held_out->value;
     if (descent_.target_error)
       result.steps_to_target = steps_to(*descent_.target_error, result.history);
     if (result.stop == Stop::kDiverged) {
@@ -400,6 +397,12 @@ Onsets onsets_of(const std::vector<HistoryRow>& history) {
                : real(row[-1].step) * std::pow(real(row->step) / real(row[-1].step), share);
   };
   Onsets onsets{.generalization = {}, .memorization = crossing(least, 1.05 * loss(*least), 1)};
+  // Weight decay can raise the training loss too, which is no overfitting.
+  const auto risen = std::find_if(least, history.end(), [&](const HistoryRow& row) {
+    return static_cast<double>(row.step) >= onsets.memorization;
+  });
+  if (risen != history.end() && risen->loss - least->loss > (loss(*risen) - loss(*least)) / 2)
+    onsets.memorization.reset();
   // A loss that is still falling at the end has no known floor.
   const bool settled = least + 1 < history.end() ||
                        (history.size() > 8 &&

@@ -34,6 +34,10 @@ Vector angles_between(const Matrix& a, const Matrix& b) {
   return angles;
 }
 
+double squared_cosines(const Vector& degrees) {
+  return (degrees.array() * std::numbers::pi / 180).cos().square().sum();
+}
+
 /// Each mean's length and its sorted distances to the others, which no order or rotation changes.
 Matrix fingerprints(const Matrix& means) {
   Matrix distances = squared_distances(means, means).cwiseSqrt();
@@ -125,14 +129,40 @@ Vector principal_angles(const Matrix& basis, const SampledProblem& sampled) {
         sampled.given_basis.middleCols(true_parts[j].column, true_parts[j].width));
   };
   const Index count = std::max(std::ssize(own), std::ssize(true_parts));
-  const std::vector<Index> match =
-      cheapest_assignment(RowMatrix::NullaryExpr(count, count, [&](Index i, Index j) {
-        return -(between(i, j).array() * std::numbers::pi / 180).cos().square().sum();
-      }));
+  const std::vector<Index> match = cheapest_assignment(RowMatrix::NullaryExpr(
+      count, count, [&](Index i, Index j) { return -squared_cosines(between(i, j)); }));
   std::vector<double> angles;
   for (Index i = 0; i < std::ssize(own); ++i)
     std::ranges::copy(between(i, match[i]), std::back_inserter(angles));
   return Vector::Map(angles.data(), std::ssize(angles));
+}
+
+void order_as(const Data& data, TrainResult& result) {
+  Model& model = result.model;
+  if (model.subspaces.size() < 2 || data.means.size() == 0) return;
+  const std::vector<Part> own = parts_of(model);
+  const std::vector<Part> true_parts = parts_of(data);
+  const auto cost = [&](Index place, Index i) {
+    constexpr double kForbidden = 1e6;
+    if (own[place].width != own[i].width || own[place].modes != own[i].modes) return kForbidden;
+    if (place >= std::ssize(true_parts)) return 0.0;
+    return -squared_cosines(
+        angles_between(piece_of(model, own[i]).basis, piece_of(data, true_parts[place]).basis));
+  };
+  std::vector<Piece> pieces;
+  std::vector<Index> columns;
+  for (const Index i :
+       cheapest_assignment(RowMatrix::NullaryExpr(std::ssize(own), std::ssize(own), cost))) {
+    pieces.push_back(piece_of(model, own[i]));
+    for (Index a = 0; a < own[i].width; ++a) columns.push_back(own[i].column + a);
+  }
+  if (result.angles.size() == model.basis.cols()) result.angles = result.angles(columns).eval();
+  if (Matrix& c = result.low_rank.c; c.size() > 0) c = c(Eigen::indexing::all, columns).eval();
+  Piece whole = joined(std::move(pieces)).first;
+  model.basis = std::move(whole.basis);
+  model.means = std::move(whole.means);
+  model.weights = std::move(whole.weights);
+  model.factors = std::move(whole.factors);
 }
 
 double subspace_error(const Matrix& basis, const SampledProblem& sampled) {

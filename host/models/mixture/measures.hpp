@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/models/mixture/reduction.hpp"
+#include "warmstart/train.hpp"
 
 namespace warmstart {
 
@@ -15,6 +16,10 @@ double subspace_error(const Matrix& basis, const SampledProblem& sampled);
 /// In degrees, for each of the model's subspaces in turn and ascending within it. A union's are
 /// matched with the data's by these angles. Empty for points.
 Vector principal_angles(const Matrix& basis, const SampledProblem& sampled);
+
+/// Puts the trained model's subspaces, and their angles, in the order of the data's that they are
+/// nearest to. Only subspaces of the same sizes change places.
+void order_as(const Data& data, TrainResult& result);
 
 /// The root mean square distance between two equally long lists of means, after the best order and
 /// orthogonal map that a local search finds. `overlap` is V'A, which suggests one map to start

@@ -186,13 +186,9 @@ class MixtureGuide final : public DescentGuide {
   }
 
   Measured finish(Objective& /*objective*/, const Vector& point, const Draws& unseen) override {
-    if (best.point.size() > 0) {
-      Draws others = unseen;
-      others.first = kUnchosen;
-      at_best = baseline(best.step, plain(best.point), others);
-    }
-    const bool chosen = ends_at_best && at_best && best.point == point;
-    at_end = chosen ? *at_best : baseline(0, plain(point), unseen);
+    at_end = baseline(best.step, plain(point), unseen);
+    if (best.point.size() > 0)
+      at_best = best.point == point ? at_end : baseline(best.step, plain(best.point), unseen);
     return at_end.loss;
   }
 
@@ -254,7 +250,8 @@ class MixtureGuide final : public DescentGuide {
     return std::nullopt;  // quadrature may afford the denoising loss and not the score loss
   }
 
-  Baseline baseline(std::int64_t step, const Vector& point, const Draws& draws) {
+  Baseline baseline(std::int64_t step, const Vector& point, Draws draws) {
+    draws.first = kUnchosen;
     Baseline found{step, final_loss(objective_, point, draws)};
     if (held_out_) found.held_out = final_loss(*held_out_, point, draws);
     if (truth_ != nullptr) found.excess = truth_ == &objective_ ? found.loss : found.held_out;
@@ -359,7 +356,7 @@ TrainResult train_on(const Workers& workers, const Problem& problem, const Desce
                                    options_of(descent), estimate, run, clock);
 
   const Baseline& last = guide.at_end;
-  if (last.excess) end.history.back().excess = last.excess->value;
+  if (last.excess && !end.history.back().excess) end.history.back().excess = last.excess->value;
   const auto reached = std::ranges::find_if(end.history, [&](const HistoryRow& row) {
     return descent.target_error && row.excess && *row.excess < *descent.target_error;
   });

@@ -89,6 +89,11 @@ def _set_axis(ax: Any, name: str, axis: dict[str, Any]) -> None:
     getattr(ax, f"set_{name}scale")(scale["spacing"], **options)
     ax.set(**{f"{name}label": _text(axis["label"]), f"{name}lim": scale["limits"]})
     _set_names(ax, name, axis["names"])
+    if scale["spacing"] == "log" and 10 <= scale["limits"][1] / scale["limits"][0] <= 100:
+        ticker, line = optional("matplotlib.ticker", "plot"), getattr(ax, f"{name}axis")
+        line.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        line.set_major_formatter("{x:g}")
+        line.set_minor_formatter(ticker.NullFormatter())
 
 
 def _set_names(ax: Any, name: str, names: list[str]) -> None:
@@ -105,7 +110,7 @@ def _draw_plot(ax: Any, plot: dict[str, Any]) -> None:
     _set_axis(ax, "x", plot["x"])
     _set_axis(ax, "y", plot["y"])
     if ax.get_legend_handles_labels()[1]:
-        ax.legend()
+        ax.legend(markerscale=2 if all(s["mark"] == "cloud" for s in plot["series"][:2]) else 1)
 
 
 def _colours(scale: dict[str, Any], parting: bool) -> Any:

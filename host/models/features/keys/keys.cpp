@@ -70,6 +70,10 @@ class FeatureRecipe final : public ModelRecipe {
 
   [[nodiscard]] std::function<void(Model&)> read_phase(const PhaseReading& phase) const override {
     const ProblemSize size = ModelRecipe::checked_size(phase.dimensions, &phase.data);
+    for (const char* key : {"frozen_subspaces", "anchor", "rank"}) {
+      if (phase.table.has(key))
+        throw bad_input("{} is for mixtures and unions; remove it", phase.table.path(key));
+    }
     check_feature_training(width_, size.dim, size.points > 0, phase.descent, phase.estimate,
                            phase.table.name());
     return {};

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "host/models/mixture/family.hpp"
+#include "host/models/mixture/measures.hpp"
 #include "host/models/mixture/train.hpp"
 #include "host/models/mixture/tuning.hpp"
 #include "host/models/score/data.hpp"
@@ -286,6 +287,10 @@ class MixtureKeys final : public FamilyKeys {
     model.constraint = run.model.choice("constraint", Constraint::kNone);
     model.free = read_free(run.last_phase, {.basis = true});
     return model;
+  }
+
+  void order_as(const Data& data, TrainResult& result) const override {
+    warmstart::order_as(data, result);
   }
 
   void add_to_hessian(const Model& model, const HessianResult& /*result*/,

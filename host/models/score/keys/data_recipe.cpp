@@ -44,8 +44,11 @@ DataRecipe::DataRecipe(Section table, Config& config, Dimensions& dimensions,
     dimensions.latent.state(table.size("latent_dim"), table.path("latent_dim"));
     for (const char* key : {"basis", "means", "weights", "count", "factors", "subspaces"}) {
       if (!table.has(key)) continue;
-      throw bad_input("{} replaces the mixture, so {} cannot be used; remove one",
-                      table.path("points"), table.path(key));
+      throw bad_input("{} replaces the mixture, so {} cannot be used; remove one{}",
+                      table.path("points"), table.path(key),
+                      key == std::string_view("count")
+                          ? ", and take n points by { file = ..., rows = n }"
+                          : "");
     }
     centred_on_reading = !config.began_in_format_1 &&
                          toml::node_view(table.find("points"))["center"].value_or(false);

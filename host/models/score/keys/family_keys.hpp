@@ -118,6 +118,9 @@ class FamilyKeys {
   virtual void save(const Model& model, const std::string& prefix, const SaveArray& add) const = 0;
   [[nodiscard]] virtual Model load(SavedArrays& run) const = 0;
 
+  /// Numbers a trained model's parts as its data numbers them.
+  virtual void order_as(const Data& /*data*/, TrainResult& /*result*/) const {}
+
   /// Its own members of the result of `hessian`, whose `problem` takes the model's sizes.
   virtual void add_to_hessian(const Model& /*model*/, const HessianResult& /*result*/,
                               Json& /*json*/) const {}
