@@ -10,9 +10,9 @@ namespace warmstart {
 /// ones each time, so that their curves are smooth.
 inline constexpr std::uint64_t kUnseen = 1ULL << 63;
 
-/// Those choose the best step. So the results, which compare it with the first and the last, take
-/// their samples from here on.
-inline constexpr std::uint64_t kUnchosen = 3ULL << 62;
+/// The history's held-out and excess losses choose the best step, so they take other samples than
+/// the results.
+inline constexpr std::uint64_t kChoosing = 3ULL << 62;
 
 /// The largest Hessian that is formed without being asked for.
 inline constexpr Index kCheapHessian = 1024;

@@ -37,8 +37,10 @@ TEST_F(Program, ARunsOwnFilesAreKnownFromItsResult) {
     ASSERT_EQ(run(fmt::format("{} --backend cpu --out {}", job, folder)).status, 0) << job;
     EXPECT_EQ(files_of_run(path(folder)), files_in(path(folder))) << job;
 
-    // An earlier release's result has neither name, and its folder no picture of each model.
-    for (const char* name : {"/samples_good_pretrain.png", "/samples_good_fewshot.png"})
+    // An earlier release's result has neither name, and its folder none of these files.
+    for (const char* name :
+         {"/samples_good_pretrain.png", "/samples_good_fewshot.png", "/samples_true.npy",
+          "/source_basis.npy", "/source_means.npy", "/target_basis.npy", "/target_means.npy"})
       std::filesystem::remove(path(folder + name));
     Json older = read_result(path(folder));
     older.erase("command");

@@ -144,7 +144,8 @@ SweepPage page_of_models(const Json& points, const Json& summed, const Keys& key
 /// Empty unless few-shot training did harm at some points.
 std::string worse_note(const Json& points) {
   const auto count = std::ranges::count_if(points, [](const Json& point) {
-    return optional(over_starts(point, "good"), "fewshot.worse") == true;
+    const Json summed = over_starts(point, "good");
+    return optional(summed, "fewshot.worse") == true;
   });
   if (count == 0) return "";
   return fmt::format("At {} of {} points, few-shot training made the model worse{}.", count,

@@ -68,9 +68,10 @@ std::string angles_text(const Json& phase) {
 
 /// A sentence and a space for each phase that did harm, in the first start or in others.
 std::string harm_text(const Json& result) {
+  const Json phases = over_starts(result, "good");
   std::string out;
   for (const std::string name : {"pretrain", "fewshot"}) {
-    const Json summed = optional(over_starts(result, "good"), name);
+    const Json& summed = optional(phases, name);
     std::string where;
     for (const Json& entry : optional(result, "starts")) {
       const double share = number(optional(entry, "share_worse"));

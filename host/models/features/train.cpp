@@ -153,8 +153,8 @@ class FeatureTraining {
     return {estimate_.seed, first, count, stage_of(run_, stage)};
   }
 
-  [[nodiscard]] Draws unseen() const {
-    return draws("losses", kUnseen,
+  [[nodiscard]] Draws unseen(std::uint64_t first) const {
+    return draws("losses", first,
                  std::max(samples_ / kUnseenShare, std::min(samples_, kLeastUnseen)));
   }
 
@@ -197,7 +197,7 @@ class FeatureTraining {
         rows.push_back({.step = step, .gradient_norm = path_->gradient_norm(step)});
       }
       points.conservativeResize(Eigen::NoChange, std::ssize(rows));
-      measure(points, rows, unseen());
+      measure(points, rows, unseen(kChoosing));
       if (const std::optional<Stop> early = cut_short(points, rows)) stop = early;
       history.insert(history.end(), rows.begin(), rows.end());
       Archive::into(walk)("path", *path_);
@@ -249,7 +249,7 @@ class FeatureTraining {
       const std::int64_t stride = (below - above) / (count + 1);
       Matrix points(objective_.dim() * objective_.width(), count);
       for (Index i = 0; i < count; ++i) points.col(i) = path_->point(above + (i + 1) * stride);
-      const std::vector<Measured> excess = truth_->losses(points, unseen());
+      const std::vector<Measured> excess = truth_->losses(points, unseen(kChoosing));
       const Index short_of =
           std::ranges::find_if(excess, [&](const Measured& loss) { return loss.value < target; }) -
           excess.begin();
@@ -260,8 +260,7 @@ class FeatureTraining {
   }
 
   Baseline baseline(std::int64_t step, const Vector& point) {
-    Draws draws = unseen();
-    draws.first = kUnchosen;
+    const Draws draws = unseen(kUnseen);
     Baseline found{step, objective_.losses(point, draws)[0]};
     if (held_out_) found.held_out = held_out_->losses(point, draws)[0];
     if (truth_ != nullptr) found.excess = truth_ == &objective_ ? found.loss : found.held_out;

@@ -164,11 +164,13 @@ class MixtureGuide final : public DescentGuide {
     const auto due = [&](std::int64_t every) {
       return every > 0 && (row.step % every == 0 || last);
     };
-    if (held_out_) row.held_out = held_out_->evaluate(point_in(*held_out_, point), unseen).loss;
+    Draws choosing = unseen;
+    choosing.first = kChoosing;
+    if (held_out_) row.held_out = held_out_->evaluate(point_in(*held_out_, point), choosing).loss;
     if (held_out_ && truth_ == &*held_out_) {
       row.excess = row.held_out;
     } else if (descent_.target_error) {
-      row.excess = truth_->evaluate(point_in(*truth_, point), unseen).loss;
+      row.excess = truth_->evaluate(point_in(*truth_, point), choosing).loss;
     }
     if (sampled_.data_basis.size() > 0) measure_errors(point, last, row);
     if (due(descent_.keep_every)) row.parameters = parameters_of(objective_.model_at(point));
@@ -250,8 +252,7 @@ class MixtureGuide final : public DescentGuide {
     return std::nullopt;  // quadrature may afford the denoising loss and not the score loss
   }
 
-  Baseline baseline(std::int64_t step, const Vector& point, Draws draws) {
-    draws.first = kUnchosen;
+  Baseline baseline(std::int64_t step, const Vector& point, const Draws& draws) {
     Baseline found{step, final_loss(objective_, point, draws)};
     if (held_out_) found.held_out = final_loss(*held_out_, point, draws);
     if (truth_ != nullptr) found.excess = truth_ == &objective_ ? found.loss : found.held_out;
