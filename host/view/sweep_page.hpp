@@ -6,6 +6,14 @@
 
 namespace warmstart::view {
 
+inline std::string noun_of(const Field& field) {
+  return field.sweep.noun.empty() ? field.sweep.label : field.sweep.noun;
+}
+
+inline std::string caption_of(const Field& field) {
+  return field.sweep.caption.empty() ? "The " + noun_of(field) : field.sweep.caption;
+}
+
 /// One swept key.
 struct SweptKey {
   SweptKey(const Json& points, std::string key, const Keys& known);

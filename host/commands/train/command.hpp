@@ -15,6 +15,14 @@ const View& train_view();
 void add_curves(const SavedRun& run, const std::string& phase, Page& page);
 std::string phase_title(const std::string& phase);
 
+/// For the terminal, from a phase.
+std::string untuned_text(const Json& phase);
+std::string best_text(const Json& phase);
+
+/// A sentence and a space for each phase that did harm, in the first start or in others.
+std::string harm_text(const Json& result);
+Table baselines_table(const Json& result);
+
 /// Whether a phase has a target, or an excess that is not just its loss or its held-out loss again.
 bool excess_is_news(const Json& phase);
 
