@@ -217,7 +217,7 @@ def check_costs(program: Path, backend: str, workloads: list[str]) -> bool:
             continue
         # In turns, so that a change in the machine's load falls on both.
         names = [name.replace("/", f"/{backend}/", 1) for name in (plain, job)]
-        rates = [[ours(program, name, 1)["rate"] for name in names] for _ in range(3)]
+        rates = [[ours(program, name, 1)["rate"] for name in names] for _ in range(7)]
         cost = statistics.median(fast / slow for fast, slow in rates)
         met &= cost <= limit
         row(job, plain, f"{cost:.2f}x", f"{limit}x{'' if cost <= limit else ' MISSED'}")

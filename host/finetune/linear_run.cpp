@@ -74,11 +74,12 @@ class LinearDraw {
     }
     if (task_.samples_risk() || held_out_.labels) find_untrained_rows();
     const bool empty = result_.count == 0;
-    result_.untuned = score(source_);
+    const auto layers = pretrained.result ? layered_network(pretrained.layers, 0) : nullptr;
+    result_.untuned = score(layers ? layers->predictor(layers->start) : source_);
     const Ridge ridge(sample_, fit_, source_, linear_.ridge);
     result_.ridge = score(ridge.predictor);
     result_.ridge_penalty = ridge.penalty;
-    result_.theory = empty ? result_.untuned : score(find_limit());
+    result_.theory = score(empty ? source_ : find_limit());
     if (linear_.depth != kInfiniteDepth) simulate(pretrained.layers, descents);
     result_.scratch = score(fit_.predictor);
     const Vector& limit = result_.theory.beta;

@@ -29,7 +29,7 @@ struct LinearResult {
   std::optional<LinearPretraining> pretrain;  // of Gaussian layers
   std::optional<Simulated> simulated;         // at a finite depth
   Predictor theory, scratch;                  // the limits from the source, and from zero
-  Predictor untuned, ridge;                   // the source, and the ridge towards it
+  Predictor untuned, ridge;  // the network's start, and the ridge towards the source
   double ridge_penalty = 0;
   Score gain;                                         // the risk from scratch, less the theory's
   std::optional<double> scale;                        // of the source, with frozen layers

@@ -234,6 +234,7 @@ def test_named_ways_are_curves_of_one_figure_with_a_table_and_exponents(tmp_path
     study["fewshot"]["steps"], study["starts"]["count"], study["estimate"]["samples"] = 5, 3, 256
     study["sweep"] |= {"target.count": [5, 10, 40], "target.basis.angle": [10, 30]}
     study["sweep"]["fewshot"][0]["name"] = "plain & 100% <b>"
+    del study["sweep"]["fewshot"][-1]["steps"]
     names = [way["name"] for way in study["sweep"]["fewshot"]]
     r = warmstart.train(**study, out=tmp_path)
     for figure, angle in [("fewshot-excess", 10), ("fewshot-excess-2", 30)]:

@@ -110,9 +110,9 @@ class MixtureGuide final : public DescentGuide {
     ends_at_best = descent.early_stopping;
     exact = estimate.method == Method::kExact;
     // A score loss comes to rest above zero only in a hard landscape, and the curvature over a
-    // range of t rests on rare samples.
-    has_plateaus =
-        problem.loss.kind != LossKind::kDenoising || sampled_.job.t_low < sampled_.job.t_high;
+    // range of t rests on rare samples. A low rank starts on a plateau.
+    has_plateaus = problem.loss.kind != LossKind::kDenoising ||
+                   sampled_.job.t_low < sampled_.job.t_high || descent.rank > 0;
     overflow_remedy = "scale the bases, means or points down, or raise loss.t";
     saddle_remedy = "start from a random basis and random means";
     if (const std::optional<Problem> other = held_out_problem(problem, descent)) {
