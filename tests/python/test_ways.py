@@ -249,7 +249,7 @@ def test_named_ways_are_curves_of_one_figure_with_a_table_and_exponents(tmp_path
     assert_allclose(table[-3:, -3], means, atol=0.06, equal_nan=False)
     (row,) = (
         line
-        for line in open(files / "exponents.csv")
+        for line in (files / "exponents.csv").read_text().splitlines()
         if "excess" in line and "30" in line.split('",')[0] and "rank" in line
     )
     slope, low, high = map(float, row.split(",")[-3:])

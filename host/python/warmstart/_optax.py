@@ -11,8 +11,8 @@ from warmstart._batches import Preconditioner
 _ADAM_DEFAULTS = {"b2": 0.999, "eps": 1e-8, "eps_root": 0.0}
 
 _ASSUMED = (
-    "this Optax state does not hold Adam's b2 and eps, so 0.999 and 1e-8 were taken; with b2 = 0.95 "
-    "the value would be {:.3g} times as large. Wrap Adam itself, as in "
+    "this Optax state does not hold Adam's b2 and eps, so 0.999 and 1e-8 were taken; with b2 = "
+    "0.95 the value would be {:.3g} times as large. Wrap Adam itself, as in "
     "optax.inject_hyperparams(optax.adam)(...), whose state holds them"
 )
 
