@@ -160,9 +160,9 @@ std::string finetune_finding(const Json& result) {
            (accuracy.empty() ? "" : " and an accuracy of " + accuracy);
   };
   const std::string noun = labelled ? "test error of " : "risk of ";
-  const std::string untuned = scores("untuned").empty()
-                                  ? ""
-                                  : "The untuned network has a " + noun + scores("untuned") + ".";
+  std::string untuned = scores("untuned").empty()
+                            ? ""
+                            : "The untuned network has a " + noun + scores("untuned") + ".";
   if (required(result, "count") == 0) return untuned;
   const bool simulated = has_value(result, "simulated");
   const std::string loss = shown(last, simulated ? "simulated.loss" : "theory.loss");
