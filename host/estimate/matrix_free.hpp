@@ -33,6 +33,9 @@ class OwnVectors {
 /// A search that needs another random vector takes the one this far on, which no other takes.
 inline constexpr Index kProbeStride = 1 << 20;
 
+/// Enough steps for a density that serves only to give the norm.
+inline constexpr std::int64_t kStepsForNorm = 8;
+
 struct MatrixFreePlan {
   std::uint64_t fewest_samples = kFewestSamples;  // for intervals
   std::uint64_t first_look = kFirstLook;

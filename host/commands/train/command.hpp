@@ -1,11 +1,19 @@
 // `train`: pretraining, then few-shot training.
 #pragma once
 
+#include <array>
+
 #include "host/view/view.hpp"
 
 namespace warmstart {
 
 Command train_command();
+
+/// The names of a phase that every family summarises over its starts.
+inline constexpr std::array kSummarised{
+    "steps",         "loss",          "held_out",         "subspace_error", "excess",
+    "largest_angle", "untuned.loss",  "untuned.held_out", "untuned.excess", "best.step",
+    "best.loss",     "best.held_out", "best.excess"};
 
 namespace view {
 

@@ -159,10 +159,7 @@ Json starts_json(const Runs& runs, const TrainExperiment& experiment) {
     const auto over_all = [&](const std::string& name) {
       make_at(entry, name) = share(name) == 1 ? spread_json(values[name]) : Json();
     };
-    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
-                             "largest_angle", "untuned.loss", "untuned.held_out", "untuned.excess",
-                             "best.step", "best.loss", "best.held_out", "best.excess"})
-      over_all(name);
+    for (const char* name : kSummarised) over_all(name);
     if (has_value(entry, "largest_angle.high"))
       entry["largest_angle"]["high"] = std::min(number(entry, "largest_angle.high"), 90.0);
     if (experiment.phase(first.phase).descent.target_error) {

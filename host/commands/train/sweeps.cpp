@@ -186,11 +186,9 @@ Json over_starts(Json result, const std::string& model) {
     if (required(saved, "model") != model) continue;
     const Json entry = without_lucky_steps(saved);
     Json& phase = result[text(entry, "phase")] = required(entry, "first");
-    for (const char* name : {"steps", "loss", "held_out", "subspace_error", "excess",
-                             "steps_to_target", "generalization_step", "memorization_step",
-                             "largest_angle", "untuned.loss", "untuned.held_out", "untuned.excess",
-                             "best.step", "best.loss", "best.held_out", "best.excess"})
-      make_at(phase, name) = centre_of(optional(entry, name));
+    for (const char* name : kSummarised) make_at(phase, name) = centre_of(optional(entry, name));
+    for (const char* name : {"steps_to_target", "generalization_step", "memorization_step"})
+      phase[name] = centre_of(optional(entry, name));
     phase["worse"] = number(optional(entry, "share_worse")) > 0.5;
     if (has_value(entry, "smallest_at_start") && required(entry, "count") > 1)
       phase["smallest_at_start"] = centre_of(required(entry, "smallest_at_start"));

@@ -349,7 +349,7 @@ void check_feature_training(Index width, Index dim, bool points, const Descent& 
                 with_count(estimate), table);
   if (descent.steps < 0 || descent.steps > 1'000'000'000'000'000)
     throw bad_input("{}.steps cannot be used; give 0 to 1e15", table);
-  if (!descent.frozen_subspaces.empty() || descent.anchor != 0 || descent.rank != 0)
+  if (is_tuned(descent))
     throw bad_input("{}.frozen_subspaces, anchor and rank are for mixtures; remove them", table);
   check_records(descent, points, table);
   if (descent.eigenvalues_every > 0 || estimate.spectrum.list_ends) {

@@ -48,9 +48,8 @@ bool measure_whole(TunedObjective& tuned, const Vector& point, const SpectrumOpt
 
 void measure_by_products(TunedObjective& tuned, const SampledProblem& sampled, const Vector& point,
                          EstimateOptions estimate, const RunOptions& run, HistoryRow& row) {
-  constexpr std::int64_t kNodesForNorm = 8;
   estimate.spectrum.probes = 1;
-  estimate.spectrum.steps = kNodesForNorm;
+  estimate.spectrum.steps = kStepsForNorm;
   Unseen unseen(sampled, kFewestSamples);
   const auto missed = [&](const Vector& v, std::uint64_t samples) -> Missed {
     const Vector move = tuned.pushed(point, v);

@@ -28,10 +28,6 @@ Matrix times_overlaps(Matrix m, const Matrix& v, const Matrix& w, const std::vec
 
 }  // namespace
 
-bool is_tuned(const Descent& descent) {
-  return !descent.frozen_subspaces.empty() || descent.anchor != 0 || descent.rank != 0;
-}
-
 void check_tuning(const Descent& descent, const std::vector<Index>& widths, Index dim,
                   const Model& settings, const std::string& table) {
   if (!(descent.anchor >= 0 && std::isfinite(descent.anchor)))

@@ -6,9 +6,6 @@
 
 namespace warmstart {
 
-/// Whether the descent takes any of them.
-bool is_tuned(const Descent& descent);
-
 /// For a model whose subspaces have these widths. Throws std::invalid_argument.
 void check_tuning(const Descent& descent, const std::vector<Index>& widths, Index dim,
                   const Model& settings, const std::string& table);

@@ -16,7 +16,6 @@ namespace warmstart {
 namespace {
 
 constexpr std::int64_t kTraceProbes = 16;
-constexpr std::int64_t kStepsForNorm = 8;
 
 constexpr const char* kConvertToDouble = "convert the network and its data to float64";
 
@@ -172,7 +171,6 @@ NetworkHessian network_hessian(const std::shared_ptr<Network>& network, Estimate
 
   // The checkpoints hold the products of the whole Hessian alone.
   const RunOptions unsaved{.threads = run.threads, .progress = run.progress};
-  // A term's density serves only to give its norm.
   one_look.spectrum.probes = 1;
   one_look.spectrum.steps = std::min(one_look.spectrum.steps, kStepsForNorm);
   for (const HessianTerm term : {HessianTerm::kGaussNewton, HessianTerm::kRest}) {

@@ -217,6 +217,10 @@ void require_true_score(const Data& data, const Loss& loss, bool symmetric,
       obstacle);
 }
 
+bool is_tuned(const Descent& descent) {
+  return !descent.frozen_subspaces.empty() || descent.anchor != 0 || descent.rank != 0;
+}
+
 double merit_of(const HistoryRow& row, const Data& data) {
   return row.held_out.value_or(data.points.size() > 0 ? NAN : row.loss);
 }

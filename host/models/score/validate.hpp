@@ -42,6 +42,9 @@ void with_data_called(const std::string& table, const std::function<void()>& che
 /// What a descent of any family is to record. `table` names the options in messages.
 void check_records(const Descent& descent, bool points, const std::string& table);
 
+/// Whether the descent has frozen subspaces, an anchor or a rank.
+bool is_tuned(const Descent& descent);
+
 /// The loss by which a descent's steps compare: the held-out one, or that on a whole mixture.
 double merit_of(const HistoryRow& row, const Data& data);
 void check_early_stopping(const Descent& descent, const Data& data, const std::string& table);
